@@ -1,0 +1,29 @@
+cmake_minimum_required(VERSION 3.24)
+project(offramp VERSION 0.1.0 LANGUAGES CXX)
+
+option(OFFRAMP_BUILD_TESTS "Build the C++ tests" OFF)
+option(OFFRAMP_BUILD_PYTHON "Build the Python extension" OFF)
+set(OFFRAMP_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
+list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
+include(Toolchain)
+include(Targets)
+include(Dependencies)
+
+# Dependencies point one way: tensor <- ir <- {onnx, passes, runtime} <- back ends <- api.
+offramp_layer(tensor FOLDERS src/support src/tensor LINKS fmt::fmt offramp_xxhash Threads::Threads)
+offramp_layer(ir FOLDERS src/ir LINKS offramp_tensor)
+offramp_layer(onnx FOLDERS src/onnx LINKS offramp_ir offramp_protozero COLD)
+offramp_layer(passes FOLDERS src/passes LINKS offramp_ir COLD)
+offramp_layer(runtime FOLDERS src/runtime LINKS offramp_ir ${CMAKE_DL_LIBS})
+
+file(GLOB parts CONFIGURE_DEPENDS src/kernelgen/CMakeLists.txt src/backends/*/CMakeLists.txt)
+foreach(part IN LISTS parts)
+  cmake_path(GET part PARENT_PATH folder)
+  add_subdirectory(${folder})
+endforeach()
+
+if(OFFRAMP_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,53 @@
+# The three kinds of target. Each takes every source file in its folders, so that adding an op, a
+# pass or a test touches no build file.
+
+function(offramp_sources result)
+  list(TRANSFORM ARGN APPEND "/*.cpp" OUTPUT_VARIABLE patterns)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${patterns})
+  set(${result} ${sources} PARENT_SCOPE)
+endfunction()
+
+# A static library offramp_NAME. COLD marks code that runs once per load, where compiling fast
+# matters more than running fast.
+function(offramp_layer name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "COLD" "" "FOLDERS;LINKS")
+  offramp_sources(sources ${arg_FOLDERS})
+  add_library(offramp_${name} STATIC ${sources})
+  target_include_directories(offramp_${name}
+                             PUBLIC ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
+  target_compile_definitions(offramp_${name} PUBLIC OFFRAMP_VERSION="${PROJECT_VERSION}")
+  target_link_libraries(offramp_${name} PUBLIC ${arg_LINKS})
+  if(arg_COLD)
+    target_compile_options(offramp_${name} PRIVATE $<$<CONFIG:Release>:-O1>)
+  endif()
+endfunction()
+
+# A back end loaded on demand: libofframp_NAME.so, which exports only its entry point.
+function(offramp_module name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "NO_INSTALL" "" "SOURCES;LINKS")
+  add_library(offramp_${name}_module MODULE ${arg_SOURCES})
+  set_target_properties(offramp_${name}_module PROPERTIES OUTPUT_NAME offramp_${name})
+  target_link_libraries(offramp_${name}_module PRIVATE offramp_runtime ${arg_LINKS})
+  target_link_options(offramp_${name}_module PRIVATE LINKER:--exclude-libs,ALL LINKER:-z,defs)
+  if(NOT arg_NO_INSTALL)
+    install(TARGETS offramp_${name}_module LIBRARY DESTINATION ${OFFRAMP_LIBRARY_DESTINATION})
+  endif()
+endfunction()
+
+# A GoogleTest program NAME_test.
+function(offramp_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "FOLDERS;LINKS")
+  offramp_sources(sources ${arg_FOLDERS})
+  add_executable(${name}_test ${sources})
+  target_include_directories(${name}_test PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+  target_compile_options(${name}_test PRIVATE $<$<CONFIG:Release>:-O0>)
+  target_link_libraries(${name}_test PRIVATE ${arg_LINKS} GTest::gtest_main)
+  gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
+endfunction()
+
+include(GNUInstallDirs)
+if(SKBUILD)
+  set(OFFRAMP_LIBRARY_DESTINATION offramp/lib)
+else()
+  set(OFFRAMP_LIBRARY_DESTINATION ${CMAKE_INSTALL_LIBDIR})
+endif()

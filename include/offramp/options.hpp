@@ -1,0 +1,63 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "offramp/export.hpp"
+#include "offramp/tensor.hpp"
+
+namespace offramp {
+
+/// What happens when none of the named devices takes a node, so that the CPU has to.
+enum class Fallback : std::uint8_t {
+  Allow,
+  Warn,    ///< One line on standard error, once.
+  Forbid,  ///< An UnsupportedError.
+};
+
+/// The lowest precision in which a device may compute float32 values. A device that lacks it stays
+/// in float32. Inputs and outputs always keep the model's own types.
+enum class Precision : std::uint8_t { Fp32, Tf32, Fp16, Bf16 };
+
+OFFRAMP_API std::string_view to_string(Fallback fallback);
+OFFRAMP_API std::string_view to_string(Precision precision);
+/// These throw an InputError that lists the valid words.
+OFFRAMP_API Fallback parse_fallback(std::string_view word);
+OFFRAMP_API Precision parse_precision(std::string_view word);
+
+/// Bounds on what a model file may ask for, set above what real models need.
+struct Limits {
+  /// How deep subgraphs and functions may nest.
+  int max_nesting = 64;
+  /// The largest single tensor or arena, in bytes. Zero means the machine's physical memory.
+  std::size_t max_allocation = 0;
+};
+
+struct Options {
+  /// In order of preference, such as {"cuda:1", "cpu"}. "auto" takes the best hardware present.
+  std::vector<std::string> devices = {"auto"};
+  Fallback fallback = Fallback::Warn;
+  Precision precision = Precision::Fp32;
+  /// CPU threads for one run. Zero means the cores that this process may really use.
+  int threads = 0;
+  /// Any named values, inner ones too; only what they need is run. Empty means the model's own.
+  std::vector<std::string> outputs = {};
+  /// Pins the open dimensions of inputs.
+  std::map<std::string, Shape> shapes = {};
+  bool optimize = true;
+  /// Per-device settings, such as {"cpu.winograd", "false"}. An unknown key is an error.
+  std::map<std::string, std::string> options = {};
+  Limits limits = {};
+};
+
+struct RunOptions {
+  /// Polled between steps and loop iterations; true ends the run with a CancelledError.
+  std::function<bool()> should_stop = {};
+};
+
+}  // namespace offramp

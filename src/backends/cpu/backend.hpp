@@ -1,0 +1,11 @@
+#pragma once
+
+#include "runtime/backend.hpp"
+
+namespace offramp::cpu {
+
+/// The one back end that is linked into the library. What its kernels decline runs on the reference
+/// evaluators.
+const runtime::Backend& backend();
+
+}  // namespace offramp::cpu

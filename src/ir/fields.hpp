@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <vector>
+
+#include "offramp/tensor.hpp"
+#include "support/format.hpp"
+#include "tensor/dim.hpp"
+
+namespace offramp::ir {
+
+class Graph;
+
+/// An op's `fields` shows every attribute to this. Printing, merging equal nodes and finding the
+/// symbols a node needs all rest on it, so an attribute left out makes different nodes look equal.
+class Fields {
+ public:
+  virtual ~Fields() = default;
+
+  virtual void integer(std::string_view name, std::int64_t value) = 0;
+  virtual void real(std::string_view name, double value) = 0;
+  virtual void text(std::string_view name, std::string_view value) = 0;
+  virtual void dim(std::string_view name, const Dim& value) = 0;
+  virtual void tensor(std::string_view name, const Tensor& value) = 0;
+  virtual void graph(std::string_view name, const Graph& value) = 0;
+  /// Brackets the elements of a list, which come with empty names.
+  virtual void begin_list(std::string_view name) = 0;
+  virtual void end_list() = 0;
+
+  /// Takes numbers, enums, strings, dims, tensors, graphs, and vectors of these.
+  template <class T>
+  Fields& operator()(std::string_view name, const T& value) {
+    if constexpr (std::is_enum_v<T> && Printable<T>) {
+      text(name, to_string(value));
+    } else if constexpr (std::is_enum_v<T> || std::is_integral_v<T>) {
+      integer(name, static_cast<std::int64_t>(value));
+    } else if constexpr (std::is_floating_point_v<T>) {
+      real(name, value);
+    } else if constexpr (std::is_convertible_v<T, std::string_view>) {
+      text(name, value);
+    } else if constexpr (std::is_same_v<T, Dim>) {
+      dim(name, value);
+    } else if constexpr (std::is_same_v<T, Tensor>) {
+      tensor(name, value);
+    } else if constexpr (std::is_same_v<T, Graph>) {
+      graph(name, value);
+    } else {
+      begin_list(name);
+      for (const auto& element : value) {
+        (*this)("", element);
+      }
+      end_list();
+    }
+    return *this;
+  }
+};
+
+}  // namespace offramp::ir

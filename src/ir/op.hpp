@@ -1,0 +1,121 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "ir/ids.hpp"
+#include "ir/type.hpp"
+
+namespace offramp::ir {
+
+class Builder;
+class Evaluation;
+class Fields;
+class Inference;
+
+/// An op is a plain struct of attributes that knows no device. It has
+///
+///     static constexpr std::string_view name;     // unique among ops
+///     void fields(Fields&) const;                 // unless it has no attributes
+///     Types infer(Inference&) const;              // checks inputs, gives the output types
+///
+/// and one or both of
+///
+///     void evaluate(Evaluation&) const;           // the plain reference, and the constant folder
+///     ValueIds expand(Builder&, const ValueIds& inputs) const;   // the same in simpler ops
+///
+/// It may add `double flops(const Types& inputs, const Types& outputs) const` over constant shapes
+/// (the default is one per output element), and `static constexpr bool random = true` to be neither
+/// folded nor merged. Any layer may define ops: back ends use their own for fused steps.
+template <class T>
+concept OpDefinition = requires(const T& op, Inference& inference) {
+  T::name;
+  op.infer(inference);
+};
+
+/// An immutable op of any type; cheap to copy.
+class Op {
+ public:
+  template <OpDefinition T>
+  Op(T op) : table_(&table_for<T>), op_(new T(std::move(op)), table_for<T>.destroy) {}
+
+  std::string_view name() const { return table_->name; }
+
+  /// Names, not addresses, identify types, because every module has its own copy of the tables.
+  template <OpDefinition T>
+  bool is() const {
+    return name() == T::name;
+  }
+  template <OpDefinition T>
+  const T* as() const {
+    return is<T>() ? static_cast<const T*>(op_.get()) : nullptr;
+  }
+
+  bool can_evaluate() const { return table_->evaluate != nullptr; }
+  bool can_expand() const { return table_->expand != nullptr; }
+  bool is_random() const { return table_->random; }
+
+  void fields(Fields& fields) const;
+  Types infer(Inference& inference) const { return table_->infer(op_.get(), inference); }
+  void evaluate(Evaluation& evaluation) const;
+  ValueIds expand(Builder& builder, const ValueIds& inputs) const;
+  double flops(const Types& inputs, const Types& outputs) const;
+
+  /// Adds the symbols that the attributes mention, those that nested graphs capture included.
+  void collect_symbols(Dims& symbols) const;
+  /// Bytes that are equal only for ops that compute the same thing.
+  std::string identity() const;
+
+ private:
+  struct Table {
+    std::string_view name;
+    bool random = false;
+    void (*destroy)(const void*) = nullptr;
+    void (*fields)(const void*, Fields&) = nullptr;
+    Types (*infer)(const void*, Inference&) = nullptr;
+    void (*evaluate)(const void*, Evaluation&) = nullptr;
+    ValueIds (*expand)(const void*, Builder&, const ValueIds&) = nullptr;
+    double (*flops)(const void*, const Types&, const Types&) = nullptr;
+  };
+
+  template <class T, auto method, class... Args>
+  static auto call(const void* op, Args... arguments) {
+    return (static_cast<const T*>(op)->*method)(arguments...);
+  }
+
+  template <class T>
+  static constexpr Table make_table() {
+    Table table{.name = T::name};
+    table.destroy = [](const void* op) { delete static_cast<const T*>(op); };
+    table.infer = call<T, &T::infer, Inference&>;
+    if constexpr (requires { T::random; }) {
+      table.random = T::random;
+    }
+    if constexpr (!std::is_empty_v<T>) {
+      table.fields = call<T, &T::fields, Fields&>;
+    }
+    if constexpr (requires { &T::evaluate; }) {
+      table.evaluate = call<T, &T::evaluate, Evaluation&>;
+    }
+    if constexpr (requires { &T::expand; }) {
+      table.expand = call<T, &T::expand, Builder&, const ValueIds&>;
+    }
+    if constexpr (requires { &T::flops; }) {
+      table.flops = call<T, &T::flops, const Types&, const Types&>;
+    }
+    return table;
+  }
+
+  template <class T>
+  static constexpr Table table_for = make_table<T>();
+
+  const Table* table_;
+  std::shared_ptr<const void> op_;
+};
+
+/// Such as "Softmax(axis=1, log=0)".
+std::string to_string(const Op& op);
+
+}  // namespace offramp::ir

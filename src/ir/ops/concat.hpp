@@ -1,0 +1,16 @@
+#pragma once
+
+#include "ir/op.hpp"
+
+namespace offramp::ir {
+
+struct Concat {
+  static constexpr std::string_view name = "Concat";
+  int axis;
+
+  void fields(Fields& fields) const;
+  Types infer(Inference& inference) const;
+  void evaluate(Evaluation& evaluation) const;
+};
+
+}  // namespace offramp::ir

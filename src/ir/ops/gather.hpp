@@ -1,0 +1,38 @@
+#pragma once
+
+#include "ir/op.hpp"
+
+// As the ONNX ops of these names. Inputs: the data, and Int32 or Int64 indices. A negative index
+// counts from the end; one out of range is an InputError, on every device.
+
+namespace offramp::ir {
+
+struct Gather {
+  static constexpr std::string_view name = "Gather";
+  int axis;
+
+  void fields(Fields& fields) const;
+  Types infer(Inference& inference) const;
+  void evaluate(Evaluation& evaluation) const;
+};
+
+struct GatherElements {
+  static constexpr std::string_view name = "GatherElements";
+  int axis;
+
+  void fields(Fields& fields) const;
+  Types infer(Inference& inference) const;
+  void evaluate(Evaluation& evaluation) const;
+};
+
+/// The last axis of the indices has a constant size.
+struct GatherNd {
+  static constexpr std::string_view name = "GatherNd";
+  int batch_dims = 0;
+
+  void fields(Fields& fields) const;
+  Types infer(Inference& inference) const;
+  void evaluate(Evaluation& evaluation) const;
+};
+
+}  // namespace offramp::ir

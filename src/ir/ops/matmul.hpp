@@ -1,0 +1,17 @@
+#pragma once
+
+#include "ir/op.hpp"
+
+namespace offramp::ir {
+
+/// [..., M, K] times [..., K, N]. Both ranks are at least 2 and may differ; leading axes broadcast.
+/// A transposed operand is a Transpose before it, and a bias is an Add after it.
+struct MatMul {
+  static constexpr std::string_view name = "MatMul";
+
+  Types infer(Inference& inference) const;
+  void evaluate(Evaluation& evaluation) const;
+  double flops(const Types& inputs, const Types& outputs) const;
+};
+
+}  // namespace offramp::ir

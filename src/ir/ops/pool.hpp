@@ -1,0 +1,27 @@
+#pragma once
+
+#include "ir/ops/window.hpp"
+
+namespace offramp::ir {
+
+enum class PoolKind : std::uint8_t { Max, Average, Sum };
+
+std::string_view to_string(PoolKind kind);
+
+/// Input: x [N, C, ...]. Padding never wins a maximum. Global pooling is a Reduce.
+struct Pool {
+  static constexpr std::string_view name = "Pool";
+  PoolKind kind;
+  Window window;
+  /// Adds a last window that hangs over the padded input, unless it would start past the data.
+  bool ceil_mode = false;
+  /// Whether an average also counts the taps in the padding; those beyond it never count.
+  bool count_padding = false;
+
+  void fields(Fields& fields) const;
+  Types infer(Inference& inference) const;
+  void evaluate(Evaluation& evaluation) const;
+  double flops(const Types& inputs, const Types& outputs) const;
+};
+
+}  // namespace offramp::ir

@@ -1,0 +1,53 @@
+#pragma once
+
+#include "ir/op.hpp"
+
+// Reduced axes stay in the output with size 1.
+
+namespace offramp::ir {
+
+/// Over no elements: Sum gives 0, Product 1, Mean NaN, Max the lowest value (-inf), Min the highest.
+enum class ReduceKind : std::uint8_t { Sum, Mean, Product, Max, Min };
+
+std::string_view to_string(ReduceKind kind);
+
+struct Reduce {
+  static constexpr std::string_view name = "Reduce";
+  ReduceKind kind;
+  /// Ascending.
+  std::vector<int> axes;
+
+  void fields(Fields& fields) const;
+  Types infer(Inference& inference) const;
+  void evaluate(Evaluation& evaluation) const;
+  double flops(const Types& inputs, const Types& outputs) const;
+};
+
+/// The Int64 position of the largest or smallest element along an axis that is not empty.
+struct ArgReduce {
+  static constexpr std::string_view name = "ArgReduce";
+  /// Max or Min.
+  ReduceKind kind;
+  int axis;
+  /// Which of several equal elements wins.
+  bool last = false;
+
+  void fields(Fields& fields) const;
+  Types infer(Inference& inference) const;
+  void evaluate(Evaluation& evaluation) const;
+};
+
+/// A running Sum or Product; the output has the input's shape.
+struct Cumulative {
+  static constexpr std::string_view name = "Cumulative";
+  ReduceKind kind;
+  int axis;
+  bool exclusive = false;
+  bool reverse = false;
+
+  void fields(Fields& fields) const;
+  Types infer(Inference& inference) const;
+  void evaluate(Evaluation& evaluation) const;
+};
+
+}  // namespace offramp::ir

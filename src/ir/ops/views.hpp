@@ -1,0 +1,58 @@
+#pragma once
+
+#include "ir/op.hpp"
+#include "tensor/shape.hpp"
+
+// Ops that only change how elements are addressed. They evaluate to views of their input.
+
+namespace offramp::ir {
+
+struct Reshape {
+  static constexpr std::string_view name = "Reshape";
+  /// Literal sizes: ONNX's 0 and -1 have been resolved.
+  Dims shape;
+
+  void fields(Fields& fields) const;
+  Types infer(Inference& inference) const;
+  void evaluate(Evaluation& evaluation) const;
+};
+
+/// Output axis `i` is input axis `order[i]`.
+struct Transpose {
+  static constexpr std::string_view name = "Transpose";
+  AxisOrder order;
+
+  void fields(Fields& fields) const;
+  Types infer(Inference& inference) const;
+  void evaluate(Evaluation& evaluation) const;
+};
+
+/// Along each axis, output index `i` reads input index `start + i * step`. All three lists have one
+/// entry per axis. Whoever builds the node keeps the indices in range, by clamping or by a guard;
+/// the start of an empty axis means nothing.
+struct Slice {
+  static constexpr std::string_view name = "Slice";
+  Dims starts;
+  std::vector<std::int64_t> steps;
+  Dims sizes;
+
+  void fields(Fields& fields) const;
+  Types infer(Inference& inference) const;
+  void evaluate(Evaluation& evaluation) const;
+};
+
+/// Repeats the input to exactly `shape`, whose rank may be higher.
+struct Broadcast {
+  static constexpr std::string_view name = "Broadcast";
+  Dims shape;
+
+  void fields(Fields& fields) const;
+  Types infer(Inference& inference) const;
+  void evaluate(Evaluation& evaluation) const;
+};
+
+inline bool is_view(const Op& op) {
+  return op.is<Reshape>() || op.is<Transpose>() || op.is<Slice>() || op.is<Broadcast>();
+}
+
+}  // namespace offramp::ir

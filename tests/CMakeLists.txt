@@ -1,0 +1,9 @@
+offramp_find_package(GTest libgtest-dev)
+include(GoogleTest)
+
+# Each folder with a CMakeLists.txt holds one test program.
+file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)
+foreach(suite IN LISTS suites)
+  cmake_path(GET suite PARENT_PATH folder)
+  add_subdirectory(${folder})
+endforeach()
