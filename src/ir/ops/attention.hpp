@@ -21,4 +21,9 @@ struct Attention {
   double flops(const Types& inputs, const Types& outputs) const;
 };
 
+/// Repeats each head of K or V so that there is one for each of `heads` query heads.
+ValueId repeat_heads(Builder& builder, ValueId x, const Dim& heads);
+/// The softmax of [B, H, Sq, Sk] scores.
+ValueId attention_weights(Builder& builder, ValueId scores, bool zero_masked_rows);
+
 }  // namespace offramp::ir

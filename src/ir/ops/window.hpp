@@ -18,7 +18,20 @@ struct Window {
   /// The input positions that one window spans.
   std::int64_t extent(int axis) const { return ((kernel[axis] - 1) * dilations[axis]) + 1; }
 
+  /// Throws a ModelError unless every list has `spatial_rank` entries, all in range.
+  void check(int spatial_rank) const;
+  /// How many windows fit along each spatial axis of `x`. See `Pool` for `ceil_mode`.
+  Dims output_sizes(Inference& inference, const Type& x, bool ceil_mode = false) const;
+  /// For each output position, the row-major input position that one tap meets; -1 in the padding.
+  std::vector<std::int64_t> positions(const Shape& tap, const Shape& before, const Shape& input,
+                                      const Shape& output) const;
+
   void fields(Fields& fields) const;
 };
+
+/// The sizes after [N, C].
+inline Shape spatial_axes(const Shape& shape) {
+  return {shape.begin() + 2, shape.end()};
+}
 
 }  // namespace offramp::ir
