@@ -2,7 +2,7 @@
 # pass or a test touches no build file.
 
 function(offramp_sources result)
-  list(TRANSFORM ARGN APPEND "/*.cpp" OUTPUT_VARIABLE patterns)
+  list(TRANSFORM ARGN APPEND "/*.[ch]pp" OUTPUT_VARIABLE patterns)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${patterns})
   set(${result} ${sources} PARENT_SCOPE)
 endfunction()
@@ -13,6 +13,7 @@ function(offramp_layer name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "COLD" "" "FOLDERS;LINKS")
   offramp_sources(sources ${arg_FOLDERS})
   add_library(offramp_${name} STATIC ${sources})
+  set_target_properties(offramp_${name} PROPERTIES LINKER_LANGUAGE CXX)
   target_include_directories(offramp_${name}
                              PUBLIC ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
   target_compile_definitions(offramp_${name} PUBLIC OFFRAMP_VERSION="${PROJECT_VERSION}")

@@ -18,9 +18,13 @@ class Builder {
  public:
   explicit Builder(Graph& graph, Sources sources = {})
       : graph_(&graph), sources_(std::move(sources)) {}
+  /// Builds on behalf of the sources of `node`.
+  Builder(Graph& graph, NodeId node) : graph_(&graph), node_(node) {}
 
   Graph& graph() const { return *graph_; }
-  const Sources& sources() const { return sources_; }
+  const Sources& sources() const {
+    return node_ == NodeId::None ? sources_ : graph_->node(node_).sources;
+  }
 
   const Type& type(ValueId value) const { return graph_->type(value); }
   const Dims& shape(ValueId value) const { return type(value).shape; }
@@ -65,6 +69,7 @@ class Builder {
  private:
   Graph* graph_;
   Sources sources_;
+  NodeId node_ = NodeId::None;
 };
 
 }  // namespace offramp::ir

@@ -21,15 +21,15 @@ class Fields {
  public:
   virtual ~Fields() = default;
 
-  virtual void integer(std::string_view name, std::int64_t value) = 0;
-  virtual void real(std::string_view name, double value) = 0;
-  virtual void text(std::string_view name, std::string_view value) = 0;
-  virtual void dim(std::string_view name, const Dim& value) = 0;
-  virtual void tensor(std::string_view name, const Tensor& value) = 0;
-  virtual void graph(std::string_view name, const Graph& value) = 0;
+  virtual void integer(std::string_view /*name*/, std::int64_t /*value*/) {}
+  virtual void real(std::string_view /*name*/, double /*value*/) {}
+  virtual void text(std::string_view /*name*/, std::string_view /*value*/) {}
+  virtual void dim(std::string_view /*name*/, const Dim& /*value*/) {}
+  virtual void tensor(std::string_view /*name*/, const Tensor& /*value*/) {}
+  virtual void graph(std::string_view /*name*/, const Graph& /*value*/) {}
   /// Brackets the elements of a list, which come with empty names.
-  virtual void begin_list(std::string_view name) = 0;
-  virtual void end_list() = 0;
+  virtual void begin_list(std::string_view /*name*/) {}
+  virtual void end_list() {}
 
   /// Takes numbers, enums, strings, dims, tensors, graphs, and vectors of these.
   template <class T>

@@ -23,7 +23,9 @@ struct Source {
 
 using Sources = std::vector<Source>;
 
-/// Such as "node 'conv1' (Conv)", after the first source.
+/// Such as "node 'conv1' (Conv)".
+std::string describe(const Source& source);
+/// After the first source, or else the op.
 std::string describe(const Sources& sources, const Op& op);
 /// Appends those of `more` that `sources` lacks.
 void merge_sources(Sources& sources, const Sources& more);
@@ -68,6 +70,8 @@ class Graph {
   NodeId add_inferred_node(Node node, Types output_types);
   void add_output(std::string name, ValueId value);
   void add_guard(Guard guard);
+  /// Forgets all but the first `count` guards, when the nodes that needed the rest are discarded.
+  void truncate_guards(std::size_t count);
 
   const std::vector<Port>& inputs() const { return inputs_; }
   const std::vector<Port>& outputs() const { return outputs_; }
@@ -108,11 +112,16 @@ class Graph {
 
   void set_name(ValueId id, std::string name) { values_[index(id)].name = std::move(name); }
   void add_sources(NodeId id, const Sources& sources);
+  void set_sources(NodeId id, Sources sources) {
+    nodes_[index(id)].node.sources = std::move(sources);
+  }
   void set_keep_precision(NodeId id) { nodes_[index(id)].node.keep_precision = true; }
   /// Swaps in an op with the same output types, as when its nested graphs have been simplified.
   void set_op(NodeId id, Op op) { nodes_[index(id)].node.op = std::move(op); }
   /// Makes every node and graph output that reads `from` read `to`.
   void replace_uses(ValueId from, ValueId to);
+  /// Removes one node that nothing reads.
+  void remove_node(NodeId id);
   /// Removes the node if nothing reads it, then likewise its producers; returns what was removed.
   /// A node that defines symbols is left for `compact`.
   std::vector<NodeId> remove_if_dead(NodeId id);

@@ -59,9 +59,9 @@ class Layout {
 /// Decides strides and memory inside a partition, for back ends that launch their own kernels.
 ///
 /// In `specialise`, go through the nodes in order. Offer each to `try_alias`. For the rest, ask for
-/// the inputs, then the outputs and scratch, make the step, and call `end_step`. Layout is only ever
-/// strides: a convolution asks for channels-last, an elementwise step follows its input, and a copy
-/// appears where a step cannot read what the last one wrote.
+/// the inputs, then the outputs and scratch, make the step, and call `end_step`. Layout is only
+/// ever strides: a convolution asks for channels-last, an elementwise step follows its input, and a
+/// copy appears where a step cannot read what the last one wrote.
 ///
 /// Everything that a step is given stays intact until its `end_step`. Steps must run in order.
 class LayoutPlanner {
@@ -70,8 +70,8 @@ class LayoutPlanner {
     /// Must append a step that copies between views of one shape. Their dtypes differ only if
     /// `storage_type` does. It is called before the step that needs it is made.
     std::function<void(const View& from, const View& to)> copy;
-    /// The memory that holds a constant dense and row-major, in its storage type. It is owned by the
-    /// Executable. Called only for constants that a step asks for.
+    /// The memory that holds a constant dense and row-major, in its storage type. It is owned by
+    /// the Executable. Called only for constants that a step asks for.
     std::function<Region(ir::ValueId constant)> constant;
     /// The type in which a constant or inner value is kept, if not its own; ports keep theirs.
     std::function<DType(ir::ValueId value)> storage_type = {};
@@ -87,8 +87,8 @@ class LayoutPlanner {
   const Bindings& bindings() const { return *bindings_; }
   Shape shape(ir::ValueId value) const;
 
-  /// Handles Reshape, Transpose, Slice, Broadcast and Concat, copying only what it must, and returns
-  /// true. Returns false for any other node.
+  /// Handles Reshape, Transpose, Slice, Broadcast and Concat, copying only what it must, and
+  /// returns true. Returns false for any other node.
   bool try_alias(const ir::Node& node);
 
   /// The value as it lies: with any strides, zero and negative ones too.
@@ -129,6 +129,8 @@ class LayoutPlanner {
   std::vector<Lifetime> lifetimes_;
   /// Per value: where it was written, then its copies in other layouts.
   std::vector<std::vector<View>> views_;
+  std::vector<View> output_views_;
+  /// Per value: its position among the outputs, or -1.
   std::vector<int> output_port_;
   int step_ = 0;
 };

@@ -26,8 +26,8 @@ class Dim {
   static Dim size_symbol(std::string name);
   /// A new symbol of either sign.
   static Dim integer_symbol(std::string name);
-  /// What `infer` returns for a size that depends on data; the graph puts a new symbol in its place.
-  /// Arithmetic on it stays unknown.
+  /// What `infer` returns for a size that depends on data; the graph puts a new symbol in its
+  /// place. Arithmetic on it stays unknown.
   static Dim unknown();
 
   bool is_constant() const { return expr_ == nullptr; }
@@ -62,7 +62,8 @@ Dim operator+(const Dim& a, const Dim& b);
 Dim operator-(const Dim& a, const Dim& b);
 Dim operator-(const Dim& a);
 Dim operator*(const Dim& a, const Dim& b);
-/// Rounds towards negative infinity. Dividing by zero gives zero: guard the divisor if it matters.
+/// Rounds towards negative infinity. Common factors cancel, and otherwise dividing by zero gives
+/// zero: guard the divisor if it matters.
 Dim floor_div(const Dim& a, const Dim& b);
 /// Rounds towards positive infinity.
 Dim ceil_div(const Dim& a, const Dim& b);

@@ -1,14 +1,15 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
 
 #include "ir/graph.hpp"
 
 // Ops that own graphs. The runtime drives them from the host and places each nested graph on its
 // own. A nested graph captures no values: all it needs arrives through its inputs, or is a constant
-// of its own. It may use the symbols of the graph around it. A bare symbol in the type of one of its
-// inputs is bound from that input on every entry.
+// of its own. It may use the symbols of the graph around it. A bare symbol in the type of one of
+// its inputs is bound from that input on every entry.
 
 namespace offramp::ir {
 
@@ -29,19 +30,22 @@ struct If {
 /// and then those that every iteration takes unchanged.
 ///
 /// The body takes the rank-0 iteration number and condition, then the same. It gives the next
-/// condition, the carried values, and then the values to stack along a new first axis. The node gives
-/// the final carried values and the stacks. A carried value that changes size has its own symbols in
-/// the body's input type.
+/// condition, the carried values, and then the values to stack along a new first axis. The node
+/// gives the final carried values and the stacks. A carried value that changes size has its own
+/// symbols in the body's input type.
 struct Loop {
   static constexpr std::string_view name = "Loop";
   GraphPtr body;
   int carried_count;
+  /// The length of the stacks, if the loop is known to run exactly that often.
+  std::optional<Dim> trip_count = {};
 
   void fields(Fields& fields) const;
   Types infer(Inference& inference) const;
 };
 
-/// The part of a model that cannot become a graph until a rank, or a value that decides one, is seen.
+/// The part of a model that cannot become a graph until a rank, or a value that decides one, is
+/// seen.
 class GraphRecipe {
  public:
   virtual ~GraphRecipe() = default;

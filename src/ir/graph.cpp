@@ -1,0 +1,270 @@
+#include "ir/graph.hpp"
+
+#include <algorithm>
+
+#include "ir/inference.hpp"
+#include "ir/ops/sizes.hpp"
+#include "support/fail.hpp"
+#include "support/hash.hpp"
+#include "tensor/dtype.hpp"
+#include "tensor/shape.hpp"
+
+namespace offramp::ir {
+namespace {
+
+/// Puts a new symbol in place of each unknown size and adds it to `made`.
+void name_unknown_sizes(Type& type, std::string_view owner, Dims& made) {
+  for (int axis = 0; type.is_shaped_tensor() && axis < type.rank(); ++axis) {
+    if (type.shape[axis].is_unknown()) {
+      type.shape[axis] = Dim::size_symbol(fmt::format("{}[{}]", owner, axis));
+      made.push_back(type.shape[axis]);
+    }
+  }
+}
+
+void check_sizes(const Type& type, Inference& inference) {
+  if (const std::optional<Shape> shape = constants_of(type.shape)) {
+    storage_size(type.dtype, element_count(*shape));
+    return;
+  }
+  for (int axis = 0; axis < type.rank(); ++axis) {
+    if (type.shape[axis].lower_bound() < 0) {
+      inference.require_at_least(type.shape[axis], 0, fmt::format("output axis {}", axis));
+    }
+  }
+}
+
+void collect_symbols(const Type& type, Dims& symbols) {
+  if (type.is_shaped_tensor()) {
+    for (const Dim& size : type.shape) {
+      size.collect_symbols(symbols);
+    }
+  }
+}
+
+std::uint64_t hash_of(const Guard& guard) {
+  std::string key(1, static_cast<char>(guard.relation));
+  append_bytes(key, guard.found.hash());
+  append_bytes(key, guard.expected.hash());
+  return fingerprint(key).low;
+}
+
+}  // namespace
+
+std::string describe(const Source& source) {
+  return fmt::format("node '{}' ({})", source.name, source.op_type);
+}
+
+std::string describe(const Sources& sources, const Op& op) {
+  return sources.empty() ? fmt::format("a {} node", op.name()) : describe(sources.front());
+}
+
+std::string describe(const Node& node) {
+  return describe(node.sources, node.op);
+}
+
+void merge_sources(Sources& sources, const Sources& more) {
+  for (const Source& source : more) {
+    if (std::find(sources.begin(), sources.end(), source) == sources.end()) {
+      sources.push_back(source);
+    }
+  }
+}
+
+ValueId Graph::add_value(ValueEntry entry) {
+  values_.push_back(std::move(entry));
+  return static_cast<ValueId>(values_.size() - 1);
+}
+
+ValueId Graph::add_input(std::string name, Type type) {
+  Dims made;
+  name_unknown_sizes(type, name, made);
+  const ValueId id = add_value({.type = std::move(type), .name = name});
+  inputs_.push_back({std::move(name), id});
+  return id;
+}
+
+ValueId Graph::add_constant(Tensor tensor, std::string name) {
+  Type type = Type::of(tensor);
+  return add_value(
+      {.type = std::move(type), .name = std::move(name), .constant = std::move(tensor)});
+}
+
+NodeId Graph::add_node(Op op, ValueIds inputs, Sources sources) {
+  std::vector<const Type*> input_types;
+  for (const ValueId input : inputs) {
+    input_types.push_back(input == ValueId::None ? nullptr : &type(input));
+  }
+  Node node{.op = std::move(op), .inputs = std::move(inputs), .sources = std::move(sources)};
+  Inference inference(std::move(input_types));
+  Types output_types;
+  try {
+    output_types = node.op.infer(inference);
+    for (Type& output : output_types) {
+      name_unknown_sizes(output, node.sources.empty() ? node.op.name() : node.sources.front().name,
+                         node.defines);
+      check_sizes(output, inference);
+    }
+  } catch (const Error&) {
+    rethrow_with_context(describe(node));
+  }
+  for (Guard& guard : inference.guards()) {
+    guard.subject = fmt::format("{}: {}", describe(node), guard.subject);
+    add_guard(std::move(guard));
+  }
+  if (const auto* read = node.op.as<ReadDims>()) {
+    node.defines = read->symbols;
+  }
+  return add_inferred_node(std::move(node), std::move(output_types));
+}
+
+NodeId Graph::add_inferred_node(Node node, Types output_types) {
+  const auto id = static_cast<NodeId>(nodes_.size());
+  for (const ValueId input : node.inputs) {
+    if (input != ValueId::None) {
+      values_[index(input)].uses.push_back(id);
+    }
+  }
+  node.outputs.clear();
+  for (Type& output : output_types) {
+    node.outputs.push_back(add_value({.type = std::move(output), .producer = id}));
+  }
+  nodes_.push_back({std::move(node)});
+  return id;
+}
+
+void Graph::add_output(std::string name, ValueId value) {
+  ++values_[index(value)].output_count;
+  outputs_.push_back({std::move(name), value});
+}
+
+void Graph::add_guard(Guard guard) {
+  if (guard_hashes_.insert(hash_of(guard)).second) {
+    guards_.push_back(std::move(guard));
+  }
+}
+
+void Graph::truncate_guards(std::size_t count) {
+  for (; guards_.size() > count; guards_.pop_back()) {
+    guard_hashes_.erase(hash_of(guards_.back()));
+  }
+}
+
+std::vector<NodeId> Graph::nodes() const {
+  std::vector<NodeId> ids;
+  ids.reserve(nodes_.size());
+  for (std::size_t i = 0; i < nodes_.size(); ++i) {
+    if (!nodes_[i].removed) {
+      ids.push_back(static_cast<NodeId>(i));
+    }
+  }
+  return ids;
+}
+
+const Tensor* Graph::constant(ValueId id) const {
+  if (id == ValueId::None || values_[index(id)].constant.dtype() == DType::Undefined) {
+    return nullptr;
+  }
+  return &values_[index(id)].constant;
+}
+
+Dims Graph::symbols_of(NodeId id) const {
+  Dims symbols;
+  node(id).op.collect_symbols(symbols);
+  for (const ValueIds* values : {&node(id).inputs, &node(id).outputs}) {
+    for (const ValueId value : *values) {
+      if (value != ValueId::None) {
+        collect_symbols(type(value), symbols);
+      }
+    }
+  }
+  return symbols;
+}
+
+Dims Graph::captured_symbols() const {
+  Dims used;
+  Dims own;
+  for (const Port& input : inputs_) {
+    collect_symbols(type(input.value), used);
+    if (const Type& declared = type(input.value); declared.is_shaped_tensor()) {
+      own.insert(own.end(), declared.shape.begin(), declared.shape.end());
+    }
+  }
+  for (const NodeId id : nodes()) {
+    for (const Dim& symbol : symbols_of(id)) {
+      symbol.collect_symbols(used);
+    }
+    own.insert(own.end(), node(id).defines.begin(), node(id).defines.end());
+  }
+  for (const Guard& guard : guards_) {
+    guard.found.collect_symbols(used);
+    guard.expected.collect_symbols(used);
+  }
+  std::erase_if(used, [&](const Dim& symbol) {
+    return std::find(own.begin(), own.end(), symbol) != own.end();
+  });
+  return used;
+}
+
+void Graph::add_sources(NodeId id, const Sources& sources) {
+  merge_sources(nodes_[index(id)].node.sources, sources);
+}
+
+void Graph::replace_uses(ValueId from, ValueId to) {
+  if (from == to) {
+    return;
+  }
+  ValueEntry& old = values_[index(from)];
+  ValueEntry& replacement = values_[index(to)];
+  for (const NodeId user : old.uses) {
+    ValueIds& inputs = nodes_[index(user)].node.inputs;
+    *std::find(inputs.begin(), inputs.end(), from) = to;
+    replacement.uses.push_back(user);
+  }
+  old.uses.clear();
+  for (std::size_t i = 0; old.output_count > 0; ++i) {
+    if (outputs_[i].value == from) {
+      outputs_[i].value = to;
+      --old.output_count;
+      ++replacement.output_count;
+    }
+  }
+  if (replacement.name.empty()) {
+    replacement.name = old.name;
+  }
+}
+
+void Graph::remove_node(NodeId id) {
+  nodes_[index(id)].removed = true;
+  for (const ValueId input : node(id).inputs) {
+    if (input != ValueId::None) {
+      std::vector<NodeId>& readers = values_[index(input)].uses;
+      *std::find(readers.rbegin(), readers.rend(), id) = readers.back();
+      readers.pop_back();
+    }
+  }
+}
+
+std::vector<NodeId> Graph::remove_if_dead(NodeId id) {
+  const auto is_read = [&](ValueId value) { return !uses(value).empty() || is_output(value); };
+  std::vector<NodeId> removed;
+  for (std::vector<NodeId> pending = {id}; !pending.empty();) {
+    const NodeId candidate = pending.back();
+    pending.pop_back();
+    if (candidate == NodeId::None || is_removed(candidate)) {
+      continue;
+    }
+    const Node& dead = node(candidate);
+    if (!dead.defines.empty() || std::any_of(dead.outputs.begin(), dead.outputs.end(), is_read)) {
+      continue;
+    }
+    remove_node(candidate);
+    removed.push_back(candidate);
+    for (const ValueId input : dead.inputs) {
+      pending.push_back(input == ValueId::None ? NodeId::None : producer(input));
+    }
+  }
+  return removed;
+}
+
+}  // namespace offramp::ir

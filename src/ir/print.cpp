@@ -1,0 +1,48 @@
+#include "ir/graph.hpp"
+#include "support/format.hpp"
+#include "tensor/convert.hpp"
+#include "tensor/dtype.hpp"
+
+namespace offramp::ir {
+namespace {
+
+std::string reference(const Graph& graph, ValueId value) {
+  if (value == ValueId::None) {
+    return "_";
+  }
+  const Tensor* constant = graph.constant(value);
+  if (constant == nullptr) {
+    return fmt::format("%{}", index(value));
+  }
+  const bool shown =
+      constant->size() == 1 && (is_float(constant->dtype()) || is_integer(constant->dtype()));
+  return shown ? fmt::format("{:g}", to_doubles(*constant).front()) : to_string(graph.type(value));
+}
+
+}  // namespace
+
+std::string to_string(const Graph& graph) {
+  std::string text;
+  for (const Port& input : graph.inputs()) {
+    text += fmt::format("input %{}: {} '{}'\n", index(input.value), graph.type(input.value),
+                        input.name);
+  }
+  for (const NodeId id : graph.nodes()) {
+    const Node& node = graph.node(id);
+    std::vector<std::string> outputs;
+    for (const ValueId output : node.outputs) {
+      outputs.push_back(fmt::format("%{}: {}", index(output), graph.type(output)));
+    }
+    std::vector<std::string> inputs;
+    for (const ValueId input : node.inputs) {
+      inputs.push_back(reference(graph, input));
+    }
+    text += fmt::format("{} = {} {}\n", join(outputs), node.op, join(inputs));
+  }
+  for (const Port& output : graph.outputs()) {
+    text += fmt::format("output {} '{}'\n", reference(graph, output.value), output.name);
+  }
+  return text;
+}
+
+}  // namespace offramp::ir

@@ -1,0 +1,41 @@
+#include "runtime/backend.hpp"
+
+#include <charconv>
+
+#include "support/fail.hpp"
+
+namespace offramp::runtime {
+
+std::string DeviceConfig::text(const std::string& key, const std::string& default_value) const {
+  const auto found = options.find(key);
+  return found == options.end() ? default_value : found->second;
+}
+
+bool DeviceConfig::flag(const std::string& key, bool default_value) const {
+  const std::string value = text(key, default_value ? "true" : "false");
+  if (value == "true" || value == "1" || value == "on") {
+    return true;
+  }
+  if (value == "false" || value == "0" || value == "off") {
+    return false;
+  }
+  fail<InputError>("option '{}.{}': expected true or false, found '{}'",
+                   name.substr(0, name.find(':')), key, value);
+}
+
+double DeviceConfig::number(const std::string& key, double default_value) const {
+  if (!options.contains(key)) {
+    return default_value;
+  }
+  const std::string& value = options.at(key);
+  const char* const end = value.data() + value.size();
+  double parsed = 0;
+  if (const auto result = std::from_chars(value.data(), end, parsed);
+      result.ec != std::errc() || result.ptr != end) {
+    fail<InputError>("option '{}.{}': expected a number, found '{}'",
+                     name.substr(0, name.find(':')), key, value);
+  }
+  return parsed;
+}
+
+}  // namespace offramp::runtime
