@@ -1,0 +1,301 @@
+#include "runtime/context.hpp"
+
+#include <chrono>
+
+#include "runtime/evaluate_step.hpp"
+#include "runtime/explain.hpp"
+#include "support/log.hpp"
+#include "tensor/dtype.hpp"
+#include "tensor/storage.hpp"
+
+namespace offramp::runtime {
+namespace {
+
+/// Recorded commands take device memory, so a context keeps fewer plans than the planner does.
+constexpr std::size_t plans_per_stage = 16;
+
+Region region_of(const Tensor& tensor) {
+  return {Storage::buffer(tensor).get(),
+          static_cast<std::size_t>(Storage::offset(tensor) * element_size(tensor.dtype()))};
+}
+
+}  // namespace
+
+void Context::StageState::forget_kernel_states() {
+  for (auto& [key, used] : plans) {
+    for (std::unique_ptr<KernelState>& state : used.states) {
+      state.reset();
+    }
+  }
+}
+
+Context::Context(const Schedule& schedule, Planner& planner, const Environment& environment)
+    : schedule_(&schedule),
+      planner_(&planner),
+      environment_(&environment),
+      queues_(environment.devices.size()),
+      slots_(schedule.slots.size()) {
+  stages_.reserve(schedule.stages.size());
+  for (std::size_t i = 0; i < schedule.stages.size(); ++i) {
+    stages_.push_back({LruCache<Shape, PlanInUse>(plans_per_stage), {}});
+    stages_.back().arenas.resize(environment.devices.size() + 1);
+  }
+  for (std::size_t id = 0; id < slots_.size(); ++id) {
+    if (schedule.slots[id].home == Slot::Home::Constant) {
+      slots_[id].value = &schedule.slots[id].constant;
+    }
+  }
+}
+
+Context::~Context() {
+  for (StageState& stage : stages_) {
+    stage.forget_kernel_states();
+  }
+}
+
+std::vector<Value> Context::run(std::span<const Value> inputs, const Bindings& outer,
+                                const RunControl& control) {
+  std::vector<Value> outputs;
+  try {
+    begin(inputs, outer);
+    for (int number = 0; number < std::ssize(stages_); ++number) {
+      run_stage(number, control);
+    }
+    for (int device = 0; device < std::ssize(queues_); ++device) {
+      drain(device);
+    }
+    // Reserved, so that a slot which is several outputs can point at the first of them.
+    outputs.reserve(schedule_->outputs.size());
+    for (const SlotId id : schedule_->outputs) {
+      SlotState& slot = slots_[id];
+      if (slot.value == &slot.owned) {
+        slot.value = &outputs.emplace_back(std::move(slot.owned));
+      } else {
+        outputs.push_back(*slot.value);
+      }
+    }
+  } catch (...) {
+    drain_quietly();
+    release_values();
+    throw;
+  }
+  release_values();
+  return outputs;
+}
+
+void Context::begin(std::span<const Value> inputs, const Bindings& outer) {
+  bindings_.clear();
+  for (const Dim& symbol : schedule_->captured_symbols) {
+    bindings_.bind(symbol, outer(symbol));
+  }
+  bind_inputs(*schedule_, inputs, bindings_);
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    slots_[schedule_->inputs[i]].value = &inputs[i];
+  }
+}
+
+void Context::run_stage(int number, const RunControl& control) {
+  using Clock = std::chrono::steady_clock;
+  const std::vector<Step>& steps = schedule_->stages[number].steps;
+  PlanInUse& used = enter_stage(number);
+  for (std::size_t i = 0; i < steps.size(); ++i) {
+    control.throw_if_stopped();
+    const Step& step = steps[i];
+    const Plan::StepPlan& planned = used.plan->steps[i];
+    const Clock::time_point start = control.profile != nullptr ? Clock::now() : Clock::time_point();
+    if (step.kind == Step::Kind::Kernel) {
+      const Buffer* arena = stages_[number].arenas[arena_index(step.device, *environment_)].get();
+      run_kernel(step, planned, {arena, planned.scratch_offset}, used.states[i], control);
+    } else if (step.kind == Step::Kind::Evaluate) {
+      run_evaluation(step, control);
+    } else {
+      run_transfer(step, planned);
+    }
+    if (control.profile != nullptr && step.kind != Step::Kind::Kernel && !step.control) {
+      if (step.device >= 0) {
+        drain(step.device);
+      }
+      const std::chrono::duration<double> elapsed = Clock::now() - start;
+      control.profile->push_back(step_time(step, elapsed.count(), *environment_));
+    }
+    for (const SlotId id : step.releases) {
+      slots_[id].owned = {};
+    }
+  }
+}
+
+Context::PlanInUse& Context::enter_stage(int number) {
+  const Stage& stage = schedule_->stages[number];
+  StageState& state = stages_[number];
+  key_.clear();
+  for (const Dim& symbol : stage.symbols) {
+    key_.push_back(bindings_(symbol));
+  }
+  PlanInUse* used = state.plans.find(key_);
+  if (used == nullptr) {
+    used = &state.plans.insert(key_, {planner_->plan(number, key_, bindings_), {}});
+    used->states.resize(stage.steps.size());
+  }
+  const Plan& plan = *used->plan;
+
+  for (int arena = 0; arena < std::ssize(state.arenas); ++arena) {
+    std::shared_ptr<Buffer>& buffer = state.arenas[arena];
+    if (plan.arena_bytes[arena] > (buffer ? buffer->size() : 0)) {
+      state.forget_kernel_states();
+      buffer.reset();
+      buffer = arena_space(arena, *environment_).allocate(plan.arena_bytes[arena]);
+    }
+  }
+  for (std::size_t i = 0; i < stage.arena_slots.size(); ++i) {
+    const SlotId id = stage.arena_slots[i];
+    const int arena = arena_index(schedule_->slots[id].device, *environment_);
+    slots_[id].region = {state.arenas[arena].get(), plan.offsets[i]};
+  }
+  for (const auto& [id, value] : plan.per_shape_values) {
+    slots_[id].value = &value;
+  }
+  return *used;
+}
+
+void Context::run_kernel(const Step& step, const Plan::StepPlan& planned, Region scratch,
+                         std::unique_ptr<KernelState>& state, const RunControl& control) {
+  regions_.clear();
+  for (const SlotId id : step.inputs) {
+    regions_.push_back(read_region(id));
+  }
+  for (std::size_t i = 0; i < step.outputs.size(); ++i) {
+    regions_.push_back(write_region(step.outputs[i], planned.shapes[i]));
+  }
+  const std::vector<StepInfo> infos =
+      control.profile != nullptr ? planned.kernel->steps() : std::vector<StepInfo>();
+  std::vector<double> seconds(infos.size(), 0);
+  const std::span<const Region> regions = regions_;
+  planned.kernel->enqueue(
+      stream_for_work(step.device),
+      {regions.first(step.inputs.size()), regions.subspan(step.inputs.size()), scratch, seconds},
+      state);
+
+  const Device& device = *environment_->devices[step.device];
+  if (device.memory().is_host()) {
+    drain(step.device);  // No download follows that the next step could wait for.
+  }
+  for (std::size_t i = 0; i < infos.size(); ++i) {
+    control.profile->push_back(
+        {device.name(), infos[i].kernel, node_names(infos[i].sources), seconds[i]});
+  }
+}
+
+void Context::run_transfer(const Step& step, const Plan::StepPlan& planned) {
+  for (std::size_t i = 0; i < step.inputs.size(); ++i) {
+    const Region from = read_region(step.inputs[i]);
+    const Region to = write_region(step.outputs[i], planned.shapes[i]);
+    const std::size_t bytes =
+        storage_size(schedule_->slots[step.inputs[i]].type.dtype, element_count(planned.shapes[i]));
+    if (bytes > 0 && step.kind == Step::Kind::Upload) {
+      stream_for_work(step.device).upload(from.address(), to, bytes);
+    } else if (bytes > 0) {
+      stream_for_work(step.device).download(from, to.address(), bytes);
+    }
+  }
+  if (step.kind == Step::Kind::Download) {
+    const Stream::Event event = stream_for_work(step.device).record();
+    queues_[step.device].closing_event = event;
+    for (const SlotId id : step.outputs) {
+      slots_[id].pending_device = step.device;
+      slots_[id].pending_event = event;
+    }
+  }
+}
+
+void Context::run_evaluation(const Step& step, const RunControl& control) {
+  std::vector<Value> inputs;
+  inputs.reserve(step.inputs.size());
+  for (const SlotId id : step.inputs) {
+    if (id != no_slot) {
+      await(id);
+    }
+    inputs.push_back(id == no_slot ? Value() : *slots_[id].value);
+  }
+  std::vector<Value> outputs =
+      evaluate_step(step, *schedule_, std::move(inputs), bindings_, environment_->limits, control);
+  const bool has_input = !step.inputs.empty() && step.inputs.front() != no_slot;
+  bind_step_symbols(step, *schedule_, has_input ? slots_[step.inputs.front()].value : nullptr,
+                    outputs, bindings_);
+  for (std::size_t i = 0; i < step.outputs.size(); ++i) {
+    set(step.outputs[i], std::move(outputs[i]));
+  }
+}
+
+void Context::set(SlotId id, Value value) {
+  slots_[id].owned = std::move(value);
+  slots_[id].value = &slots_[id].owned;
+}
+
+void Context::await(SlotId id) {
+  SlotState& slot = slots_[id];
+  if (const int device = std::exchange(slot.pending_device, -1); device >= 0) {
+    Queue& queue = queues_[device];
+    if (queue.closing_event == slot.pending_event) {
+      drain(device);
+    } else if (queue.busy) {
+      queue.stream->wait(slot.pending_event);
+    }
+  }
+}
+
+Region Context::read_region(SlotId id) {
+  await(id);
+  if (schedule_->slots[id].home == Slot::Home::Arena) {
+    return slots_[id].region;
+  }
+  if (const Tensor& tensor = slots_[id].value->tensor();
+      !tensor.is_contiguous() || Storage::offset(tensor) < 0) {
+    set(id, tensor.clone());
+  }
+  return region_of(slots_[id].value->tensor());
+}
+
+Region Context::write_region(SlotId id, const Shape& shape) {
+  if (schedule_->slots[id].home == Slot::Home::Arena) {
+    return slots_[id].region;
+  }
+  set(id, uninitialized(schedule_->slots[id].type.dtype, shape));
+  return region_of(slots_[id].owned.tensor());
+}
+
+Stream& Context::stream_for_work(int device) {
+  Queue& queue = queues_[device];
+  if (!queue.stream) {
+    queue.stream = environment_->devices[device]->create_stream();
+  }
+  queue.busy = true;
+  queue.closing_event.reset();
+  return *queue.stream;
+}
+
+void Context::drain(int device) {
+  Queue& queue = queues_[device];
+  if (std::exchange(queue.busy, false)) {
+    queue.stream->wait(queue.closing_event ? *queue.closing_event : queue.stream->record());
+  }
+}
+
+/// The run's first error is the one to report, but nothing may still write to what it frees.
+void Context::drain_quietly() noexcept {
+  for (int device = 0; device < std::ssize(queues_); ++device) {
+    try {
+      drain(device);
+    } catch (const std::exception& error) {
+      log(LogLevel::Debug, error.what());
+    }
+  }
+}
+
+void Context::release_values() noexcept {
+  for (SlotState& slot : slots_) {
+    slot.owned = {};
+    slot.pending_device = -1;
+  }
+}
+
+}  // namespace offramp::runtime

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "runtime/environment.hpp"
+
+namespace offramp::runtime {
+
+/// Drives the graphs that an If, a Loop or a Deferred node owns. Each is a Program of its own.
+class ControlFlow {
+ public:
+  virtual ~ControlFlow() = default;
+
+  /// Thread-safe.
+  virtual std::vector<Value> run(std::vector<Value> inputs, const Bindings& bindings,
+                                 const RunControl& control) const = 0;
+  virtual void explain(const std::string& outer_scope, Explanation& explanation) const = 0;
+};
+
+/// Null for a node that owns no graph.
+std::shared_ptr<const ControlFlow> compile_control_flow(
+    const ir::Node& node, const std::shared_ptr<const Environment>& environment);
+
+}  // namespace offramp::runtime

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "offramp/options.hpp"
+#include "offramp/report.hpp"
+#include "runtime/device.hpp"
+
+namespace offramp::runtime {
+
+/// What all the programs of one model share: its main graph, nested graphs and deferred ones.
+struct Environment {
+  /// In order of preference. The reference evaluators take whatever all of these decline.
+  std::vector<std::shared_ptr<Device>> devices = {};
+  /// How many of them the user asked for; running on any other is a fallback. None if the user
+  /// asked for the CPU or the reference, so that nothing is.
+  std::optional<int> wanted_count = {};
+  /// The device that reports name for evaluated nodes.
+  std::string host_name = "reference";
+  Fallback fallback = Fallback::Allow;
+  Limits limits = {};
+  /// Applied to graphs that are built at run time.
+  std::function<void(ir::Graph&)> simplify = {};
+
+  mutable std::atomic<bool> has_warned = false;
+};
+
+/// What one run passes down to the programs nested in it.
+struct RunControl {
+  const std::function<bool()>* should_stop = nullptr;
+  /// If set, every step waits for its work and is appended here.
+  std::vector<StepTime>* profile = nullptr;
+
+  void throw_if_stopped() const {
+    if (should_stop != nullptr && *should_stop && (*should_stop)()) {
+      throw CancelledError("the run was cancelled");
+    }
+  }
+};
+
+}  // namespace offramp::runtime

@@ -1,0 +1,213 @@
+#include "runtime/partition.hpp"
+
+#include <algorithm>
+#include <map>
+#include <set>
+#include <unordered_set>
+
+#include "tensor/dtype.hpp"
+#include "tensor/shape.hpp"
+
+namespace offramp::runtime {
+namespace {
+
+using ir::NodeId;
+using ir::ValueId;
+
+/// Kahn's algorithm, with the ready nodes kept apart by stage and device.
+class ReadyNodes {
+ public:
+  struct Lane {
+    int stage;
+    int device;
+
+    friend auto operator<=>(const Lane&, const Lane&) = default;
+  };
+
+  explicit ReadyNodes(const Placement& placement)
+      : placement_(&placement),
+        stages_(find_stages(placement)),
+        waiting_(placement.order().size(), 0),
+        followers_(placement.order().size()) {
+    const ir::Dependencies dependencies(placement.graph());
+    std::vector<int> positions(placement.graph().node_count());
+    for (int position = 0; position < std::ssize(placement.order()); ++position) {
+      const NodeId id = placement.order()[position];
+      positions[index(id)] = position;
+      for (const NodeId needed : dependencies.of(id)) {
+        // Per-shape values are ready as soon as their stage begins.
+        if (placement.site(needed).kind != Site::Kind::PerShape) {
+          followers_[positions[index(needed)]].push_back(position);
+          ++waiting_[position];
+        }
+      }
+      if (waiting_[position] == 0 && placement.site(id).kind != Site::Kind::PerShape) {
+        add(position);
+      }
+    }
+  }
+
+  bool empty() const { return lanes_.empty(); }
+  bool has(Lane lane) const { return lanes_.contains(lane); }
+
+  /// In the earliest stage: the host, or else the least preferred device. Doing the odd nodes first
+  /// lets the preferred device go on for longer.
+  Lane next_lane() const {
+    const Lane first = lanes_.begin()->first;
+    return first.device < 0 ? first : std::prev(lanes_.lower_bound({first.stage + 1, -1}))->first;
+  }
+
+  /// The lane's earliest node in the graph's own order.
+  NodeId take(Lane lane) {
+    std::set<int>& ready = lanes_.at(lane);
+    const int position = ready.extract(ready.begin()).value();
+    if (ready.empty()) {
+      lanes_.erase(lane);
+    }
+    for (const int follower : followers_[position]) {
+      if (--waiting_[follower] == 0) {
+        add(follower);
+      }
+    }
+    return placement_->order()[position];
+  }
+
+ private:
+  void add(int position) {
+    const NodeId id = placement_->order()[position];
+    lanes_[{stages_[index(id)], placement_->site(id).device}].insert(position);
+  }
+
+  const Placement* placement_;
+  std::vector<int> stages_;
+  std::vector<int> waiting_;
+  std::vector<std::vector<int>> followers_;
+  std::map<Lane, std::set<int>> lanes_;
+};
+
+bool runs_on_cpu(NodeId id, const Placement& placement, const Environment& environment) {
+  if (id == NodeId::None || placement.site(id).kind == Site::Kind::PerShape) {
+    return false;
+  }
+  const int device = placement.site(id).device;
+  return device < 0 || environment.devices[device]->memory().is_host();
+}
+
+std::optional<double> static_flops(const ir::Graph& graph, const ir::Node& node) {
+  ir::Types inputs;
+  ir::Types outputs;
+  for (const ValueId input : node.inputs) {
+    inputs.push_back(input == ValueId::None ? ir::Type() : graph.type(input));
+  }
+  for (const ValueId output : node.outputs) {
+    outputs.push_back(graph.type(output));
+  }
+  return graph.symbols_of(graph.producer(node.output())).empty()
+             ? std::optional(node.op.flops(inputs, outputs))
+             : std::nullopt;
+}
+
+}  // namespace
+
+int stage_of(const Dims& symbols, const ir::Dependencies& dependencies,
+             const std::vector<int>& node_stages) {
+  int stage = 0;
+  for (const Dim& symbol : symbols) {
+    if (const NodeId definer = dependencies.definer(symbol); definer != NodeId::None) {
+      stage = std::max(stage, node_stages[index(definer)] + 1);
+    }
+  }
+  return stage;
+}
+
+std::vector<int> find_stages(const Placement& placement) {
+  const ir::Graph& graph = placement.graph();
+  const ir::Dependencies dependencies(graph);
+  // Starting at -1 makes a node's own symbols count for nothing.
+  std::vector<int> stages(graph.node_count(), -1);
+  for (const NodeId id : placement.order()) {
+    int stage = stage_of(graph.symbols_of(id), dependencies, stages);
+    for (const NodeId needed : dependencies.of(id)) {
+      stage = std::max(stage, stages[index(needed)]);
+    }
+    stages[index(id)] = stage;
+  }
+  return stages;
+}
+
+std::vector<Partition> partition(const Placement& placement) {
+  std::vector<Partition> parts;
+  for (ReadyNodes ready(placement); !ready.empty();) {
+    const ReadyNodes::Lane lane = ready.next_lane();
+    Partition& part = parts.emplace_back(Partition{lane.device, lane.stage, {ready.take(lane)}});
+    while (lane.device >= 0 && ready.has(lane)) {
+      part.nodes.push_back(ready.take(lane));
+    }
+  }
+  return parts;
+}
+
+Border border_of(const ir::Graph& graph, std::span<const NodeId> nodes) {
+  const std::unordered_set<NodeId> inside(nodes.begin(), nodes.end());
+  const auto is_outside = [&](NodeId id) { return !inside.contains(id); };
+  Border border;
+  std::unordered_set<ValueId> seen;
+  for (const NodeId id : nodes) {
+    for (const ValueId input : graph.node(id).inputs) {
+      if (input != ValueId::None && graph.constant(input) == nullptr &&
+          is_outside(graph.producer(input)) && seen.insert(input).second) {
+        border.inputs.push_back(input);
+      }
+    }
+    for (const ValueId output : graph.node(id).outputs) {
+      const std::vector<NodeId>& readers = graph.uses(output);
+      if (graph.is_output(output) || std::any_of(readers.begin(), readers.end(), is_outside)) {
+        border.outputs.push_back(output);
+      }
+    }
+  }
+  return border;
+}
+
+bool is_unprofitable_island(const Partition& part, const Placement& placement,
+                            const Environment& environment) {
+  // What one ordinary core sustains on mixed ops; the decision needs only the order of magnitude.
+  constexpr double cpu_flops_per_second = 2e10;
+
+  const ir::Graph& graph = placement.graph();
+  const std::optional<Device::Costs> costs =
+      part.device < 0 ? std::nullopt : environment.devices[part.device]->costs();
+  if (!costs || runs_on_cpu(part.nodes.front(), placement, environment)) {
+    return false;
+  }
+  const Border border = border_of(graph, part.nodes);
+  const auto on_cpu = [&](NodeId id) { return runs_on_cpu(id, placement, environment); };
+  const auto comes_from_cpu = [&](ValueId value) { return on_cpu(graph.producer(value)); };
+  const auto goes_to_cpu = [&](ValueId value) {
+    return std::any_of(graph.uses(value).begin(), graph.uses(value).end(), on_cpu);
+  };
+  if (std::none_of(border.inputs.begin(), border.inputs.end(), comes_from_cpu) ||
+      std::none_of(border.outputs.begin(), border.outputs.end(), goes_to_cpu)) {
+    return false;
+  }
+
+  double flops = 0;
+  for (const NodeId id : part.nodes) {
+    const std::optional<double> node_flops = static_flops(graph, graph.node(id));
+    if (!node_flops) {
+      return false;
+    }
+    flops += *node_flops;
+  }
+  double bytes = 0;
+  for (const ir::ValueIds* values : {&border.inputs, &border.outputs}) {
+    for (const ValueId value : *values) {
+      const ir::Type& type = graph.type(value);
+      bytes += static_cast<double>(storage_size(type.dtype, product(type.shape).value()));
+    }
+  }
+  const double saved = (flops / cpu_flops_per_second) - (flops / costs->flops_per_second);
+  return saved < costs->round_trip_seconds + (bytes / costs->transfer_bytes_per_second);
+}
+
+}  // namespace offramp::runtime

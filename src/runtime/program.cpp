@@ -1,0 +1,150 @@
+#include "runtime/program.hpp"
+
+#include <set>
+
+#include "runtime/compiler.hpp"
+#include "runtime/context.hpp"
+#include "runtime/explain.hpp"
+#include "support/format.hpp"
+#include "support/log.hpp"
+
+namespace offramp::runtime {
+
+/// A schedule with its plans and its idle contexts.
+class Program::Build {
+ public:
+  Build(Schedule schedule, const Environment& environment)
+      : schedule_(std::move(schedule)),
+        environment_(&environment),
+        planner_(schedule_, environment) {}
+
+  const Schedule& schedule() const { return schedule_; }
+
+  /// Errors other than a failure to compile wait for a run: this may be a branch that is never
+  /// taken.
+  void plan_fixed_stages() {
+    for (int stage = 0; stage < std::ssize(schedule_.stages); ++stage) {
+      try {
+        if (schedule_.stages[stage].symbols.empty()) {
+          planner_.plan(stage, {}, {});
+        }
+      } catch (const InputError& error) {
+        log(LogLevel::Debug, error.what());
+      }
+    }
+  }
+
+  std::vector<Value> run(std::span<const Value> inputs, const Bindings& outer,
+                         const RunControl& control) {
+    const std::unique_ptr<Context, GiveBack> context(take_context().release(), {this});
+    return context->run(inputs, outer, control);
+  }
+
+ private:
+  struct GiveBack {
+    Build* build;
+
+    void operator()(Context* context) const {
+      const std::scoped_lock lock(build->mutex_);
+      build->idle_.emplace_back(context);
+    }
+  };
+
+  std::unique_ptr<Context> take_context() {
+    const std::scoped_lock lock(mutex_);
+    if (idle_.empty()) {
+      // Reserved now, so that giving the context back cannot fail.
+      idle_.reserve(++context_count_);
+      return std::make_unique<Context>(schedule_, planner_, *environment_);
+    }
+    std::unique_ptr<Context> context = std::move(idle_.back());
+    idle_.pop_back();
+    return context;
+  }
+
+  Schedule schedule_;
+  const Environment* environment_;
+  Planner planner_;
+  std::mutex mutex_;
+  std::size_t context_count_ = 0;
+  std::vector<std::unique_ptr<Context>> idle_;
+};
+
+Program::Program(ir::Graph graph, std::shared_ptr<const Environment> environment)
+    : environment_(std::move(environment)),
+      compiler_(std::make_unique<Compiler>(std::move(graph), environment_)),
+      build_(std::make_shared<Build>(compiler_->compile(), *environment_)) {
+  for (bool planned = false; !planned;) {
+    const std::shared_ptr<Build> build = build_;
+    try {
+      build->plan_fixed_stages();
+      planned = true;
+    } catch (const SpecialiseError& error) {
+      rebuild(error);
+    }
+  }
+}
+
+Program::~Program() = default;
+
+std::vector<Value> Program::run(std::span<const Value> inputs, const RunControl& control,
+                                const Bindings& outer) const {
+  // A run changes nothing that the caller can see, so it is safe to start again.
+  for (;;) {
+    const std::shared_ptr<Build> build = current_build();
+    try {
+      return build->run(inputs, outer, control);
+    } catch (const SpecialiseError& error) {
+      rebuild(error);
+      warn_of_fallback();
+    }
+  }
+}
+
+std::shared_ptr<Program::Build> Program::current_build() const {
+  const std::scoped_lock lock(mutex_);
+  return build_;
+}
+
+void Program::rebuild(const SpecialiseError& error) const {
+  const std::scoped_lock lock(mutex_);
+  if (error.schedule != &build_->schedule()) {
+    return;  // Another thread has replaced the build already.
+  }
+  // On a copy, so that a refusal under Fallback::Forbid leaves the model as it was.
+  Compiler revised = *compiler_;
+  revised.evict(*error.step, error.bindings.get(), error);
+  build_ = std::make_shared<Build>(revised.compile(), *environment_);
+  *compiler_ = std::move(revised);
+}
+
+void Program::explain(const std::string& scope, Explanation& explanation) const {
+  const std::scoped_lock lock(mutex_);
+  runtime::explain(build_->schedule(), compiler_->placement(), *environment_, scope, explanation);
+}
+
+void Program::warn_of_fallback() const {
+  if (environment_->fallback != Fallback::Warn || !environment_->wanted_count) {
+    return;
+  }
+  Explanation explanation;
+  explain("", explanation);
+  std::set<std::string> all;
+  std::set<std::string> fallen;
+  for (const Explanation::Partition& part : explanation.partitions) {
+    for (const NodeName& node : part.nodes) {
+      all.insert(part.scope + node.name);
+      if (part.fallback) {
+        fallen.insert(part.scope + node.name);
+      }
+    }
+  }
+  if (!fallen.empty() && !environment_->has_warned.exchange(true)) {
+    log(LogLevel::Warning,
+        fmt::format("{} of {} nodes fell back from {} to the CPU; model.explain() or "
+                    "`offramp explain` says why",
+                    fallen.size(), all.size(), environment_->devices.front()->name()));
+  }
+}
+
+}  // namespace offramp::runtime
