@@ -52,10 +52,6 @@ std::int64_t negate(std::int64_t x) {
   return static_cast<std::int64_t>(0 - static_cast<std::uint64_t>(x));
 }
 
-bool is_exact_on_integers(UnaryKind kind) {
-  return kind <= UnaryKind::Round || kind == UnaryKind::Not;
-}
-
 std::int64_t apply_to_integer(UnaryKind kind, std::int64_t x, DType dtype) {
   const bool negative = x < 0 && dtype != DType::UInt64;
   switch (kind) {
@@ -142,6 +138,14 @@ Tensor apply_step(const ScalarExpr::Step& step, std::span<const Tensor> earlier,
 }
 
 }  // namespace
+
+double apply(UnaryKind kind, double x) {
+  return apply_to_float(kind, x);
+}
+
+std::int64_t apply(UnaryKind kind, std::int64_t x, DType dtype) {
+  return apply_to_integer(kind, x, dtype);
+}
 
 double apply(BinaryKind kind, double a, double b) {
   switch (kind) {

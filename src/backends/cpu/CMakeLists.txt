@@ -1,0 +1,6 @@
+# Only Highway's headers are used. No file gets instruction-set flags: kernels/isa_*.cpp enable
+# theirs function by function, so that shared inline code stays runnable everywhere.
+offramp_find_header(highway hwy/highway.h libhwy-dev)
+offramp_layer(cpu FOLDERS ${CMAKE_CURRENT_SOURCE_DIR}
+              LINKS offramp_runtime offramp_passes offramp_highway)
+target_compile_options(offramp_cpu PRIVATE -fno-math-errno)

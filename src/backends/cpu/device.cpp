@@ -1,0 +1,65 @@
+#include "backends/cpu/device.hpp"
+
+#include <algorithm>
+
+#include "backends/cpu/executable.hpp"
+#include "backends/cpu/ops/lowering.hpp"
+
+namespace offramp::cpu {
+namespace {
+
+/// Every call has done its work when it returns.
+class CpuStream final : public runtime::Stream {
+ public:
+  void upload(const std::byte* from, runtime::Region to, std::size_t bytes) override {
+    std::copy_n(from, bytes, to.address());
+  }
+  void download(runtime::Region from, std::byte* to, std::size_t bytes) override {
+    std::copy_n(from.address(), bytes, to);
+  }
+  Event record() override { return 0; }
+  void wait(Event /*event*/) override {}
+};
+
+class CpuDevice final : public runtime::Device {
+ public:
+  CpuDevice(std::string name, const Target& target)
+      : name_(std::move(name)), target_(target), pool_(target.threads) {}
+
+  std::string name() const override { return name_; }
+  std::string description() const override {
+    return fmt::format("{}, {}, {} thread{}, fp32", processor_name(), target_.kernels->name,
+                       target_.threads, target_.threads == 1 ? "" : "s");
+  }
+  MemorySpace& memory() const override { return host_memory(); }
+  std::unique_ptr<runtime::Stream> create_stream() const override {
+    return std::make_unique<CpuStream>();
+  }
+
+  std::optional<std::string> refusal(const ir::Graph& graph, ir::NodeId node) const override {
+    try {
+      WeightStore unused;
+      Lowering(graph, graph.node(node), target_, unused).lower();
+      return std::nullopt;
+    } catch (const UnsupportedError& reason) {
+      return reason.what();
+    }
+  }
+
+  std::unique_ptr<runtime::Executable> compile(ir::Graph partition) const override {
+    return compile_partition(std::move(partition), target_, pool_);
+  }
+
+ private:
+  std::string name_;
+  Target target_;
+  mutable ThreadPool pool_;
+};
+
+}  // namespace
+
+std::shared_ptr<runtime::Device> make_device(std::string name, const Target& target) {
+  return std::make_shared<CpuDevice>(std::move(name), target);
+}
+
+}  // namespace offramp::cpu

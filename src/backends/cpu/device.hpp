@@ -1,0 +1,14 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "backends/cpu/engine/target.hpp"
+#include "runtime/device.hpp"
+
+namespace offramp::cpu {
+
+/// A device that runs on `target`, with a thread pool of its own.
+std::shared_ptr<runtime::Device> make_device(std::string name, const Target& target);
+
+}  // namespace offramp::cpu

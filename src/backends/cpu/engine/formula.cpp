@@ -1,0 +1,101 @@
+#include "backends/cpu/engine/formula.hpp"
+
+#include <algorithm>
+
+#include "backends/cpu/engine/cells.hpp"
+#include "backends/cpu/engine/copy.hpp"
+#include "support/checked.hpp"
+#include "tensor/dtype.hpp"
+
+namespace offramp::cpu {
+
+/// A part of a block that is small enough for the slots.
+class Formula::Piece {
+ public:
+  Piece(const Formula& formula, const FormulaBlock& block)
+      : formula_(formula),
+        block_(block),
+        slot_size_(stack_floats / formula.slot_count_ / max_lanes * max_lanes),
+        stride_(std::min(round_up(block.columns, max_lanes), slot_size_)) {}
+
+  void run_all() {
+    const Index height = slot_size_ / stride_;
+    for (row_ = 0; row_ < block_.rows; row_ += height) {
+      for (column_ = 0; column_ < block_.columns; column_ += stride_) {
+        map_.rows = std::min(height, block_.rows - row_);
+        map_.columns = std::min(stride_, block_.columns - column_);
+        for (const Instruction& instruction : formula_.instructions_) {
+          run(instruction);
+        }
+      }
+    }
+  }
+
+ private:
+  float* slot(int index) { return slots_ + index * slot_size_; }
+
+  void run(const Instruction& instruction) {
+    for (int i = 0; i < gather_slots && instruction.operands[i].kind != Operand::Kind::None; ++i) {
+      map_.operands[i] = fetch(instruction.operands[i], slot(i));
+    }
+    if (&instruction == &formula_.instructions_.back()) {
+      map_.out = reinterpret_cast<float*>(block_.out) + row_ * block_.out_stride + column_;
+      map_.out_stride = block_.out_stride;
+    } else {
+      map_.out = slot(instruction.slot);
+      map_.out_stride = stride_;
+    }
+    instruction.function(map_);
+  }
+
+  MapBlock::Operand fetch(Operand operand, float* spare) {
+    if (operand.kind == Operand::Kind::Slot) {
+      return {slot(operand.index), stride_};
+    }
+    if (operand.kind == Operand::Kind::Constant) {
+      return {formula_.constants_[operand.index].data(), 0, 0};
+    }
+    FormulaInput input = block_.input(operand.index);
+    const Index offset = row_ * input.row_stride + column_ * input.column_stride;
+    if (input.dtype == DType::Float32 && input.column_stride == 1) {
+      return {reinterpret_cast<const float*>(input.data) + offset, input.row_stride};
+    }
+    input.data += offset * element_size(input.dtype);
+    return gather(input, spare);
+  }
+
+  /// Fetches each distinct row once, and a value that is the same along a row once.
+  MapBlock::Operand gather(const FormulaInput& input, float* to) const {
+    const Index rows = input.row_stride == 0 ? 1 : map_.rows;
+    const Index columns = input.column_stride == 0 ? 1 : map_.columns;
+    if (input.dtype == DType::Float32) {
+      copy_block(input.data, {input.row_stride, input.column_stride},
+                 reinterpret_cast<std::byte*>(to), {stride_, 1}, rows, columns, sizeof(float));
+    } else {
+      for (Index row = 0; row < rows; ++row) {
+        load_floats(input.dtype, input.data + row * input.row_stride * element_size(input.dtype),
+                    input.column_stride, columns, to + row * stride_);
+      }
+    }
+    for (Index row = 0; input.column_stride == 0 && row < rows; ++row) {
+      const float value = to[row * stride_];
+      std::fill_n(to + row * stride_, max_lanes, value);
+    }
+    return {to, input.row_stride == 0 ? 0 : stride_, input.column_stride == 0 ? 0 : -1};
+  }
+
+  const Formula& formula_;
+  const FormulaBlock& block_;
+  Index slot_size_;
+  Index stride_;
+  Index row_ = 0;
+  Index column_ = 0;
+  MapBlock map_;
+  alignas(64) float slots_[stack_floats];
+};
+
+void Formula::run(const FormulaBlock& block) const {
+  Piece(*this, block).run_all();
+}
+
+}  // namespace offramp::cpu

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <algorithm>
+#include <functional>
+
+#include "backends/cpu/engine/target.hpp"
+#include "backends/cpu/host/thread_pool.hpp"
+#include "runtime/layout_planner.hpp"
+
+namespace offramp::cpu {
+
+using runtime::Location;
+using runtime::View;
+
+/// Scratch memory of which every thread has its own part.
+struct Workspace {
+  Location location;
+  Index bytes_per_thread = 0;
+};
+
+/// Rows of contiguous floats, `stride` floats apart.
+struct Matrix {
+  Location location;
+  Index stride = 0;
+};
+
+/// What a step works with during one run.
+class Frame {
+ public:
+  using RangeTask = FunctionRef<void(Index begin, Index end, int thread)>;
+
+  Frame(const Target& target, const runtime::Layout& layout, const runtime::Arguments& arguments,
+        Team& team)
+      : target_(&target), layout_(&layout), arguments_(&arguments), team_(&team) {}
+
+  const Target& target() const { return *target_; }
+  const Kernels& kernels() const { return *target_->kernels; }
+  Team& team() const { return *team_; }
+
+  /// Null for a location that was never set.
+  template <class T = float>
+  T* at(Location location) const {
+    return reinterpret_cast<T*>(address(location));
+  }
+  template <class T = float>
+  T* at(const Workspace& workspace, int thread) const {
+    return reinterpret_cast<T*>(address(workspace.location) + thread * workspace.bytes_per_thread);
+  }
+
+  /// Shares out `count` items, each about as much work as copying `item_cost` floats. Small jobs
+  /// stay on the calling thread.
+  void for_ranges(Index count, Index item_cost, RangeTask task) const;
+
+ private:
+  std::byte* address(Location location) const;
+
+  const Target* target_;
+  const runtime::Layout* layout_;
+  const runtime::Arguments* arguments_;
+  Team* team_;
+};
+
+/// Does the work of one step, and allocates nothing.
+using Action = std::function<void(const Frame&)>;
+
+}  // namespace offramp::cpu

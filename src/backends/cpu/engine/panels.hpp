@@ -1,0 +1,54 @@
+#pragma once
+
+#include <algorithm>
+
+#include "backends/cpu/engine/target.hpp"
+#include "support/checked.hpp"
+
+namespace offramp::cpu {
+
+/// How right-hand operands lie once packed. Each matrix is cut into panels of `panel_width`
+/// columns, and a panel's `segments * depth` rows follow each other. The last panel is narrower,
+/// and padded with zeros to whole vectors.
+struct PanelLayout {
+  Index matrices = 1;
+  Index segments = 1;
+  Index depth = 0;
+  Index columns = 0;
+  Index lanes = 1;
+  Index panel_width = 1;
+
+  static PanelLayout of(const Kernels& kernels, Index matrices, Index segments, Index depth,
+                        Index columns) {
+    return {matrices, segments, depth, columns, kernels.lanes, kernels.panel_width};
+  }
+
+  Index rows() const { return segments * depth; }
+  Index panels() const { return divide_up(columns, panel_width); }
+  Index columns_in(Index panel) const {
+    return std::min(panel_width, columns - panel * panel_width);
+  }
+  /// Vectors have a power of two of lanes.
+  Index padded(Index count) const { return (count + lanes - 1) & -lanes; }
+  Index width_of(Index panel) const { return padded(columns_in(panel)); }
+  Index panel_offset(Index panel) const { return panel * panel_width * rows(); }
+  Index matrix_size() const { return rows() * padded(columns); }
+  Index size() const { return checked_multiply(matrices, matrix_size()); }
+
+  friend bool operator==(const PanelLayout&, const PanelLayout&) = default;
+};
+
+/// Where the floats of an unpacked matrix lie.
+struct SourceStrides {
+  Index segment = 0;
+  Index depth = 0;
+  Index column = 0;
+
+  friend bool operator==(const SourceStrides&, const SourceStrides&) = default;
+};
+
+/// Packs panels `begin` to `end` of one matrix, whose source may be misaligned.
+void pack_panels(const PanelLayout& layout, const void* source, SourceStrides strides, Index begin,
+                 Index end, float* matrix);
+
+}  // namespace offramp::cpu

@@ -1,0 +1,157 @@
+#include "backends/cpu/engine/product.hpp"
+
+namespace offramp::cpu {
+namespace {
+
+/// Multiplications below which a second thread costs more than it saves.
+constexpr Index min_task_work = 1 << 16;
+constexpr Index tasks_per_thread = 8;
+
+/// A stretch of a panel's rows: whole segments, or part of one.
+struct DepthBlock {
+  Index segment;
+  Index segments;
+  Index k;
+  Index depth;
+};
+
+Index max_depth(const Target& target, const PanelLayout& layout) {
+  return std::max<Index>(target.level2_floats() / 8 / layout.panel_width, 64);
+}
+
+/// Cuts the rows of the panels evenly, so that a block of one stays in cache while A passes by.
+class DepthBlocks {
+ public:
+  DepthBlocks(const Target& target, const PanelLayout& layout)
+      : segments_(layout.segments), depth_(layout.depth), depth_step_(layout.depth) {
+    const Index limit = max_depth(target, layout);
+    if (layout.rows() <= limit) {
+      segment_step_ = segments_;
+    } else if (depth_ <= limit) {
+      segment_step_ = divide_up(segments_, divide_up(segments_, limit / depth_));
+    } else {
+      depth_step_ = round_up(divide_up(depth_, divide_up(depth_, limit)), max_lanes);
+    }
+  }
+
+  DepthBlock first() const { return at(0, 0); }
+  /// After the last comes one with no segments.
+  DepthBlock after(const DepthBlock& block) const {
+    return block.k + block.depth < depth_ ? at(block.segment, block.k + block.depth)
+                                          : at(block.segment + block.segments, 0);
+  }
+
+ private:
+  DepthBlock at(Index segment, Index k) const {
+    return {segment, std::min(segment_step_, segments_ - segment), k,
+            std::min(depth_step_, depth_ - k)};
+  }
+
+  Index segments_;
+  Index depth_;
+  Index segment_step_ = 1;
+  Index depth_step_;
+};
+
+const float* start_of(const PanelLayout& layout, const float* matrix, Index panel,
+                      const DepthBlock& block) {
+  return matrix + layout.panel_offset(panel) +
+         (block.segment * layout.depth + block.k) * layout.width_of(panel);
+}
+
+void choose_upcoming(const PanelLayout& layout, const Product& product, Index panel,
+                     const DepthBlock& block, const DepthBlock& next, PanelProduct& part) {
+  if (panel + 1 < product.end_panel) {
+    part.upcoming = start_of(layout, product.matrix, panel + 1, block);
+  } else if (next.segments > 0) {
+    part.upcoming = start_of(layout, product.matrix, product.first_panel, next);
+  } else {
+    part.upcoming =
+        product.matrix + layout.panel_offset(panel) + layout.rows() * layout.width_of(panel);
+  }
+  part.upcoming_size = block.segments * block.depth * layout.panel_width;
+}
+
+}  // namespace
+
+void multiply(const Target& target, const PanelLayout& layout, const Product& product) {
+  const DepthBlocks blocks(target, layout);
+  PanelProduct part{.a = product.a, .c_stride = product.c_stride, .rows = product.rows};
+  for (DepthBlock block = blocks.first(); block.segments > 0; part.accumulate = true) {
+    const DepthBlock next = blocks.after(block);
+    if (product.a.table != nullptr) {
+      part.a.table = product.a.table + block.segment * product.a.stride;
+    }
+    part.a.offset = product.a.offset + block.k;
+    part.segments = block.segments;
+    part.depth = block.depth;
+    for (Index panel = product.first_panel; panel < product.end_panel; ++panel) {
+      const Index column = (panel - product.first_panel) * layout.panel_width;
+      part.b = start_of(layout, product.matrix, panel, block);
+      part.c = product.c + column;
+      part.columns = layout.columns_in(panel);
+      part.finish = next.segments > 0 ? Finish{} : product.finish.moved(0, column);
+      choose_upcoming(layout, product, panel, block, next, part);
+      target.kernels->multiply_panel(part);
+    }
+    block = next;
+  }
+}
+
+ProductGrid::ProductGrid(const Target& target, const PanelLayout& layout, Index count, Index rows,
+                         Index row_size)
+    : layout_(layout),
+      count_(count),
+      rows_(rows),
+      tile_rows_(target.kernels->tile_rows),
+      row_tiles_(divide_up(rows, tile_rows_)) {
+  const Index weights = layout.matrix_size();
+  const bool weights_stay = weights <= target.level2_floats() / 2;
+  const Index held = std::min(row_size, max_depth(target, layout)) + 1;
+  const Index height = weights_stay ? std::clamp<Index>(4096 / held, 24, 96)
+                                    : std::clamp<Index>(target.level2_floats() / 1 / held, 48, 256);
+  row_blocks_ = divide_up(rows, height);
+  by_columns_ = weights * 1 > rows * row_size;
+
+  const double work = static_cast<double>(count * std::max(rows, tile_rows_)) * weights;
+  const auto wanted =
+      static_cast<Index>(std::min<double>(work / min_task_work, target.threads * tasks_per_thread));
+  max_tasks_ = wanted < 2 ? 1 : wanted * 4;
+  if (!by_columns_) {
+    row_blocks_ = std::max(row_blocks_, std::min(divide_up(wanted, count), row_tiles_ / 4));
+  }
+  // A block of results is still in cache when its epilogue runs.
+  const Index for_cache = divide_up(max_rows() * layout.columns, target.level2_floats() / 4);
+  const Index for_threads = divide_up(wanted, count * row_blocks_);
+  panel_blocks_ = std::clamp<Index>(std::max(for_cache, for_threads), 1, layout.panels());
+}
+
+void ProductGrid::for_each(Team& team, FunctionRef<void(const Task&, int thread)> visit) const {
+  const Index size = count_ * row_blocks_ * panel_blocks_;
+  const Index tasks = std::min(size, max_tasks_);
+  team.run(tasks, [&](Index i, int thread) {
+    for (Index index = size * i / tasks; index < size * (i + 1) / tasks; ++index) {
+      visit(task(index), thread);
+    }
+  });
+}
+
+ProductGrid::Task ProductGrid::task(Index index) const {
+  const Index within = index % (row_blocks_ * panel_blocks_);
+  const Index down = by_columns_ ? within % row_blocks_ : within / panel_blocks_;
+  const Index across = by_columns_ ? within / row_blocks_ : within % panel_blocks_;
+  const Index row = row_tiles_ * down / row_blocks_ * tile_rows_;
+  const Index end_row = std::min(rows_, row_tiles_ * (down + 1) / row_blocks_ * tile_rows_);
+  const Index first_panel = layout_.panels() * across / panel_blocks_;
+  const Index end_panel = layout_.panels() * (across + 1) / panel_blocks_;
+  const Index column = first_panel * layout_.panel_width;
+  return {.product = index / (row_blocks_ * panel_blocks_),
+          .row = row,
+          .rows = end_row - row,
+          .first_panel = first_panel,
+          .end_panel = end_panel,
+          .column = column,
+          .columns = std::min(layout_.columns, end_panel * layout_.panel_width) - column};
+}
+
+}  // namespace offramp::cpu

@@ -1,0 +1,60 @@
+#pragma once
+
+#include "backends/cpu/engine/panels.hpp"
+#include "backends/cpu/host/thread_pool.hpp"
+
+namespace offramp::cpu {
+
+/// Some rows of A times some panels of one packed matrix.
+struct Product {
+  LeftRows a;
+  Index rows = 0;
+  const float* matrix = nullptr;
+  Index first_panel = 0;
+  Index end_panel = 0;
+  /// These two belong to the first column of `first_panel`.
+  float* c = nullptr;
+  Finish finish = {};
+  Index c_stride = 0;
+};
+
+/// Runs on the calling thread. Each panel is prefetched while the one before it is used.
+void multiply(const Target& target, const PanelLayout& layout, const Product& product);
+
+/// Cuts `count` products of equal size into tasks that suit the caches and the threads.
+class ProductGrid {
+ public:
+  struct Task {
+    Index product;
+    Index row;
+    Index rows;
+    Index first_panel;
+    Index end_panel;
+    Index column;
+    Index columns;
+  };
+
+  /// `row_size` is the memory that one more row of A brings in, in floats.
+  ProductGrid(const Target& target, const PanelLayout& layout, Index count, Index rows,
+              Index row_size);
+
+  Index max_rows() const { return divide_up(row_tiles_, row_blocks_) * tile_rows_; }
+  void for_each(Team& team, FunctionRef<void(const Task&, int thread)> visit) const;
+
+ private:
+  Task task(Index index) const;
+
+  PanelLayout layout_;
+  Index count_;
+  Index rows_;
+  Index tile_rows_;
+  Index row_tiles_;
+  Index row_blocks_ = 1;
+  Index panel_blocks_ = 1;
+  /// Whether threads divide the columns between them, rather than the rows.
+  bool by_columns_ = false;
+  /// Blocks beyond this many are handed out in groups.
+  Index max_tasks_ = 1;
+};
+
+}  // namespace offramp::cpu

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "backends/cpu/host/machine.hpp"
+#include "backends/cpu/kernels/kernels.hpp"
+
+namespace offramp::cpu {
+
+/// All that a device's plans may depend on besides the graph and its shapes.
+struct Target {
+  const Kernels* kernels = nullptr;
+  CacheSizes caches = {};
+  int threads = 1;
+  bool winograd = true;
+
+  Index level1_floats() const { return caches.level1 / Index{sizeof(float)}; }
+  Index level2_floats() const { return caches.level2 / Index{sizeof(float)}; }
+};
+
+}  // namespace offramp::cpu

@@ -1,0 +1,87 @@
+#include "backends/cpu/engine/weights.hpp"
+
+#include "tensor/dtype.hpp"
+#include "tensor/storage.hpp"
+
+namespace offramp::cpu {
+namespace {
+
+/// Floats that one task packs, where the matrices are that large.
+constexpr Index task_size = 1 << 16;
+
+void pack_all(Team& team, const Arrangement& arrangement, const std::byte* source, float* packed) {
+  const PanelLayout& layout = arrangement.layout;
+  if (layout.size() == 0) {
+    return;
+  }
+  const Index wanted = divide_up(task_size, layout.rows() * layout.panel_width);
+  const Index panels_at_once =
+      arrangement.strides.column == 1 ? std::max<Index>(wanted, 8) : wanted;
+  const Index parts = divide_up(layout.panels(), panels_at_once);
+  const Index count = layout.matrices * parts;
+  const Index tasks = std::min(count, divide_up(layout.size() * 4, task_size));
+  team.run(tasks, [&](Index task, int /*thread*/) {
+    for (Index i = count * task / tasks; i < count * (task + 1) / tasks; ++i) {
+      const Index matrix = i / parts;
+      const Index first = i % parts * panels_at_once;
+      pack_panels(layout, source + arrangement.offsets[matrix] * 4, arrangement.strides, first,
+                  std::min(first + panels_at_once, layout.panels()),
+                  packed + matrix * layout.matrix_size());
+    }
+  });
+}
+
+Index aligned_size(const WeightStore::Entry& entry) {
+  return round_up(entry.arrangement.layout.size(), max_lanes);
+}
+
+}  // namespace
+
+const WeightStore::Entry& WeightStore::add(const Tensor& constant, const Arranger& arranger) {
+  const bool usable = !arranger.needs_dense ||
+                      is_dense(constant.shape(), constant.strides(), row_major(constant.rank()));
+  Tensor source = usable ? constant : constant.clone();
+  Arrangement arrangement = arranger.arrange(source.shape(), source.strides());
+  for (const Entry& entry : entries_) {
+    if (entry.source.bytes() == source.bytes() && entry.arrangement == arrangement) {
+      return entry;
+    }
+  }
+  return entries_.emplace_back(Entry{std::move(source), std::move(arrangement)});
+}
+
+void WeightStore::pack(Team& team) {
+  Index floats = 0;
+  for (const Entry& entry : entries_) {
+    floats = checked_add(floats, aligned_size(entry));
+  }
+  memory_ = host_memory().allocate(storage_size(DType::Float32, floats));
+  auto* next = static_cast<float*>(memory_->address());
+  for (Entry& entry : entries_) {
+    pack_all(team, entry.arrangement, entry.source.bytes(), next);
+    evict(entry.source);
+    entry.source = {};
+    entry.packed = next;
+    next += aligned_size(entry);
+  }
+}
+
+Panels Weights::plan(Planner& planner, ir::ValueId value) const {
+  if (constant_ != nullptr) {
+    return {constant_->arrangement.layout, constant_->packed};
+  }
+  View view = planner.layout().input(value);
+  if (arranger_.needs_dense) {
+    view = planner.layout().input(value, row_major(view.rank()));
+  }
+  Arrangement arrangement = arranger_.arrange(view.shape, view.strides);
+  const Panels panels{arrangement.layout, nullptr,
+                      planner.scratch_floats(arrangement.layout.size())};
+  planner.add("pack", [arrangement = std::move(arrangement), from = view.location,
+                       to = panels.scratch](const Frame& frame) {
+    pack_all(frame.team(), arrangement, frame.at<std::byte>(from), frame.at(to));
+  });
+  return panels;
+}
+
+}  // namespace offramp::cpu

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <vector>
+
+#include "backends/cpu/engine/panels.hpp"
+#include "backends/cpu/engine/planner.hpp"
+
+namespace offramp::cpu {
+
+/// How to see a tensor as matrices, and how to pack them.
+struct Arrangement {
+  PanelLayout layout;
+  SourceStrides strides;
+  /// Where each matrix starts in the tensor, in elements.
+  std::vector<Index> offsets;
+
+  friend bool operator==(const Arrangement&, const Arrangement&) = default;
+};
+
+/// An op's rule for its right-hand operand.
+struct Arranger {
+  std::function<Arrangement(const Shape&, const Strides&)> arrange;
+  /// Whether the rule holds only for row-major tensors.
+  bool needs_dense = false;
+};
+
+/// The packed constants of one partition. They share one block, in the order of their use, so that
+/// they lie on huge pages and prefetching past one layer's end brings in the next.
+class WeightStore {
+ public:
+  struct Entry {
+    /// Dropped once packed.
+    Tensor source;
+    Arrangement arrangement;
+    const float* packed = nullptr;
+  };
+
+  /// The entry stays where it is, and is shared by all who arrange one tensor alike.
+  const Entry& add(const Tensor& constant, const Arranger& arranger);
+  /// Packs every entry, and gives its source back to the system.
+  void pack(Team& team);
+
+ private:
+  std::deque<Entry> entries_;
+  std::shared_ptr<Buffer> memory_;
+};
+
+/// Packed matrices, at one shape.
+struct Panels {
+  PanelLayout layout;
+  const float* constant = nullptr;
+  Location scratch = {};
+
+  const float* data(const Frame& frame) const {
+    return constant != nullptr ? constant : frame.at(scratch);
+  }
+};
+
+/// The right-hand operand of an op: packed at load if it is a constant, otherwise in every run.
+class Weights {
+ public:
+  explicit Weights(const WeightStore::Entry& constant) : constant_(&constant) {}
+  explicit Weights(Arranger arranger) : arranger_(std::move(arranger)) {}
+
+  /// `value` is the node's input, which is absent for a constant.
+  Panels plan(Planner& planner, ir::ValueId value) const;
+
+ private:
+  const WeightStore::Entry* constant_ = nullptr;
+  Arranger arranger_;
+};
+
+}  // namespace offramp::cpu

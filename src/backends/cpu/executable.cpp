@@ -1,0 +1,164 @@
+#include "backends/cpu/executable.hpp"
+
+#include <chrono>
+
+#include "backends/cpu/host/denormals.hpp"
+#include "backends/cpu/ops/fused.hpp"
+#include "backends/cpu/ops/lowering.hpp"
+#include "ir/rewrite.hpp"
+#include "tensor/storage.hpp"
+
+namespace offramp::cpu {
+namespace {
+
+/// A node that is ready to be planned. It lacks the constant inputs that it has taken over.
+struct Lowered {
+  static constexpr std::string_view name = "CpuLowered";
+  PlanFunction plan;
+  ir::Type result;
+
+  void fields(ir::Fields& /*fields*/) const {}
+  ir::Types infer(ir::Inference& /*inference*/) const { return {result}; }
+};
+
+/// Names every node of the model that went into this one, since any of them may be at fault.
+std::string describe_all(const ir::Node& node) {
+  std::vector<std::string> names;
+  names.reserve(node.sources.size());
+  for (const ir::Source& source : node.sources) {
+    names.push_back(describe({source}, node.op));
+  }
+  return names.empty() ? describe(node) : join(names, " or ");
+}
+
+class CpuKernel final : public runtime::Kernel {
+ public:
+  CpuKernel(const Target& target, ThreadPool& pool, runtime::Layout layout, std::vector<Step> steps)
+      : target_(&target), pool_(&pool), layout_(std::move(layout)), steps_(std::move(steps)) {}
+
+  std::size_t scratch_bytes() const override { return layout_.scratch_bytes(); }
+
+  std::vector<runtime::StepInfo> steps() const override {
+    std::vector<runtime::StepInfo> infos;
+    infos.reserve(steps_.size());
+    for (const Step& step : steps_) {
+      infos.push_back({std::string(step.name), step.node ? step.node->sources : ir::Sources{}});
+    }
+    return infos;
+  }
+
+  void enqueue(runtime::Stream& /*stream*/, const runtime::Arguments& arguments,
+               std::unique_ptr<runtime::KernelState>& /*state*/) const override {
+    using Clock = std::chrono::steady_clock;
+    const FlushDenormals flush;
+    Team team(*pool_);
+    const Frame frame(*target_, layout_, arguments, team);
+    for (std::size_t i = 0; i < steps_.size(); ++i) {
+      if (i < arguments.step_seconds.size()) {
+        const Clock::time_point start = Clock::now();
+        run(steps_[i], frame);
+        arguments.step_seconds[i] = std::chrono::duration<double>(Clock::now() - start).count();
+      } else {
+        run(steps_[i], frame);
+      }
+    }
+  }
+
+ private:
+  static void run(const Step& step, const Frame& frame) {
+    try {
+      step.action(frame);
+    } catch (const InputError&) {
+      rethrow_with_context(describe_all(*step.node));
+    }
+  }
+
+  const Target* target_;
+  ThreadPool* pool_;
+  runtime::Layout layout_;
+  std::vector<Step> steps_;
+};
+
+class CpuExecutable final : public runtime::Executable {
+ public:
+  CpuExecutable(ir::Graph graph, const Target& target, ThreadPool& pool)
+      : graph_(std::move(graph)), target_(&target), pool_(&pool) {
+    fuse(graph_, target);
+    ir::rewrite_graph(graph_, [this](ir::Builder& builder, const ir::Node& node) {
+      return lower(builder, node);
+    });
+    nodes_ = graph_.nodes();
+    Team team(pool);
+    weights_.pack(team);
+    keep_constants();
+  }
+
+  std::unique_ptr<runtime::Kernel> specialise(const Bindings& bindings) const override {
+    Planner planner(*target_, graph_, bindings, [this](ir::ValueId id) { return region_of(id); });
+    for (const ir::NodeId id : nodes_) {
+      const ir::Node& node = graph_.node(id);
+      planner.begin_node(node);
+      if (const auto* lowered = node.op.as<Lowered>(); lowered == nullptr) {
+        planner.layout().try_alias(node);
+      } else if (element_count(planner.shape(node.output())) == 0) {
+        planner.layout().output(node.output(), row_major(lowered->result.rank()));
+      } else {
+        lowered->plan(planner, node);
+      }
+      planner.end_node();
+    }
+    runtime::Layout layout = planner.layout().finish();
+    return std::make_unique<CpuKernel>(*target_, *pool_, std::move(layout), planner.take_steps());
+  }
+
+ private:
+  ir::Patch lower(ir::Builder& builder, const ir::Node& node) {
+    if (node.op.is<Lowered>()) {
+      return std::nullopt;
+    }
+    Lowering lowering(graph_, node, *target_, weights_);
+    PlanFunction plan = lowering.lower();
+    if (!plan) {
+      return std::nullopt;
+    }
+    return ir::ValueIds{
+        builder.add(Lowered{std::move(plan), lowering.output_type()}, lowering.inputs())};
+  }
+
+  /// Makes the constants that no op took over dense and aligned.
+  void keep_constants() {
+    constants_.resize(graph_.value_count());
+    for (std::size_t i = 0; i < constants_.size(); ++i) {
+      if (const Tensor* constant = graph_.constant(static_cast<ir::ValueId>(i))) {
+        constants_[i] = constant->contiguous();
+        if (!constant->is_contiguous()) {
+          evict(*constant);
+        }
+      }
+    }
+  }
+
+  runtime::Region region_of(ir::ValueId constant) const {
+    const Tensor& tensor = constants_[index(constant)];
+    const Buffer* buffer = Storage::buffer(tensor).get();
+    return {buffer,
+            static_cast<std::size_t>(tensor.bytes() - static_cast<std::byte*>(buffer->address()))};
+  }
+
+  WeightStore weights_;
+  ir::Graph graph_;
+  std::vector<ir::NodeId> nodes_;
+  /// By value.
+  std::vector<Tensor> constants_;
+  const Target* target_;
+  ThreadPool* pool_;
+};
+
+}  // namespace
+
+std::unique_ptr<runtime::Executable> compile_partition(ir::Graph graph, const Target& target,
+                                                       ThreadPool& pool) {
+  return std::make_unique<CpuExecutable>(std::move(graph), target, pool);
+}
+
+}  // namespace offramp::cpu

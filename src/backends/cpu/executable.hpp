@@ -1,0 +1,15 @@
+#pragma once
+
+#include <memory>
+
+#include "backends/cpu/engine/target.hpp"
+#include "backends/cpu/host/thread_pool.hpp"
+#include "runtime/device.hpp"
+
+namespace offramp::cpu {
+
+/// Fuses and lowers a partition and packs its weights. `target` and `pool` must outlive the result.
+std::unique_ptr<runtime::Executable> compile_partition(ir::Graph graph, const Target& target,
+                                                       ThreadPool& pool);
+
+}  // namespace offramp::cpu

@@ -1,0 +1,57 @@
+#include "backends/cpu/host/denormals.hpp"
+
+#if defined(__SSE2__)
+#include <xmmintrin.h>
+#endif
+
+namespace offramp::cpu {
+namespace {
+
+#if defined(__SSE2__)
+
+/// Flush-to-zero and denormals-are-zero in MXCSR.
+constexpr std::uint64_t flush_bits = 0x8040;
+
+std::uint64_t read_mode() {
+  return _mm_getcsr();
+}
+void write_mode(std::uint64_t mode) {
+  _mm_setcsr(static_cast<unsigned>(mode));
+}
+
+#elif defined(__aarch64__)
+
+/// FZ in FPCR.
+constexpr std::uint64_t flush_bits = 1U << 24U;
+
+std::uint64_t read_mode() {
+  std::uint64_t mode = 0;
+  asm volatile("mrs %0, fpcr" : "=r"(mode));
+  return mode;
+}
+void write_mode(std::uint64_t mode) {
+  asm volatile("msr fpcr, %0" : : "r"(mode));
+}
+
+#else
+
+constexpr std::uint64_t flush_bits = 0;
+
+std::uint64_t read_mode() {
+  return 0;
+}
+void write_mode(std::uint64_t /*mode*/) {}
+
+#endif
+
+}  // namespace
+
+FlushDenormals::FlushDenormals() : saved_mode_(read_mode()) {
+  write_mode(saved_mode_ | flush_bits);
+}
+
+FlushDenormals::~FlushDenormals() {
+  write_mode(saved_mode_);
+}
+
+}  // namespace offramp::cpu

@@ -1,0 +1,176 @@
+#pragma once
+
+#include "backends/cpu/kernels/lanes.hpp"
+#include "backends/cpu/kernels/math.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace offramp::cpu::HWY_NAMESPACE {
+
+/// Independent chains of arithmetic, to hide their latency.
+inline constexpr int chains = 4;
+
+template <FoldKind kind>
+inline constexpr float fold_identity = kind == FoldKind::Sum       ? 0
+                                       : kind == FoldKind::Product ? 1
+                                       : kind == FoldKind::Max     ? -infinity
+                                                                   : infinity;
+
+template <FoldKind kind, class V>
+HWY_INLINE V fold(V a, V b) {
+  switch (kind) {
+    case FoldKind::Sum: return a + b;
+    case FoldKind::Product: return a * b;
+    case FoldKind::Max: return maximum(a, b);
+    default: return minimum(a, b);
+  }
+}
+
+template <FoldKind kind, class V>
+HWY_INLINE float fold_lanes(V value) {
+  if constexpr (kind == FoldKind::Sum) {
+    return sum_of_lanes(value);
+  }
+  float lanes[V::lanes];
+  value.store(lanes);
+  for (int lane = 1; lane < V::lanes; ++lane) {
+    value = fold<kind>(value, V::all(lanes[lane]));
+  }
+  value.store(lanes);
+  return lanes[0];
+}
+
+/// Folds `term(i, remaining)` over the vectors of a row.
+template <class V, FoldKind kind, class Term>
+HWY_INLINE float fold_terms(Index size, const Term& term) {
+  const V identity = V::all(fold_identity<kind>);
+  V partial[chains] = {identity, identity, identity, identity};
+  Index i = 0;
+  for (; i + chains * V::lanes <= size; i += chains * V::lanes) {
+    OFFRAMP_UNROLL
+    for (int chain = 0; chain < chains; ++chain) {
+      partial[chain] = fold<kind>(partial[chain], term(i + chain * V::lanes, V::lanes));
+    }
+  }
+  V total = fold<kind>(fold<kind>(partial[0], partial[1]), fold<kind>(partial[2], partial[3]));
+  for (; i < size; i += V::lanes) {
+    total = fold<kind>(total, fill_beyond(term(i, size - i), size - i, identity));
+  }
+  return fold_lanes<kind>(total);
+}
+
+template <class V>
+struct Elements {
+  const float* row;
+  HWY_INLINE V operator()(Index i, Index remaining) const {
+    return load_up_to<V>(row + i, remaining);
+  }
+};
+
+template <class V>
+struct Products {
+  Elements<V> a;
+  Elements<V> b;
+  HWY_INLINE V operator()(Index i, Index remaining) const {
+    return a(i, remaining) * b(i, remaining);
+  }
+};
+
+/// Long rows are halved, so that rounding errors grow with the logarithm of their size.
+template <class V, FoldKind kind>
+float fold_along_row(const float* row, Index size) {
+  if (size <= 256 * V::lanes) {
+    return fold_terms<V, kind>(size, Elements<V>{row});
+  }
+  const Index half = size / 2 / V::lanes * V::lanes;
+  float lanes[V::lanes];
+  fold<kind>(V::all(fold_along_row<V, kind>(row, half)),
+             V::all(fold_along_row<V, kind>(row + half, size - half)))
+      .store(lanes);
+  return lanes[0];
+}
+
+template <class V>
+void dot_rows(const RowSet& rows, const float* vector, float* out) {
+  for (Index r = 0; r < rows.count; ++r) {
+    out[r] = fold_terms<V, FoldKind::Sum>(rows.size, Products<V>{{rows.row(r)}, {vector}});
+  }
+}
+
+/// Runs `total = step(total, element, row, column, remaining)` down `vectors` columns of vectors.
+template <class V, int vectors, class Step>
+HWY_INLINE void scan_strip(const RowSet& rows, Index column, Index remaining, const Step& step,
+                           float scale, float* out) {
+  V totals[vectors];
+  OFFRAMP_UNROLL
+  for (int v = 0; v < vectors; ++v) {
+    totals[v] = V::all(Step::identity);
+  }
+  for (Index r = 0; r < rows.count; ++r) {
+    const float* row = rows.row(r);
+    OFFRAMP_UNROLL
+    for (int v = 0; v < vectors; ++v) {
+      const Index at = column + v * V::lanes;
+      totals[v] = step(totals[v], load_up_to<V>(row + at, remaining), r, at, remaining);
+    }
+  }
+  OFFRAMP_UNROLL
+  for (int v = 0; v < vectors; ++v) {
+    store_up_to(totals[v] * V::all(scale), out + column + v * V::lanes, remaining);
+  }
+}
+
+template <class V, class Step>
+HWY_INLINE void scan_columns(const RowSet& rows, const Step& step, float scale, float* out) {
+  Index column = 0;
+  for (; column + chains * V::lanes <= rows.size; column += chains * V::lanes) {
+    scan_strip<V, chains>(rows, column, V::lanes, step, scale, out);
+  }
+  for (; column < rows.size; column += V::lanes) {
+    scan_strip<V, 1>(rows, column, rows.size - column, step, scale, out);
+  }
+}
+
+template <class V, FoldKind kind>
+struct FoldStep {
+  static constexpr float identity = fold_identity<kind>;
+  HWY_INLINE V operator()(V total, V x, Index /*row*/, Index /*column*/, Index /*rest*/) const {
+    return fold<kind>(total, x);
+  }
+};
+
+template <class V>
+struct BlendStep {
+  static constexpr float identity = 0;
+  const float* weights;
+  HWY_INLINE V operator()(V total, V x, Index row, Index /*column*/, Index /*rest*/) const {
+    return mul_add(x, V::all(weights[row]), total);
+  }
+};
+
+template <class V>
+struct DeviationStep {
+  static constexpr float identity = 0;
+  Elements<V> means;
+  HWY_INLINE V operator()(V total, V x, Index /*row*/, Index column, Index remaining) const {
+    const V deviation = x - means(column, remaining);
+    return mul_add(deviation, deviation, total);
+  }
+};
+
+template <class V, FoldKind kind>
+void fold_across_rows(const RowSet& rows, float scale, float* out) {
+  scan_columns<V>(rows, FoldStep<V, kind>{}, scale, out);
+}
+
+template <class V>
+void blend_rows(const RowSet& rows, const float* weights, float* out) {
+  scan_columns<V>(rows, BlendStep<V>{weights}, 1, out);
+}
+
+template <class V>
+void squared_deviations(const RowSet& rows, const float* means, float* out) {
+  scan_columns<V>(rows, DeviationStep<V>{{means}}, 1, out);
+}
+
+}  // namespace offramp::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

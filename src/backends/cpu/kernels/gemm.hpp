@@ -1,0 +1,217 @@
+#pragma once
+
+#include "backends/cpu/kernels/lanes.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace offramp::cpu::HWY_NAMESPACE {
+
+/// Six rows by four vectors fill 32 registers, and by two fill 16, with room for one row of B and
+/// one element of A.
+inline constexpr int tile_rows = 6;
+template <class V>
+inline constexpr int tile_vectors = V::registers / 8;
+
+/// Steps of depth between two prefetches.
+inline constexpr int depth_unroll = 4;
+
+/// Spreads the prefetching of `PanelProduct::upcoming` evenly over a product.
+struct Prefetcher {
+  const char* address;
+  Index step;
+
+  template <int lines>
+  HWY_INLINE void advance() {
+    OFFRAMP_UNROLL
+    for (int line = 0; line < lines; ++line) {
+      __builtin_prefetch(address + line * max_lanes * sizeof(float), 0, 2);
+    }
+    address += step;
+  }
+};
+
+/// A block of C, held in registers.
+template <class V, int rows, int vectors>
+struct Tile {
+  static constexpr Index width = vectors * V::lanes;
+  static constexpr int lines = (width + max_lanes - 1) / max_lanes;
+
+  /// Only the last vector can be partial.
+  static HWY_INLINE Index remaining(int vector, Index columns) {
+    return vector + 1 < vectors ? V::lanes : columns - vector * V::lanes;
+  }
+
+  HWY_INLINE void start_from_bias(const Finish& finish, Index columns) {
+    OFFRAMP_UNROLL
+    for (int v = 0; v < vectors; ++v) {
+      const V bias = load_bias<V>(finish, v * V::lanes, remaining(v, columns));
+      OFFRAMP_UNROLL
+      for (int r = 0; r < rows; ++r) {
+        sums[r][v] = bias;
+      }
+    }
+  }
+
+  HWY_INLINE void add(const float* from, Index stride, Index columns) {
+    OFFRAMP_UNROLL
+    for (int r = 0; r < rows; ++r, from += stride) {
+      OFFRAMP_UNROLL
+      for (int v = 0; v < vectors; ++v) {
+        sums[r][v] = sums[r][v] + load_up_to<V>(from + v * V::lanes, remaining(v, columns));
+      }
+    }
+  }
+
+  HWY_INLINE void add_outer_product(const float* const (&a)[rows], Index k, const float* b) {
+    V weights[vectors];
+    OFFRAMP_UNROLL
+    for (int v = 0; v < vectors; ++v) {
+      weights[v] = V::load(b + v * V::lanes);
+    }
+    OFFRAMP_UNROLL
+    for (int r = 0; r < rows; ++r) {
+      const V element = V::all(a[r][k]);
+      OFFRAMP_UNROLL
+      for (int v = 0; v < vectors; ++v) {
+        sums[r][v] = mul_add(element, weights[v], sums[r][v]);
+      }
+    }
+  }
+
+  HWY_INLINE void add_segment(const float* const (&a)[rows], const float* b, Index depth,
+                              Prefetcher& prefetcher) {
+    Index k = 0;
+    for (; k + depth_unroll <= depth; k += depth_unroll) {
+      prefetcher.advance<lines>();
+      OFFRAMP_UNROLL
+      for (int i = 0; i < depth_unroll; ++i, b += width) {
+        add_outer_product(a, k + i, b);
+      }
+    }
+    for (; k < depth; ++k, b += width) {
+      add_outer_product(a, k, b);
+    }
+  }
+
+  template <bool from_below>
+  HWY_INLINE void limit(V bound) {
+    OFFRAMP_UNROLL
+    for (int r = 0; r < rows; ++r) {
+      OFFRAMP_UNROLL
+      for (int v = 0; v < vectors; ++v) {
+        sums[r][v] = from_below ? at_least(sums[r][v], bound) : at_most(sums[r][v], bound);
+      }
+    }
+  }
+
+  HWY_INLINE void store(float* to, Index stride, Index columns) const {
+    OFFRAMP_UNROLL
+    for (int r = 0; r < rows; ++r, to += stride) {
+      OFFRAMP_UNROLL
+      for (int v = 0; v < vectors; ++v) {
+        store_up_to(sums[r][v], to + v * V::lanes, remaining(v, columns));
+      }
+    }
+  }
+
+  /// The rows of a tile are too far apart for the hardware to foresee.
+  static HWY_INLINE void prefetch(const float* from, Index stride) {
+    OFFRAMP_UNROLL
+    for (int r = 0; r < rows; ++r, from += stride) {
+      OFFRAMP_UNROLL
+      for (int line = 0; line < lines; ++line) {
+        __builtin_prefetch(from + line * max_lanes);
+      }
+    }
+  }
+
+  V sums[rows][vectors];
+};
+
+template <int rows>
+HWY_INLINE void find_rows(const LeftRows& a, Index segment, Index row,
+                          const float* (&starts)[rows]) {
+  if (a.table != nullptr) {
+    OFFRAMP_UNROLL
+    for (int r = 0; r < rows; ++r) {
+      starts[r] = a.table[segment * a.stride + row + r] + a.offset;
+    }
+  } else {
+    const float* start = a.data + row * a.stride + a.offset;
+    OFFRAMP_UNROLL
+    for (int r = 0; r < rows; ++r, start += a.stride) {
+      starts[r] = start;
+    }
+  }
+}
+
+/// Computes the rows from `begin` to `end`, which are a whole number of tiles.
+template <class V, int rows, int vectors>
+void multiply_tiles(const PanelProduct& p, Index begin, Index end, Prefetcher& shared_prefetcher) {
+  using Sums = Tile<V, rows, vectors>;
+  const Finish& finish = p.finish;
+  Prefetcher prefetcher = shared_prefetcher;
+  for (Index row = begin; row < end; row += rows) {
+    Sums::prefetch(p.c + row * p.c_stride, p.c_stride);
+    if (finish.residual != nullptr) {
+      Sums::prefetch(finish.residual + row * finish.residual_stride, finish.residual_stride);
+    }
+    Sums tile;
+    tile.start_from_bias(finish, p.columns);
+    for (Index segment = 0; segment < p.segments; ++segment) {
+      const float* a[rows];
+      find_rows(p.a, segment, row, a);
+      tile.add_segment(a, p.b + segment * p.depth * Sums::width, p.depth, prefetcher);
+    }
+    if (p.accumulate) {
+      tile.add(p.c + row * p.c_stride, p.c_stride, p.columns);
+    }
+    if (finish.residual != nullptr) {
+      tile.add(finish.residual + row * finish.residual_stride, finish.residual_stride, p.columns);
+    }
+    if (finish.low != -infinity) {
+      tile.template limit<true>(V::all(finish.low));
+    }
+    if (finish.high != infinity) {
+      tile.template limit<false>(V::all(finish.high));
+    }
+    tile.store(p.c + row * p.c_stride, p.c_stride, p.columns);
+  }
+  shared_prefetcher = prefetcher;
+}
+
+/// `multiply_tiles` for every size of tile, indexed by `(vectors - 1) * tile_rows + rows - 1`.
+template <class V, int... i>
+constexpr auto tile_functions(std::integer_sequence<int, i...> /*unused*/) {
+  return std::array{&multiply_tiles<V, i % tile_rows + 1, i / tile_rows + 1>...};
+}
+
+HWY_INLINE Prefetcher make_prefetcher(const PanelProduct& p, Index tiles, Index width) {
+  const Index turns = tiles * p.segments * (p.depth / depth_unroll);
+  if (p.upcoming_size == 0 || turns == 0) {
+    return {reinterpret_cast<const char*>(p.b), 0};
+  }
+  const Index bytes = p.upcoming_size * Index{sizeof(float)};
+  const Index most = std::max(width, max_lanes) * Index{sizeof(float)};
+  return {reinterpret_cast<const char*>(p.upcoming), std::min(most, (bytes + turns - 1) / turns)};
+}
+
+/// Splits the rows into tiles of nearly equal height, since a short tile cannot hide the latency of
+/// its additions: 49 rows become four tiles of six and five of five.
+template <class V>
+void multiply_panel(const PanelProduct& p) {
+  static constexpr auto functions =
+      tile_functions<V>(std::make_integer_sequence<int, tile_rows * tile_vectors<V>>());
+  const Index vectors = (p.columns + V::lanes - 1) / V::lanes;
+  const Index tiles = (p.rows + tile_rows - 1) / tile_rows;
+  const Index height = p.rows / tiles;
+  const Index in_taller_tiles = (p.rows % tiles) * (height + 1);
+  const auto* by_height = &functions[(vectors - 1) * tile_rows];
+  Prefetcher prefetcher = make_prefetcher(p, tiles, vectors * V::lanes);
+  if (in_taller_tiles > 0) {
+    by_height[height](p, 0, in_taller_tiles, prefetcher);
+  }
+  by_height[height - 1](p, in_taller_tiles, p.rows, prefetcher);
+}
+
+}  // namespace offramp::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

@@ -1,0 +1,22 @@
+#include "backends/cpu/kernels/kernels.hpp"
+
+namespace offramp::cpu {
+
+std::vector<const Kernels*> supported_kernels() {
+  std::vector<const Kernels*> tables;
+#if defined(__x86_64__)
+  const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+                    __builtin_cpu_supports("bmi") && __builtin_cpu_supports("bmi2");
+  if (avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
+      __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw")) {
+    tables.push_back(&avx512_kernels());
+  }
+  if (avx2) {
+    tables.push_back(&avx2_kernels());
+  }
+#endif
+  tables.push_back(&portable_kernels());
+  return tables;
+}
+
+}  // namespace offramp::cpu

@@ -1,0 +1,228 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <string_view>
+#include <vector>
+
+// The inner loops, as a table of functions for each instruction set. They know no graphs, threads
+// or caches. Strides count floats, and nothing needs more than a float's alignment.
+
+namespace offramp::cpu {
+
+using Index = std::int64_t;
+
+inline constexpr float infinity = std::numeric_limits<float>::infinity();
+/// The widest vector of any instruction set, and the floats in a cache line.
+inline constexpr Index max_lanes = 16;
+
+/// What happens to sums while they are in registers: `clamp(sum + bias + residual)`. The pointers
+/// are optional, and point at the element that belongs to the first output.
+struct Finish {
+  const float* bias = nullptr;
+  const float* residual = nullptr;
+  Index residual_stride = 0;
+  float low = -infinity;
+  float high = infinity;
+
+  Finish moved(Index rows, Index columns) const {
+    Finish finish = *this;
+    finish.bias = bias == nullptr ? nullptr : bias + columns;
+    finish.residual = residual == nullptr ? nullptr : residual + rows * residual_stride + columns;
+    return finish;
+  }
+};
+
+/// The left operand of a product. Each row is read in segments: the taps of a convolution.
+struct LeftRows {
+  /// Segment `s` of row `r` starts at `table[s * stride + r] + offset`; or, without a table, the
+  /// only segment starts at `data + r * stride + offset`.
+  const float* data = nullptr;
+  const float* const* table = nullptr;
+  Index stride = 0;
+  Index offset = 0;
+};
+
+/// C = A B for one panel of B.
+struct PanelProduct {
+  LeftRows a;
+  /// `segments * depth` rows, each of `columns` floats rounded up to whole vectors.
+  const float* b = nullptr;
+  float* c = nullptr;
+  Index c_stride = 0;
+  Index rows = 0;
+  Index columns = 0;
+  Index segments = 1;
+  Index depth = 0;
+  /// Whether to add what C already holds.
+  bool accumulate = false;
+  Finish finish = {};
+  /// Memory to bring into the cache meanwhile.
+  const float* upcoming = nullptr;
+  Index upcoming_size = 0;
+};
+
+/// Winograd's F(4x4, 3x3) turns a 6x6 patch of inputs into a 4x4 tile of outputs.
+inline constexpr int winograd_tile = 4;
+inline constexpr int winograd_patch = 6;
+inline constexpr int winograd_points = winograd_patch * winograd_patch;
+
+struct WinogradOutput {
+  /// The tile's sums at each point, padded to whole vectors.
+  const float* sums = nullptr;
+  Index point_stride = 0;
+  Index channels = 0;
+  float* out = nullptr;
+  Index pixel_stride = 0;
+  Index image_width = 0;
+  /// The part of the tile that lies inside the image.
+  Index height = 0;
+  Index width = 0;
+  Finish finish = {};
+};
+
+/// One row of a depthwise convolution over channels-last pixels.
+struct DepthwiseRow {
+  /// An input row that the window covers, and its `taps` rows of weights.
+  struct Source {
+    const float* pixels;
+    const float* weights;
+  };
+
+  const Source* sources = nullptr;
+  Index source_count = 0;
+  Index input_width = 0;
+  Index input_stride = 0;
+  /// At least `channels` rounded up to whole vectors.
+  Index weight_stride = 0;
+  Index taps = 0;
+  Index step = 1;
+  Index dilation = 1;
+  Index padding = 0;
+  Index channels = 0;
+  float* out = nullptr;
+  Index output_width = 0;
+  Index output_stride = 0;
+  Finish finish = {};
+};
+
+// clang-format off
+/// Functions of floats. Truth values are 0 and 1.
+enum class MapKind : std::uint8_t {
+  Copy, Abs, Neg, Sign, Floor, Ceil, Round, Sqrt, Reciprocal, Exp, Erf, Sigmoid, Tanh, IsNan, IsZero,
+  IsNonZero, Silu, Gelu, GeluTanh, HardSwish, Mish,
+  Add, Sub, Mul, Div, Min, Max, PRelu, Equal, Less, LessEqual,
+  Select, MulAdd,
+};
+// clang-format on
+inline constexpr std::size_t map_kind_count = static_cast<std::size_t>(MapKind::MulAdd) + 1;
+
+/// A function applied to a block of elements. `out` may be one of the operands.
+struct MapBlock {
+  struct Operand {
+    const float* data = nullptr;
+    Index stride = 0;
+    /// Zero if each row has one value, repeated to fill a vector; otherwise all ones.
+    Index column_mask = -1;
+
+    const float* at(Index row, Index column) const {
+      return data + row * stride + (column & column_mask);
+    }
+  };
+
+  std::array<Operand, 3> operands = {};
+  float* out = nullptr;
+  Index out_stride = 0;
+  Index rows = 0;
+  Index columns = 0;
+};
+
+using MapFunction = void (*)(const MapBlock&);
+
+/// `softmax(scale * in + mask)`; `out` may be `in`.
+struct SoftmaxRow {
+  const float* in = nullptr;
+  float* out = nullptr;
+  Index size = 0;
+  float scale = 1;
+  const float* mask = nullptr;
+  bool log = false;
+  /// Whether a row that is all -inf gives zeros rather than NaN.
+  bool zero_if_masked = false;
+};
+
+struct NormRow {
+  const float* in = nullptr;
+  float* out = nullptr;
+  Index size = 0;
+  const float* scale = nullptr;
+  const float* bias = nullptr;
+  float epsilon = 0;
+  bool subtract_mean = true;
+};
+
+enum class FoldKind : std::uint8_t { Sum, Product, Max, Min };
+inline constexpr std::size_t fold_kind_count = 4;
+
+/// Rows that lie `stride` apart, or wherever `table` says.
+struct RowSet {
+  const float* data = nullptr;
+  Index stride = 0;
+  const float* const* table = nullptr;
+  Index count = 0;
+  Index size = 0;
+
+  const float* row(Index i) const { return table != nullptr ? table[i] : data + i * stride; }
+};
+
+struct FoldKernels {
+  float (*along_row)(const float* row, Index size);
+  /// `out[i] = scale * fold(rows[...][i])`
+  void (*across_rows)(const RowSet& rows, float scale, float* out);
+};
+
+struct Kernels {
+  /// The value of the option `cpu.isa`.
+  std::string_view name;
+  Index lanes;
+  /// The register tile. A panel of packed weights is as wide as the tile.
+  Index tile_rows;
+  Index panel_width;
+
+  void (*multiply_panel)(const PanelProduct&);
+  void (*depthwise_row)(const DepthwiseRow&);
+
+  /// Transforms the patch whose pixels are listed row by row. Writes whole vectors.
+  void (*winograd_input)(const float* const* pixels, Index channels, float* out,
+                         Index point_stride);
+  /// Gives one row of points from `size` weights at each of the nine taps; whole vectors only.
+  void (*winograd_weights)(int row, const float* taps, Index tap_stride, Index size, float* out,
+                           Index point_stride);
+  void (*winograd_output)(const WinogradOutput&);
+
+  std::array<MapFunction, map_kind_count> maps;
+  std::array<FoldKernels, fold_kind_count> folds;
+  void (*softmax_row)(const SoftmaxRow&);
+  void (*norm_row)(const NormRow&);
+  /// `out[i] = sum over r of weights[r] * rows[r][i]`
+  void (*blend_rows)(const RowSet& rows, const float* weights, float* out);
+  /// `out[r] = sum over i of vector[i] * rows[r][i]`
+  void (*dot_rows)(const RowSet& rows, const float* vector, float* out);
+  /// `out[i] = sum over r of (rows[r][i] - means[i])^2`
+  void (*squared_deviations)(const RowSet& rows, const float* means, float* out);
+
+  MapFunction map(MapKind kind) const { return maps[static_cast<std::size_t>(kind)]; }
+  const FoldKernels& fold(FoldKind kind) const { return folds[static_cast<std::size_t>(kind)]; }
+};
+
+/// Those that this processor can run, the fastest first.
+std::vector<const Kernels*> supported_kernels();
+
+/// The x86 tables exist only there, and may be asked for only if the processor has their features.
+const Kernels& avx512_kernels();
+const Kernels& avx2_kernels();
+const Kernels& portable_kernels();
+
+}  // namespace offramp::cpu

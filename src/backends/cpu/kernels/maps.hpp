@@ -1,0 +1,86 @@
+#pragma once
+
+#include "backends/cpu/kernels/lanes.hpp"
+#include "backends/cpu/kernels/math.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace offramp::cpu::HWY_NAMESPACE {
+
+template <MapKind kind, class V>
+HWY_INLINE V apply(V x) {
+  using enum MapKind;
+  const V zero = V::all(0);
+  const V one = V::all(1);
+  switch (kind) {
+    case Abs: return abs(x);
+    case Neg: return -x;
+    case Sign: return select(less(zero, x), one, select(less(x, zero), -one, x));
+    case Floor: return floor(x);
+    case Ceil: return ceil(x);
+    case Round: return round(x);
+    case Sqrt: return sqrt(x);
+    case Reciprocal: return one / x;
+    case Exp: return exp(x);
+    case Erf: return erf(x);
+    case Sigmoid: return over_one_plus_exp(one, -x);
+    case Tanh: return tanh(x);
+    case IsNan: return select(equal(x, x), zero, one);
+    case IsZero: return select(equal(x, zero), one, zero);
+    case IsNonZero: return select(equal(x, zero), zero, one);
+    case Silu: return over_one_plus_exp(x, -x);
+    case Gelu: return gelu(x);
+    case GeluTanh: return gelu_tanh(x);
+    case HardSwish: return x * clamp(polynomial(x, 0.5F, 1.0F / 6), 0, 1);
+    case Mish: return mish(x);
+    default: return x;
+  }
+}
+
+template <MapKind kind, class V>
+HWY_INLINE V apply(V a, V b) {
+  using enum MapKind;
+  const V zero = V::all(0);
+  const V one = V::all(1);
+  switch (kind) {
+    case Add: return a + b;
+    case Sub: return a - b;
+    case Mul: return a * b;
+    case Div: return a / b;
+    case Min: return minimum(a, b);
+    case Max: return maximum(a, b);
+    case PRelu: return select(less(a, zero), a * b, a);
+    case Equal: return select(equal(a, b), one, zero);
+    case Less: return select(less(a, b), one, zero);
+    default: return select(less_equal(a, b), one, zero);
+  }
+}
+
+template <MapKind kind, class V>
+HWY_INLINE V apply(V a, V b, V c) {
+  return kind == MapKind::Select ? select(equal(a, V::all(0)), c, b) : mul_add(a, b, c);
+}
+
+template <class V, MapKind kind, std::size_t... operand>
+HWY_INLINE void map_operands(const MapBlock& shared, std::index_sequence<operand...> /*unused*/) {
+  const MapBlock block = shared;  // A copy, which the stores cannot alias.
+  for (Index row = 0; row < block.rows; ++row) {
+    float* out = block.out + row * block.out_stride;
+    Index column = 0;
+    for (; column + V::lanes <= block.columns; column += V::lanes) {
+      apply<kind>(V::load(block.operands[operand].at(row, column))...).store(out + column);
+    }
+    if (const Index rest = block.columns - column; rest > 0) {
+      apply<kind>(V::load_first(block.operands[operand].at(row, column), rest)...)
+          .store_first(out + column, rest);
+    }
+  }
+}
+
+template <class V, MapKind kind>
+void map_block(const MapBlock& block) {
+  constexpr std::size_t operands = kind < MapKind::Add ? 1 : kind < MapKind::Select ? 2 : 3;
+  map_operands<V, kind>(block, std::make_index_sequence<operands>());
+}
+
+}  // namespace offramp::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

@@ -1,0 +1,46 @@
+#pragma once
+
+#include "backends/cpu/kernels/depthwise.hpp"
+#include "backends/cpu/kernels/folds.hpp"
+#include "backends/cpu/kernels/gemm.hpp"
+#include "backends/cpu/kernels/maps.hpp"
+#include "backends/cpu/kernels/normalize.hpp"
+#include "backends/cpu/kernels/winograd.hpp"
+
+namespace offramp::cpu::HWY_NAMESPACE {
+
+template <class V, std::size_t... kind>
+constexpr auto map_functions(std::index_sequence<kind...> /*unused*/) {
+  return std::array{&map_block<V, static_cast<MapKind>(kind)>...};
+}
+
+template <class V, std::size_t... kind>
+constexpr auto fold_functions(std::index_sequence<kind...> /*unused*/) {
+  return std::array{FoldKernels{&fold_along_row<V, static_cast<FoldKind>(kind)>,
+                                &fold_across_rows<V, static_cast<FoldKind>(kind)>}...};
+}
+
+/// Instantiates every kernel for the vector type `V`.
+template <class V>
+constexpr Kernels make_table(std::string_view name) {
+  return {
+      .name = name,
+      .lanes = V::lanes,
+      .tile_rows = tile_rows,
+      .panel_width = tile_vectors<V> * V::lanes,
+      .multiply_panel = multiply_panel<V>,
+      .depthwise_row = depthwise_row<V>,
+      .winograd_input = winograd_input<V>,
+      .winograd_weights = winograd_weights<V>,
+      .winograd_output = winograd_output<V>,
+      .maps = map_functions<V>(std::make_index_sequence<map_kind_count>()),
+      .folds = fold_functions<V>(std::make_index_sequence<fold_kind_count>()),
+      .softmax_row = softmax_row<V>,
+      .norm_row = norm_row<V>,
+      .blend_rows = blend_rows<V>,
+      .dot_rows = dot_rows<V>,
+      .squared_deviations = squared_deviations<V>,
+  };
+}
+
+}  // namespace offramp::cpu::HWY_NAMESPACE

@@ -1,0 +1,18 @@
+#pragma once
+
+// Each isa_*.cpp picks one Highway target and then includes the kernels. They are compiled for it
+// alone, in a namespace of its own, as templates over a vector type `V` like that of vector.hpp.
+
+#define HWY_COMPILE_ONLY_STATIC
+#include <hwy/highway.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstring>
+#include <utility>
+
+#include "backends/cpu/kernels/kernels.hpp"
+
+/// Arrays of vectors stay in registers only if every loop over them is unrolled.
+#define OFFRAMP_UNROLL _Pragma("GCC unroll 32")

@@ -1,0 +1,82 @@
+#pragma once
+
+#include <span>
+
+#include "backends/cpu/engine/product.hpp"
+#include "backends/cpu/ops/lowering.hpp"
+#include "backends/cpu/ops/window.hpp"
+#include "ir/ops/conv.hpp"
+
+namespace offramp::cpu {
+
+/// A convolution at one shape, over channels-last pixels.
+struct ConvPlan {
+  WindowGeometry geometry;
+  Index in_channels;
+  Index out_channels;
+  bool is_depthwise;
+  /// A matrix for each group, with a segment for each tap; if depthwise, one row for each tap.
+  Panels weights;
+  PlannedEpilogue epilogue;
+  Matrix in = {};
+};
+
+/// A lowered Conv with its epilogue.
+class ConvLayer {
+ public:
+  explicit ConvLayer(Lowering& lowering);
+
+  /// Plans all but the input and the output. `inputs` are those of the node.
+  ConvPlan plan(Planner& planner, std::span<const ir::ValueId> inputs) const;
+
+ private:
+  ir::Conv conv_;
+  Dims input_shape_;
+  Dims output_shape_;
+  Weights weights_;
+  Epilogue epilogue_;
+};
+
+/// Whether each channel is filtered by itself, with few enough rows of taps for that kernel.
+bool is_depthwise(const ir::Conv& conv, Index in_channels, Index out_channels);
+
+/// Sets `conv.in`. An image with few channels is copied with its padding, so that each row of taps
+/// becomes one segment; this changes the geometry.
+void plan_conv_input(Planner& planner, ir::ValueId input, ConvPlan& conv);
+
+/// Convolution as a product whose left rows are found through a table of pointers.
+class DirectConv {
+ public:
+  /// For blocks of up to `max_rows` pixels.
+  DirectConv(Planner& planner, ConvPlan conv, Index max_rows);
+
+  const ConvPlan& plan() const { return conv_; }
+  /// Computes a block, epilogue included. `out` is its first element.
+  void compute(const Frame& frame, const ProductGrid::Task& task, int thread, float* out,
+               Index out_stride) const;
+  /// The same for a pointwise convolution whose rows are at hand.
+  void compute(const Frame& frame, const ProductGrid::Task& task, const LeftRows& rows, float* out,
+               Index out_stride) const;
+
+ private:
+  void fill_table(const float* in, Index first, Index count, const float** table) const;
+
+  ConvPlan conv_;
+  Workspace tables_;
+  std::vector<float> zeros_;
+};
+
+/// Computes one line of a depthwise convolution, epilogue included, from wherever `input_line`
+/// says.
+void compute_depthwise_line(const Frame& frame, const ConvPlan& conv, Index line,
+                            FunctionRef<const float*(Index line)> input_line, float* out,
+                            Index out_stride);
+
+/// Whether Winograd's algorithm applies and is likely to be the faster.
+bool suits_winograd(const Target& target, const ConvPlan& conv);
+
+void plan_direct(Planner& planner, ConvPlan conv, const Matrix& out);
+void plan_depthwise(Planner& planner, ConvPlan conv, const Matrix& out);
+void plan_winograd(Planner& planner, ConvPlan conv, const Matrix& out);
+
+}  // namespace offramp::cpu

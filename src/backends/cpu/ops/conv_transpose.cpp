@@ -1,0 +1,153 @@
+#include "backends/cpu/engine/product.hpp"
+#include "backends/cpu/ops/lowering.hpp"
+#include "backends/cpu/ops/window.hpp"
+#include "ir/ops/conv.hpp"
+
+namespace offramp::cpu {
+namespace {
+
+/// The weights are row-major [C, O / groups, kernel...]. There is a matrix for each tap of each
+/// group.
+Arrangement arrange_weights(const Kernels& kernels, const ir::ConvTranspose& conv,
+                            const Shape& shape) {
+  const Index taps = element_count(conv.window.kernel);
+  const Index depth = shape[0] / conv.groups;
+  std::vector<Index> offsets;
+  for (Index tap = 0; tap < taps; ++tap) {
+    for (Index group = 0; group < conv.groups; ++group) {
+      offsets.push_back(group * depth * shape[1] * taps + tap);
+    }
+  }
+  return {PanelLayout::of(kernels, taps * conv.groups, 1, depth, shape[1]),
+          {.depth = shape[1] * taps, .column = taps},
+          std::move(offsets)};
+}
+
+/// The input position from which `tap` reaches output `position`, or -1.
+Index origin(const WindowGeometry::Axis& axis, Index position, Index tap) {
+  const Index scaled = position + axis.before - tap * axis.dilation;
+  return scaled % axis.stride == 0 && axis.holds(scaled / axis.stride) ? scaled / axis.stride : -1;
+}
+
+/// Multiplies every input pixel by every tap, then sums at each output pixel what reaches it.
+class TransposedConv {
+ public:
+  TransposedConv(Planner& planner, const ir::Node& node, const ir::ConvTranspose& conv,
+                 const Panels& weights)
+      : geometry_(conv.window, planner.bindings(), planner.shape(node.inputs[0]),
+                  planner.shape(node.output())),
+        groups_(conv.groups),
+        channels_(weights.layout.columns * conv.groups),
+        weights_(weights),
+        in_(planner.matrix_input(node.inputs[0], channels_last(conv.window.rank() + 2))),
+        bias_(planner.dense_input(node.input(2))),
+        out_(planner.matrix_output(node.output(), channels_last(conv.window.rank() + 2))),
+        spread_(planner.scratch_floats(
+            checked_multiply(geometry_.input_pixels(), geometry_.taps() * channels_))),
+        lists_(planner.workspace((geometry_.taps() + 1) * sizeof(float*))) {
+    for (Index x = 0; x < geometry_.x.output; ++x) {
+      for (Index tap = 0; tap < geometry_.x.kernel; ++tap) {
+        origins_.push_back(origin(geometry_.x, x, tap));
+      }
+    }
+  }
+
+  void operator()(const Frame& frame) const {
+    if (geometry_.input_pixels() > 0) {
+      spread(frame);
+    }
+    const Index line_cost = geometry_.x.output * (channels_ + geometry_.taps()) * 2;
+    frame.for_ranges(geometry_.output_lines(), line_cost, [&](Index begin, Index end, int thread) {
+      for (Index line = begin; line < end; ++line) {
+        collect(frame, line, frame.at<const float*>(lists_, thread));
+      }
+    });
+  }
+
+ private:
+  /// Writes [tap][input pixel][output channel].
+  void spread(const Frame& frame) const {
+    const PanelLayout& layout = weights_.layout;
+    const Index pixels = geometry_.input_pixels();
+    const ProductGrid grid(frame.target(), layout, layout.matrices, pixels, layout.depth);
+    grid.for_each(frame.team(), [&](const ProductGrid::Task& task, int /*thread*/) {
+      const Index tap = task.product / groups_;
+      const Index group = task.product % groups_;
+      const LeftRows rows{.data = frame.at(in_.location) + task.row * in_.stride,
+                          .stride = in_.stride,
+                          .offset = group * layout.depth};
+      float* block = frame.at(spread_) + (tap * pixels + task.row) * channels_ +
+                     group * layout.columns + task.column;
+      multiply(frame.target(), layout,
+               {rows, task.rows, weights_.data(frame) + task.product * layout.matrix_size(),
+                task.first_panel, task.end_panel, block, Finish{}, channels_});
+    });
+  }
+
+  /// Adds to `list` what one row of taps, over input line `line`, brings to output `x`.
+  const float** list_terms(const float* spread, Index first_tap, Index line, Index x,
+                           const float** list) const {
+    for (Index tap = 0; tap < geometry_.x.kernel; ++tap) {
+      if (const Index at = origins_[x * geometry_.x.kernel + tap]; at >= 0) {
+        const Index pixel = line * geometry_.x.input + at;
+        *list++ = spread + ((first_tap + tap) * geometry_.input_pixels() + pixel) * channels_;
+      }
+    }
+    return list;
+  }
+
+  void collect(const Frame& frame, Index line, const float** list) const {
+    const auto& [batch, z, y, x] = geometry_;
+    const WindowGeometry::Line place = geometry_.output_line(line);
+    const float* spread = frame.at(spread_);
+    float* out = frame.at(out_.location) + line * x.output * out_.stride;
+    list[0] = frame.at(bias_);
+    const float** const first_term = list[0] == nullptr ? list : list + 1;
+    for (Index column = 0; column < x.output; ++column, out += out_.stride) {
+      const float** end = first_term;
+      for (Index tap_z = 0; tap_z < z.kernel; ++tap_z) {
+        const Index at_z = origin(z, place.z, tap_z);
+        for (Index tap_y = 0; at_z >= 0 && tap_y < y.kernel; ++tap_y) {
+          if (const Index at_y = origin(y, place.y, tap_y); at_y >= 0) {
+            end = list_terms(spread, (tap_z * y.kernel + tap_y) * x.kernel,
+                             (place.sample * z.input + at_z) * y.input + at_y, column, end);
+          }
+        }
+      }
+      frame.kernels()
+          .fold(FoldKind::Sum)
+          .across_rows({.table = list, .count = end - list, .size = channels_}, 1, out);
+    }
+  }
+
+  WindowGeometry geometry_;
+  Index groups_;
+  Index channels_;
+  Panels weights_;
+  Matrix in_;
+  Location bias_;
+  Matrix out_;
+  Location spread_;
+  Workspace lists_;
+  /// `origin` for each output position and tap of the innermost axis.
+  std::vector<Index> origins_;
+};
+
+}  // namespace
+
+PlanFunction lower_conv_transpose(Lowering& lowering) {
+  const ir::ConvTranspose& conv = *lowering.op().as<ir::ConvTranspose>();
+  lowering.require_float32();
+  require_supported(conv.window);
+  const auto arrange = [kernels = lowering.target().kernels, conv](const Shape& shape,
+                                                                   const Strides& /*strides*/) {
+    return arrange_weights(*kernels, conv, shape);
+  };
+  return [conv, weights = lowering.weights(1, {arrange, true})](Planner& planner,
+                                                                const ir::Node& node) {
+    const Panels panels = weights.plan(planner, node.inputs[1]);
+    planner.add("conv transpose", TransposedConv(planner, node, conv, panels));
+  };
+}
+
+}  // namespace offramp::cpu

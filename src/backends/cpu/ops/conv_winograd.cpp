@@ -1,0 +1,247 @@
+#include "backends/cpu/ops/conv.hpp"
+
+namespace offramp::cpu {
+namespace {
+
+// The weights are transformed as they are used, a cache-sized piece at a time. Transformed weights
+// are four times as large, and fetching them from memory takes longer than making them again. So
+// one packed copy serves both algorithms, and the choice between them can wait for the shape.
+
+/// What transforming the weights costs, as the number of tiles that take as long to multiply.
+constexpr Index weight_transform_tiles = 4;
+/// What transforming a tile's channel costs, as the number of channels it takes to multiply it by.
+constexpr Index data_transform_channels = 12;
+
+Index tiles_along(const WindowGeometry::Axis& axis) {
+  return divide_up(axis.output, winograd_tile);
+}
+
+Index tile_count(const WindowGeometry& geometry) {
+  return geometry.batch * tiles_along(geometry.y) * tiles_along(geometry.x);
+}
+
+/// Keeps the points of a tile from falling into the same sets of the cache.
+Index staggered(Index floats) {
+  return round_up(floats, 2 * max_lanes) + max_lanes;
+}
+
+class WinogradConv {
+ public:
+  WinogradConv(Planner& planner, ConvPlan conv, const Matrix& out)
+      : conv_(std::move(conv)),
+        out_(out),
+        tiles_(tile_count(conv_.geometry)),
+        input_stride_(layout().padded(conv_.in_channels)),
+        zeros_(conv_.in_channels) {
+    choose_blocks(planner.target());
+    const Index block = divide_up(tiles_, blocks_);
+    input_points_ = staggered(block * input_stride_);
+    weight_points_ = staggered(depth_ * layout().panel_width);
+    sum_points_ = staggered(block * layout().panel_width);
+    const Index input_bytes = winograd_points * input_points_ * sizeof(float);
+    inputs_ = shares_inputs_ ? Workspace{planner.layout().scratch(input_bytes), 0}
+                             : planner.workspace(input_bytes);
+    weights_ = planner.workspace(winograd_patch * weight_points_ * sizeof(float));
+    sums_ = planner.workspace(winograd_points * sum_points_ * sizeof(float));
+  }
+
+  void operator()(const Frame& frame) const {
+    if (!shares_inputs_) {
+      frame.team().run(blocks_, [&](Index block, int thread) {
+        const Tiles tiles = tiles_of(block);
+        transform_inputs(frame, tiles, frame.at(inputs_, thread));
+        for (Index panel = 0; panel < layout().panels(); ++panel) {
+          compute_panel(frame, tiles, panel, thread);
+        }
+      });
+      return;
+    }
+    for (Index block = 0; block < blocks_; ++block) {
+      const Tiles tiles = tiles_of(block);
+      frame.for_ranges(tiles.count, 2 * winograd_points * input_stride_,
+                       [&](Index begin, Index end, int thread) {
+                         transform_inputs(frame, {tiles.first + begin, end - begin},
+                                          frame.at(inputs_, thread) + begin * input_stride_);
+                       });
+      frame.team().run(layout().panels(), [&](Index panel, int thread) {
+        compute_panel(frame, tiles, panel, thread);
+      });
+    }
+  }
+
+ private:
+  struct Tiles {
+    Index first;
+    Index count;
+  };
+  /// The first output pixel of a tile.
+  struct Corner {
+    Index sample;
+    Index y;
+    Index x;
+  };
+
+  const PanelLayout& layout() const { return conv_.weights.layout; }
+
+  /// Threads take blocks of tiles if there are enough for each; otherwise they share the
+  /// transformed inputs and take panels.
+  void choose_blocks(const Target& target) {
+    const Index fitting = target.level2_floats() * 2 / 4 / (winograd_points * input_stride_);
+    const Index block = std::clamp<Index>(fitting, 30, 48);
+    shares_inputs_ = tiles_ < target.threads * 24 && layout().panels() >= target.threads;
+    blocks_ = divide_up(tiles_, shares_inputs_ ? 2 * block : block);
+    if (!shares_inputs_) {
+      blocks_ = std::min(tiles_, round_up(blocks_, target.threads));
+    }
+    const Index deepest = 64;
+    depth_ = divide_up(layout().depth, divide_up(layout().depth, deepest));
+  }
+
+  Tiles tiles_of(Index block) const {
+    const Index first = tiles_ * block / blocks_;
+    return {first, tiles_ * (block + 1) / blocks_ - first};
+  }
+
+  Corner corner_of(Index tile) const {
+    const Index across = tiles_along(conv_.geometry.x);
+    const Index down = tiles_along(conv_.geometry.y);
+    return {tile / across / down, tile / across % down * winograd_tile,
+            tile % across * winograd_tile};
+  }
+
+  void transform_inputs(const Frame& frame, Tiles tiles, float* to) const {
+    const WindowGeometry::Axis& y = conv_.geometry.y;
+    const WindowGeometry::Axis& x = conv_.geometry.x;
+    const float* in = frame.at(conv_.in.location);
+    std::array<const float*, winograd_points> pixels;
+    for (Index i = 0; i < tiles.count; ++i) {
+      const Corner corner = corner_of(tiles.first + i);
+      for (int row = 0; row < winograd_patch; ++row) {
+        const Index at_y = y.source(corner.y, row);
+        const Index line = (corner.sample * y.input + at_y) * x.input;
+        for (int column = 0; column < winograd_patch; ++column) {
+          const Index at_x = x.source(corner.x, column);
+          pixels[row * winograd_patch + column] =
+              y.holds(at_y) && x.holds(at_x) ? in + (line + at_x) * conv_.in.stride : zeros_.data();
+        }
+      }
+      frame.kernels().winograd_input(pixels.data(), conv_.in_channels, to + i * input_stride_,
+                                     input_points_);
+    }
+  }
+
+  void compute_panel(const Frame& frame, Tiles tiles, Index panel, int thread) const {
+    for (Index k = 0; k < layout().depth; k += depth_) {
+      add_products(frame, tiles.count, panel, k, thread);
+    }
+    write_outputs(frame, tiles, panel, frame.at(sums_, thread));
+  }
+
+  /// Adds what the input channels from `k` on contribute, one row of points at a time.
+  void add_products(const Frame& frame, Index tiles, Index panel, Index k, int thread) const {
+    const Index width = layout().width_of(panel);
+    const Index depth = std::min(depth_, layout().depth - k);
+    const Index tap_stride = layout().depth * width;
+    const float* taps = conv_.weights.data(frame) + layout().panel_offset(panel) + k * width;
+    const float* next_taps =
+        taps + depth * width + (k + depth < layout().depth ? 0 : 8 * tap_stride);
+    const float* inputs = frame.at(inputs_, thread) + k;
+    float* weights = frame.at(weights_, thread);
+    float* sums = frame.at(sums_, thread);
+    PanelProduct product{.a = {.stride = input_stride_},
+                         .c_stride = width,
+                         .rows = tiles,
+                         .columns = width,
+                         .depth = depth,
+                         .accumulate = k > 0,
+                         .upcoming_size = depth * width / 4};
+    for (int point = 0; point < winograd_points; ++point) {
+      if (point % winograd_patch == 0) {
+        frame.kernels().winograd_weights(point / winograd_patch, taps, tap_stride, depth * width,
+                                         weights, weight_points_);
+      }
+      product.a.data = inputs + point * input_points_;
+      product.b = weights + point % winograd_patch * weight_points_;
+      product.c = sums + point * sum_points_;
+      // Each of the 36 products fetches a quarter of one of the nine taps that come next.
+      product.upcoming = next_taps + point / 4 * tap_stride + point % 4 * product.upcoming_size;
+      frame.kernels().multiply_panel(product);
+    }
+  }
+
+  void write_outputs(const Frame& frame, Tiles tiles, Index panel, const float* sums) const {
+    const Index height = conv_.geometry.y.output;
+    const Index width = conv_.geometry.x.output;
+    const Index column = panel * layout().panel_width;
+    const Finish finish = conv_.epilogue.finish(frame);
+    float* result = frame.at(out_.location) + column;
+    for (Index i = 0; i < tiles.count; ++i) {
+      const Corner corner = corner_of(tiles.first + i);
+      const Index pixel = (corner.sample * height + corner.y) * width + corner.x;
+      const WinogradOutput tile{.sums = sums + i * layout().width_of(panel),
+                                .point_stride = sum_points_,
+                                .channels = layout().columns_in(panel),
+                                .out = result + pixel * out_.stride,
+                                .pixel_stride = out_.stride,
+                                .image_width = width,
+                                .height = std::min<Index>(winograd_tile, height - corner.y),
+                                .width = std::min<Index>(winograd_tile, width - corner.x),
+                                .finish = finish.moved(pixel, column)};
+      frame.kernels().winograd_output(tile);
+      // The rest of the epilogue waits for the end of a run of neighbouring tiles.
+      if (conv_.epilogue.has_rest() && (i + 1 == tiles.count || corner.x + tile.width == width)) {
+        const Index before = std::min(i * winograd_tile, corner.x);
+        for (Index row = 0; row < tile.height; ++row) {
+          const Index first = pixel + row * width - before;
+          conv_.epilogue.apply_rest(frame, first, column, before + tile.width, tile.channels,
+                                    result + first * out_.stride, out_.stride);
+        }
+      }
+    }
+  }
+
+  ConvPlan conv_;
+  Matrix out_;
+  Index tiles_;
+  Index input_stride_;
+  std::vector<float> zeros_;
+  Index blocks_ = 1;
+  /// The input channels whose weights are transformed at once.
+  Index depth_ = 0;
+  bool shares_inputs_ = false;
+  /// The floats from one point to the next in each of the three workspaces.
+  Index input_points_ = 0;
+  Index weight_points_ = 0;
+  Index sum_points_ = 0;
+  Workspace inputs_;
+  Workspace weights_;
+  Workspace sums_;
+};
+
+}  // namespace
+
+bool suits_winograd(const Target& target, const ConvPlan& conv) {
+  const WindowGeometry& geometry = conv.geometry;
+  const auto fits = [](const WindowGeometry::Axis& axis) {
+    return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1;
+  };
+  const bool is_flat = geometry.z.kernel == 1 && geometry.z.input == 1 && geometry.z.output == 1 &&
+                       geometry.z.before == 0;
+  if (!target.winograd || !fits(geometry.y) || !fits(geometry.x) || !is_flat ||
+      conv.weights.layout.matrices != 1) {
+    return false;
+  }
+  const auto tiles = static_cast<double>(tile_count(geometry));
+  const auto in = static_cast<double>(conv.in_channels);
+  const auto out = static_cast<double>(conv.weights.layout.padded(conv.out_channels));
+  const double products = (tiles + weight_transform_tiles) * in * out;
+  const double transforms = tiles * (in + out) * data_transform_channels;
+  return winograd_points * (products + transforms) <
+         static_cast<double>(geometry.output_pixels() * geometry.taps()) * in * out;
+}
+
+void plan_winograd(Planner& planner, ConvPlan conv, const Matrix& out) {
+  planner.add("conv winograd", WinogradConv(planner, std::move(conv), out));
+}
+
+}  // namespace offramp::cpu

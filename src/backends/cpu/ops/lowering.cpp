@@ -1,0 +1,128 @@
+#include "backends/cpu/ops/lowering.hpp"
+
+#include <array>
+
+#include "backends/cpu/engine/cells.hpp"
+#include "backends/cpu/ops/fused.hpp"
+#include "ir/ops/activation.hpp"
+#include "ir/ops/attention.hpp"
+#include "ir/ops/concat.hpp"
+#include "ir/ops/conv.hpp"
+#include "ir/ops/elementwise.hpp"
+#include "ir/ops/gather.hpp"
+#include "ir/ops/matmul.hpp"
+#include "ir/ops/norm.hpp"
+#include "ir/ops/pad.hpp"
+#include "ir/ops/pool.hpp"
+#include "ir/ops/reduce.hpp"
+#include "ir/ops/resize.hpp"
+#include "ir/ops/sizes.hpp"
+#include "ir/ops/softmax.hpp"
+#include "ir/ops/views.hpp"
+#include "tensor/dtype.hpp"
+
+namespace offramp::cpu {
+namespace {
+
+/// The LayoutPlanner does these by itself.
+PlanFunction lower_view(Lowering& /*lowering*/) {
+  return nullptr;
+}
+
+struct Rule {
+  std::string_view op;
+  PlanFunction (*lower)(Lowering&);
+};
+
+constexpr auto rules = std::to_array<Rule>({
+    {ir::Activation::name, lower_elementwise},
+    {ir::ArgReduce::name, lower_arg_reduce},
+    {ir::Attention::name, lower_attention},
+    {ir::Binary::name, lower_elementwise},
+    {ir::Broadcast::name, lower_view},
+    {ir::Cast::name, lower_elementwise},
+    {ir::Concat::name, lower_view},
+    {ir::Conv::name, lower_conv},
+    {ir::ConvTranspose::name, lower_conv_transpose},
+    {ir::Cumulative::name, lower_cumulative},
+    {ir::Elementwise::name, lower_elementwise},
+    {ir::Gather::name, lower_gather},
+    {ir::GatherElements::name, lower_gather_elements},
+    {ir::GatherNd::name, lower_gather_nd},
+    {ir::GroupNorm::name, lower_group_norm},
+    {ir::Iota::name, lower_iota},
+    {ir::MatMul::name, lower_matmul},
+    {ir::Norm::name, lower_norm},
+    {ir::Pad::name, lower_pad},
+    {ir::Pool::name, lower_pool},
+    {ir::Reduce::name, lower_reduce},
+    {ir::Reshape::name, lower_view},
+    {ir::Resize::name, lower_resize},
+    {ir::Select::name, lower_elementwise},
+    {ir::Slice::name, lower_view},
+    {ir::Softmax::name, lower_softmax},
+    {ir::Transpose::name, lower_view},
+    {ir::Unary::name, lower_elementwise},
+});
+
+void require_plain(const ir::Graph& graph, const ir::ValueIds& values) {
+  for (const ir::ValueId value : values) {
+    if (value != ir::ValueId::None && !is_plain(graph.type(value).dtype)) {
+      fail<UnsupportedError>("no kernels for {} tensors", graph.type(value).dtype);
+    }
+  }
+}
+
+}  // namespace
+
+Lowering::Lowering(const ir::Graph& graph, const ir::Node& node, const Target& target,
+                   WeightStore& store)
+    : graph_(&graph),
+      node_(&node),
+      target_(&target),
+      store_(&store),
+      op_(&node.op),
+      inputs_(node.inputs) {
+  if (const auto* fused = node.op.as<Fused>()) {
+    op_ = &fused->head;
+    epilogue_ = fused->epilogue;
+  }
+}
+
+PlanFunction Lowering::lower() {
+  for (const Rule& rule : rules) {
+    if (rule.op == op_->name()) {
+      require_plain(*graph_, node_->inputs);
+      require_plain(*graph_, node_->outputs);
+      return rule.lower(*this);
+    }
+  }
+  fail<UnsupportedError>("no kernel for {}", op_->name());
+}
+
+Weights Lowering::weights(int i, Arranger arranger) {
+  const Tensor* tensor = constant(i);
+  if (tensor == nullptr) {
+    return Weights(std::move(arranger));
+  }
+  absorb(i);
+  return Weights(store_->add(*tensor, arranger));
+}
+
+void Lowering::require_float32() const {
+  if (input_type(0).dtype != DType::Float32) {
+    fail<UnsupportedError>("the {} kernel takes float32, not {}", op_->name(), input_type(0).dtype);
+  }
+}
+
+void Lowering::require_cells() const {
+  if (!has_cells(input_type(0).dtype)) {
+    fail<UnsupportedError>("no arithmetic on {}", input_type(0).dtype);
+  }
+}
+
+std::span<const ir::ValueId> epilogue_operands(std::span<const ir::ValueId> inputs) {
+  return inputs.subspan(std::min<std::size_t>(inputs.size(), Fused::head_inputs));
+}
+
+}  // namespace offramp::cpu

@@ -1,0 +1,108 @@
+#include "ir/ops/resize.hpp"
+#include "backends/cpu/ops/axis_split.hpp"
+#include "backends/cpu/ops/lowering.hpp"
+
+namespace offramp::cpu {
+namespace {
+
+bool is_identity(const ir::ResizeTaps& taps, Index input_size) {
+  bool same = taps.width == 1 && std::ssize(taps.indices) == input_size;
+  for (Index i = 0; same && i < input_size; ++i) {
+    same = taps.indices[i] == i;
+  }
+  return same;
+}
+
+/// Interpolates along one axis.
+class BlendStep {
+ public:
+  BlendStep(Planner& planner, const AxisSplit& split, const View& from, ir::ResizeTaps taps,
+            const View& to)
+      : split_(split),
+        width_(taps.width),
+        count_(std::ssize(taps.indices) / taps.width),
+        indices_(std::move(taps.indices)),
+        weights_(taps.weights.begin(), taps.weights.end()),
+        in_(from.location),
+        out_(to.location),
+        lists_(planner.workspace(width_ * sizeof(float*))) {}
+
+  void operator()(const Frame& frame) const {
+    frame.for_ranges(split_.outer * count_, (split_.inner + 4) * width_,
+                     [&](Index begin, Index end, int thread) { blend(frame, begin, end, thread); });
+  }
+
+ private:
+  void blend(const Frame& frame, Index begin, Index end, int thread) const {
+    const float* in = frame.at(in_) + begin / count_ * split_.size * split_.inner;
+    float* out = frame.at(out_) + begin * split_.inner;
+    const auto** rows = frame.at<const float*>(lists_, thread);
+    for (Index i = begin, position = begin % count_; i < end; ++i, out += split_.inner) {
+      const Index* indices = &indices_[position * width_];
+      const float* weights = &weights_[position * width_];
+      if (split_.inner == 1) {
+        float sum = 0;
+        for (Index tap = 0; tap < width_; ++tap) {
+          sum += weights[tap] * in[indices[tap]];
+        }
+        *out = sum;
+      } else {
+        for (Index tap = 0; tap < width_; ++tap) {
+          rows[tap] = in + indices[tap] * split_.inner;
+        }
+        frame.kernels().blend_rows({.table = rows, .count = width_, .size = split_.inner}, weights,
+                                   out);
+      }
+      if (++position == count_) {
+        position = 0;
+        in += split_.size * split_.inner;
+      }
+    }
+  }
+
+  AxisSplit split_;
+  Index width_;
+  Index count_;
+  std::vector<Index> indices_;
+  std::vector<float> weights_;
+  Location in_;
+  Location out_;
+  Workspace lists_;
+};
+
+void plan_resize(Planner& planner, const ir::Node& node, const ir::Resize& resize) {
+  const Shape input = planner.shape(node.inputs[0]);
+  const Shape output = planner.shape(node.output());
+  std::vector<ir::ResizeTaps> tables;
+  std::vector<int> axes;
+  for (int axis = 0; axis < input.size(); ++axis) {
+    tables.push_back(resize.taps(axis, input[axis], output[axis]));
+    if (!is_identity(tables.back(), input[axis])) {
+      axes.push_back(axis);
+    }
+  }
+  plan_axis_passes(
+      planner, node, axes, [&](int axis, const AxisSplit& split, const View& from, const View& to) {
+        ir::ResizeTaps& taps = tables[axis];
+        if (taps.width == 1) {
+          plan_take(planner, "resize nearest", split, from, std::move(taps.indices), to);
+        } else {
+          planner.add("resize", BlendStep(planner, split, from, std::move(taps), to));
+        }
+      });
+}
+
+}  // namespace
+
+PlanFunction lower_resize(Lowering& lowering) {
+  const ir::Resize& resize = *lowering.op().as<ir::Resize>();
+  if (resize.mode != ir::ResizeMode::Nearest) {
+    lowering.require_float32();
+  }
+  if (resize.coordinates == ir::CoordinateMode::TfCropAndResize) {
+    fail<UnsupportedError>("no kernel for tf_crop_and_resize");
+  }
+  return [resize](Planner& planner, const ir::Node& node) { plan_resize(planner, node, resize); };
+}
+
+}  // namespace offramp::cpu
