@@ -24,4 +24,15 @@ struct Pool {
   double flops(const Types& inputs, const Types& outputs) const;
 };
 
+/// Where the first maximum of each window lies, as an Int64 row-major position in the whole input.
+struct ArgPool {
+  static constexpr std::string_view name = "ArgPool";
+  Window window;
+  bool ceil_mode = false;
+
+  void fields(Fields& fields) const;
+  Types infer(Inference& inference) const;
+  void evaluate(Evaluation& evaluation) const;
+};
+
 }  // namespace offramp::ir

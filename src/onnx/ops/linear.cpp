@@ -1,0 +1,60 @@
+// Matrix products and their kin.
+
+#include "ir/ops/determinant.hpp"
+#include "onnx/ops/table.hpp"
+#include "tensor/dtype.hpp"
+
+namespace offramp::onnx {
+namespace {
+
+Outputs mat_mul(Node& node) {
+  return matmul(node.input(0), node.input(1));
+}
+
+Wire scaled(Wire x, double factor) {
+  const bool fractional = !is_float(x.dtype()) && factor != 1;
+  return fractional ? (x.cast(DType::Float64) * factor).cast(x.dtype()) : x * factor;
+}
+
+Outputs gemm(Node& node) {
+  const auto operand = [&](int i, Name transposed) {
+    const Wire matrix = node.input(i).of_rank(2);
+    return node.flag(transposed) ? matrix.transposed() : matrix;
+  };
+  const Wire a = operand(0, "transA");
+  const Wire result = scaled(matmul(a, operand(1, "transB")), node.real("alpha", 1));
+  const double beta = node.real("beta", 1);
+  if (!node.has_input(2) || beta == 0) {
+    return result;
+  }
+  return (result + scaled(node.input(2), beta)).reshape(result.shape());
+}
+
+Outputs fused_mat_mul(Node& node) {
+  const auto operand = [&](int i, Name transposed, Name batch_transposed) {
+    const Wire x = node.flag(batch_transposed) ? node.input(i).move_axis(0, -2) : node.input(i);
+    return node.flag(transposed) && x.rank() > 1 ? x.transposed() : x;
+  };
+  const Wire a = operand(0, "transA", "transBatchA");
+  return matmul(a, operand(1, "transB", "transBatchB")) * node.real("alpha", 1);
+}
+
+Outputs determinant(Node& node) {
+  return node.input(0).apply(ir::Det{});
+}
+
+constexpr OpEntry table[] = {
+    {"Det", determinant},
+    {"Gemm", gemm},
+    {"MatMul", mat_mul},
+    {"FusedMatMul", fused_mat_mul, microsoft_domain},
+    {"TransposeMatMul", fused_mat_mul, microsoft_domain},
+};
+
+}  // namespace
+
+OpTable linear_ops() {
+  return table;
+}
+
+}  // namespace offramp::onnx

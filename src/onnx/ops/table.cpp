@@ -1,0 +1,41 @@
+#include "onnx/ops/table.hpp"
+
+#include <array>
+
+namespace offramp::onnx {
+namespace {
+
+constexpr std::array families = {
+    activation_ops, control_ops,  convolution_ops, elementwise_ops,
+    generator_ops,  indexing_ops, linear_ops,      normalization_ops,
+    reduction_ops,  resize_ops,   shape_ops,       slicing_ops,
+};
+
+using Translators = std::map<std::pair<Name, Name>, Translator>;
+
+Translators all_translators() {
+  Translators all;
+  for (const auto family : families) {
+    for (const OpEntry& entry : family()) {
+      all.emplace(std::pair(entry.domain, entry.op_type), entry.translator);
+    }
+  }
+  return all;
+}
+
+}  // namespace
+
+Translator find_translator(Name domain, Name op_type) {
+  static const Translators all = all_translators();
+  const auto found = all.find({domain, op_type});
+  return found == all.end() ? nullptr : found->second;
+}
+
+std::int64_t newest_opset(Name domain) {
+  if (domain.empty()) {
+    return 27;
+  }
+  return domain == ml_domain ? 5 : 1;
+}
+
+}  // namespace offramp::onnx

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <span>
+
+#include "onnx/node.hpp"
+
+namespace offramp::onnx {
+
+/// Spells out one ONNX op, in every version, as core ops.
+using Translator = Outputs (*)(Node& node);
+
+struct OpEntry {
+  Name op_type;
+  Translator translator;
+  /// Empty for ONNX's own.
+  Name domain = {};
+};
+
+using OpTable = std::span<const OpEntry>;
+
+constexpr Name ml_domain = "ai.onnx.ml";
+constexpr Name microsoft_domain = "com.microsoft";
+
+/// Null if the op is not supported.
+Translator find_translator(Name domain, Name op_type);
+std::int64_t newest_opset(Name domain);
+
+// Each family's table stands at the end of the file of that name.
+OpTable activation_ops();
+OpTable control_ops();
+OpTable convolution_ops();
+OpTable elementwise_ops();
+OpTable generator_ops();
+OpTable indexing_ops();
+OpTable linear_ops();
+OpTable normalization_ops();
+OpTable reduction_ops();
+OpTable resize_ops();
+OpTable shape_ops();
+OpTable slicing_ops();
+
+}  // namespace offramp::onnx
