@@ -3,23 +3,11 @@
 #include <chrono>
 
 #include "backends/cpu/host/denormals.hpp"
-#include "backends/cpu/ops/fused.hpp"
-#include "backends/cpu/ops/lowering.hpp"
-#include "ir/rewrite.hpp"
+#include "backends/cpu/ops/lower_graph.hpp"
 #include "tensor/storage.hpp"
 
 namespace offramp::cpu {
 namespace {
-
-/// A node that is ready to be planned. It lacks the constant inputs that it has taken over.
-struct Lowered {
-  static constexpr std::string_view name = "CpuLowered";
-  PlanFunction plan;
-  ir::Type result;
-
-  void fields(ir::Fields& /*fields*/) const {}
-  ir::Types infer(ir::Inference& /*inference*/) const { return {result}; }
-};
 
 /// Names every node of the model that went into this one, since any of them may be at fault.
 std::string describe_all(const ir::Node& node) {
@@ -83,10 +71,7 @@ class CpuExecutable final : public runtime::Executable {
  public:
   CpuExecutable(ir::Graph graph, const Target& target, ThreadPool& pool)
       : graph_(std::move(graph)), target_(&target), pool_(&pool) {
-    fuse(graph_, target);
-    ir::rewrite_graph(graph_, [this](ir::Builder& builder, const ir::Node& node) {
-      return lower(builder, node);
-    });
+    lower_graph(graph_, target, weights_);
     nodes_ = graph_.nodes();
     Team team(pool);
     weights_.pack(team);
@@ -112,19 +97,6 @@ class CpuExecutable final : public runtime::Executable {
   }
 
  private:
-  ir::Patch lower(ir::Builder& builder, const ir::Node& node) {
-    if (node.op.is<Lowered>()) {
-      return std::nullopt;
-    }
-    Lowering lowering(graph_, node, *target_, weights_);
-    PlanFunction plan = lowering.lower();
-    if (!plan) {
-      return std::nullopt;
-    }
-    return ir::ValueIds{
-        builder.add(Lowered{std::move(plan), lowering.output_type()}, lowering.inputs())};
-  }
-
   /// Makes the constants that no op took over dense and aligned.
   void keep_constants() {
     constants_.resize(graph_.value_count());

@@ -27,8 +27,11 @@ struct Native {
   static T narrow(Cell cell) {
     return is_real ? static_cast<T>(cell.real) : static_cast<T>(cell.integer);
   }
-  /// Integers saturate, and NaN gives zero.
+  /// Integers saturate, and NaN gives zero. Those of under 32 bits then wrap.
   static T from_real(double value) {
+    if constexpr (sizeof(T) < sizeof(std::int32_t)) {
+      return static_cast<T>(Native<std::int32_t>::from_real(value));
+    }
     using Range = std::numeric_limits<T>;
     if (!is_real && !(value > Range::lowest() && value < static_cast<double>(Range::max()))) {
       return std::isnan(value) ? 0 : value > 0 ? Range::max() : Range::lowest();

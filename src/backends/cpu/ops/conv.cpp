@@ -5,9 +5,6 @@
 namespace offramp::cpu {
 namespace {
 
-/// With fewer channels than this, a segment for each tap is too short to repay finding its rows.
-constexpr Index few_channels = 8;
-
 /// The weights are row-major [O, C / groups, kernel...].
 Arrangement arrange_weights(const Kernels& kernels, const ir::Conv& conv, const Shape& shape) {
   const Index taps = element_count(conv.window.kernel);

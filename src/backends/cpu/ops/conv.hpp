@@ -9,6 +9,9 @@
 
 namespace offramp::cpu {
 
+/// With fewer channels than this, a segment for each tap is too short to repay finding its rows.
+inline constexpr Index few_channels = 8;
+
 /// A convolution at one shape, over channels-last pixels.
 struct ConvPlan {
   WindowGeometry geometry;

@@ -34,7 +34,7 @@ class Lowering {
   /// Null unless the input is a constant.
   const Tensor* constant(int i) const { return graph_->constant(node_->inputs[i]); }
 
-  /// Takes over a constant input, so that the graph lets go of it.
+  /// Takes over an input, so that the graph lets go of it.
   void absorb(int i) { inputs_[i] = ir::ValueId::None; }
   Weights weights(int i, Arranger arranger);
 

@@ -20,13 +20,15 @@ class Combiner {
 
   Cell identity() const {
     constexpr double unbounded = std::numeric_limits<double>::infinity();
-    Cell cell{.real = kind_ == ir::ReduceKind::Product ? 1
-                      : kind_ == ir::ReduceKind::Max   ? -unbounded
-                      : kind_ == ir::ReduceKind::Min   ? unbounded
-                                                       : 0};
-    // The cast saturates, which finds the limits of an integer type.
-    cast_cells(DType::Float64, dtype_ == DType::Bool ? DType::UInt8 : dtype_, &cell, 1, &cell);
-    return cell;
+    const bool is_signed = is_signed_integer(dtype_);
+    const auto highest = static_cast<std::int64_t>(~std::uint64_t{0} >>
+                                                   (64 - bit_width(dtype_) + (is_signed ? 1 : 0)));
+    switch (kind_) {
+      case ir::ReduceKind::Product: return either(1, 1);
+      case ir::ReduceKind::Max: return either(-unbounded, is_signed ? ~highest : 0);
+      case ir::ReduceKind::Min: return either(unbounded, highest);
+      default: return either(0, 0);
+    }
   }
 
   Cell operator()(Cell a, Cell b) const {
@@ -42,8 +44,7 @@ class Combiner {
     if (kind_ != ir::ReduceKind::Mean || (!real_ && count == 0)) {
       return total;
     }
-    return apply(ir::BinaryKind::Div, total,
-                 real_ ? Cell{.real = static_cast<double>(count)} : Cell{.integer = count});
+    return apply(ir::BinaryKind::Div, total, either(static_cast<double>(count), count));
   }
 
   /// Whether `a` lies further towards the Max or Min than `b`. NaN beats every number.
@@ -57,6 +58,10 @@ class Combiner {
   }
 
  private:
+  Cell either(double real, std::int64_t integer) const {
+    return real_ ? Cell{.real = real} : Cell{.integer = integer};
+  }
+
   Cell apply(ir::BinaryKind kind, Cell a, Cell b) const {
     return real_ ? Cell{.real = ir::apply(kind, a.real, b.real)}
                  : Cell{.integer = ir::apply(kind, a.integer, b.integer, dtype_)};

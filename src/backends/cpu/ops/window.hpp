@@ -18,6 +18,7 @@ struct WindowGeometry {
     Index before = 0;
     Index after = 0;
 
+    Index extent() const { return (kernel - 1) * dilation + 1; }
     Index source(Index position, Index tap) const {
       return position * stride + tap * dilation - before;
     }

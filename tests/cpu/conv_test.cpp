@@ -1,0 +1,204 @@
+#include <gtest/gtest.h>
+
+#include "cpu/rig.hpp"
+#include "ir/ops/activation.hpp"
+#include "ir/ops/concat.hpp"
+#include "ir/ops/conv.hpp"
+#include "ir/ops/pool.hpp"
+#include "ir/ops/views.hpp"
+
+namespace offramp::cpu {
+namespace {
+
+using ir::ActivationKind;
+using ir::BinaryKind;
+using ir::ValueId;
+
+struct ConvCase {
+  Shape input;
+  Index outputs;
+  Shape kernel;
+  Index stride = 1;
+  Index pad = 0;
+  Index groups = 1;
+  Index dilation = 1;
+};
+
+ir::Window window_of(const Shape& kernel, Index stride, Index pad, Index dilation = 1) {
+  const std::size_t rank = kernel.size();
+  return {kernel, Shape(rank, stride), Shape(rank, dilation), Dims(rank, pad), Dims(rank, pad)};
+}
+
+Shape weight_shape(Index first, Index second, const Shape& kernel) {
+  Shape shape = kernel;
+  shape.insert(shape.begin(), {first, second});
+  return shape;
+}
+
+/// `c.input` is not used.
+ValueId conv(Rig& rig, ValueId x, const ConvCase& c, bool constant_weights = true) {
+  const Shape shape = weight_shape(c.outputs, rig.b.shape(x)[1].value() / c.groups, c.kernel);
+  return rig.b.add(
+      ir::Conv{window_of(c.kernel, c.stride, c.pad, c.dilation), c.groups},
+      {x, constant_weights ? rig.constant(shape) : rig.input(shape), rig.constant({c.outputs})});
+}
+
+ValueId activate(Rig& rig, ValueId x, ActivationKind kind) {
+  return rig.b.add(ir::Activation{kind, 0, 2}, {x});
+}
+
+ValueId add_residual(Rig& rig, ValueId x) {
+  return rig.b.binary(BinaryKind::Add, rig.input(*constants_of(rig.b.shape(x))), x);
+}
+
+/// Bare with weights that are packed in the run, then with an epilogue of each kind.
+void check_convs(const std::vector<ConvCase>& cases, Expectation expectation) {
+  expectation.without = "elementwise";
+  for (const ConvCase& c : cases) {
+    Rig rig;
+    const ValueId x = rig.input(c.input);
+    rig.check(conv(rig, x, c, false), expectation);
+    const ValueId clipped = activate(rig, add_residual(rig, conv(rig, x, c)), ActivationKind::Clip);
+    rig.check(add_residual(rig, activate(rig, clipped, ActivationKind::Silu)),
+              {expectation.with, expectation.without, expectation.tolerance * 8});
+  }
+}
+
+TEST(Conv, Pointwise) {
+  check_convs({{{1, 1, 1, 1}, 1, {1, 1}},
+               {{2, 19, 7, 7}, 83, {1, 1}},
+               {{1, 150, 5, 3}, 17, {1, 1}},
+               {{1, 9, 9, 8}, 33, {1, 1}, 2},
+               {{1, 6, 4, 4}, 10, {1, 1}, 1, 1, 2}},
+              {"conv pointwise"});
+}
+
+TEST(Conv, Direct) {
+  check_convs({{{2, 9, 11, 10}, 21, {3, 3}, 2, 1},
+               {{1, 70, 5, 6}, 9, {2, 3}, 1, 2, 1, 2},
+               {{1, 12, 8, 7}, 15, {3, 3}, 1, 1, 3},
+               {{1, 4, 6, 6}, 8, {3, 3}, 1, 1, 4},
+               {{2, 10, 31}, 18, {5}, 3, 2},
+               {{1, 8, 4, 5, 6}, 7, {3, 2, 3}, 1, 1}},
+              {"conv direct"});
+}
+
+TEST(Conv, FewChannels) {
+  check_convs({{{2, 3, 17, 19}, 20, {7, 7}, 2, 3},
+               {{1, 1, 9, 30}, 5, {3, 3}, 1, 0},
+               {{1, 1, 100}, 67, {10}, 5, 1},
+               {{1, 2, 3, 4, 5}, 3, {3, 3, 3}, 1, 1}},
+              {"conv direct"});
+}
+
+TEST(Conv, Depthwise) {
+  check_convs({{{2, 19, 5, 23}, 19, {3, 3}, 1, 1, 19},
+               {{1, 32, 6, 45}, 32, {3, 3}, 2, 1, 32},
+               {{1, 17, 6, 22}, 17, {5, 5}, 1, 2, 17},
+               {{1, 16, 7, 41}, 16, {5, 5}, 2, 2, 16},
+               {{1, 20, 3, 25}, 20, {7, 7}, 1, 3, 20},
+               {{1, 18, 9, 24}, 18, {3, 3}, 1, 2, 18, 2},
+               {{1, 3, 1, 1}, 3, {3, 3}, 1, 1, 3},
+               {{2, 21, 40}, 21, {4}, 1, 3, 21},
+               {{1, 9, 3, 4, 9}, 9, {3, 3, 3}, 1, 1, 9}},
+              {"conv depthwise"});
+}
+
+TEST(Conv, Winograd) {
+  check_convs({{{1, 33, 13, 14}, 35, {3, 3}, 1, 1},
+               {{1, 70, 8, 8}, 37, {3, 3}, 1, 1},
+               {{2, 17, 25, 26}, 16, {3, 3}, 1, 0}},
+              {.with = "conv winograd", .tolerance = 1e-5});
+}
+
+TEST(Conv, WinogradStaysAccurateOverManyChannelsAndCanBeSwitchedOff) {
+  Rig rig;
+  const ValueId x = rig.input(rig.random({1, 512, 8, 8}, DType::Float32, 0, 4));
+  const ValueId y = conv(rig, x, {{}, 48, {3, 3}, 1, 1});
+  const Tensor expected = rig.reference(y);
+  for (const Kernels* kernels : supported_kernels()) {
+    for (const bool winograd : {true, false}) {
+      Compiled compiled = rig.compile(y, {.kernels = kernels, .winograd = winograd});
+      EXPECT_EQ(compiled.has_step("conv winograd"), winograd);
+      const double error = relative_error(compiled.run(), expected);
+      RecordProperty(std::string(kernels->name) + (winograd ? "_winograd_ppb" : "_direct_ppb"),
+                     static_cast<int>(error * 1e9));
+      EXPECT_LT(error, winograd ? 1e-5 : 3e-6) << kernels->name;
+    }
+  }
+}
+
+TEST(Conv, DepthwiseChains) {
+  for (const ConvCase& middle : std::vector<ConvCase>{{{2, 6, 27, 13}, 19, {3, 3}, 1, 1, 19},
+                                                      {{1, 6, 53, 50}, 19, {5, 5}, 2, 2, 19},
+                                                      {{1, 6, 55, 9}, 19, {3, 3}, 3, 5, 19, 2}}) {
+    Rig rig;
+    const ValueId x = rig.input(middle.input);
+    const auto filter = [&](ValueId from) {
+      return activate(rig, conv(rig, from, middle), ActivationKind::HardSwish);
+    };
+    const auto project = [&](ValueId from) {
+      return add_residual(rig, conv(rig, from, {{}, 10, {1, 1}}));
+    };
+    const Expectation chained{"conv depthwise chain"};
+    rig.check(project(filter(activate(rig, conv(rig, x, {{}, 19, {1, 1}}), ActivationKind::Clip))),
+              chained);
+    rig.check(filter(conv(rig, x, {{}, 19, {3, 3}, 1, 1})), chained);
+    rig.check(project(filter(rig.input({3, 19, 60, 20}))), chained);
+  }
+}
+
+TEST(Conv, WritesIntoAConcatAndReadsSlicesInPlace) {
+  Rig rig;
+  const ValueId x = conv(rig, rig.input({2, 9, 5, 6}), {{}, 24, {1, 1}});
+  const ValueId half = rig.b.narrow(x, 1, 11, 13);
+  const ValueId pooled = rig.b.add(ir::Pool{ir::PoolKind::Max, window_of({3, 3}, 1, 1)}, {half});
+  const ValueId left = conv(rig, half, {{}, 13, {3, 3}, 1, 1});
+  const ValueId right = conv(rig, half, {{}, 13, {3, 3}, 1, 1, 13});
+  for (const int axis : {0, 1, 2, 3}) {
+    rig.check(conv(rig, rig.b.concat({left, pooled, right}, axis), {{}, 5, {1, 1}}));
+  }
+}
+
+TEST(Conv, WithoutInputsGivesTheBias) {
+  Rig rig;
+  rig.check(conv(rig, rig.input({1, 0, 4, 4}), {{}, 5, {3, 3}, 1, 1}));
+  rig.check(conv(rig, rig.input({1, 9, 0, 4}), {{}, 5, {1, 1}, 1, 1}));
+  rig.check(conv(rig, rig.input({0, 9, 4, 4}), {{}, 5, {1, 1}}));
+}
+
+TEST(ConvTranspose, MatchesTheReference) {
+  for (const ConvCase& c : std::vector<ConvCase>{{{2, 9, 5, 6}, 19, {2, 2}, 2},
+                                                 {{1, 6, 4, 5}, 9, {4, 3}, 2, 1, 3},
+                                                 {{1, 5, 3, 3}, 4, {2, 2}, 3, -1, 1, 2},
+                                                 {{1, 7, 13}, 3, {8}, 4, 2},
+                                                 {{1, 4, 2, 3, 4}, 4, {3, 3, 3}, 2, 1, 4}}) {
+    Rig rig;
+    const ir::ConvTranspose op{window_of(c.kernel, c.stride, c.pad, c.dilation), c.groups};
+    const Shape weights = weight_shape(c.input[1], c.outputs / c.groups, c.kernel);
+    const ValueId x = rig.input(c.input);
+    rig.check(rig.b.add(op, {x, rig.constant(weights), rig.constant({c.outputs})}));
+    rig.check(rig.b.add(op, {x, rig.input(weights)}));
+  }
+}
+
+TEST(Pool, MatchesTheReference) {
+  for (const ConvCase& c : std::vector<ConvCase>{{{2, 70, 8, 9}, 0, {3, 3}, 2, 1},
+                                                 {{1, 3, 7, 6}, 0, {2, 3}, 2, 1, 1, 2},
+                                                 {{1, 17, 20}, 0, {4}, 3, 2},
+                                                 {{1, 5, 4, 5, 6}, 0, {2, 2, 2}, 2}}) {
+    Rig rig;
+    const Tensor values = rig.random(c.input);
+    values.data<float>()[9] = std::numeric_limits<float>::quiet_NaN();
+    const ValueId x = rig.input(values);
+    const ir::Window window = window_of(c.kernel, c.stride, c.pad, c.dilation);
+    rig.check(rig.b.add(ir::Pool{ir::PoolKind::Max, window, true}, {x}));
+    rig.check(rig.b.add(ir::Pool{ir::PoolKind::Sum, window}, {x}));
+    rig.check(rig.b.add(ir::Pool{ir::PoolKind::Average, window}, {x}));
+    rig.check(rig.b.add(ir::Pool{ir::PoolKind::Average, window, true, true}, {x}));
+  }
+}
+
+}  // namespace
+
+}  // namespace offramp::cpu

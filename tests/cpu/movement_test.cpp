@@ -1,0 +1,78 @@
+#include <gtest/gtest.h>
+
+#include "cpu/rig.hpp"
+#include "ir/ops/gather.hpp"
+#include "ir/ops/pad.hpp"
+#include "ir/ops/resize.hpp"
+#include "ir/ops/views.hpp"
+
+namespace offramp::cpu {
+namespace {
+
+using ir::ValueId;
+
+Expectation exact() {
+  return {.tolerance = 0};
+}
+
+TEST(Copy, TransposesEverySizeOfElement) {
+  for (const DType dtype : {DType::UInt8, DType::Float16, DType::Float32, DType::Int64}) {
+    Rig rig;
+    const ValueId x = rig.input(rig.random({3, 70, 5, 67}, dtype, 0, 99));
+    for (const AxisOrder& order : {AxisOrder{0, 2, 3, 1}, {3, 1, 2, 0}, {1, 0, 2, 3}}) {
+      rig.check(rig.b.transpose(x, order), exact());
+    }
+    rig.check(rig.b.broadcast(rig.b.narrow(x, 3, 2, 1), {3, 70, 5, 9}), exact());
+  }
+}
+
+TEST(Pad, EveryMode) {
+  using enum ir::PadMode;
+  Rig rig;
+  const ValueId plain = rig.input({2, 9, 3, 4});
+  for (const ValueId x : {plain, rig.b.transpose(plain, {0, 3, 1, 2})}) {
+    for (const ir::PadMode mode : {Constant, Reflect, Edge, Wrap}) {
+      rig.check(rig.b.add(ir::Pad{mode, {0, 1, 7, 0}, {0, 0, 2, 11}}, {x}), exact());
+    }
+    rig.check(rig.b.add(ir::Pad{Constant, {1, 0, 0, 2}, {0, 3, 0, 1}}, {x, rig.input(Shape{})}),
+              exact());
+  }
+}
+
+TEST(Resize, EveryModeInBothLayouts) {
+  using enum ir::ResizeMode;
+  Rig rig;
+  for (const ValueId x :
+       {rig.input({2, 19, 6, 7}), rig.b.transpose(rig.input({2, 6, 7, 19}), {0, 3, 1, 2})}) {
+    for (const ir::ResizeMode mode : {Nearest, Linear, Cubic}) {
+      for (const Dims& sizes : {Dims{2, 19, 12, 14}, Dims{2, 19, 6, 3}, Dims{2, 19, 6, 7}}) {
+        rig.check(rig.b.add(
+            ir::Resize{
+                .mode = mode, .sizes = sizes, .scales = {0, 0, 0, 0}, .antialias = mode == Linear},
+            {x}));
+      }
+    }
+  }
+}
+
+TEST(Gather, FromConstantsAndInputs) {
+  for (const DType dtype : {DType::Int32, DType::Int64}) {
+    Rig rig;
+    const auto indices = [&](const Shape& shape) {
+      return rig.input(rig.random(shape, dtype, -4, 4));
+    };
+    for (const ValueId data :
+         {rig.constant({4, 5, 6}), rig.b.transpose(rig.input({6, 5, 4}), {2, 1, 0})}) {
+      for (const int axis : {0, 1, 2}) {
+        rig.check(rig.b.add(ir::Gather{axis}, {data, indices({2, 7})}), exact());
+        rig.check(rig.b.add(ir::GatherElements{axis}, {data, indices({3, 4, 5})}), exact());
+      }
+      rig.check(rig.b.add(ir::GatherNd{0}, {data, indices({3, 7, 2})}), exact());
+      rig.check(rig.b.add(ir::GatherNd{1}, {data, indices({4, 3, 1})}), exact());
+    }
+  }
+}
+
+}  // namespace
+
+}  // namespace offramp::cpu

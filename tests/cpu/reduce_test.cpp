@@ -1,0 +1,92 @@
+#include <gtest/gtest.h>
+
+#include "cpu/rig.hpp"
+#include "ir/ops/norm.hpp"
+#include "ir/ops/reduce.hpp"
+#include "ir/ops/softmax.hpp"
+
+namespace offramp::cpu {
+namespace {
+
+using ir::ReduceKind;
+using ir::ValueId;
+
+/// A tensor of this [N, C, H, W] shape in each of the two usual layouts.
+std::vector<ValueId> in_both_layouts(Rig& rig, const Shape& shape, double low = -1, double high = 1,
+                                     DType dtype = DType::Float32) {
+  const Tensor pixels = rig.random(permuted(shape, channels_last(4)), dtype, low, high);
+  return {rig.input(rig.random(shape, dtype, low, high)),
+          rig.b.transpose(rig.input(pixels), {0, 3, 1, 2})};
+}
+
+TEST(Reduce, EveryKindOverAnyAxes) {
+  using enum ReduceKind;
+  Rig rig;
+  for (const ValueId x : in_both_layouts(rig, {2, 37, 1, 9}, 0.9, 1.1)) {
+    for (const ReduceKind kind : {Sum, Mean, Product, Max, Min}) {
+      for (const auto& axes : std::vector<std::vector<int>>{{1}, {2}, {2, 3}, {0, 3}, {0, 1, 3}}) {
+        rig.check(rig.b.add(ir::Reduce{kind, axes}, {x}));
+      }
+    }
+  }
+}
+
+TEST(Reduce, LongEmptyAndNanAxes) {
+  for (const Shape& shape : {Shape{1, 100003, 1}, Shape{2, 601, 261}, Shape{2, 0, 3}}) {
+    Rig rig;
+    const Tensor values = rig.random(shape, DType::Float32, 0, 1);
+    if (shape[1] == 601) {
+      values.data<float>()[777] = std::numeric_limits<float>::quiet_NaN();
+    }
+    const ValueId x = rig.input(values);
+    rig.check(rig.b.add(ir::Reduce{ReduceKind::Mean, {1}}, {x}));
+    rig.check(rig.b.add(ir::Reduce{ReduceKind::Max, {1}}, {x}));
+  }
+}
+
+TEST(Reduce, OtherTypesPositionsAndScans) {
+  for (const DType dtype : {DType::Int64, DType::UInt8, DType::Float64, DType::Float32}) {
+    Rig rig;
+    for (const ValueId x : in_both_layouts(rig, {2, 131, 2, 3}, 0, 9, dtype)) {
+      rig.check(rig.b.add(ir::Reduce{ReduceKind::Mean, {1, 3}}, {x}));
+      rig.check(rig.b.add(ir::Reduce{ReduceKind::Min, {0}}, {x}));
+      for (const bool flag : {false, true}) {
+        rig.check(rig.b.add(ir::ArgReduce{ReduceKind::Max, 1, flag}, {x}));
+        rig.check(rig.b.add(ir::Cumulative{ReduceKind::Sum, 1, flag, !flag}, {x}));
+      }
+    }
+  }
+}
+
+TEST(Softmax, AlongEveryAxis) {
+  Rig rig;
+  for (const ValueId x : in_both_layouts(rig, {2, 81, 1, 7}, -100, 100)) {
+    for (const int axis : {0, 1, 2, 3}) {
+      rig.check(rig.b.add(ir::Softmax{axis}, {x}));
+      rig.check(rig.b.add(ir::Softmax{axis, true}, {x}));
+    }
+  }
+}
+
+TEST(Norm, LayerAndRms) {
+  Rig rig;
+  for (const ValueId x : in_both_layouts(rig, {2, 3, 5, 71}, 2, 4)) {
+    rig.check(rig.b.add(ir::Norm{3, 1e-5}, {x, rig.constant({71}), rig.constant({71})}));
+    rig.check(rig.b.add(ir::Norm{2, 1e-5, false}, {x, rig.input({1, 5, 71})}));
+    rig.check(rig.b.add(ir::Norm{0, 0.5}, {x}));
+  }
+}
+
+TEST(GroupNorm, GroupsAndInstances) {
+  Rig rig;
+  for (const ValueId x : in_both_layouts(rig, {2, 18, 13, 21}, 2, 4)) {
+    for (const Index groups : {1, 3, 18}) {
+      rig.check(
+          rig.b.add(ir::GroupNorm{groups, 1e-5}, {x, rig.constant({18}), rig.constant({18})}));
+    }
+  }
+}
+
+}  // namespace
+
+}  // namespace offramp::cpu

@@ -1,0 +1,82 @@
+#pragma once
+
+#include <random>
+#include <string>
+#include <vector>
+
+#include "backends/cpu/engine/target.hpp"
+#include "ir/builder.hpp"
+#include "runtime/device.hpp"
+
+namespace offramp::cpu {
+
+/// The kernels of every instruction set that this processor runs, and the emulated ones.
+std::vector<const Kernels*> kernels_under_test();
+
+/// A graph compiled as one partition for one target. Its scratch memory and its outputs start out
+/// as NaN, with guard bytes behind them.
+class Compiled {
+ public:
+  Compiled(const ir::Graph& graph, const std::vector<Tensor>& inputs, const Target& target);
+
+  /// Allocates nothing itself.
+  void enqueue();
+  /// Fails the test if a guard was overwritten.
+  Tensor run();
+  bool has_step(const std::string& name) const;
+
+ private:
+  runtime::Region guarded(std::size_t bytes);
+
+  std::shared_ptr<runtime::Device> device_;
+  std::unique_ptr<runtime::Executable> executable_;
+  std::unique_ptr<runtime::Kernel> kernel_;
+  std::unique_ptr<runtime::Stream> stream_;
+  std::unique_ptr<runtime::KernelState> state_;
+  std::vector<std::shared_ptr<Buffer>> buffers_;
+  std::vector<runtime::Region> inputs_;
+  runtime::Region output_;
+  runtime::Region scratch_;
+  Tensor result_;
+};
+
+struct Expectation {
+  /// A step that must be in the plan for some target, and one that must be in none.
+  std::string with = {};
+  std::string without = {};
+  /// Of the largest finite reference value.
+  double tolerance = 3e-6;
+};
+
+/// Builds a graph with seeded data, and compares the back end with the reference evaluators.
+class Rig {
+ public:
+  /// Uniform in [low, high).
+  Tensor random(const Shape& shape, DType dtype = DType::Float32, double low = -1, double high = 1);
+  ir::ValueId input(Tensor tensor);
+  ir::ValueId input(const Shape& shape) { return input(random(shape)); }
+  /// Misaligned, as weights in a model file are.
+  ir::ValueId constant(const Shape& shape);
+
+  /// Runs with all kernels, on one thread with usual caches and on three with tiny ones, which
+  /// makes small problems take the paths of large ones.
+  void check(ir::ValueId result, const Expectation& expectation = {}) const;
+  Compiled compile(ir::ValueId result, const Target& target) const;
+  Tensor reference(ir::ValueId result) const;
+
+ private:
+  ir::Graph finished(ir::ValueId result) const;
+
+  ir::Graph graph_;
+  std::vector<Tensor> inputs_;
+  std::mt19937 generator_{1};
+
+ public:
+  ir::Builder b{graph_, ir::Sources{{"tested", "Op"}}};
+};
+
+/// The largest difference over the largest finite expected value. Infinite where NaNs or infinities
+/// do not agree, or where types other than floats differ at all.
+double relative_error(const Tensor& found, const Tensor& expected);
+
+}  // namespace offramp::cpu
