@@ -23,6 +23,24 @@ foreach(part IN LISTS parts)
   add_subdirectory(${folder})
 endforeach()
 
+offramp_layer(api FOLDERS src/api LINKS offramp_onnx offramp_passes offramp_runtime offramp_cpu)
+
+# The shared library: the public API, and nothing else exported.
+add_library(offramp SHARED $<TARGET_OBJECTS:offramp_api> $<TARGET_OBJECTS:offramp_tensor>)
+add_library(offramp::offramp ALIAS offramp)
+target_link_libraries(offramp PRIVATE offramp_api)
+target_link_options(offramp PRIVATE LINKER:--exclude-libs,ALL LINKER:-z,defs)
+target_compile_features(offramp PUBLIC cxx_std_20)
+target_include_directories(offramp PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+                                          $<INSTALL_INTERFACE:include>)
+
+add_subdirectory(src/io)
+add_subdirectory(src/cli)
+if(OFFRAMP_BUILD_PYTHON)
+  add_subdirectory(python)
+endif()
+include(Install)
+
 if(OFFRAMP_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)

@@ -39,8 +39,8 @@ struct Explanation {
     /// Such as "float32[batch, 64]".
     std::string type;
     /// "host", or a device.
-    std::string from;
-    std::string to;
+    std::string source;
+    std::string destination;
     /// None while the shape is open.
     std::optional<std::int64_t> bytes;
   };

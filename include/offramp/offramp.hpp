@@ -1,0 +1,12 @@
+#pragma once
+
+// The whole public API.
+
+#include "offramp/devices.hpp"
+#include "offramp/dtype.hpp"
+#include "offramp/error.hpp"
+#include "offramp/model.hpp"
+#include "offramp/options.hpp"
+#include "offramp/report.hpp"
+#include "offramp/tensor.hpp"
+#include "offramp/value.hpp"

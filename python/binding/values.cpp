@@ -1,0 +1,117 @@
+#include "values.hpp"
+
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/vector.h>
+
+namespace offramp::python {
+namespace {
+
+namespace nb = nanobind;
+
+nb::object from_tensor(const Tensor& tensor) {
+  nb::object data;
+  if (tensor.dtype() == DType::String) {
+    nb::list texts;
+    for (const std::string& text : tensor.data<std::string>()) {
+      texts.append(to_python(text));
+    }
+    data = texts;
+  } else {
+    const nb::capsule owner(new Tensor(tensor),
+                            [](void* held) noexcept { delete static_cast<Tensor*>(held); });
+    data =
+        nb::cast(nb::ndarray<nb::numpy, std::uint8_t>(tensor.bytes(), {tensor.byte_size()}, owner));
+  }
+  return nb::make_tuple(static_cast<int>(tensor.dtype()), tensor.shape(), data);
+}
+
+}  // namespace
+
+Borrowed::~Borrowed() {
+  for (Py_buffer& buffer : buffers_) {
+    PyBuffer_Release(&buffer);
+  }
+}
+
+Tensor Borrowed::to_tensor(nb::handle object) {
+  const auto dtype = static_cast<DType>(nb::cast<int>(object[0]));
+  auto shape = nb::cast<Shape>(object[1]);
+  const nb::object data = object[2];
+  if (dtype == DType::String) {
+    std::vector<std::string> texts;
+    for (const nb::handle text : data) {
+      texts.push_back(from_python(text));
+    }
+    return Tensor::of(std::move(shape), texts);
+  }
+  Py_buffer& buffer = buffers_.emplace_back();
+  if (PyObject_GetBuffer(data.ptr(), &buffer, PyBUF_STRIDES) != 0) {
+    buffers_.pop_back();
+    throw nb::python_error();
+  }
+  // Types narrower than a byte arrive packed and flat.
+  Strides strides;
+  for (int axis = 0; bit_width(dtype) >= 8 && axis < buffer.ndim; ++axis) {
+    strides.push_back(buffer.strides[axis] / buffer.itemsize);
+  }
+  return Tensor::borrow(dtype, std::move(shape), buffer.buf, std::move(strides));
+}
+
+Value Borrowed::to_value(nb::handle object) {
+  if (nb::isinstance<nb::tuple>(object)) {
+    return to_tensor(object);
+  }
+  if (nb::isinstance<nb::dict>(object)) {
+    return Value::map(to_tensor(object["keys"]), to_tensor(object["values"]));
+  }
+  if (object.is_none()) {
+    return {};
+  }
+  std::vector<Value> elements;
+  for (const nb::handle element : object) {
+    elements.push_back(to_value(element));
+  }
+  return Value::sequence(std::move(elements));
+}
+
+nb::object from_value(const Value& value) {
+  switch (value.kind()) {
+    case Value::Kind::Tensor: return from_tensor(value.tensor());
+    case Value::Kind::Sequence: {
+      nb::list elements;
+      for (const Value& element : value.elements()) {
+        elements.append(from_value(element));
+      }
+      return elements;
+    }
+    case Value::Kind::Map: {
+      nb::dict parts;
+      parts["keys"] = from_tensor(value.keys());
+      parts["values"] = from_tensor(value.values());
+      return parts;
+    }
+    default: return nb::none();
+  }
+}
+
+nb::str to_python(std::string_view text) {
+  PyObject* decoded = PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "surrogateescape");
+  if (decoded == nullptr) {
+    throw nb::python_error();
+  }
+  return nb::steal<nb::str>(decoded);
+}
+
+std::string from_python(nb::handle text) {
+  const nb::object encoded =
+      nb::isinstance<nb::bytes>(text)
+          ? nb::borrow(text)
+          : nb::steal(PyUnicode_AsEncodedString(text.ptr(), "utf-8", "surrogateescape"));
+  if (!encoded.is_valid()) {
+    throw nb::python_error();
+  }
+  const auto bytes = nb::borrow<nb::bytes>(encoded);
+  return {bytes.c_str(), bytes.size()};
+}
+
+}  // namespace offramp::python

@@ -1,0 +1,136 @@
+#include "api/environment.hpp"
+
+#include <algorithm>
+
+#include "api/backends.hpp"
+#include "passes/simplify.hpp"
+#include "support/fail.hpp"
+#include "support/log.hpp"
+
+namespace offramp {
+namespace {
+
+/// More than any machine has cores, and few enough to start.
+constexpr int max_threads = 4096;
+
+/// Splits at the first `separator`; the second part is empty if there is none.
+std::pair<std::string, std::string> split(const std::string& text, char separator) {
+  const std::size_t at = text.find(separator);
+  return {text.substr(0, at), at == std::string::npos ? "" : text.substr(at + 1)};
+}
+
+void check_option_key(const std::string& key) {
+  const auto [backend, name] = split(key, '.');
+  std::vector<std::string> known;
+  try {
+    known = find_backend(backend).option_keys();
+  } catch (const DeviceError&) {
+    // The same options may serve a machine that has this back end, so only there can they be
+    // judged.
+    if (!name.empty() &&
+        std::find(module_names.begin(), module_names.end(), backend) != module_names.end()) {
+      return;
+    }
+    fail<InputError>("unknown option '{}': expected DEVICE.NAME, such as 'cpu.winograd'", key);
+  }
+  if (std::find(known.begin(), known.end(), name) == known.end()) {
+    fail<InputError>("unknown option '{}': the options of {} are {}", key, backend,
+                     bracketed(known));
+  }
+}
+
+std::shared_ptr<runtime::Device> open_device(const std::string& name, const Options& options) {
+  const auto [backend_name, suffix] = split(name, ':');
+  try {
+    const runtime::Backend& backend = find_backend(backend_name);
+    std::vector<std::string> suffixes;
+    for (const runtime::Unit& unit : backend.units()) {
+      suffixes.push_back(unit.suffix);
+    }
+    if (!suffix.empty() && std::find(suffixes.begin(), suffixes.end(), suffix) == suffixes.end()) {
+      fail<DeviceError>("it has no unit '{}'; its units are {}", suffix, bracketed(suffixes));
+    }
+    runtime::DeviceConfig config{name, suffix.empty() ? suffixes.front() : suffix,
+                                 options.precision, options.threads};
+    for (const auto& [key, value] : options.options) {
+      if (const auto parts = split(key, '.'); parts.first == backend_name) {
+        config.options[parts.second] = value;
+      }
+    }
+    return backend.open(config);
+  } catch (const DeviceError& error) {
+    fail<DeviceError>("device '{}' is not available: {}", name, error.what());
+  }
+}
+
+/// Null if the CPU is the best there is.
+std::shared_ptr<runtime::Device> open_best_hardware(const Options& options) {
+  for (const std::string_view module : module_names) {
+    const std::string name(module);
+    try {
+      const std::vector<runtime::Unit> units = find_backend(name).units();
+      const auto real = std::find_if(units.begin(), units.end(),
+                                     [](const runtime::Unit& unit) { return unit.is_hardware; });
+      if (real != units.end()) {
+        return open_device(real == units.begin() ? name : name + ":" + real->suffix, options);
+      }
+    } catch (const DeviceError& error) {
+      log(LogLevel::Debug, fmt::format("auto passes over {}: {}", name, error.what()));
+    }
+  }
+  return nullptr;
+}
+
+void check_options(const Options& options) {
+  if (options.devices.empty()) {
+    throw InputError("devices: expected at least one, such as \"auto\" or \"cpu\", found none");
+  }
+  if (options.threads < 0 || options.threads > max_threads) {
+    fail<InputError>("threads: expected 1 to {}, found {}", max_threads, options.threads);
+  }
+  for (const auto& [key, value] : options.options) {
+    check_option_key(key);
+  }
+}
+
+}  // namespace
+
+std::shared_ptr<runtime::Environment> make_environment(const Options& options) {
+  check_options(options);
+  auto environment = std::make_shared<runtime::Environment>();
+  environment->fallback = options.fallback;
+  environment->limits = options.limits;
+
+  // The CPU and the reference take every node, so a device after them is only checked.
+  std::string last_resort;
+  for (const std::string& name : options.devices) {
+    std::shared_ptr<runtime::Device> device;
+    if (name == "auto") {
+      device = open_best_hardware(options);
+      environment->fallback =
+          options.fallback == Fallback::Warn ? Fallback::Allow : options.fallback;
+    } else if (name != "reference") {
+      device = open_device(name, options);
+    }
+    if (last_resort.empty() && device) {
+      environment->devices.push_back(std::move(device));
+    }
+    if (const std::string backend = split(name, ':').first;
+        last_resort.empty() && (backend == "cpu" || backend == "reference")) {
+      last_resort = backend;
+    }
+  }
+  if (last_resort.empty()) {
+    if (!environment->devices.empty()) {
+      environment->wanted_count = std::ssize(environment->devices);
+    }
+    environment->devices.push_back(open_device("cpu", options));
+  }
+  environment->host_name = last_resort == "reference" ? "reference" : "cpu";
+  if (options.optimize && !environment->devices.empty()) {
+    environment->simplify = passes::simplify;
+  }
+  return environment;
+}
+
+}  // namespace offramp

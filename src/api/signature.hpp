@@ -1,0 +1,16 @@
+#pragma once
+
+#include <vector>
+
+#include "ir/graph.hpp"
+#include "offramp/model.hpp"
+#include "onnx/import.hpp"
+
+namespace offramp {
+
+/// Describes ports by their inferred types. Where those are open, the file's own names for the
+/// sizes are used, as they mean more to a reader than an expression does.
+std::vector<ValueInfo> describe_ports(const ir::Graph& graph, const std::vector<ir::Port>& ports,
+                                      const std::vector<onnx::DeclaredPort>& declared);
+
+}  // namespace offramp

@@ -1,0 +1,9 @@
+offramp_find_package(CLI11 libcli11-dev)
+offramp_find_package(nlohmann_json nlohmann-json3-dev)
+
+offramp_sources(sources .)
+add_executable(offramp_cli ${sources})
+set_target_properties(offramp_cli PROPERTIES OUTPUT_NAME offramp)
+target_compile_options(offramp_cli PRIVATE $<$<CONFIG:Release>:-O0>)
+target_link_libraries(offramp_cli
+                      PRIVATE offramp offramp_io CLI11::CLI11 nlohmann_json::nlohmann_json)

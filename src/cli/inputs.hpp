@@ -1,0 +1,16 @@
+#pragma once
+
+#include "cli/commands.hpp"
+#include "offramp/model.hpp"
+
+namespace offramp::cli {
+
+/// Reads the request's files, telling their formats by content. A single file wins over an archive.
+///
+/// An image gives its pixel values, 0 to 255 and unscaled, in the input's type and axis order.
+NamedValues read_inputs(const Request& request, const Model& model);
+
+/// Adds seeded inputs for those that are missing. An open first axis gets size 1, and others 128.
+void make_up_inputs(const Model& model, NamedValues& inputs);
+
+}  // namespace offramp::cli

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <nlohmann/json.hpp>
+#include <string>
+#include <vector>
+
+#include "offramp/report.hpp"
+
+namespace offramp::cli {
+
+using Json = nlohmann::ordered_json;
+
+/// Names from a model need not be UTF-8; bytes that are not become U+FFFD.
+void print_json(const Json& json);
+
+/// Shows control characters as '?', so that names from a model cannot drive the terminal.
+void print_text(std::string text);
+
+using Row = std::vector<std::string>;
+
+/// `alignments` has an 'l' or an 'r' for each column.
+void print_table(const std::vector<Row>& rows, std::string_view alignments);
+
+Json to_json(const std::vector<NodeName>& nodes);
+
+}  // namespace offramp::cli

@@ -1,0 +1,5 @@
+# Tensors in files: NumPy's formats, ONNX's, and images.
+offramp_find_header(stb stb/stb_image.h libstb-dev)
+offramp_find_header(zip zip.h libzip-dev)
+find_library(zip_LIBRARY zip REQUIRED)
+offramp_layer(io FOLDERS . LINKS offramp_onnx offramp_stb offramp_zip ${zip_LIBRARY})

@@ -1,0 +1,102 @@
+#include <algorithm>
+#include <cmath>
+
+#include "ir/ops/conv.hpp"
+#include "ir/ops/pad.hpp"
+#include "passes/match.hpp"
+#include "passes/rewrites.hpp"
+#include "tensor/convert.hpp"
+
+namespace offramp::passes {
+namespace {
+
+using namespace ir;
+
+Patch absorb_padding(Builder& builder, const Node& node, Conv conv) {
+  const Graph& graph = builder.graph();
+  const ValueId padded = node.input(0);
+  const auto* pad = graph.produced_by<Pad>(padded);
+  if (pad == nullptr || pad->mode != PadMode::Constant) {
+    return std::nullopt;
+  }
+  const ValueId fill = source_of(graph, padded, 1);
+  if ((fill != ValueId::None && scalar_constant(graph, fill) != 0) ||
+      pad->before[0] + pad->before[1] + pad->after[0] + pad->after[1] != 0) {
+    return std::nullopt;
+  }
+  for (int axis = 0; axis < conv.window.rank(); ++axis) {
+    conv.window.pads_before[axis] = conv.window.pads_before[axis] + pad->before[axis + 2];
+    conv.window.pads_after[axis] = conv.window.pads_after[axis] + pad->after[axis + 2];
+  }
+  ValueIds inputs = node.inputs;
+  inputs[0] = source_of(graph, padded);
+  return ValueIds{builder.add(std::move(conv), std::move(inputs))};
+}
+
+/// Whether `value` is a finite constant that varies along the channel axis of `result` at most.
+bool is_per_channel(const Graph& graph, ValueId value, const Type& result) {
+  const Tensor* constant = graph.constant(value);
+  if (constant == nullptr || constant->rank() > result.rank()) {
+    return false;
+  }
+  const int channel_axis = constant->rank() - result.rank() + 1;
+  if (constant->size() != 1 && (channel_axis < 0 || result.shape[1] != constant->size() ||
+                                constant->shape()[channel_axis] != constant->size())) {
+    return false;
+  }
+  const std::vector<double> values = to_doubles(*constant);
+  return std::all_of(values.begin(), values.end(), [](double x) { return std::isfinite(x); });
+}
+
+/// The convolution's new weights and bias are left as nodes, for constant folding to compute.
+ValueId absorb_term(Builder& builder, const Node& conv, BinaryKind kind, ValueId term) {
+  const Dim channels = builder.shape(conv.output())[1];
+  const ValueId vector =
+      builder.broadcast(builder.reshape(term, {product(builder.shape(term))}), {channels});
+  ValueIds inputs = {conv.input(0), conv.input(1), conv.input(2)};
+  if (inputs[2] == ValueId::None) {
+    inputs[2] = builder.constant(Tensor(builder.dtype(term), {channels.value()}));
+  }
+  inputs[2] = builder.binary(kind, inputs[2], vector);
+  if (kind == BinaryKind::Mul) {
+    Dims column(builder.rank(inputs[1]), 1);
+    column[conv.op.is<Conv>() ? 0 : 1] = channels;
+    inputs[1] = builder.binary(kind, inputs[1], builder.reshape(vector, std::move(column)));
+  }
+  return builder.add(conv.op, std::move(inputs));
+}
+
+bool can_absorb(const Graph& graph, ValueId value) {
+  const auto* transposed = graph.produced_by<ConvTranspose>(value);
+  if (graph.produced_by<Conv>(value) == nullptr &&
+      (transposed == nullptr || transposed->groups != 1)) {
+    return false;
+  }
+  // Scaled weights could overflow or lose their digits in a narrower type.
+  const ValueId bias = source_of(graph, value, 2);
+  return graph.has_single_use(value) && graph.type(value).dtype == DType::Float32 &&
+         graph.constant(source_of(graph, value, 1)) != nullptr &&
+         (bias == ValueId::None || graph.constant(bias) != nullptr);
+}
+
+}  // namespace
+
+Patch fold_into_conv(Builder& builder, const Node& node) {
+  const Graph& graph = builder.graph();
+  if (const auto* conv = node.op.as<Conv>()) {
+    return absorb_padding(builder, node, *conv);
+  }
+  const auto* binary = node.op.as<Binary>();
+  if (binary == nullptr || (binary->kind != BinaryKind::Add && binary->kind != BinaryKind::Mul)) {
+    return std::nullopt;
+  }
+  const Operands operands{node.input(0), node.input(1)};
+  for (const auto [result, term] : {operands, operands.swapped()}) {
+    if (can_absorb(graph, result) && is_per_channel(graph, term, graph.type(result))) {
+      return ValueIds{absorb_term(builder, graph.node(graph.producer(result)), binary->kind, term)};
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace offramp::passes

@@ -1,0 +1,143 @@
+#include <cmath>
+
+#include "ir/ops/attention.hpp"
+#include "ir/ops/matmul.hpp"
+#include "ir/ops/softmax.hpp"
+#include "passes/match.hpp"
+#include "passes/rewrites.hpp"
+#include "tensor/dtype.hpp"
+
+namespace offramp::passes {
+namespace {
+
+using namespace ir;
+
+/// scale * product + mask
+struct Scores {
+  ValueId product;
+  double scale = 1;
+  ValueId mask = ValueId::None;
+};
+
+void add_to_mask(Builder& builder, Scores& scores, ValueId term) {
+  scores.mask =
+      scores.mask == ValueId::None ? term : builder.binary(BinaryKind::Add, scores.mask, term);
+}
+
+/// Whether adding `fill` to a score gives `fill`, so that filling and adding are the same.
+bool swamps_scores(std::optional<double> fill) {
+  return fill && *fill <= -1e30;
+}
+
+/// Looks up through scales, added masks and filled masks for the product. Anything it builds on a
+/// path that leads nowhere is discarded with the rewrite.
+std::optional<Scores> match_scores(Builder& builder, ValueId value, int depth) {
+  const Graph& graph = builder.graph();
+  if (depth == 0 || !graph.has_single_use(value)) {
+    return std::nullopt;
+  }
+  if (graph.produced_by<MatMul>(value) != nullptr) {
+    return Scores{value};
+  }
+  if (const std::optional<WithScalar> scaled = match_scale(graph, value)) {
+    std::optional<Scores> scores = match_scores(builder, scaled->value, depth - 1);
+    if (scores && scores->mask == ValueId::None) {
+      return Scores{scores->product, scores->scale * scaled->scalar};
+    }
+  } else if (const std::optional<Operands> sum = match_binary(graph, value, BinaryKind::Add)) {
+    for (const Operands order : {*sum, sum->swapped()}) {
+      if (std::optional<Scores> scores = match_scores(builder, order.left, depth - 1)) {
+        add_to_mask(builder, *scores, order.right);
+        return scores;
+      }
+    }
+  } else if (graph.produced_by<Select>(value) != nullptr) {
+    for (const std::size_t kept : {1, 2}) {
+      const ValueId fill = source_of(graph, value, 3 - kept);
+      std::optional<Scores> scores =
+          swamps_scores(scalar_constant(graph, fill))
+              ? match_scores(builder, source_of(graph, value, kept), depth - 1)
+              : std::nullopt;
+      if (scores && scores->mask == ValueId::None) {
+        ValueIds inputs = {source_of(graph, value), fill, fill};
+        inputs[kept] = builder.scalar(0, builder.dtype(fill));
+        add_to_mask(builder, *scores, builder.add(Select{}, std::move(inputs)));
+        return scores;
+      }
+    }
+  }
+  return std::nullopt;
+}
+
+/// The p of `isnan(p) ? 0 : p`, which is how PyTorch clears rows that are wholly masked.
+std::optional<ValueId> match_nan_to_zero(const Graph& graph, ValueId value) {
+  if (graph.produced_by<Select>(value) == nullptr || !graph.has_single_use(value) ||
+      scalar_constant(graph, source_of(graph, value, 1)) != 0) {
+    return std::nullopt;
+  }
+  const ValueId kept = source_of(graph, value, 2);
+  const bool tests_it = match_unary(graph, source_of(graph, value), UnaryKind::IsNan) == kept;
+  return tests_it && graph.uses(kept).size() == 2 && !graph.is_output(kept) ? std::optional(kept)
+                                                                            : std::nullopt;
+}
+
+ValueId strip_scale(const Graph& graph, ValueId value, double& scale) {
+  const std::optional<WithScalar> scaled = match_scale(graph, value);
+  scale *= scaled ? scaled->scalar : 1;
+  return scaled ? scaled->value : value;
+}
+
+bool same_leading_axes(const Type& a, const Type& b, int ignored_axes) {
+  return a.rank() == b.rank() &&
+         std::equal(a.shape.begin(), a.shape.end() - ignored_axes, b.shape.begin());
+}
+
+/// Leading axes of size 1 keep broadcasting as it was, and make rank 3 a single sample's heads.
+ValueId to_rank_4(Builder& builder, ValueId value) {
+  Dims shape = builder.shape(value);
+  shape.insert(shape.begin(), 4 - shape.size(), 1);
+  return builder.reshape(value, std::move(shape));
+}
+
+}  // namespace
+
+Patch raise_attention(Builder& builder, const Node& node) {
+  constexpr int max_depth = 5;
+  const Graph& graph = builder.graph();
+  if (!node.op.is<MatMul>() || !is_float(builder.dtype(node.output())) ||
+      builder.rank(node.output()) > 4) {
+    return std::nullopt;
+  }
+  const std::optional<ValueId> uncleared = match_nan_to_zero(graph, node.input(0));
+  const ValueId weights = uncleared.value_or(node.input(0));
+  const auto* softmax = graph.produced_by<Softmax>(weights);
+  if (softmax == nullptr || softmax->log || softmax->axis != builder.rank(weights) - 1 ||
+      !(uncleared || graph.has_single_use(weights))) {
+    return std::nullopt;
+  }
+  std::optional<Scores> scores = match_scores(builder, source_of(graph, weights), max_depth);
+  if (!scores) {
+    return std::nullopt;
+  }
+  const ValueId q = strip_scale(graph, source_of(graph, scores->product, 0), scores->scale);
+  const ValueId k = strip_scale(graph, source_of(graph, scores->product, 1), scores->scale);
+  const ValueId v = node.input(1);
+  // Constant operands make these ordinary layers, which run faster on packed weights.
+  if (graph.constant(k) != nullptr || graph.constant(v) != nullptr ||
+      !std::isfinite(scores->scale) || !same_leading_axes(builder.type(q), builder.type(k), 2) ||
+      !same_leading_axes(builder.type(q), builder.type(v), 2) ||
+      !same_leading_axes(builder.type(q), builder.type(node.input(0)), 1) ||
+      builder.shape(k).back() != builder.shape(v)[builder.rank(v) - 2]) {
+    return std::nullopt;
+  }
+  ValueIds inputs = {to_rank_4(builder, q), builder.transpose(to_rank_4(builder, k), {0, 1, 3, 2}),
+                     to_rank_4(builder, v)};
+  if (scores->mask != ValueId::None) {
+    inputs.push_back(to_rank_4(builder, scores->mask));
+  }
+  const ValueId result =
+      builder.add(Attention{scores->scale, uncleared.has_value()}, std::move(inputs));
+  return ValueIds{builder.reshape(result, builder.shape(node.output()))};
+}
+
+}  // namespace offramp::passes

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string>
+
+#include "runtime/backend.hpp"
+
+namespace offramp::runtime {
+
+/// Loads libofframp_NAME.so, once per process, from the folders in OFFRAMP_MODULE_PATH or else from
+/// beside this library. Null if there is no such file; throws a DeviceError if it cannot be used.
+const Backend* load_module(const std::string& name);
+
+}  // namespace offramp::runtime

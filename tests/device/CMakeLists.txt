@@ -1,0 +1,3 @@
+# The test-only device: a module like any other, never installed and never listed.
+offramp_sources(sources .)
+offramp_module(test NO_INSTALL SOURCES ${sources})

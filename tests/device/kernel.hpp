@@ -1,0 +1,17 @@
+#pragma once
+
+#include <map>
+
+#include "runtime/device.hpp"
+
+namespace offramp::test_device {
+
+using Constants = std::map<ir::ValueId, std::shared_ptr<Buffer>>;
+
+/// Runs the reference evaluators over memory that the layout planner lays out, in orders drawn from
+/// `seed`. `graph` and `constants` must outlive the kernel.
+std::unique_ptr<runtime::Kernel> make_kernel(const ir::Graph& graph, const Constants& constants,
+                                             const Bindings& bindings, std::uint64_t seed,
+                                             bool fails);
+
+}  // namespace offramp::test_device

@@ -1,0 +1,1 @@
+offramp_test(differential FOLDERS . LINKS offramp_harness)

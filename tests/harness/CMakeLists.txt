@@ -1,0 +1,8 @@
+# What the C++ tests share: graphs with seeded data, the cases that every back end runs, and the
+# comparison with the reference.
+offramp_sources(sources .)
+add_library(offramp_harness STATIC ${sources})
+target_include_directories(offramp_harness PUBLIC ${PROJECT_SOURCE_DIR}/tests)
+target_compile_options(offramp_harness PRIVATE $<$<CONFIG:Release>:-O0>)
+target_link_libraries(offramp_harness PUBLIC offramp_api GTest::gtest)
+add_dependencies(offramp_harness offramp_test_module)

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "harness/test_graph.hpp"
+
+namespace offramp::testing {
+
+/// A graph that every back end must run whole and right.
+struct Case {
+  std::string name;
+  std::function<void(TestGraph&)> build;
+
+  TestGraph graph() const {
+    TestGraph made;
+    build(made);
+    return made;
+  }
+};
+
+using Cases = std::vector<Case>;
+
+/// The differential suite: the families below, each from its file in cases/.
+Cases all_cases();
+
+Cases elementwise_cases();
+Cases movement_cases();
+Cases reduction_cases();
+Cases convolution_cases();
+Cases matrix_cases();
+
+}  // namespace offramp::testing
