@@ -33,10 +33,11 @@ std::string bracketed(const Range& items) {
 
 }  // namespace offramp
 
+/// Takes no format specification: those would need the heavy <fmt/format.h> everywhere.
 template <offramp::Printable T>
-struct fmt::formatter<T> : fmt::formatter<fmt::string_view> {
+struct fmt::formatter<T> {
+  constexpr auto parse(fmt::format_parse_context& context) { return context.begin(); }
   auto format(const T& value, fmt::format_context& context) const {
-    const auto text = to_string(value);
-    return fmt::formatter<fmt::string_view>::format({text.data(), text.size()}, context);
+    return fmt::format_to(context.out(), "{}", std::string_view(to_string(value)));
   }
 };
