@@ -32,8 +32,8 @@ T single(const Attribute& attribute, const std::vector<T>& values, std::string_v
 }
 
 template <class T>
-const std::vector<T>& list(const Attribute& attribute, const std::vector<T>& values,
-                           std::string_view kind) {
+const std::vector<T>& list_of(const Attribute& attribute, const std::vector<T>& values,
+                              std::string_view kind) {
   if (attribute.integers.size() + attribute.reals.size() + attribute.texts.size() > values.size()) {
     fail<ModelError>("expected the attribute '{}' to be a list of {}", attribute.name, kind);
   }
@@ -204,15 +204,24 @@ const GraphDef& Node::subgraph(Name name) const {
 }
 
 Ints Node::integers(Name name, const Ints& fallback) const {
-  return has(name) ? list(attribute(name), attribute(name).integers, "integers") : fallback;
+  return has(name) ? list_of(attribute(name), attribute(name).integers, "integers") : fallback;
 }
 
 Reals Node::reals(Name name, const Reals& fallback) const {
-  return has(name) ? list(attribute(name), attribute(name).reals, "floats") : fallback;
+  return has(name) ? list_of(attribute(name), attribute(name).reals, "floats") : fallback;
 }
 
 Names Node::texts(Name name) const {
-  return has(name) ? list(attribute(name), attribute(name).texts, "strings") : Names();
+  return has(name) ? list_of(attribute(name), attribute(name).texts, "strings") : Names();
+}
+
+Tensor Node::list(Name name) const {
+  const Attribute& found = attribute(name);
+  if (const Names& all = found.texts; !all.empty()) {
+    return Tensor::of({std::ssize(all)}, std::vector<std::string>(all.begin(), all.end()));
+  }
+  return found.reals.empty() ? Tensor::of({std::ssize(found.integers)}, found.integers)
+                             : from_doubles(DType::Float32, {std::ssize(found.reals)}, found.reals);
 }
 
 Ints Node::ints_from(Name attribute, int input) {

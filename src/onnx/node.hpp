@@ -7,6 +7,7 @@
 #include "onnx/model.hpp"
 #include "onnx/wire.hpp"
 #include "support/fail.hpp"
+#include "tensor/convert.hpp"
 
 namespace offramp::onnx {
 
@@ -71,6 +72,8 @@ class Node : public ir::Builder {
   Ints integers(Name name, const Ints& fallback = {}) const;
   Reals reals(Name name, const Reals& fallback = {}) const;
   Names texts(Name name) const;
+  /// A list of any kind as a vector of String, Float32 or Int64.
+  Tensor list(Name name) const;
 
   /// The meaning of a string attribute; the first entry is its default.
   template <class T>

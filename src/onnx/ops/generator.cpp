@@ -20,14 +20,12 @@ Tensor constant_value(const Node& node) {
   if (node.has("value_string")) {
     return Tensor::of({}, std::vector{std::string(node.text("value_string"))});
   }
-  if (const Ints values = node.integers("value_ints"); node.has("value_ints")) {
-    return Tensor::of({std::ssize(values)}, values);
-  }
-  if (const Reals values = node.reals("value_floats"); node.has("value_floats")) {
-    return from_doubles(DType::Float32, {std::ssize(values)}, values);
-  }
-  if (const Names values = node.texts("value_strings"); node.has("value_strings")) {
-    return Tensor::of({std::ssize(values)}, std::vector<std::string>(values.begin(), values.end()));
+  for (const auto& [name, dtype] : {std::pair("value_ints", DType::Int64),
+                                    {"value_floats", DType::Float32},
+                                    {"value_strings", DType::String}}) {
+    if (node.has(name)) {
+      return cast(node.list(name), dtype);
+    }
   }
   return node.tensor(node.has("sparse_value") ? "sparse_value" : "value");
 }

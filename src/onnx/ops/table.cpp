@@ -6,9 +6,12 @@ namespace offramp::onnx {
 namespace {
 
 constexpr std::array families = {
-    activation_ops, control_ops,  convolution_ops, elementwise_ops,
-    generator_ops,  indexing_ops, linear_ops,      normalization_ops,
-    reduction_ops,  resize_ops,   shape_ops,       slicing_ops,
+    activation_ops,  attention_ops, control_ops,   convolution_ops,   einsum_ops,
+    elementwise_ops, generator_ops, indexing_ops,  linear_ops,        microsoft_attention_ops,
+    ml_feature_ops,  ml_linear_ops, ml_tree_ops,   normalization_ops, quantization_ops,
+    random_ops,      recurrent_ops, reduction_ops, resize_ops,        sequence_ops,
+    shape_ops,       signal_ops,    slicing_ops,   text_ops,          training_ops,
+    vision_ops,
 };
 
 using Translators = std::map<std::pair<Name, Name>, Translator>;

@@ -27,16 +27,30 @@ std::int64_t newest_opset(Name domain);
 
 // Each family's table stands at the end of the file of that name.
 OpTable activation_ops();
+OpTable attention_ops();
 OpTable control_ops();
 OpTable convolution_ops();
+OpTable einsum_ops();
 OpTable elementwise_ops();
 OpTable generator_ops();
 OpTable indexing_ops();
 OpTable linear_ops();
+OpTable microsoft_attention_ops();
+OpTable ml_feature_ops();
+OpTable ml_linear_ops();
+OpTable ml_tree_ops();
 OpTable normalization_ops();
+OpTable quantization_ops();
+OpTable random_ops();
+OpTable recurrent_ops();
 OpTable reduction_ops();
 OpTable resize_ops();
+OpTable sequence_ops();
 OpTable shape_ops();
+OpTable signal_ops();
 OpTable slicing_ops();
+OpTable text_ops();
+OpTable training_ops();
+OpTable vision_ops();
 
 }  // namespace offramp::onnx

@@ -1,0 +1,198 @@
+#include "ir/ops/detection.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "ir/ops/support.hpp"
+
+namespace offramp::ir {
+namespace {
+
+/// Overlaps are compared in float32, as the limit is given.
+struct Box {
+  std::array<float, 2> low;
+  std::array<float, 2> high;
+
+  float area() const { return (high[0] - low[0]) * (high[1] - low[1]); }
+};
+
+Box read_box(const float* numbers, bool centered) {
+  Box box{};
+  for (const int axis : {0, 1}) {
+    const float a = numbers[axis];
+    const float b = numbers[axis + 2];
+    box.low[axis] = centered ? a - (b / 2) : std::min(a, b);
+    box.high[axis] = centered ? a + (b / 2) : std::max(a, b);
+  }
+  return box;
+}
+
+float overlap(const Box& a, const Box& b) {
+  float shared = 1;
+  for (const int axis : {0, 1}) {
+    shared *=
+        std::max(std::min(a.high[axis], b.high[axis]) - std::max(a.low[axis], b.low[axis]), 0.0F);
+  }
+  return shared > 0 ? shared / (a.area() + b.area() - shared) : 0;
+}
+
+std::vector<std::int64_t> best_first(std::span<const float> scores, double threshold) {
+  std::vector<std::int64_t> order;
+  for (std::int64_t i = 0; i < std::ssize(scores); ++i) {
+    if (scores[i] > threshold) {
+      order.push_back(i);
+    }
+  }
+  std::stable_sort(order.begin(), order.end(),
+                   [&](std::int64_t a, std::int64_t b) { return scores[a] > scores[b]; });
+  return order;
+}
+
+/// A pixel along one axis, and its share in a sample.
+struct Tap {
+  std::int64_t pixel;
+  double weight;
+};
+
+/// The pixels that one bin reads along one axis, and how many samples they come from.
+struct Bin {
+  std::vector<Tap> taps;
+  double samples = 1;
+};
+
+Bin whole_pixels(double start, double end, std::int64_t bin, std::int64_t bins, std::int64_t size) {
+  const auto step = static_cast<float>(std::max(std::round(end) - std::round(start) + 1, 1.0)) /
+                    static_cast<float>(bins);
+  const double first = std::round(start) + std::floor(step * static_cast<float>(bin));
+  const double last = std::round(start) + std::ceil(step * static_cast<float>(bin + 1));
+  Bin result;
+  for (std::int64_t pixel = 0; pixel < size; ++pixel) {
+    if (static_cast<double>(pixel) >= first && static_cast<double>(pixel) < last) {
+      result.taps.push_back({pixel, 1});
+    }
+  }
+  return result;
+}
+
+Bin bin_along(const RoiPool& op, double start, double end, std::int64_t bin, std::int64_t bins,
+              std::int64_t size) {
+  constexpr double most_samples = 1 << 16;
+  if (op.mode == RoiMode::PoolMax) {
+    return whole_pixels(start * op.scale, end * op.scale, bin, bins, size);
+  }
+  const double extent = (end - start) * op.scale;
+  const double step = (op.half_pixel ? extent : std::max(extent, 1.0)) / static_cast<double>(bins);
+  const double origin =
+      (start * op.scale) - (op.half_pixel ? 0.5 : 0) + (step * static_cast<double>(bin));
+  const double samples =
+      op.sampling > 0 ? static_cast<double>(op.sampling) : std::ceil(static_cast<float>(step));
+  if (!std::isfinite(origin) || !std::isfinite(step) || samples > most_samples) {
+    fail<InputError>("a region from {} to {} is out of range", start, end);
+  }
+  Bin result{{}, std::max(samples, 1.0)};
+  for (int i = 0; i < samples; ++i) {
+    const double position = origin + ((i + 0.5) * step / samples);
+    const double inside = position >= -1 && position <= static_cast<double>(size) ? 1 : 0;
+    const double clamped = std::clamp(position, 0.0, static_cast<double>(size - 1));
+    const auto pixel = static_cast<std::int64_t>(clamped);
+    const double fraction = clamped - std::floor(clamped);
+    result.taps.push_back({pixel, inside * (1 - fraction)});
+    result.taps.push_back({std::min(pixel + 1, size - 1), inside * fraction});
+  }
+  return result;
+}
+
+double pool_bin(RoiMode mode, const double* plane, std::int64_t width, const Bin& rows,
+                const Bin& columns) {
+  double sum = 0;
+  double largest = rows.taps.empty() || columns.taps.empty() ? 0 : -HUGE_VAL;
+  for (const Tap& row : rows.taps) {
+    for (const Tap& column : columns.taps) {
+      const double share = row.weight * column.weight * plane[(row.pixel * width) + column.pixel];
+      sum += share;
+      largest = std::max(largest, share);
+    }
+  }
+  return mode == RoiMode::AlignAverage ? sum / (rows.samples * columns.samples) : largest;
+}
+
+}  // namespace
+
+void NonMaxSuppression::fields(Fields& fields) const {
+  fields("centered", centered);
+}
+
+Types NonMaxSuppression::infer(Inference& inference) const {
+  const Type& scores = inference.input(1);
+  require_rank(scores, 3, "the scores");
+  require_shape(inference, inference.input(0), {scores.shape[0], scores.shape[2], 4}, "the boxes");
+  for (int i = 2; i < std::max(inference.input_count(), 4); ++i) {
+    inference.require_equal(product(inference.input(i).shape), 1, "the size of a limit");
+  }
+  return {{DType::Int64, {Dim::unknown(), 3}}};
+}
+
+void NonMaxSuppression::evaluate(Evaluation& evaluation) const {
+  const Tensor boxes = cast(strided_input(evaluation, 0), DType::Float32);
+  const Tensor scores = cast(strided_input(evaluation, 1), DType::Float32);
+  const std::int64_t most = ints_of(evaluation, 2)[0];
+  const double limit = doubles_of(evaluation, 3)[0];
+  const double threshold = evaluation.has_input(4) ? doubles_of(evaluation, 4)[0] : -HUGE_VAL;
+  const std::int64_t classes = scores.shape()[1];
+  const std::int64_t count = scores.shape()[2];
+  std::vector<std::int64_t> selected;
+  for (std::int64_t row = 0; row * count < scores.size(); ++row) {
+    const float* sample_boxes = boxes.data<float>().data() + (row / classes * count * 4);
+    std::vector<Box> kept;
+    for (const std::int64_t i :
+         best_first(scores.data<float>().subspan(row * count, count), threshold)) {
+      const Box box = read_box(sample_boxes + (4 * i), centered);
+      const auto hides = [&](const Box& better) { return overlap(better, box) > limit; };
+      if (std::ssize(kept) < most && std::none_of(kept.begin(), kept.end(), hides)) {
+        kept.push_back(box);
+        selected.insert(selected.end(), {row / classes, row % classes, i});
+      }
+    }
+  }
+  evaluation.set_output(0, Tensor::of({std::ssize(selected) / 3, 3}, selected));
+}
+
+void RoiPool::fields(Fields& fields) const {
+  fields("mode", mode)("height", height)("width", width)("scale", scale);
+  fields("sampling", sampling)("half_pixel", half_pixel);
+}
+
+Types RoiPool::infer(Inference& inference) const {
+  const Type& x = inference.input(0);
+  const Type& samples = inference.input(2);
+  require_float(x, "the input");
+  require_rank(x, 4, "the input");
+  require_rank(samples, 1, "the batch indices");
+  require_shape(inference, inference.input(1), {samples.shape[0], 4}, "the regions");
+  inference.require_at_least(x.shape[2] * x.shape[3], 1, "the number of pixels");
+  return {{x.dtype, {samples.shape[0], x.shape[1], height, width}}};
+}
+
+void RoiPool::evaluate(Evaluation& evaluation) const {
+  const Shape& shape = strided_input(evaluation, 0).shape();
+  const std::vector<double> x = doubles_of(evaluation, 0);
+  const std::vector<double> regions = doubles_of(evaluation, 1);
+  const std::vector<std::int64_t> samples = ints_of(evaluation, 2);
+  std::vector<double> result(element_count(evaluation.output_shape()));
+  for (std::size_t r = 0; !result.empty() && r < samples.size(); ++r) {
+    const double* corners = &regions[4 * r];
+    const std::int64_t first_plane = resolve_index(samples[r], shape[0]) * shape[1];
+    for (std::int64_t bin = 0; bin < height * width; ++bin) {
+      const Bin rows = bin_along(*this, corners[1], corners[3], bin / width, height, shape[2]);
+      const Bin columns = bin_along(*this, corners[0], corners[2], bin % width, width, shape[3]);
+      for (std::int64_t channel = 0; channel < shape[1]; ++channel) {
+        result[(((r * shape[1]) + channel) * height * width) + bin] = pool_bin(
+            mode, &x[(first_plane + channel) * shape[2] * shape[3]], shape[3], rows, columns);
+      }
+    }
+  }
+  evaluation.set_output(0, std::span<const double>(result));
+}
+
+}  // namespace offramp::ir

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstdint>
+
+#include "ir/op.hpp"
+
+// Ops on the boxes of object detectors, as ONNX defines them.
+
+namespace offramp::ir {
+
+/// Inputs: boxes [B, N, 4], scores [B, C, N], and then with one element each the most boxes to keep
+/// for each class, the overlap limit and optionally the score threshold.
+/// Gives Int64 [count, 3]: the sample, the class and the box.
+struct NonMaxSuppression {
+  static constexpr std::string_view name = "NonMaxSuppression";
+  /// Whether a box is a centre and a size, rather than two opposite corners.
+  bool centered = false;
+
+  void fields(Fields& fields) const;
+  Types infer(Inference& inference) const;
+  void evaluate(Evaluation& evaluation) const;
+};
+
+enum class RoiMode : std::uint8_t {
+  AlignAverage,
+  AlignMax,
+  /// The maximum over whole pixels, without interpolation.
+  PoolMax,
+};
+
+/// Inputs: x [N, C, H, W], regions [R, 4] as (x1, y1, x2, y2), and the sample of each [R].
+/// Gives [R, C, height, width].
+struct RoiPool {
+  static constexpr std::string_view name = "RoiPool";
+  RoiMode mode;
+  std::int64_t height;
+  std::int64_t width;
+  double scale;
+  /// Samples along each side of a bin; zero means about one for each pixel.
+  std::int64_t sampling = 0;
+  bool half_pixel = false;
+
+  void fields(Fields& fields) const;
+  Types infer(Inference& inference) const;
+  void evaluate(Evaluation& evaluation) const;
+};
+
+}  // namespace offramp::ir

@@ -1,0 +1,222 @@
+#include "ir/ops/bit_cast.hpp"
+#include "ir/ops/quantize.hpp"
+#include "ir/ops/reduce.hpp"
+#include "onnx/ops/table.hpp"
+#include "onnx/ops/window.hpp"
+
+namespace offramp::onnx {
+namespace {
+
+/// A scale and an optional zero point, shaped as the core ops want them.
+struct Parameters {
+  Wire scale;
+  Wire zero;
+  int axis = 0;
+  std::int64_t block_size = 0;
+};
+
+Parameters parameters_for(Wire x, Wire scale, Wire zero, std::int64_t axis,
+                          std::int64_t block_size = 0) {
+  if (product(scale.shape()) == 1) {
+    return {scale.item(), zero ? zero.item() : zero};
+  }
+  const bool shared_zero = zero && product(zero.shape()) == 1;
+  return {scale, shared_zero ? zero.item().broadcast(scale.shape()) : zero, x.axis(axis),
+          block_size};
+}
+
+Parameters stated_parameters(Node& node) {
+  return parameters_for(node.input(0), node.input(1), node.optional_input(2),
+                        node.integer("axis", 1), node.integer("block_size", 0));
+}
+
+Wire quantize(Wire x, const Parameters& p, DType to, bool saturate = true) {
+  return x.apply(ir::Quantize{to, p.axis, p.block_size, saturate}, {p.scale, p.zero});
+}
+
+Wire dequantize(Wire x, const Parameters& p, DType to = DType::Float32) {
+  return x.apply(ir::Dequantize{to, p.axis, p.block_size}, {p.scale, p.zero});
+}
+
+Outputs quantize_linear(Node& node) {
+  Parameters parameters = stated_parameters(node);
+  const DType to =
+      parameters.zero ? parameters.zero.dtype() : node.element_type("output_dtype", DType::UInt8);
+  parameters.scale =
+      parameters.scale.cast(node.element_type("precision", parameters.scale.dtype()));
+  return quantize(node.input(0), parameters, to, node.flag("saturate", true));
+}
+
+Outputs dequantize_linear(Node& node) {
+  const DType scale = node.input(1).dtype();
+  const DType to =
+      node.element_type("output_dtype", scale == DType::Float8E8M0 ? DType::Float32 : scale);
+  return dequantize(node.input(0), stated_parameters(node), to);
+}
+
+Wires quantize_dynamically(Wire x) {
+  const auto extreme = [&](ir::ReduceKind kind, BinaryKind towards_zero) {
+    return x.flatten().apply(ir::Reduce{kind, {0}}).item().apply(towards_zero, 0.0);
+  };
+  const Wire low = extreme(ir::ReduceKind::Min, BinaryKind::Min);
+  const Wire range = extreme(ir::ReduceKind::Max, BinaryKind::Max) - low;
+  const Wire scale = where(equal(range, x.scalar(0)), x.scalar(1), range / x.scalar(255));
+  const Wire zero = quantize(low.apply(UnaryKind::Neg), {scale, {}}, DType::UInt8);
+  return {quantize(x, {scale, zero}, DType::UInt8), scale, zero};
+}
+
+Outputs dynamic_quantize_linear(Node& node) {
+  return quantize_dynamically(node.input(0));
+}
+
+/// A parameter that has one value, or one along `axis`, or already broadcasts against `x`.
+Wire aligned(Wire parameter, Wire x, std::int64_t axis) {
+  if (product(parameter.shape()) == 1) {
+    return parameter.item();
+  }
+  return parameter.rank() == 1 ? parameter.along(x.axis(axis), x.rank()) : parameter;
+}
+
+Wire centered(Wire x, Wire zero, std::int64_t axis) {
+  const Wire wide = x.cast(DType::Int32);
+  return zero ? wide - aligned(zero, x, axis).cast(DType::Int32) : wide;
+}
+
+Wire integer_product(Wire a, Wire a_zero, Wire b, Wire b_zero) {
+  return matmul(centered(a, a_zero, -2), centered(b, b_zero, -1));
+}
+
+Outputs mat_mul_integer(Node& node) {
+  return integer_product(node.input(0), node.optional_input(2), node.input(1),
+                         node.optional_input(3));
+}
+
+Outputs conv_integer(Node& node) {
+  return convolve(node, centered(node.input(0), node.optional_input(2), 1),
+                  centered(node.input(1), node.optional_input(3), 0), {});
+}
+
+/// Input `i`, with its scale and zero point in the next two, as float32.
+Wire real_input(Node& node, int i, std::int64_t axis) {
+  const Wire x = node.input(i);
+  const Wire scale = node.input(i + 1).widened();
+  const Wire zero = node.optional_input(i + 2);
+  if (scale.rank() <= 1) {
+    return dequantize(x, parameters_for(x, scale, zero, axis));
+  }
+  return centered(x, zero, axis).cast(DType::Float32) * scale;
+}
+
+/// Quantises by the scale in input `i` and the zero point after it.
+Wire quantized_result(Node& node, Wire y, int i) {
+  const Wire zero = node.optional_input(i + 1);
+  return quantize(y, parameters_for(y, node.input(i).widened(), zero, -2),
+                  zero ? zero.dtype() : node.input(0).dtype());
+}
+
+Outputs qlinear_mat_mul(Node& node) {
+  return quantized_result(node, matmul(real_input(node, 0, -2), real_input(node, 3, -1)), 6);
+}
+
+Outputs qlinear_conv(Node& node) {
+  Wire bias = node.optional_input(8);
+  if (bias) {
+    bias = dequantize(bias, parameters_for(bias, node.input(1) * node.input(4), {}, 0));
+  }
+  return quantized_result(node,
+                          convolve(node, real_input(node, 0, 1), real_input(node, 3, 0), bias), 6);
+}
+
+template <BinaryKind kind>
+Outputs qlinear_binary(Node& node) {
+  return quantized_result(node, real_input(node, 0, 0).apply(kind, real_input(node, 3, 0)), 6);
+}
+
+Outputs mat_mul_integer_to_float(Node& node) {
+  const Wire sums =
+      integer_product(node.input(0), node.optional_input(4), node.input(1), node.optional_input(5));
+  const Wire scale = node.input(2) * node.input(3);
+  return plus_optional(sums.cast(scale.dtype()) * scale, node.optional_input(6));
+}
+
+Outputs dynamic_quantize_mat_mul(Node& node) {
+  const Wires a = quantize_dynamically(node.input(0));
+  const Wire sums = integer_product(a[0], a[2], node.input(1), node.optional_input(3));
+  return plus_optional(sums.cast(DType::Float32) * (a[1] * node.input(2)), node.optional_input(4));
+}
+
+DType packed_type(std::int64_t bits) {
+  switch (bits) {
+    case 2: return DType::UInt2;
+    case 4: return DType::UInt4;
+    case 8: return DType::UInt8;
+    default: fail<UnsupportedError>("weights of {} bits are not supported", bits);
+  }
+}
+
+/// The [N, K] weights of MatMulNBits, which lie in blocks along K.
+Wire block_weights(Node& node) {
+  const DType packed = packed_type(node.integer("bits", 4));
+  const DType dtype = node.input(0).dtype();
+  const std::int64_t block_size = node.integer("block_size");
+  node.require_at_least(block_size, 1, "the block size");
+  const Dim rows = node.integer("N");
+  const Dim blocks = ceil_div(node.integer("K"), block_size);
+  const auto unpack = [&](Wire bytes) {
+    return bytes.reshape({rows, floor_div(product(bytes.shape()), rows)})
+        .apply(ir::BitCast{packed});
+  };
+  const Wire values = unpack(node.input(1));
+  const Wire scales = node.input(2).reshape({rows, blocks});
+  const Wire zeros = node.optional_input(3);
+  if (zeros && zeros.dtype() != DType::UInt8) {
+    const Dims shape = {rows, blocks, 1};
+    const Wire steps =
+        values.cast(dtype).reshape({rows, blocks, block_size}) - zeros.reshape(shape);
+    return (steps * scales.reshape(shape)).reshape(values.shape());
+  }
+  const Wire middle = node.wire(node.scalar(1 << (bit_width(packed) - 1), packed));
+  const Wire zero = zeros ? unpack(zeros).narrow(1, 0, blocks) : middle.broadcast(scales.shape());
+  return dequantize(values, {scales, zero, 1, block_size}, dtype);
+}
+
+Outputs mat_mul_n_bits(Node& node) {
+  if (node.has_input(4) || node.flag("weight_prepacked")) {
+    fail<UnsupportedError>("g_idx and prepacked weights are not supported");
+  }
+  const Wire weights = block_weights(node).narrow(1, 0, node.integer("K")).transposed();
+  return plus_optional(matmul(node.input(0), weights), node.optional_input(5));
+}
+
+Outputs bit_cast(Node& node) {
+  const Wire x = node.input(0);
+  const DType to = node.element_type("to");
+  node.require_equal(bit_width(to), bit_width(x.dtype()), "the bit width of the new type");
+  return x.apply(ir::BitCast{to});
+}
+
+constexpr OpEntry table[] = {
+    {"BitCast", bit_cast},
+    {"ConvInteger", conv_integer},
+    {"DequantizeLinear", dequantize_linear},
+    {"DynamicQuantizeLinear", dynamic_quantize_linear},
+    {"MatMulInteger", mat_mul_integer},
+    {"QLinearConv", qlinear_conv},
+    {"QLinearMatMul", qlinear_mat_mul},
+    {"QuantizeLinear", quantize_linear},
+    {"DequantizeLinear", dequantize_linear, microsoft_domain},
+    {"DynamicQuantizeMatMul", dynamic_quantize_mat_mul, microsoft_domain},
+    {"MatMulIntegerToFloat", mat_mul_integer_to_float, microsoft_domain},
+    {"MatMulNBits", mat_mul_n_bits, microsoft_domain},
+    {"QLinearAdd", qlinear_binary<BinaryKind::Add>, microsoft_domain},
+    {"QLinearMul", qlinear_binary<BinaryKind::Mul>, microsoft_domain},
+    {"QuantizeLinear", quantize_linear, microsoft_domain},
+};
+
+}  // namespace
+
+OpTable quantization_ops() {
+  return table;
+}
+
+}  // namespace offramp::onnx
