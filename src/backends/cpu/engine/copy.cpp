@@ -31,25 +31,45 @@ void copy_strided(const std::byte* from, BlockStrides from_strides, std::byte* t
 /// Every target has 128-bit shuffles, and wider ones gain little: memory sets the pace.
 using Quad = float __attribute__((vector_size(16)));
 
+inline Quad load(const std::byte* from) {
+  Quad quad;
+  std::memcpy(&quad, from, sizeof(quad));
+  return quad;
+}
+
+inline void store(Quad quad, std::byte* to) {
+  std::memcpy(to, &quad, sizeof(quad));
+}
+
 /// Strides count bytes.
 inline void transpose_four(const std::byte* from, Index from_stride, std::byte* to,
                            Index to_stride) {
-  const auto load = [&](int line) {
-    Quad quad;
-    std::memcpy(&quad, from + line * from_stride, sizeof(quad));
-    return quad;
-  };
-  const auto store = [&](int line, Quad quad) {
-    std::memcpy(to + line * to_stride, &quad, sizeof(quad));
-  };
-  const Quad low01 = __builtin_shufflevector(load(0), load(1), 0, 4, 1, 5);
-  const Quad low23 = __builtin_shufflevector(load(2), load(3), 0, 4, 1, 5);
-  const Quad high01 = __builtin_shufflevector(load(0), load(1), 2, 6, 3, 7);
-  const Quad high23 = __builtin_shufflevector(load(2), load(3), 2, 6, 3, 7);
-  store(0, __builtin_shufflevector(low01, low23, 0, 1, 4, 5));
-  store(1, __builtin_shufflevector(low01, low23, 2, 3, 6, 7));
-  store(2, __builtin_shufflevector(high01, high23, 0, 1, 4, 5));
-  store(3, __builtin_shufflevector(high01, high23, 2, 3, 6, 7));
+  const Quad a = load(from);
+  const Quad b = load(from + from_stride);
+  const Quad c = load(from + 2 * from_stride);
+  const Quad d = load(from + 3 * from_stride);
+  const Quad low_ab = __builtin_shufflevector(a, b, 0, 4, 1, 5);
+  const Quad low_cd = __builtin_shufflevector(c, d, 0, 4, 1, 5);
+  const Quad high_ab = __builtin_shufflevector(a, b, 2, 6, 3, 7);
+  const Quad high_cd = __builtin_shufflevector(c, d, 2, 6, 3, 7);
+  store(__builtin_shufflevector(low_ab, low_cd, 0, 1, 4, 5), to);
+  store(__builtin_shufflevector(low_ab, low_cd, 2, 3, 6, 7), to + to_stride);
+  store(__builtin_shufflevector(high_ab, high_cd, 0, 1, 4, 5), to + 2 * to_stride);
+  store(__builtin_shufflevector(high_ab, high_cd, 2, 3, 6, 7), to + 3 * to_stride);
+}
+
+/// Interleaves four elements of three planes, as the colours of an image are.
+inline void interleave_three(const std::byte* from, Index from_stride, std::byte* to) {
+  const Quad a = load(from);
+  const Quad b = load(from + from_stride);
+  const Quad c = load(from + 2 * from_stride);
+  const Quad low = __builtin_shufflevector(a, b, 0, 4, 1, 5);
+  const Quad high = __builtin_shufflevector(a, b, 2, 6, 3, 7);
+  store(__builtin_shufflevector(low, __builtin_shufflevector(c, low, 0, 0, 6, 6), 0, 1, 4, 6), to);
+  store(__builtin_shufflevector(__builtin_shufflevector(low, c, 3, 3, 5, 5), high, 0, 2, 4, 5),
+        to + 16);
+  const Quad last = __builtin_shufflevector(c, high, 2, 3, 6, 7);
+  store(__builtin_shufflevector(last, last, 0, 2, 3, 1), to + 32);
 }
 
 /// For four-byte elements whose rows are adjacent in `from` and whose columns are in `to`.
@@ -63,7 +83,11 @@ void transpose(const std::byte* from, Index from_stride, std::byte* to, Index to
                      to + (row * to_stride + column) * 4, to_stride * 4);
     }
   }
-  if (whole_columns < columns) {
+  if (columns == 3 && to_stride == 3) {
+    for (Index row = 0; row < whole_rows; row += 4) {
+      interleave_three(from + row * 4, from_stride * 4, to + row * 12);
+    }
+  } else if (whole_columns < columns) {
     copy_strided<4>(from + whole_columns * from_stride * 4, {1, from_stride},
                     to + whole_columns * 4, {to_stride, 1}, whole_rows, columns - whole_columns);
   }

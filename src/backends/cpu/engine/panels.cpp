@@ -45,7 +45,7 @@ void pack_panels(const PanelLayout& layout, const void* source, SourceStrides st
         const Index offset = segment * strides.segment + k * strides.depth +
                              panel * layout.panel_width * strides.column;
         pack_rows(static_cast<const std::byte*>(source) + offset * 4, strides,
-                  matrix + layout.panel_offset(panel) + (segment * layout.depth + k) * width, rows,
+                  matrix + layout.panel_offset(panel) + layout.row_of(segment, k) * width, rows,
                   layout.columns_in(panel), width);
       }
     }

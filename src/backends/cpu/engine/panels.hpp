@@ -17,13 +17,16 @@ struct PanelLayout {
   Index columns = 0;
   Index lanes = 1;
   Index panel_width = 1;
+  /// Unused rows after each segment.
+  Index gap = 0;
 
   static PanelLayout of(const Kernels& kernels, Index matrices, Index segments, Index depth,
                         Index columns) {
     return {matrices, segments, depth, columns, kernels.lanes, kernels.panel_width};
   }
 
-  Index rows() const { return segments * depth; }
+  Index rows() const { return segments * (depth + gap); }
+  Index row_of(Index segment, Index k) const { return segment * (depth + gap) + k; }
   Index panels() const { return divide_up(columns, panel_width); }
   Index columns_in(Index panel) const {
     return std::min(panel_width, columns - panel * panel_width);

@@ -6,6 +6,7 @@ namespace {
 /// Multiplications below which a second thread costs more than it saves.
 constexpr Index min_task_work = 1 << 16;
 constexpr Index tasks_per_thread = 8;
+constexpr Index columns_per_fetch = 192;
 
 /// A stretch of a panel's rows: whole segments, or part of one.
 struct DepthBlock {
@@ -56,7 +57,7 @@ class DepthBlocks {
 const float* start_of(const PanelLayout& layout, const float* matrix, Index panel,
                       const DepthBlock& block) {
   return matrix + layout.panel_offset(panel) +
-         (block.segment * layout.depth + block.k) * layout.width_of(panel);
+         layout.row_of(block.segment, block.k) * layout.width_of(panel);
 }
 
 void choose_upcoming(const PanelLayout& layout, const Product& product, Index panel,
@@ -89,6 +90,7 @@ void multiply(const Target& target, const PanelLayout& layout, const Product& pr
       const Index column = (panel - product.first_panel) * layout.panel_width;
       part.b = start_of(layout, product.matrix, panel, block);
       part.c = product.c + column;
+      part.segment_stride = layout.row_of(1, 0) * layout.width_of(panel);
       part.columns = layout.columns_in(panel);
       part.finish = next.segments > 0 ? Finish{} : product.finish.moved(0, column);
       choose_upcoming(layout, product, panel, block, next, part);
@@ -117,12 +119,21 @@ ProductGrid::ProductGrid(const Target& target, const PanelLayout& layout, Index 
   const auto wanted =
       static_cast<Index>(std::min<double>(work / min_task_work, target.threads * tasks_per_thread));
   max_tasks_ = wanted < 2 ? 1 : wanted * 4;
+  const Index threads = target.threads;
   if (!by_columns_) {
     row_blocks_ = std::max(row_blocks_, std::min(divide_up(wanted, count), row_tiles_ / 4));
+  } else if (const Index strips = count * layout.panels();
+             strips < 4 * threads && strips % threads != 0) {
+    row_blocks_ = std::max(row_blocks_, std::min(threads, row_tiles_ / 2));
   }
   // A block of results is still in cache when its epilogue runs.
   const Index for_cache = divide_up(max_rows() * layout.columns, target.level2_floats() / 4);
-  const Index for_threads = divide_up(wanted, count * row_blocks_);
+  Index for_threads = divide_up(wanted, count * row_blocks_);
+  if (max_rows() * row_size > target.level2_floats() / 2) {
+    // Every block fetches A from afar again, so it needs enough columns to pay for that.
+    for_threads =
+        std::min(for_threads, round_up(divide_up(layout.columns, columns_per_fetch), threads));
+  }
   panel_blocks_ = std::clamp<Index>(std::max(for_cache, for_threads), 1, layout.panels());
 }
 

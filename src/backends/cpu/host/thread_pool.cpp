@@ -21,7 +21,9 @@ namespace {
 /// Long enough to bridge serial steps and back-to-back runs, since waking a sleeper takes tens of
 /// microseconds; short enough that an idle model costs nothing.
 constexpr std::chrono::microseconds spin_time{500};
-constexpr int spins_between_yields = 64;
+/// Yielding is a system call, which the short waits between the steps of a run should not pay for.
+constexpr std::chrono::microseconds time_before_yielding{20};
+constexpr int spins_between_clocks = 32;
 constexpr std::size_t cache_line = 64;
 
 std::atomic<unsigned> fork_count{0};
@@ -44,21 +46,22 @@ void pause() {
 /// False if `spin_time` passes first. Yielding hands the core to whoever else needs it.
 template <class Condition>
 bool spin_until(const Condition& holds) {
-  std::optional<std::chrono::steady_clock::time_point> deadline;
+  std::optional<std::chrono::steady_clock::time_point> start;
   while (true) {
-    for (int spin = 0; spin < spins_between_yields; ++spin) {
+    for (int spin = 0; spin < spins_between_clocks; ++spin) {
       if (holds()) {
         return true;
       }
       pause();
     }
     const auto now = std::chrono::steady_clock::now();
-    if (!deadline) {
-      deadline = now + spin_time;
-    } else if (now > *deadline) {
+    start = start.value_or(now);
+    if (now - *start > spin_time) {
       return false;
     }
-    std::this_thread::yield();
+    if (now - *start > time_before_yielding) {
+      std::this_thread::yield();
+    }
   }
 }
 

@@ -5,131 +5,154 @@
 HWY_BEFORE_NAMESPACE();
 namespace offramp::cpu::HWY_NAMESPACE {
 
-/// Neighbouring outputs computed together. With the weights of a row of up to seven taps and one
-/// input, they fill 16 registers.
-inline constexpr int depthwise_run = 7;
-
-/// Inside: every input and output of the run exists, so nothing is checked.
-enum class RunKind : std::uint8_t { Inside, AtEdge, LastChannels };
-
-/// The sums of one run of outputs, for one vector of channels. `taps` and `step` of zero mean a
-/// window that is known only at run time.
-template <class V, int taps, int step, RunKind kind>
+/// The sums of a run of neighbouring outputs, for one vector of channels.
+template <class V, int length>
 struct DepthwiseRun {
-  static HWY_INLINE Index remaining(const DepthwiseRow& row, Index channel) {
-    return kind == RunKind::LastChannels ? row.channels - channel : V::lanes;
+  HWY_INLINE void start(V bias) {
+    OFFRAMP_UNROLL
+    for (int i = 0; i < length; ++i) {
+      sums[i] = bias;
+    }
   }
 
-  static HWY_INLINE bool exists(const DepthwiseRow& row, Index x) {
-    return kind == RunKind::Inside ||
-           static_cast<std::uint64_t>(x) < static_cast<std::uint64_t>(row.input_width);
-  }
-
-  /// Loads each input once, for all the outputs that need it.
-  HWY_INLINE void add_fixed_window(const DepthwiseRow& row, DepthwiseRow::Source source,
-                                   Index first_x, Index channel) {
+  /// Loads each input once, for all the outputs that need it. `first` is the position of `input`
+  /// in its row, of which only the `taps / 2` inputs at either end of the run may fall outside.
+  template <int taps, int step>
+  HWY_INLINE void add_row(const DepthwiseRow& row, const float* input, const float* weight,
+                          Index first) {
+    constexpr int span = (length - 1) * step + taps;
     V weights[taps];
     OFFRAMP_UNROLL
-    for (int tap = 0; tap < taps; ++tap) {
-      weights[tap] = V::load(source.weights + tap * row.weight_stride + channel);
+    for (int tap = 0; tap < taps; ++tap, weight += row.weight_stride) {
+      weights[tap] = V::load(weight);
     }
-    Index offset = first_x * row.input_stride + channel;
     OFFRAMP_UNROLL
-    for (int x = 0; x < (depthwise_run - 1) * step + taps; ++x, offset += row.input_stride) {
-      if (exists(row, first_x + x)) {
-        const V input = load_up_to<V>(source.pixels + offset, remaining(row, channel));
+    for (int x = 0; x < span; ++x, input += row.input_stride) {
+      if ((x >= taps / 2 || first + x >= 0) &&
+          (x < span - taps / 2 || first + x < row.input_width)) {
+        const V value = V::load(input);
         OFFRAMP_UNROLL
-        for (int i = 0; i < depthwise_run; ++i) {
+        for (int i = 0; i < length; ++i) {
           if (const int tap = x - i * step; tap >= 0 && tap < taps) {
-            sums[i] = mul_add(input, weights[tap], sums[i]);
+            sums[i] = mul_add(value, weights[tap], sums[i]);
           }
         }
       }
     }
   }
 
-  HWY_INLINE void add_any_window(const DepthwiseRow& row, DepthwiseRow::Source source,
-                                 Index first_x, Index channel) {
-    for (Index tap = 0; tap < row.taps; ++tap) {
-      const V weight = V::load(source.weights + tap * row.weight_stride + channel);
+  /// For any window, and for `channels` that need not fill the vector.
+  HWY_INLINE void add_any_row(const DepthwiseRow& row, const float* pixels, const float* weight,
+                              Index first, Index channels) {
+    for (Index tap = 0; tap < row.taps; ++tap, weight += row.weight_stride) {
+      const V factor = V::load(weight);
+      Index x = first + tap * row.dilation;
       OFFRAMP_UNROLL
-      for (int i = 0; i < depthwise_run; ++i) {
-        if (const Index x = first_x + i * row.step + tap * row.dilation; exists(row, x)) {
-          const float* input = source.pixels + x * row.input_stride + channel;
-          sums[i] = mul_add(load_up_to<V>(input, remaining(row, channel)), weight, sums[i]);
+      for (int i = 0; i < length; ++i, x += row.step) {
+        if (x >= 0 && x < row.input_width) {
+          sums[i] =
+              mul_add(load_up_to<V>(pixels + x * row.input_stride, channels), factor, sums[i]);
         }
       }
     }
   }
 
-  HWY_INLINE void compute(const DepthwiseRow& row, Index out_x, Index channel) {
-    const Index lanes = remaining(row, channel);
-    const V bias = load_bias<V>(row.finish, channel, lanes);
-    OFFRAMP_UNROLL
-    for (int i = 0; i < depthwise_run; ++i) {
-      sums[i] = bias;
-    }
-    const Index first_x = out_x * row.step - row.padding;
-    for (Index s = 0; s < row.source_count; ++s) {
-      if constexpr (taps > 0) {
-        add_fixed_window(row, row.sources[s], first_x, channel);
-      } else {
-        add_any_window(row, row.sources[s], first_x, channel);
+  /// For a whole run of whole vectors.
+  HWY_INLINE void finish(const DepthwiseRow& row, Index x, Index channel) {
+    const Finish& finish = row.finish;
+    if (finish.residual != nullptr) {
+      OFFRAMP_UNROLL
+      for (int i = 0; i < length; ++i) {
+        sums[i] = sums[i] + V::load(finish.residual + (x + i) * finish.residual_stride + channel);
       }
     }
-    OFFRAMP_UNROLL
-    for (int i = 0; i < depthwise_run; ++i) {
-      if (const Index x = out_x + i; kind == RunKind::Inside || x < row.output_width) {
-        store_up_to(finished(sums[i], row.finish, x, channel, lanes),
-                    row.out + x * row.output_stride + channel, lanes);
+    if (finish.low != -infinity || finish.high != infinity) {
+      OFFRAMP_UNROLL
+      for (int i = 0; i < length; ++i) {
+        sums[i] = at_most(at_least(sums[i], V::all(finish.low)), V::all(finish.high));
       }
+    }
+    float* out = row.out + x * row.output_stride + channel;
+    OFFRAMP_UNROLL
+    for (int i = 0; i < length; ++i, out += row.output_stride) {
+      sums[i].store(out);
     }
   }
 
-  V sums[depthwise_run];
+  V sums[length];
 };
 
-template <class V, int taps, int step, RunKind kind>
-HWY_NOINLINE void depthwise_channels(const DepthwiseRow& shared, Index x, Index begin, Index end) {
+/// Computes the first `channels`, which are whole vectors. The last run overlaps the one before it
+/// rather than hang over the end.
+template <class V, int taps, int step, int length>
+void depthwise_fixed(const DepthwiseRow& shared, Index channels) {
   const DepthwiseRow row = shared;  // A copy, which the stores cannot alias.
-  for (Index channel = begin; channel < end; channel += V::lanes) {
-    DepthwiseRun<V, taps, step, kind> run;
-    run.compute(row, x, channel);
+  for (Index start = 0; start < row.output_width; start += length) {
+    const Index x = std::min(start, row.output_width - length);
+    const Index first = x * step - row.padding;
+    for (Index channel = 0; channel < channels; channel += V::lanes) {
+      DepthwiseRun<V, length> run;
+      run.start(load_bias<V>(row.finish, channel, V::lanes));
+      for (const DepthwiseRow::Source& source : row.sources) {
+        run.template add_row<taps, step>(row, source.pixels + (first * row.input_stride + channel),
+                                         source.weights + channel, first);
+      }
+      run.finish(row, x, channel);
+    }
   }
 }
 
-template <class V, int taps, int step>
-void depthwise_runs(const DepthwiseRow& row) {
-  const Index whole = row.channels / V::lanes * V::lanes;
-  const Index span = (depthwise_run - 1) * row.step + (row.taps - 1) * row.dilation + 1;
-  for (Index x = 0; x < row.output_width; x += depthwise_run) {
-    const Index first = x * row.step - row.padding;
-    if (first >= 0 && first + span <= row.input_width && x + depthwise_run <= row.output_width) {
-      depthwise_channels<V, taps, step, RunKind::Inside>(row, x, 0, whole);
-    } else {
-      depthwise_channels<V, taps, step, RunKind::AtEdge>(row, x, 0, whole);
-    }
-    if (whole < row.channels) {
-      depthwise_channels<V, 0, 0, RunKind::LastChannels>(row, x, whole, row.channels);
+/// Computes the channels from `first_channel` on.
+template <class V>
+void depthwise_any(const DepthwiseRow& shared, Index first_channel) {
+  constexpr int length = 8;
+  const DepthwiseRow row = shared;
+  for (Index x = 0; x < row.output_width; x += length) {
+    for (Index channel = first_channel; channel < row.channels; channel += V::lanes) {
+      const Index remaining = row.channels - channel;
+      DepthwiseRun<V, length> run;
+      run.start(load_bias<V>(row.finish, channel, remaining));
+      for (const DepthwiseRow::Source& source : row.sources) {
+        run.add_any_row(row, source.pixels + channel, source.weights + channel,
+                        x * row.step - row.padding, remaining);
+      }
+      OFFRAMP_UNROLL
+      for (int i = 0; i < length; ++i) {
+        if (x + i < row.output_width) {
+          store_up_to(finished(run.sums[i], row.finish, x + i, channel, remaining),
+                      row.out + (x + i) * row.output_stride + channel, remaining);
+        }
+      }
     }
   }
+}
+
+/// Runs the fixed kernel if the window is this one, and returns the number of channels done. Runs
+/// of seven or eight fit 16 registers, and one of the two suits most widths.
+template <class V, int taps, int step>
+HWY_INLINE Index try_depthwise_fixed(const DepthwiseRow& row) {
+  const Index width = row.output_width;
+  const Index overhang = (width - 1) * step + taps - row.padding - row.input_width;
+  if (row.taps != taps || row.step != step || row.dilation != 1 || width < 7 ||
+      std::max(row.padding, overhang) > taps / 2) {
+    return 0;
+  }
+  const Index channels = row.channels / V::lanes * V::lanes;
+  if (width == 7 || (width + 6) / 7 * 7 < (width + 7) / 8 * 8) {
+    depthwise_fixed<V, taps, step, 7>(row, channels);
+  } else {
+    depthwise_fixed<V, taps, step, 8>(row, channels);
+  }
+  return channels;
 }
 
 template <class V>
 void depthwise_row(const DepthwiseRow& row) {
-  const Index step = row.dilation == 1 ? row.step : 0;
-  if (row.taps == 3 && step == 1) {
-    depthwise_runs<V, 3, 1>(row);
-  } else if (row.taps == 3 && step == 2) {
-    depthwise_runs<V, 3, 2>(row);
-  } else if (row.taps == 5 && step == 1) {
-    depthwise_runs<V, 5, 1>(row);
-  } else if (row.taps == 5 && step == 2) {
-    depthwise_runs<V, 5, 2>(row);
-  } else if (row.taps == 7 && step == 1) {
-    depthwise_runs<V, 7, 1>(row);
-  } else {
-    depthwise_runs<V, 0, 0>(row);
+  const Index done = try_depthwise_fixed<V, 3, 1>(row) + try_depthwise_fixed<V, 3, 2>(row) +
+                     try_depthwise_fixed<V, 5, 1>(row) + try_depthwise_fixed<V, 5, 2>(row) +
+                     try_depthwise_fixed<V, 7, 1>(row);
+  if (done < row.channels) {
+    depthwise_any<V>(row, done);
   }
 }
 

@@ -98,15 +98,15 @@ void dot_rows(const RowSet& rows, const float* vector, float* out) {
 
 /// Runs `total = step(total, element, row, column, remaining)` down `vectors` columns of vectors.
 template <class V, int vectors, class Step>
-HWY_INLINE void scan_strip(const RowSet& rows, Index column, Index remaining, const Step& step,
-                           float scale, float* out) {
+HWY_INLINE void scan_strip(const RowSet& rows, Index shift, Index column, Index remaining,
+                           const Step& step, float scale, float* out) {
   V totals[vectors];
   OFFRAMP_UNROLL
   for (int v = 0; v < vectors; ++v) {
     totals[v] = V::all(Step::identity);
   }
   for (Index r = 0; r < rows.count; ++r) {
-    const float* row = rows.row(r);
+    const float* row = rows.row(r) + shift;
     OFFRAMP_UNROLL
     for (int v = 0; v < vectors; ++v) {
       const Index at = column + v * V::lanes;
@@ -119,14 +119,20 @@ HWY_INLINE void scan_strip(const RowSet& rows, Index column, Index remaining, co
   }
 }
 
+/// Reads the rows `shift` floats further on.
 template <class V, class Step>
-HWY_INLINE void scan_columns(const RowSet& rows, const Step& step, float scale, float* out) {
+HWY_INLINE void scan_columns(const RowSet& rows, Index shift, const Step& step, float scale,
+                             float* out) {
   Index column = 0;
   for (; column + chains * V::lanes <= rows.size; column += chains * V::lanes) {
-    scan_strip<V, chains>(rows, column, V::lanes, step, scale, out);
+    scan_strip<V, chains>(rows, shift, column, V::lanes, step, scale, out);
+  }
+  if (column + 2 * V::lanes <= rows.size) {
+    scan_strip<V, 2>(rows, shift, column, V::lanes, step, scale, out);
+    column += 2 * V::lanes;
   }
   for (; column < rows.size; column += V::lanes) {
-    scan_strip<V, 1>(rows, column, rows.size - column, step, scale, out);
+    scan_strip<V, 1>(rows, shift, column, rows.size - column, step, scale, out);
   }
 }
 
@@ -158,18 +164,21 @@ struct DeviationStep {
 };
 
 template <class V, FoldKind kind>
-void fold_across_rows(const RowSet& rows, float scale, float* out) {
-  scan_columns<V>(rows, FoldStep<V, kind>{}, scale, out);
+void fold_across_rows(const RowSet& shared, float scale, float* out, const Slide& slide) {
+  const RowSet rows = shared;  // A copy, which the stores cannot alias.
+  for (Index i = 0; i < slide.count; ++i, out += slide.output_step) {
+    scan_columns<V>(rows, i * slide.input_step, FoldStep<V, kind>{}, scale, out);
+  }
 }
 
 template <class V>
 void blend_rows(const RowSet& rows, const float* weights, float* out) {
-  scan_columns<V>(rows, BlendStep<V>{weights}, 1, out);
+  scan_columns<V>(rows, 0, BlendStep<V>{weights}, 1, out);
 }
 
 template <class V>
 void squared_deviations(const RowSet& rows, const float* means, float* out) {
-  scan_columns<V>(rows, DeviationStep<V>{{means}}, 1, out);
+  scan_columns<V>(rows, 0, DeviationStep<V>{{means}}, 1, out);
 }
 
 }  // namespace offramp::cpu::HWY_NAMESPACE

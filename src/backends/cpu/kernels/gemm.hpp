@@ -160,7 +160,7 @@ void multiply_tiles(const PanelProduct& p, Index begin, Index end, Prefetcher& s
     for (Index segment = 0; segment < p.segments; ++segment) {
       const float* a[rows];
       find_rows(p.a, segment, row, a);
-      tile.add_segment(a, p.b + segment * p.depth * Sums::width, p.depth, prefetcher);
+      tile.add_segment(a, p.b + segment * p.segment_stride, p.depth, prefetcher);
     }
     if (p.accumulate) {
       tile.add(p.c + row * p.c_stride, p.c_stride, p.columns);

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <limits>
+#include <span>
 #include <string_view>
 #include <vector>
 
@@ -48,7 +49,7 @@ struct LeftRows {
 /// C = A B for one panel of B.
 struct PanelProduct {
   LeftRows a;
-  /// `segments * depth` rows, each of `columns` floats rounded up to whole vectors.
+  /// `depth` rows for each segment, each of `columns` floats rounded up to whole vectors.
   const float* b = nullptr;
   float* c = nullptr;
   Index c_stride = 0;
@@ -56,6 +57,8 @@ struct PanelProduct {
   Index columns = 0;
   Index segments = 1;
   Index depth = 0;
+  /// From the first row of one segment of B to that of the next.
+  Index segment_stride = 0;
   /// Whether to add what C already holds.
   bool accumulate = false;
   Finish finish = {};
@@ -91,8 +94,7 @@ struct DepthwiseRow {
     const float* weights;
   };
 
-  const Source* sources = nullptr;
-  Index source_count = 0;
+  std::span<const Source> sources;
   Index input_width = 0;
   Index input_stride = 0;
   /// At least `channels` rounded up to whole vectors.
@@ -111,8 +113,8 @@ struct DepthwiseRow {
 // clang-format off
 /// Functions of floats. Truth values are 0 and 1.
 enum class MapKind : std::uint8_t {
-  Copy, Abs, Neg, Sign, Floor, Ceil, Round, Sqrt, Reciprocal, Exp, Erf, Sigmoid, Tanh, IsNan, IsZero,
-  IsNonZero, Silu, Gelu, GeluTanh, HardSwish, Mish,
+  Copy, Abs, Neg, Sign, Floor, Ceil, Round, Sqrt, Reciprocal, Exp, IsNan, IsZero, IsNonZero,
+  Erf, Sigmoid, Tanh, Silu, Gelu, GeluTanh, HardSwish, Mish,
   Add, Sub, Mul, Div, Min, Max, PRelu, Equal, Less, LessEqual,
   Select, MulAdd,
 };
@@ -177,10 +179,17 @@ struct RowSet {
   const float* row(Index i) const { return table != nullptr ? table[i] : data + i * stride; }
 };
 
+/// Repeats an operation `count` times, with its inputs and its output further on each time.
+struct Slide {
+  Index count = 1;
+  Index input_step = 0;
+  Index output_step = 0;
+};
+
 struct FoldKernels {
   float (*along_row)(const float* row, Index size);
   /// `out[i] = scale * fold(rows[...][i])`
-  void (*across_rows)(const RowSet& rows, float scale, float* out);
+  void (*across_rows)(const RowSet& rows, float scale, float* out, const Slide& slide);
 };
 
 struct Kernels {

@@ -2,11 +2,34 @@
 
 #include "backends/cpu/kernels/lanes.hpp"
 #include "backends/cpu/kernels/math.hpp"
+#include "backends/cpu/kernels/twice.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace offramp::cpu::HWY_NAMESPACE {
 
+/// Whether the function is a long chain of arithmetic.
+constexpr bool is_long(MapKind kind) {
+  return kind >= MapKind::Erf && kind <= MapKind::Mish;
+}
+
 template <MapKind kind, class V>
+  requires(is_long(kind))
+HWY_INLINE V apply(V x) {
+  using enum MapKind;
+  switch (kind) {
+    case Erf: return erf(x);
+    case Sigmoid: return times_sigmoid(V::all(1), x);
+    case Tanh: return tanh(x);
+    case Silu: return times_sigmoid(x, x);
+    case Gelu: return gelu(x);
+    case GeluTanh: return gelu_tanh(x);
+    case HardSwish: return x * clamp(polynomial(x, 0.5F, 1.0F / 6), 0, 1);
+    default: return mish(x);
+  }
+}
+
+template <MapKind kind, class V>
+  requires(!is_long(kind))
 HWY_INLINE V apply(V x) {
   using enum MapKind;
   const V zero = V::all(0);
@@ -21,17 +44,9 @@ HWY_INLINE V apply(V x) {
     case Sqrt: return sqrt(x);
     case Reciprocal: return one / x;
     case Exp: return exp(x);
-    case Erf: return erf(x);
-    case Sigmoid: return over_one_plus_exp(one, -x);
-    case Tanh: return tanh(x);
     case IsNan: return select(equal(x, x), zero, one);
     case IsZero: return select(equal(x, zero), one, zero);
     case IsNonZero: return select(equal(x, zero), zero, one);
-    case Silu: return over_one_plus_exp(x, -x);
-    case Gelu: return gelu(x);
-    case GeluTanh: return gelu_tanh(x);
-    case HardSwish: return x * clamp(polynomial(x, 0.5F, 1.0F / 6), 0, 1);
-    case Mish: return mish(x);
     default: return x;
   }
 }
@@ -66,6 +81,14 @@ HWY_INLINE void map_operands(const MapBlock& shared, std::index_sequence<operand
   for (Index row = 0; row < block.rows; ++row) {
     float* out = block.out + row * block.out_stride;
     Index column = 0;
+    if constexpr (is_long(kind)) {
+      using Several = Interleaved<V>;
+      const MapBlock::Operand& in = block.operands[0];
+      for (; in.column_mask != 0 && column + Several::lanes <= block.columns;
+           column += Several::lanes) {
+        apply<kind>(Several::load(in.at(row, column))).store(out + column);
+      }
+    }
     for (; column + V::lanes <= block.columns; column += V::lanes) {
       apply<kind>(V::load(block.operands[operand].at(row, column))...).store(out + column);
     }

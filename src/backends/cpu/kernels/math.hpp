@@ -30,15 +30,22 @@ struct ExpParts {
   V fraction;
 };
 
+inline constexpr float log2_e = 1.44269504F;
+/// Adding this rounds to an integer, and leaves it in the low bits with the exponent's bias.
+inline constexpr float exponent_shifter = 0x1.8p23F + 127;
+
+/// `x - n ln 2`, with ln 2 in two parts, the first short enough for its product to be exact. For
+/// the nearest integer `n`, it is within 0.347 of zero.
+template <class V>
+HWY_INLINE V reduce(V x, V n) {
+  return mul_add(n, V::all(-3.19461833e-5F), mul_add(n, V::all(-0x1.62ep-1F), x));
+}
+
 /// For x in [-88, 89]; at these ends the power is zero and infinity.
 template <class V>
 HWY_INLINE ExpParts<V> exp_parts(V x) {
-  // Adding this rounds to an integer, and leaves it in the low bits with the exponent's bias.
-  const V shifter = V::all(0x1.8p23F + 127);
-  const V shifted = mul_add(x, V::all(1.44269504F), shifter);
-  const V n = shifted - shifter;
-  // ln 2 in two parts, the first short enough for its product to be exact. |r| <= 0.347.
-  const V r = mul_add(n, V::all(-3.19461833e-5F), mul_add(n, V::all(-0x1.62ep-1F), x));
+  const V shifted = mul_add(x, V::all(log2_e), V::all(exponent_shifter));
+  const V r = reduce(x, shifted - V::all(exponent_shifter));
   const V tail = polynomial(r, 0.5F, 0.166665429F, 0.0416662816F, 0.00836660179F, 0.00139464815F);
   return {low_bits_as_exponent(shifted), mul_add(tail, r * r, r)};
 }
@@ -58,11 +65,15 @@ HWY_INLINE V exp(V x) {
   return exp_without_overflow(reduced) * select(large, V::all(2.71828183F), V::all(1));
 }
 
-/// `numerator / (1 + exp(x))`
+/// `numerator * sigmoid(x)`. With no need for exp(x) - 1, a shorter series does.
 template <class V>
-HWY_INLINE V over_one_plus_exp(V numerator, V x) {
-  const ExpParts<V> parts = exp_parts(clamp(x, -88, 89));
-  return numerator / mul_add(parts.power, parts.fraction + V::all(1), V::all(1));
+HWY_INLINE V times_sigmoid(V numerator, V x) {
+  const V bounded = clamp(x, -89, 88);
+  const V shifted = mul_add(bounded, V::all(-log2_e), V::all(exponent_shifter));
+  const V r = reduce(bounded, V::all(exponent_shifter) - shifted);
+  const V series = polynomial(r, 1.0F, -0.999999707F, 0.499991483F, -0.166676376F, 0.0418980987F,
+                              -0.00829028375F);
+  return numerator / mul_add(low_bits_as_exponent(shifted), series, V::all(1));
 }
 
 template <class V>
@@ -90,10 +101,10 @@ HWY_INLINE V gelu(V x) {
   return mul_add(half, erf(x * V::all(0.707106781F)), half);
 }
 
-/// Uses (1 + tanh(u)) / 2 = 1 / (1 + exp(-2u)).
+/// Uses (1 + tanh(u)) / 2 = sigmoid(2u).
 template <class V>
 HWY_INLINE V gelu_tanh(V x) {
-  return over_one_plus_exp(x, x * polynomial(x * x, -1.59576912F, -0.0713548163F));
+  return times_sigmoid(x, x * polynomial(x * x, 1.59576912F, 0.0713548163F));
 }
 
 /// Uses tanh(log(1 + e)) = n / (n + 2), where n = e (e + 2).

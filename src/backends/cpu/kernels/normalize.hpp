@@ -1,6 +1,7 @@
 #pragma once
 
 #include "backends/cpu/kernels/folds.hpp"
+#include "backends/cpu/kernels/twice.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace offramp::cpu::HWY_NAMESPACE {
@@ -8,9 +9,21 @@ namespace offramp::cpu::HWY_NAMESPACE {
 /// Writes `scale * in + mask` to `out`, and returns the largest that is not NaN.
 template <class V>
 HWY_INLINE float write_scores(const SoftmaxRow& row) {
+  using Several = Interleaved<V>;
   const V lowest = V::all(-infinity);
-  V largest = lowest;
-  for (Index i = 0; i < row.size; i += V::lanes) {
+  Several most = Several::all(-infinity);
+  Index i = 0;
+  for (; i + Several::lanes <= row.size; i += Several::lanes) {
+    Several scores = Several::load(row.in + i) * Several::all(row.scale);
+    if (row.mask != nullptr) {
+      scores = scores + Several::load(row.mask + i);
+    }
+    scores.store(row.out + i);
+    most = at_least(most, scores);
+  }
+  V largest =
+      at_least(at_least(most.low.low, most.low.high), at_least(most.high.low, most.high.high));
+  for (; i < row.size; i += V::lanes) {
     const Index remaining = row.size - i;
     V score = load_up_to<V>(row.in + i, remaining) * V::all(row.scale);
     if (row.mask != nullptr) {
@@ -22,39 +35,46 @@ HWY_INLINE float write_scores(const SoftmaxRow& row) {
   return max_of_lanes(largest);
 }
 
-/// `exp(score - largest)`, which also replaces the score if `keep` is set.
+/// The sum of `exp(score - largest)`. These terms also replace the scores if `keep` is set.
 template <class V, bool keep>
-struct Exponentials {
-  float* scores;
-  V largest;
-  HWY_INLINE V operator()(Index i, Index remaining) const {
-    const V value = exp_without_overflow(load_up_to<V>(scores + i, remaining) - largest);
+HWY_INLINE float sum_exponentials(float* scores, Index size, float largest) {
+  using Several = Interleaved<V>;
+  V sum = V::all(0);
+  Index i = 0;
+  for (; i + Several::lanes <= size; i += Several::lanes) {
+    const Several terms = exp_without_overflow(Several::load(scores + i) - Several::all(largest));
     if (keep) {
-      store_up_to(value, scores + i, remaining);
+      terms.store(scores + i);
     }
-    return value;
+    const Twice<V> pairs = terms.low + terms.high;
+    sum = sum + (pairs.low + pairs.high);
   }
-};
+  for (; i < size; i += V::lanes) {
+    const V term = exp_without_overflow(load_up_to<V>(scores + i, size - i) - V::all(largest));
+    if (keep) {
+      store_up_to(term, scores + i, size - i);
+    }
+    sum = sum + fill_beyond(term, size - i, V::all(0));
+  }
+  return sum_of_lanes(sum);
+}
 
 template <class V>
 void softmax_row(const SoftmaxRow& shared) {
   const SoftmaxRow row = shared;  // A copy, which the stores cannot alias.
   const float largest = write_scores<V>(row);
-  const V shift = V::all(largest);
   if (row.zero_if_masked && largest == -infinity) {
     for (Index i = 0; i < row.size; ++i) {
       row.out[i] = std::isnan(row.out[i]) ? row.out[i] : 0;
     }
   } else if (row.log) {
-    const V log_sum = V::all(
-        std::log(fold_terms<V, FoldKind::Sum>(row.size, Exponentials<V, false>{row.out, shift})));
+    const V log_sum = V::all(std::log(sum_exponentials<V, false>(row.out, row.size, largest)));
     for (Index i = 0; i < row.size; i += V::lanes) {
       const V score = load_up_to<V>(row.out + i, row.size - i);
-      store_up_to(score - shift - log_sum, row.out + i, row.size - i);
+      store_up_to(score - V::all(largest) - log_sum, row.out + i, row.size - i);
     }
   } else {
-    const V factor =
-        V::all(1 / fold_terms<V, FoldKind::Sum>(row.size, Exponentials<V, true>{row.out, shift}));
+    const V factor = V::all(1 / sum_exponentials<V, true>(row.out, row.size, largest));
     for (Index i = 0; i < row.size; i += V::lanes) {
       store_up_to(load_up_to<V>(row.out + i, row.size - i) * factor, row.out + i, row.size - i);
     }

@@ -6,7 +6,8 @@ namespace offramp::cpu {
 namespace {
 
 /// The weights are row-major [O, C / groups, kernel...].
-Arrangement arrange_weights(const Kernels& kernels, const ir::Conv& conv, const Shape& shape) {
+Arrangement arrange_weights(const Target& target, const ir::Conv& conv, const Shape& shape) {
+  const Kernels& kernels = *target.kernels;
   const Index taps = element_count(conv.window.kernel);
   if (is_depthwise(conv, shape[1] * conv.groups, shape[0])) {
     PanelLayout layout = PanelLayout::of(kernels, 1, 1, taps, shape[0]);
@@ -18,7 +19,8 @@ Arrangement arrange_weights(const Kernels& kernels, const ir::Conv& conv, const 
   for (Index group = 0; group < conv.groups; ++group) {
     offsets[group] = group * columns * shape[1] * taps;
   }
-  return {PanelLayout::of(kernels, conv.groups, taps, shape[1], columns),
+  const PanelLayout layout = PanelLayout::of(kernels, conv.groups, taps, shape[1], columns);
+  return {may_use_winograd(target, conv) ? for_winograd(layout) : layout,
           {.segment = 1, .depth = taps, .column = shape[1] * taps},
           std::move(offsets)};
 }
@@ -27,9 +29,9 @@ Weights lower_weights(Lowering& lowering) {
   const ir::Conv& conv = *lowering.op().as<ir::Conv>();
   lowering.require_float32();
   require_supported(conv.window);
-  const auto arrange = [kernels = lowering.target().kernels, conv](const Shape& shape,
-                                                                   const Strides& /*strides*/) {
-    return arrange_weights(*kernels, conv, shape);
+  const auto arrange = [target = lowering.target(), conv](const Shape& shape,
+                                                          const Strides& /*strides*/) {
+    return arrange_weights(target, conv, shape);
   };
   return lowering.weights(1, {arrange, true});
 }
@@ -81,6 +83,7 @@ ConvPlan ConvLayer::plan(Planner& planner, std::span<const ir::ValueId> inputs) 
           .in_channels = input[1],
           .out_channels = output[1],
           .is_depthwise = is_depthwise(conv_, input[1], output[1]),
+          .may_use_winograd = may_use_winograd(planner.target(), conv_),
           .weights = weights_.plan(planner, inputs[1]),
           .epilogue = epilogue_.plan(planner, bias, epilogue_operands(inputs),
                                      channels_last(static_cast<int>(output.size())))};
@@ -104,9 +107,9 @@ PlanFunction lower_conv(Lowering& lowering) {
     ConvPlan conv = layer.plan(planner, node.inputs);
     plan_conv_input(planner, node.inputs[0], conv);
     const Matrix out = planner.matrix_output(node.output(), order);
-    const auto algorithm = conv.is_depthwise                        ? plan_depthwise
-                           : suits_winograd(planner.target(), conv) ? plan_winograd
-                                                                    : plan_direct;
+    const auto algorithm = conv.is_depthwise      ? plan_depthwise
+                           : suits_winograd(conv) ? plan_winograd
+                                                  : plan_direct;
     algorithm(planner, std::move(conv), out);
   };
 }

@@ -18,6 +18,7 @@ struct ConvPlan {
   Index in_channels;
   Index out_channels;
   bool is_depthwise;
+  bool may_use_winograd;
   /// A matrix for each group, with a segment for each tap; if depthwise, one row for each tap.
   Panels weights;
   PlannedEpilogue epilogue;
@@ -75,8 +76,12 @@ void compute_depthwise_line(const Frame& frame, const ConvPlan& conv, Index line
                             FunctionRef<const float*(Index line)> input_line, float* out,
                             Index out_stride);
 
+/// Whether Winograd's algorithm applies to the window, at any shape.
+bool may_use_winograd(const Target& target, const ir::Conv& conv);
+/// A variant of the layout that suits Winograd's algorithm, and direct convolution still.
+PanelLayout for_winograd(PanelLayout layout);
 /// Whether Winograd's algorithm applies and is likely to be the faster.
-bool suits_winograd(const Target& target, const ConvPlan& conv);
+bool suits_winograd(const ConvPlan& conv);
 
 void plan_direct(Planner& planner, ConvPlan conv, const Matrix& out);
 void plan_depthwise(Planner& planner, ConvPlan conv, const Matrix& out);

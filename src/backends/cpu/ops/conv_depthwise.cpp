@@ -33,8 +33,7 @@ void compute_depthwise_line(const Frame& frame, const ConvPlan& conv, Index line
     }
   }
   const Index first_pixel = line * x.output;
-  frame.kernels().depthwise_row({.sources = sources.data(),
-                                 .source_count = count,
+  frame.kernels().depthwise_row({.sources = std::span(sources).first(count),
                                  .input_width = x.input,
                                  .input_stride = conv.in.stride,
                                  .weight_stride = weight_stride,

@@ -116,7 +116,7 @@ class TransposedConv {
       }
       frame.kernels()
           .fold(FoldKind::Sum)
-          .across_rows({.table = list, .count = end - list, .size = channels_}, 1, out);
+          .across_rows({.table = list, .count = end - list, .size = channels_}, 1, out, {});
     }
   }
 

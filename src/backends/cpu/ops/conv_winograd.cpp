@@ -93,7 +93,8 @@ class WinogradConv {
     if (!shares_inputs_) {
       blocks_ = std::min(tiles_, round_up(blocks_, target.threads));
     }
-    const Index deepest = 64;
+    const Index deepest = std::max<Index>(
+        target.level1_floats() * 6 / 8 / (winograd_patch * layout().panel_width), 8);
     depth_ = divide_up(layout().depth, divide_up(layout().depth, deepest));
   }
 
@@ -141,7 +142,7 @@ class WinogradConv {
   void add_products(const Frame& frame, Index tiles, Index panel, Index k, int thread) const {
     const Index width = layout().width_of(panel);
     const Index depth = std::min(depth_, layout().depth - k);
-    const Index tap_stride = layout().depth * width;
+    const Index tap_stride = layout().row_of(1, 0) * width;
     const float* taps = conv_.weights.data(frame) + layout().panel_offset(panel) + k * width;
     const float* next_taps =
         taps + depth * width + (k + depth < layout().depth ? 0 : 8 * tap_stride);
@@ -220,15 +221,23 @@ class WinogradConv {
 
 }  // namespace
 
-bool suits_winograd(const Target& target, const ConvPlan& conv) {
+bool may_use_winograd(const Target& target, const ir::Conv& conv) {
+  const ir::Window& window = conv.window;
+  return target.winograd && conv.groups == 1 && window.kernel == Shape{3, 3} &&
+         window.strides == Shape{1, 1} && window.dilations == Shape{1, 1};
+}
+
+PanelLayout for_winograd(PanelLayout layout) {
+  // Narrow panels let a row of transformed weights stay in the first-level cache. The gap keeps the
+  // nine taps, which are read side by side, out of the same cache sets.
+  layout.panel_width = std::min(layout.panel_width, 2 * layout.lanes);
+  layout.gap = layout.depth % max_lanes == 0 && layout.depth > 0 ? 1 : 0;
+  return layout;
+}
+
+bool suits_winograd(const ConvPlan& conv) {
   const WindowGeometry& geometry = conv.geometry;
-  const auto fits = [](const WindowGeometry::Axis& axis) {
-    return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1;
-  };
-  const bool is_flat = geometry.z.kernel == 1 && geometry.z.input == 1 && geometry.z.output == 1 &&
-                       geometry.z.before == 0;
-  if (!target.winograd || !fits(geometry.y) || !fits(geometry.x) || !is_flat ||
-      conv.weights.layout.matrices != 1) {
+  if (!conv.may_use_winograd || conv.in_channels < few_channels) {
     return false;
   }
   const auto tiles = static_cast<double>(tile_count(geometry));

@@ -64,7 +64,7 @@ class GroupNormStep {
     float* means = frame.at(moments_) + stretch * 2 * channels_;
     frame.kernels()
         .fold(FoldKind::Sum)
-        .across_rows(rows, 1 / static_cast<float>(rows.count), means);
+        .across_rows(rows, 1 / static_cast<float>(rows.count), means, {});
     frame.kernels().squared_deviations(rows, means, means + channels_);
   }
 

@@ -44,7 +44,7 @@ class PoolStep {
                           .fold(kind_ == ir::PoolKind::Max ? FoldKind::Max : FoldKind::Sum)
                           .across_rows;
     float* out = frame.at(out_.location) + line * x.output * out_.stride;
-    for (Index column = 0; column < x.output; ++column, out += out_.stride) {
+    for (Index column = 0; column < x.output;) {
       Index count = 0;
       for (Index tap = 0; tap < x.kernel; ++tap) {
         const Index at = x.source(column, tap);
@@ -56,7 +56,13 @@ class PoolStep {
       if (kind_ == ir::PoolKind::Average && count > 0) {
         scale /= static_cast<float>(count_padding_ ? padded_lines * padded_taps(x, column) : count);
       }
-      fold({.table = pixels, .count = count, .size = channels_}, scale, out);
+      // The windows that lie wholly inside the line differ only in where they start.
+      const Index room = x.input - x.extent() - x.source(column, 0);
+      const Index alike = x.source(column, 0) >= 0 && room > 0 ? room / x.stride + 1 : 1;
+      const Slide slide{std::min(alike, x.output - column), x.stride * in_.stride, out_.stride};
+      fold({.table = pixels, .count = count, .size = channels_}, scale, out + column * out_.stride,
+           slide);
+      column += slide.count;
     }
   }
 

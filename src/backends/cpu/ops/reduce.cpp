@@ -47,7 +47,7 @@ void fold_parts(const Frame& frame, FoldKind kind, const AxisSplit& split, Index
                         .stride = split.inner,
                         .count = split.size * (row % parts + 1) / parts - first,
                         .size = std::min(columns_per_task, split.inner - column)};
-      frame.kernels().fold(kind).across_rows(rows, scale, out + row * split.inner + column);
+      frame.kernels().fold(kind).across_rows(rows, scale, out + row * split.inner + column, {});
     }
   });
 }
