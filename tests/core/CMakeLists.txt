@@ -1,0 +1,1 @@
+offramp_test(core FOLDERS . LINKS offramp_harness GTest::gmock)
