@@ -6,10 +6,10 @@ This module needs the `onnx` package. Keyword arguments of `prepare` go to `offr
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import onnx
 from onnx.backend import base
 
 import offramp
+import onnx
 
 
 class BackendRep(base.BackendRep):
@@ -39,7 +39,7 @@ class Backend(base.Backend):
     @classmethod
     def supports_device(cls, device: str) -> bool:
         name = device.partition(":")[0].lower()
-        return any(entry["name"] == name and entry["available"] for entry in offramp.devices())
+        return any(entry.name == name and entry.available for entry in offramp.devices())
 
     @classmethod
     def prepare(cls, model: onnx.ModelProto, device: str = "CPU", **kwargs: Any) -> BackendRep:

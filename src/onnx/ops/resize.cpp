@@ -120,11 +120,20 @@ Outputs upsample(Node& node) {
   if (node.has("height_scale")) {
     scales = {1, 1, node.real("height_scale"), node.real("width_scale")};
   }
-  ir::Resize op = unchanged(node, x);
-  set_scales(op, row_major(x.rank()), scales);
-  op.coordinates = CoordinateMode::Asymmetric;
-  op.rounding = NearestRounding::Floor;
-  return x.apply(op);
+  const auto resample = [&](Wire input, const Reals& factors, NearestRounding rounding) {
+    ir::Resize op = unchanged(node, input);
+    set_scales(op, row_major(input.rank()), factors);
+    op.coordinates = CoordinateMode::Asymmetric;
+    op.rounding = rounding;
+    return input.apply(op);
+  };
+  // The nearest pixel is found by rounding down on axes that grow, and up on those that shrink.
+  Reals growing = scales;
+  Reals shrinking = scales;
+  std::replace_if(growing.begin(), growing.end(), [](double scale) { return scale < 1; }, 1);
+  std::replace_if(shrinking.begin(), shrinking.end(), [](double scale) { return scale > 1; }, 1);
+  const Wire shrunk = growing == scales ? x : resample(x, shrinking, NearestRounding::Ceil);
+  return resample(shrunk, growing, NearestRounding::Floor);
 }
 
 Outputs resize(Node& node) {
