@@ -43,5 +43,5 @@ include(Install)
 
 if(OFFRAMP_BUILD_TESTS)
   enable_testing()
-  add_subdirectory(tests)
+  add_subdirectory(tests EXCLUDE_FROM_ALL)
 endif()

@@ -43,6 +43,7 @@ function(offramp_test name)
   target_include_directories(${name}_test PRIVATE ${PROJECT_SOURCE_DIR}/tests)
   target_compile_options(${name}_test PRIVATE $<$<CONFIG:Release>:-O0>)
   target_link_libraries(${name}_test PRIVATE ${arg_LINKS} GTest::gtest_main)
+  add_dependencies(tests ${name}_test)
   gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
 endfunction()
 

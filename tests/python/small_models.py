@@ -1,0 +1,74 @@
+"""Tiny models and helpers for the tests of the API and the program."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import onnx.parser
+import pytest
+
+import offramp
+
+
+def parse(text, opset=21):
+    header = f'<ir_version: 10, opset_import: ["" : {opset}]>'
+    return onnx.parser.parse_model(header + text).SerializeToString()
+
+
+AFFINE = parse("""
+    affine (float[n, 3] x) => (float[n, 3] y, float[n, 3] doubled) <float two = {2}, float one = {1}> {
+        doubled = Mul(x, two)
+        inner = Add(doubled, one)
+        y = Relu(inner)
+    }""")
+
+# Det is the node that accelerators leave to the CPU.
+SPLIT = parse("""
+    split (float[3, 3] x) => (float[3, 3] y) {
+        before = Relu(x)
+        middle = Det(before)
+        y = Add(before, middle)
+    }""")
+
+ENDLESS = parse("""
+    endless (int64 trips) => (float y) <float zero = {0}, bool yes = {1}> {
+        y = Loop(trips, yes, zero) <body = step (int64 i, bool go, float x) => (bool on, float z) {
+            on = Identity(go)
+            z = Cos(x)
+        }>
+    }""")
+
+
+def identity(element_type, shape=""):
+    return parse(
+        f"g ({element_type}[{shape}] x) => ({element_type}[{shape}] y) {{ y = Identity(x) }}"
+    )
+
+
+def has_test_device():
+    folders = os.environ.get("OFFRAMP_MODULE_PATH", "").split(":")
+    return any((Path(folder) / "libofframp_test.so").exists() for folder in folders)
+
+
+needs_test_device = pytest.mark.skipif(
+    not has_test_device(), reason="OFFRAMP_MODULE_PATH does not lead to the test device"
+)
+
+
+def device_info(name):
+    return next(device for device in offramp.devices() if device.name == name)
+
+
+def skip_unless_available(name):
+    if not device_info(name).available:
+        pytest.skip(f"{name}: {device_info(name).reason}")
+
+
+def assert_agrees(found, expected, floor=0.0):
+    """Types, shapes and integers exactly; floats within 1e-4 of the largest magnitude."""
+    assert (found.dtype, found.shape) == (expected.dtype, expected.shape)
+    if expected.dtype.kind == "f":
+        largest = np.abs(expected[np.isfinite(expected)]).max(initial=0)
+        np.testing.assert_allclose(found, expected, rtol=0, atol=1e-4 * largest + floor)
+    else:
+        np.testing.assert_array_equal(found, expected)

@@ -1,0 +1,52 @@
+"""Models with recorded answers, from the folders in OFFRAMP_TEST_DATA.
+
+Each subfolder holds model.onnx and pairs inputs_N.npz and outputs_N.npz, which run in order on one
+loaded model.
+"""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+from small_models import assert_agrees, needs_test_device, skip_unless_available
+
+import offramp
+
+MODELS = [
+    path
+    for folder in filter(None, os.environ.get("OFFRAMP_TEST_DATA", "").split(":"))
+    for path in sorted(Path(folder).glob("*/model.onnx"))
+]
+
+pytestmark = [
+    pytest.mark.skipif(not MODELS, reason="OFFRAMP_TEST_DATA names no folder of models"),
+    pytest.mark.parametrize("path", MODELS or [None], ids=lambda path: path and path.parent.name),
+]
+
+
+def check(path, **options):
+    model = offramp.load(path, fallback="allow", **options)
+    pairs = sorted(path.parent.glob("inputs_*.npz"))
+    assert pairs
+    for inputs in pairs:
+        outputs = model.run(np.load(inputs))
+        expected = np.load(inputs.with_name(inputs.name.replace("inputs", "outputs")))
+        assert set(outputs) == set(expected)
+        for name in expected:
+            assert_agrees(outputs[name], expected[name], floor=1e-5)
+
+
+@pytest.mark.parametrize("device", ["cpu", "reference", "cuda"])
+def test_on_one_device(path, device):
+    skip_unless_available(device)
+    check(path, devices=[device])
+
+
+def test_without_optimisation(path):
+    check(path, devices=["cpu"], optimize=False, threads=1)
+
+
+@needs_test_device
+def test_split_between_devices(path):
+    check(path, devices=["test"], options={"test.refuse": 0.5, "test.fail_compile": 0.05})
