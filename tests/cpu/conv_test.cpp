@@ -77,6 +77,7 @@ TEST(Conv, Direct) {
   check_convs({{{2, 9, 11, 10}, 21, {3, 3}, 2, 1},
                {{1, 70, 5, 6}, 9, {2, 3}, 1, 2, 1, 2},
                {{1, 12, 8, 7}, 15, {3, 3}, 1, 1, 3},
+               {{1, 38, 5, 5}, 76, {3, 3}, 1, 1, 19},
                {{1, 4, 6, 6}, 8, {3, 3}, 1, 1, 4},
                {{2, 10, 31}, 18, {5}, 3, 2},
                {{1, 8, 4, 5, 6}, 7, {3, 2, 3}, 1, 1}},
@@ -98,6 +99,9 @@ TEST(Conv, Depthwise) {
                {{1, 16, 7, 41}, 16, {5, 5}, 2, 2, 16},
                {{1, 20, 3, 25}, 20, {7, 7}, 1, 3, 20},
                {{1, 18, 9, 24}, 18, {3, 3}, 1, 2, 18, 2},
+               {{1, 17, 5, 29}, 17, {5, 5}, 1, 6, 17, 3},
+               {{1, 8, 2, 2}, 8, {3, 3}, 1, 8, 8, 4},
+               {{1, 16, 3, 7}, 16, {3, 3}, 1, 1, 16},
                {{1, 3, 1, 1}, 3, {3, 3}, 1, 1, 3},
                {{2, 21, 40}, 21, {4}, 1, 3, 21},
                {{1, 9, 3, 4, 9}, 9, {3, 3, 3}, 1, 1, 9}},
@@ -157,6 +161,25 @@ TEST(Conv, WritesIntoAConcatAndReadsSlicesInPlace) {
   const ValueId right = conv(rig, half, {{}, 13, {3, 3}, 1, 1, 13});
   for (const int axis : {0, 1, 2, 3}) {
     rig.check(conv(rig, rig.b.concat({left, pooled, right}, axis), {{}, 5, {1, 1}}));
+  }
+}
+
+TEST(Conv, DenseConnectionsAreNeverCopied) {
+  Rig rig;
+  ir::ValueIds features{
+      conv(rig, rig.b.transpose(rig.input({1, 4, 5, 9}), {0, 3, 1, 2}), {{}, 9, {1, 1}})};
+  for (int layer = 0; layer < 5; ++layer) {
+    features.push_back(conv(rig, rig.b.concat(features, 1), {{}, 5, {3, 3}, 1, 1}));
+  }
+  rig.check(rig.b.transpose(features.back(), {0, 2, 3, 1}), {.without = "copy"});
+}
+
+TEST(Conv, ChannelFactorsMoveIntoTheWeights) {
+  for (const Index batch : {1, 2}) {
+    Rig rig;
+    const ValueId scaled =
+        rig.b.binary(BinaryKind::Mul, rig.input({batch, 11, 1, 1}), rig.input({batch, 11, 6, 7}));
+    rig.check(conv(rig, scaled, {{}, 9, {1, 1}}), {batch == 1 ? "pack" : "elementwise"});
   }
 }
 

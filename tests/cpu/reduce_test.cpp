@@ -60,7 +60,7 @@ TEST(Reduce, OtherTypesPositionsAndScans) {
 
 TEST(Softmax, AlongEveryAxis) {
   Rig rig;
-  for (const ValueId x : in_both_layouts(rig, {2, 81, 1, 7}, -100, 100)) {
+  for (const ValueId x : in_both_layouts(rig, {2, 81, 1, 19}, -100, 100)) {
     for (const int axis : {0, 1, 2, 3}) {
       rig.check(rig.b.add(ir::Softmax{axis}, {x}));
       rig.check(rig.b.add(ir::Softmax{axis, true}, {x}));

@@ -51,8 +51,9 @@ Index BlockGrid::offset(const Block& block, int operand) const {
   Index offset = block.row * row_stride(operand) + block.column * column_stride(operand);
   Index outer = block.outer;
   for (int axis = static_cast<int>(shape_.size()) - 3; axis >= 0 && outer > 0; --axis) {
-    offset += outer % shape_[axis] * strides_[operand][axis];
-    outer /= shape_[axis];
+    const auto [further, index] = divide(outer, shape_[axis]);
+    offset += index * strides_[operand][axis];
+    outer = further;
   }
   return offset;
 }
@@ -67,9 +68,11 @@ void BlockGrid::for_each(const Frame& frame, Index element_cost,
   const Index count = size / (rows * columns) * down * across;
   frame.for_ranges(count, size / count * element_cost, [&](Index begin, Index end, int thread) {
     for (Index i = begin; i < end; ++i) {
-      const Index row = i / across % down * block_rows_;
-      const Index column = i % across * block_columns_;
-      visit({i / across / down, row, column, std::min(block_rows_, rows - row),
+      const auto [band, block_in_band] = divide(i, across);
+      const auto [outer, band_in_matrix] = divide(band, down);
+      const Index row = band_in_matrix * block_rows_;
+      const Index column = block_in_band * block_columns_;
+      visit({outer, row, column, std::min(block_rows_, rows - row),
              std::min(block_columns_, columns - column)},
             thread);
     }

@@ -15,11 +15,11 @@ class Formula::Piece {
   Piece(const Formula& formula, const FormulaBlock& block)
       : formula_(formula),
         block_(block),
-        slot_size_(stack_floats / formula.slot_count_ / max_lanes * max_lanes),
+        slot_size_(divide(stack_floats, formula.slot_count_).quotient / max_lanes * max_lanes),
         stride_(std::min(round_up(block.columns, max_lanes), slot_size_)) {}
 
   void run_all() {
-    const Index height = slot_size_ / stride_;
+    const Index height = divide(slot_size_, stride_).quotient;
     for (row_ = 0; row_ < block_.rows; row_ += height) {
       for (column_ = 0; column_ < block_.columns; column_ += stride_) {
         map_.rows = std::min(height, block_.rows - row_);

@@ -29,7 +29,7 @@ void Frame::for_ranges(Index count, Index item_cost, RangeTask task) const {
     tasks -= tasks % threads;
   }
   team_->run(tasks, [&](Index i, int thread) {
-    task(count * i / tasks, count * (i + 1) / tasks, thread);
+    task(start_of_part(count, tasks, i), start_of_part(count, tasks, i + 1), thread);
   });
 }
 

@@ -27,7 +27,7 @@ struct PanelLayout {
 
   Index rows() const { return segments * (depth + gap); }
   Index row_of(Index segment, Index k) const { return segment * (depth + gap) + k; }
-  Index panels() const { return divide_up(columns, panel_width); }
+  Index panels() const { return divide(columns + panel_width - 1, panel_width).quotient; }
   Index columns_in(Index panel) const {
     return std::min(panel_width, columns - panel * panel_width);
   }

@@ -17,7 +17,7 @@ struct DepthBlock {
 };
 
 Index max_depth(const Target& target, const PanelLayout& layout) {
-  return std::max<Index>(target.level2_floats() / 8 / layout.panel_width, 64);
+  return std::max<Index>(divide(target.level2_floats() / 8, layout.panel_width).quotient, 64);
 }
 
 /// Cuts the rows of the panels evenly, so that a block of one stays in cache while A passes by.
@@ -53,6 +53,16 @@ class DepthBlocks {
   Index segment_step_ = 1;
   Index depth_step_;
 };
+
+/// Weights that stay in the second-level cache can pass by a few rows that stay in the first.
+/// Others are fetched once for as many rows as possible. On Zen 3, halving or doubling any of these
+/// bounds, or `max_depth`, moved whole models by about 2% at most.
+Index block_height(const Target& target, const PanelLayout& layout, Index row_size) {
+  const Index held = std::min(row_size, max_depth(target, layout)) + 1;
+  return layout.matrix_size() <= target.level2_floats() / 2
+             ? std::clamp<Index>(target.level1_floats() / 2 / held, 24, 96)
+             : std::clamp<Index>(target.level2_floats() / held, 48, 256);
+}
 
 const float* start_of(const PanelLayout& layout, const float* matrix, Index panel,
                       const DepthBlock& block) {
@@ -108,12 +118,8 @@ ProductGrid::ProductGrid(const Target& target, const PanelLayout& layout, Index 
       tile_rows_(target.kernels->tile_rows),
       row_tiles_(divide_up(rows, tile_rows_)) {
   const Index weights = layout.matrix_size();
-  const bool weights_stay = weights <= target.level2_floats() / 2;
-  const Index held = std::min(row_size, max_depth(target, layout)) + 1;
-  const Index height = weights_stay ? std::clamp<Index>(4096 / held, 24, 96)
-                                    : std::clamp<Index>(target.level2_floats() / 1 / held, 48, 256);
-  row_blocks_ = divide_up(rows, height);
-  by_columns_ = weights * 1 > rows * row_size;
+  row_blocks_ = divide_up(rows, block_height(target, layout, row_size));
+  by_columns_ = weights > rows * row_size;
 
   const double work = static_cast<double>(count * std::max(rows, tile_rows_)) * weights;
   const auto wanted =
@@ -141,22 +147,25 @@ void ProductGrid::for_each(Team& team, FunctionRef<void(const Task&, int thread)
   const Index size = count_ * row_blocks_ * panel_blocks_;
   const Index tasks = std::min(size, max_tasks_);
   team.run(tasks, [&](Index i, int thread) {
-    for (Index index = size * i / tasks; index < size * (i + 1) / tasks; ++index) {
+    const Index end = start_of_part(size, tasks, i + 1);
+    for (Index index = start_of_part(size, tasks, i); index < end; ++index) {
       visit(task(index), thread);
     }
   });
 }
 
 ProductGrid::Task ProductGrid::task(Index index) const {
-  const Index within = index % (row_blocks_ * panel_blocks_);
-  const Index down = by_columns_ ? within % row_blocks_ : within / panel_blocks_;
-  const Index across = by_columns_ ? within / row_blocks_ : within % panel_blocks_;
-  const Index row = row_tiles_ * down / row_blocks_ * tile_rows_;
-  const Index end_row = std::min(rows_, row_tiles_ * (down + 1) / row_blocks_ * tile_rows_);
-  const Index first_panel = layout_.panels() * across / panel_blocks_;
-  const Index end_panel = layout_.panels() * (across + 1) / panel_blocks_;
+  const auto [product, within] = divide(index, row_blocks_ * panel_blocks_);
+  const auto [slow, fast] = divide(within, by_columns_ ? row_blocks_ : panel_blocks_);
+  const Index down = by_columns_ ? fast : slow;
+  const Index across = by_columns_ ? slow : fast;
+  const Index row = start_of_part(row_tiles_, row_blocks_, down) * tile_rows_;
+  const Index end_row =
+      std::min(rows_, start_of_part(row_tiles_, row_blocks_, down + 1) * tile_rows_);
+  const Index first_panel = start_of_part(layout_.panels(), panel_blocks_, across);
+  const Index end_panel = start_of_part(layout_.panels(), panel_blocks_, across + 1);
   const Index column = first_panel * layout_.panel_width;
-  return {.product = index / (row_blocks_ * panel_blocks_),
+  return {.product = product,
           .row = row,
           .rows = end_row - row,
           .first_panel = first_panel,

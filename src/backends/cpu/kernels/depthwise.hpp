@@ -82,6 +82,27 @@ struct DepthwiseRun {
   V sums[length];
 };
 
+/// A run's jumps from pixel to pixel hide from the hardware that whole rows are read in order. This
+/// fetches one vector's share of the run after next: of the output, and of the rows that are new.
+template <class V, int step, int length>
+HWY_INLINE void prefetch_ahead(const DepthwiseRow& row, Index x, Index channel) {
+  constexpr int lines = (length * V::lanes + max_lanes - 1) / max_lanes;
+  const Index ahead = x + 2 * length;
+  const float* out = row.out + ahead * row.output_stride + channel * length;
+  OFFRAMP_UNROLL
+  for (int line = 0; line < lines; ++line) {
+    __builtin_prefetch(out + line * max_lanes);
+  }
+  for (const DepthwiseRow::Source& source :
+       row.sources.last(std::min<std::size_t>(step, row.sources.size()))) {
+    const float* in = source.pixels + (ahead * row.input_stride + channel * length) * step;
+    OFFRAMP_UNROLL
+    for (int line = 0; line < lines * step; ++line) {
+      __builtin_prefetch(in + line * max_lanes);
+    }
+  }
+}
+
 /// Computes the first `channels`, which are whole vectors. The last run overlaps the one before it
 /// rather than hang over the end.
 template <class V, int taps, int step, int length>
@@ -91,6 +112,9 @@ void depthwise_fixed(const DepthwiseRow& shared, Index channels) {
     const Index x = std::min(start, row.output_width - length);
     const Index first = x * step - row.padding;
     for (Index channel = 0; channel < channels; channel += V::lanes) {
+      if (row.prefetch) {
+        prefetch_ahead<V, step, length>(row, x, channel);
+      }
       DepthwiseRun<V, length> run;
       run.start(load_bias<V>(row.finish, channel, V::lanes));
       for (const DepthwiseRow::Source& source : row.sources) {

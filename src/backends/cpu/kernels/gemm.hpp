@@ -192,7 +192,8 @@ HWY_INLINE Prefetcher make_prefetcher(const PanelProduct& p, Index tiles, Index 
   }
   const Index bytes = p.upcoming_size * Index{sizeof(float)};
   const Index most = std::max(width, max_lanes) * Index{sizeof(float)};
-  return {reinterpret_cast<const char*>(p.upcoming), std::min(most, (bytes + turns - 1) / turns)};
+  return {reinterpret_cast<const char*>(p.upcoming),
+          std::min(most, divide(bytes + turns - 1, turns).quotient)};
 }
 
 /// Splits the rows into tiles of nearly equal height, since a short tile cannot hide the latency of
@@ -203,8 +204,8 @@ void multiply_panel(const PanelProduct& p) {
       tile_functions<V>(std::make_integer_sequence<int, tile_rows * tile_vectors<V>>());
   const Index vectors = (p.columns + V::lanes - 1) / V::lanes;
   const Index tiles = (p.rows + tile_rows - 1) / tile_rows;
-  const Index height = p.rows / tiles;
-  const Index in_taller_tiles = (p.rows % tiles) * (height + 1);
+  const auto [height, taller_tiles] = divide(p.rows, tiles);
+  const Index in_taller_tiles = taller_tiles * (height + 1);
   const auto* by_height = &functions[(vectors - 1) * tile_rows];
   Prefetcher prefetcher = make_prefetcher(p, tiles, vectors * V::lanes);
   if (in_taller_tiles > 0) {

@@ -19,6 +19,27 @@ inline constexpr float infinity = std::numeric_limits<float>::infinity();
 /// The widest vector of any instruction set, and the floats in a cache line.
 inline constexpr Index max_lanes = 16;
 
+struct Division {
+  Index quotient;
+  Index remainder;
+};
+
+/// For `a >= 0` and `b > 0`, in loops that run often. Intel's processors before Ice Lake take three
+/// times as long over 64 bits as over 32.
+constexpr Division divide(Index a, Index b) {
+  if (((a | b) >> 32) == 0) {
+    const auto narrow_a = static_cast<std::uint32_t>(a);
+    const auto narrow_b = static_cast<std::uint32_t>(b);
+    return {narrow_a / narrow_b, narrow_a % narrow_b};
+  }
+  return {a / b, a % b};
+}
+
+/// Where part `i` starts when `count` items are cut into `parts` of nearly equal size.
+constexpr Index start_of_part(Index count, Index parts, Index i) {
+  return divide(count * i, parts).quotient;
+}
+
 /// What happens to sums while they are in registers: `clamp(sum + bias + residual)`. The pointers
 /// are optional, and point at the element that belongs to the first output.
 struct Finish {
@@ -108,6 +129,8 @@ struct DepthwiseRow {
   Index output_width = 0;
   Index output_stride = 0;
   Finish finish = {};
+  /// Whether the input or the output is likely to be outside the core's caches.
+  bool prefetch = false;
 };
 
 // clang-format off

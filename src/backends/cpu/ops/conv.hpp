@@ -23,6 +23,8 @@ struct ConvPlan {
   Panels weights;
   PlannedEpilogue epilogue;
   Matrix in = {};
+  /// Whether the input and output are strips that stay in the cache, however large the image.
+  bool is_in_cache = false;
 };
 
 /// A lowered Conv with its epilogue.
@@ -55,14 +57,14 @@ class DirectConv {
   DirectConv(Planner& planner, ConvPlan conv, Index max_rows);
 
   const ConvPlan& plan() const { return conv_; }
-  /// Computes a block, epilogue included. `out` is its first element.
-  void compute(const Frame& frame, const ProductGrid::Task& task, int thread, float* out,
-               Index out_stride) const;
-  /// The same for a pointwise convolution whose rows are at hand.
-  void compute(const Frame& frame, const ProductGrid::Task& task, const LeftRows& rows, float* out,
+  /// Where the task's pixels read their channels. It holds until the thread's next call.
+  LeftRows find_rows(const Frame& frame, const ProductGrid::Task& task, int thread) const;
+  /// Computes a block of the group `task.product`, epilogue included. `out` is its first element.
+  void compute(const Frame& frame, const ProductGrid::Task& task, LeftRows rows, float* out,
                Index out_stride) const;
 
  private:
+  void list_pixels(const float* line, Index first, std::span<const float*> entries) const;
   void fill_table(const float* in, Index first, Index count, const float** table) const;
 
   ConvPlan conv_;

@@ -113,6 +113,7 @@ class StripChain {
         strip_lines_(divide_up(min_strip_pixels, x().output)),
         ring_lines_((strip_lines_ - 1) * y().stride + y().extent()),
         cursors_(planner.workspace(sizeof(Cursor))) {
+    middle_.is_in_cache = chain.head.has_value();
     if (chain.head) {
       head_.emplace(planner, std::move(*chain.head), ring_lines_ * x().input);
       rings_ = planner.workspace(ring_lines_ * x().input * stride_ * sizeof(float));
@@ -133,9 +134,11 @@ class StripChain {
     const Index strips = middle_.geometry.batch * per_sample;
     const Index tasks = std::min(strips, threads * tasks_per_thread);
     frame.team().run(tasks, [&](Index task, int thread) {
-      for (Index strip = strips * task / tasks; strip < strips * (task + 1) / tasks; ++strip) {
-        const Index first = strip % per_sample * strip_lines_;
-        const Strip lines{strip / per_sample, first, std::min(strip_lines_, y().output - first)};
+      const Index end = start_of_part(strips, tasks, task + 1);
+      for (Index strip = start_of_part(strips, tasks, task); strip < end; ++strip) {
+        const auto [sample, within] = divide(strip, per_sample);
+        const Index first = within * strip_lines_;
+        const Strip lines{sample, first, std::min(strip_lines_, y().output - first)};
         if (head_) {
           fill_ring(frame, lines, thread);
         }
@@ -174,9 +177,10 @@ class StripChain {
     const Cursor held = std::exchange(*frame.at<Cursor>(cursors_, thread), needed);
     Index line = held.begin <= needed.begin ? std::max(held.end, needed.begin) : needed.begin;
     while (line < needed.end) {
-      const Index slot = line % ring_lines_;
+      const Index slot = divide(line, ring_lines_).remainder;
       const Index count = std::min(needed.end - line, ring_lines_ - slot);
-      head_->compute(frame, all_columns(*head_, line * x().input, count * x().input), thread,
+      const ProductGrid::Task task = all_columns(*head_, line * x().input, count * x().input);
+      head_->compute(frame, task, head_->find_rows(frame, task, thread),
                      frame.at(rings_, thread) + slot * x().input * stride_, stride_);
       line += count;
     }
@@ -185,7 +189,8 @@ class StripChain {
   void finish_strip(const Frame& frame, const Strip& strip, int thread) const {
     const float* in = head_ ? frame.at(rings_, thread) : frame.at(middle_.in.location);
     const auto input_line = [&](Index line) {
-      return in + (head_ ? line % ring_lines_ : line) * x().input * middle_.in.stride;
+      return in +
+             (head_ ? divide(line, ring_lines_).remainder : line) * x().input * middle_.in.stride;
     };
     const Index first = strip.sample * y().output + strip.first;
     float* out = frame.at(out_.location) + first * x().output * out_.stride;

@@ -6,6 +6,33 @@ namespace {
 /// The rows of taps that fit the list on the stack. Taller windows run as grouped convolutions.
 constexpr Index max_tap_rows = 128;
 
+/// A dilated window over every pixel is a plain window over every so many, which is a faster
+/// kernel.
+void compute_row(const Kernels& kernels, const DepthwiseRow& row,
+                 std::span<DepthwiseRow::Source> sources) {
+  const Index phases = row.dilation;
+  if (phases == 1 || row.step != 1 || row.padding % phases != 0) {
+    kernels.depthwise_row(row);
+    return;
+  }
+  DepthwiseRow part = row;
+  part.dilation = 1;
+  part.padding /= phases;
+  part.input_stride *= phases;
+  part.output_stride *= phases;
+  for (Index phase = 0; phase < std::min(phases, row.output_width); ++phase) {
+    part.input_width = (row.input_width - phase + phases - 1) / phases;
+    part.output_width = divide_up(row.output_width - phase, phases);
+    part.out = row.out + phase * row.output_stride;
+    part.finish = row.finish.moved(phase, 0);
+    part.finish.residual_stride *= phases;
+    kernels.depthwise_row(part);
+    for (DepthwiseRow::Source& source : sources) {
+      source.pixels += row.input_stride;
+    }
+  }
+}
+
 }  // namespace
 
 bool is_depthwise(const ir::Conv& conv, Index in_channels, Index out_channels) {
@@ -33,19 +60,23 @@ void compute_depthwise_line(const Frame& frame, const ConvPlan& conv, Index line
     }
   }
   const Index first_pixel = line * x.output;
-  frame.kernels().depthwise_row({.sources = std::span(sources).first(count),
-                                 .input_width = x.input,
-                                 .input_stride = conv.in.stride,
-                                 .weight_stride = weight_stride,
-                                 .taps = x.kernel,
-                                 .step = x.stride,
-                                 .dilation = x.dilation,
-                                 .padding = x.before,
-                                 .channels = conv.out_channels,
-                                 .out = out,
-                                 .output_width = x.output,
-                                 .output_stride = out_stride,
-                                 .finish = conv.epilogue.finish(frame).moved(first_pixel, 0)});
+  const bool is_large = geometry.input_pixels() * conv.in_channels >
+                        frame.target().threads * frame.target().level2_floats();
+  const DepthwiseRow row{.sources = std::span(sources).first(count),
+                         .input_width = x.input,
+                         .input_stride = conv.in.stride,
+                         .weight_stride = weight_stride,
+                         .taps = x.kernel,
+                         .step = x.stride,
+                         .dilation = x.dilation,
+                         .padding = x.before,
+                         .channels = conv.out_channels,
+                         .out = out,
+                         .output_width = x.output,
+                         .output_stride = out_stride,
+                         .finish = conv.epilogue.finish(frame).moved(first_pixel, 0),
+                         .prefetch = is_large && !conv.is_in_cache};
+  compute_row(frame.kernels(), row, std::span(sources).first(count));
   conv.epilogue.apply_rest(frame, first_pixel, 0, x.output, conv.out_channels, out, out_stride);
 }
 

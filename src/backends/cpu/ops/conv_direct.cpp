@@ -5,7 +5,27 @@ namespace offramp::cpu {
 DirectConv::DirectConv(Planner& planner, ConvPlan conv, Index max_rows) : conv_(std::move(conv)) {
   if (!conv_.geometry.is_pointwise()) {
     tables_ = planner.workspace(checked_multiply(conv_.geometry.taps(), max_rows * sizeof(float*)));
-    zeros_.resize(conv_.weights.layout.depth + 1);
+    zeros_.resize(conv_.in_channels + conv_.weights.layout.depth + 1);
+  }
+}
+
+/// Where neighbouring outputs read in one input line, which is null if it is padding.
+void DirectConv::list_pixels(const float* line, Index first,
+                             std::span<const float*> entries) const {
+  const Index step = conv_.geometry.x.stride;
+  const Index width = line == nullptr ? 0 : conv_.geometry.x.input;
+  const Index stride = conv_.in.stride;
+  Index begin = 0;
+  Index end = std::ssize(entries);
+  for (; begin < end && first + begin * step < 0; ++begin) {
+    entries[begin] = zeros_.data();
+  }
+  for (; begin < end && first + (end - 1) * step >= width; --end) {
+    entries[end - 1] = zeros_.data();
+  }
+#pragma GCC unroll 4
+  for (Index i = begin; i < end; ++i) {
+    entries[i] = line + (first + i * step) * stride;
   }
 }
 
@@ -13,20 +33,17 @@ DirectConv::DirectConv(Planner& planner, ConvPlan conv, Index max_rows) : conv_(
 void DirectConv::fill_table(const float* in, Index first, Index count, const float** table) const {
   const WindowGeometry& geometry = conv_.geometry;
   const WindowGeometry::Axis x = geometry.x;
-  const Index stride = conv_.in.stride;
-  const float* const zeros = zeros_.data();
   for (Index done = 0; done < count;) {
-    const WindowGeometry::Line line = geometry.output_line((first + done) / x.output);
-    const Index begin = (first + done) % x.output;
+    const auto [line_index, begin] = divide(first + done, x.output);
+    const WindowGeometry::Line line = geometry.output_line(line_index);
     const Index length = std::min(x.output - begin, count - done);
     const float** entries = table + done;
     for (Index tap_z = 0; tap_z < geometry.z.kernel; ++tap_z) {
       for (Index tap_y = 0; tap_y < geometry.y.kernel; ++tap_y) {
         const Index source = geometry.input_line(line, tap_z, tap_y);
         for (Index tap_x = 0; tap_x < x.kernel; ++tap_x, entries += count) {
-          for (Index i = 0, at = x.source(begin, tap_x); i < length; ++i, at += x.stride) {
-            entries[i] = source >= 0 && x.holds(at) ? in + (source * x.input + at) * stride : zeros;
-          }
+          list_pixels(source < 0 ? nullptr : in + source * x.input * conv_.in.stride,
+                      x.source(begin, tap_x), std::span(entries, length));
         }
       }
     }
@@ -34,23 +51,21 @@ void DirectConv::fill_table(const float* in, Index first, Index count, const flo
   }
 }
 
-void DirectConv::compute(const Frame& frame, const ProductGrid::Task& task, int thread, float* out,
-                         Index out_stride) const {
-  const float* in = frame.at(conv_.in.location) + task.product * conv_.weights.layout.depth;
-  LeftRows rows;
+LeftRows DirectConv::find_rows(const Frame& frame, const ProductGrid::Task& task,
+                               int thread) const {
+  const float* in = frame.at(conv_.in.location);
   if (conv_.geometry.is_pointwise()) {
-    rows = {.data = in + task.row * conv_.in.stride, .stride = conv_.in.stride};
-  } else {
-    const auto** table = frame.at<const float*>(tables_, thread);
-    fill_table(in, task.row, task.rows, table);
-    rows = {.table = table, .stride = task.rows};
+    return {.data = in + task.row * conv_.in.stride, .stride = conv_.in.stride};
   }
-  compute(frame, task, rows, out, out_stride);
+  const auto** table = frame.at<const float*>(tables_, thread);
+  fill_table(in, task.row, task.rows, table);
+  return {.table = table, .stride = task.rows};
 }
 
-void DirectConv::compute(const Frame& frame, const ProductGrid::Task& task, const LeftRows& rows,
+void DirectConv::compute(const Frame& frame, const ProductGrid::Task& task, LeftRows rows,
                          float* out, Index out_stride) const {
   const PanelLayout& layout = conv_.weights.layout;
+  rows.offset = task.product * layout.depth;
   const Index column = task.product * layout.columns + task.column;
   multiply(frame.target(), layout,
            {rows, task.rows, conv_.weights.data(frame) + task.product * layout.matrix_size(),
@@ -60,18 +75,28 @@ void DirectConv::compute(const Frame& frame, const ProductGrid::Task& task, cons
 }
 
 void plan_direct(Planner& planner, ConvPlan conv, const Matrix& out) {
-  const PanelLayout layout = conv.weights.layout;
-  const ProductGrid grid(planner.target(), layout, layout.matrices, conv.geometry.output_pixels(),
-                         layout.depth);
-  const std::string_view name = conv.geometry.taps() == 1 && layout.depth <= conv.in_channels
-                                    ? "conv pointwise"
-                                    : "conv direct";
-  planner.add(name, [direct = DirectConv(planner, std::move(conv), grid.max_rows()), grid, out,
-                     group_size = layout.columns](const Frame& frame) {
+  // Narrow groups go in bundles, which share the table and use whole cache lines.
+  constexpr Index bundle_channels = 64;
+  const Index groups = conv.weights.layout.matrices;
+  const Index group_size = conv.weights.layout.columns;
+  const Index bundle = std::clamp<Index>(bundle_channels / group_size, 1, groups);
+  PanelLayout bundled = conv.weights.layout;
+  bundled.depth *= bundle;
+  const ProductGrid grid(planner.target(), bundled, divide_up(groups, bundle),
+                         conv.geometry.output_pixels(), bundled.depth);
+  const bool has_one_tap =
+      conv.geometry.taps() == 1 && conv.weights.layout.depth <= conv.in_channels;
+  DirectConv direct(planner, std::move(conv), grid.max_rows());
+  planner.add(has_one_tap ? "conv pointwise" : "conv direct", [=, direct = std::move(direct)](
+                                                                  const Frame& frame) {
     float* result = frame.at(out.location);
-    grid.for_each(frame.team(), [&](const ProductGrid::Task& task, int thread) {
-      float* block = result + task.row * out.stride + task.product * group_size + task.column;
-      direct.compute(frame, task, thread, block, out.stride);
+    grid.for_each(frame.team(), [&](ProductGrid::Task task, int thread) {
+      const LeftRows rows = direct.find_rows(frame, task, thread);
+      const Index first = task.product * bundle;
+      for (task.product = first; task.product < std::min(first + bundle, groups); ++task.product) {
+        float* block = result + task.row * out.stride + task.product * group_size + task.column;
+        direct.compute(frame, task, rows, block, out.stride);
+      }
     });
   });
 }

@@ -44,7 +44,8 @@ class TransposedConv {
         out_(planner.matrix_output(node.output(), channels_last(conv.window.rank() + 2))),
         spread_(planner.scratch_floats(
             checked_multiply(geometry_.input_pixels(), geometry_.taps() * channels_))),
-        lists_(planner.workspace((geometry_.taps() + 1) * sizeof(float*))) {
+        lists_(planner.workspace((geometry_.taps() + 1) * sizeof(float*))),
+        tap_rows_(planner.workspace(geometry_.taps() * sizeof(TapRow))) {
     for (Index x = 0; x < geometry_.x.output; ++x) {
       for (Index tap = 0; tap < geometry_.x.kernel; ++tap) {
         origins_.push_back(origin(geometry_.x, x, tap));
@@ -59,12 +60,17 @@ class TransposedConv {
     const Index line_cost = geometry_.x.output * (channels_ + geometry_.taps()) * 2;
     frame.for_ranges(geometry_.output_lines(), line_cost, [&](Index begin, Index end, int thread) {
       for (Index line = begin; line < end; ++line) {
-        collect(frame, line, frame.at<const float*>(lists_, thread));
+        collect(frame, line, thread);
       }
     });
   }
 
  private:
+  struct TapRow {
+    Index first_tap;
+    Index line;
+  };
+
   /// Writes [tap][input pixel][output channel].
   void spread(const Frame& frame) const {
     const PanelLayout& layout = weights_.layout;
@@ -96,23 +102,35 @@ class TransposedConv {
     return list;
   }
 
-  void collect(const Frame& frame, Index line, const float** list) const {
+  /// The rows of taps that reach an output line, and from which input lines.
+  std::span<const TapRow> list_tap_rows(Index line, TapRow* rows) const {
     const auto& [batch, z, y, x] = geometry_;
     const WindowGeometry::Line place = geometry_.output_line(line);
+    std::size_t count = 0;
+    for (Index tap_z = 0; tap_z < z.kernel; ++tap_z) {
+      const Index at_z = origin(z, place.z, tap_z);
+      for (Index tap_y = 0; at_z >= 0 && tap_y < y.kernel; ++tap_y) {
+        if (const Index at_y = origin(y, place.y, tap_y); at_y >= 0) {
+          rows[count++] = {(tap_z * y.kernel + tap_y) * x.kernel,
+                           (place.sample * z.input + at_z) * y.input + at_y};
+        }
+      }
+    }
+    return {rows, count};
+  }
+
+  void collect(const Frame& frame, Index line, int thread) const {
+    const WindowGeometry::Axis& x = geometry_.x;
+    const std::span<const TapRow> rows = list_tap_rows(line, frame.at<TapRow>(tap_rows_, thread));
+    const auto** list = frame.at<const float*>(lists_, thread);
     const float* spread = frame.at(spread_);
     float* out = frame.at(out_.location) + line * x.output * out_.stride;
     list[0] = frame.at(bias_);
     const float** const first_term = list[0] == nullptr ? list : list + 1;
     for (Index column = 0; column < x.output; ++column, out += out_.stride) {
       const float** end = first_term;
-      for (Index tap_z = 0; tap_z < z.kernel; ++tap_z) {
-        const Index at_z = origin(z, place.z, tap_z);
-        for (Index tap_y = 0; at_z >= 0 && tap_y < y.kernel; ++tap_y) {
-          if (const Index at_y = origin(y, place.y, tap_y); at_y >= 0) {
-            end = list_terms(spread, (tap_z * y.kernel + tap_y) * x.kernel,
-                             (place.sample * z.input + at_z) * y.input + at_y, column, end);
-          }
-        }
+      for (const TapRow& row : rows) {
+        end = list_terms(spread, row.first_tap, row.line, column, end);
       }
       frame.kernels()
           .fold(FoldKind::Sum)
@@ -129,6 +147,7 @@ class TransposedConv {
   Matrix out_;
   Location spread_;
   Workspace lists_;
+  Workspace tap_rows_;
   /// `origin` for each output position and tap of the innermost axis.
   std::vector<Index> origins_;
 };

@@ -8,9 +8,17 @@ namespace {
 // one packed copy serves both algorithms, and the choice between them can wait for the shape.
 
 /// What transforming the weights costs, as the number of tiles that take as long to multiply.
-constexpr Index weight_transform_tiles = 4;
+/// Both costs are from profiles on Zen 3.
+constexpr Index weight_transform_tiles = 6;
 /// What transforming a tile's channel costs, as the number of channels it takes to multiply it by.
 constexpr Index data_transform_channels = 12;
+
+/// Each block of tiles transforms the weights again, and holds its own transformed inputs. On Zen
+/// 3, blocks of 18 and of 60 were both slower.
+constexpr Index min_block_tiles = 30;
+constexpr Index max_block_tiles = 48;
+/// The fewest tiles for which a thread does better with its own block than with its own panels.
+constexpr Index min_own_tiles = 24;
 
 Index tiles_along(const WindowGeometry::Axis& axis) {
   return divide_up(axis.output, winograd_tile);
@@ -86,15 +94,15 @@ class WinogradConv {
   /// Threads take blocks of tiles if there are enough for each; otherwise they share the
   /// transformed inputs and take panels.
   void choose_blocks(const Target& target) {
-    const Index fitting = target.level2_floats() * 2 / 4 / (winograd_points * input_stride_);
-    const Index block = std::clamp<Index>(fitting, 30, 48);
-    shares_inputs_ = tiles_ < target.threads * 24 && layout().panels() >= target.threads;
+    const Index fitting = target.level2_floats() / 2 / (winograd_points * input_stride_);
+    const Index block = std::clamp<Index>(fitting, min_block_tiles, max_block_tiles);
+    shares_inputs_ = tiles_ < target.threads * min_own_tiles && layout().panels() >= target.threads;
     blocks_ = divide_up(tiles_, shares_inputs_ ? 2 * block : block);
     if (!shares_inputs_) {
       blocks_ = std::min(tiles_, round_up(blocks_, target.threads));
     }
     const Index deepest = std::max<Index>(
-        target.level1_floats() * 6 / 8 / (winograd_patch * layout().panel_width), 8);
+        target.level1_floats() * 3 / 4 / (winograd_patch * layout().panel_width), 8);
     depth_ = divide_up(layout().depth, divide_up(layout().depth, deepest));
   }
 
@@ -104,10 +112,9 @@ class WinogradConv {
   }
 
   Corner corner_of(Index tile) const {
-    const Index across = tiles_along(conv_.geometry.x);
-    const Index down = tiles_along(conv_.geometry.y);
-    return {tile / across / down, tile / across % down * winograd_tile,
-            tile % across * winograd_tile};
+    const auto [band, x] = divide(tile, tiles_along(conv_.geometry.x));
+    const auto [sample, y] = divide(band, tiles_along(conv_.geometry.y));
+    return {sample, y * winograd_tile, x * winograd_tile};
   }
 
   void transform_inputs(const Frame& frame, Tiles tiles, float* to) const {

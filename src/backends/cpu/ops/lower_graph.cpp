@@ -2,6 +2,7 @@
 
 #include "backends/cpu/ops/conv_chain.hpp"
 #include "backends/cpu/ops/fused.hpp"
+#include "backends/cpu/ops/rewrites.hpp"
 #include "ir/rewrite.hpp"
 
 namespace offramp::cpu {
@@ -37,6 +38,7 @@ ir::Patch lower_node(ir::Builder& builder, const ir::Node& node, const Target& t
 }  // namespace
 
 void lower_graph(ir::Graph& graph, const Target& target, WeightStore& weights) {
+  avoid_memory_passes(graph);
   fuse(graph, target);
   ir::rewrite_graph(graph, [&](ir::Builder& builder, const ir::Node& node) {
     return lower_node(builder, node, target, weights);

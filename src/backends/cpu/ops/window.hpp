@@ -44,7 +44,9 @@ struct WindowGeometry {
   bool is_pointwise() const;
 
   Line output_line(Index index) const {
-    return {index / y.output / z.output, index / y.output % z.output, index % y.output};
+    const auto [plane, at_y] = divide(index, y.output);
+    const auto [sample, at_z] = divide(plane, z.output);
+    return {sample, at_z, at_y};
   }
   /// The index of the input line that a row of taps meets, or -1 in the padding.
   Index input_line(const Line& line, Index tap_z, Index tap_y) const {
