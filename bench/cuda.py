@@ -1,0 +1,216 @@
+"""Times Offramp against torch.compile replayed as a CUDA graph, after checking both.
+
+    cmake --build build/release --target cuda_timer
+    python bench/cuda.py [--precision fp16] [--batch 1 32] [NAME...]
+
+A name is one of bench/zoo.py's, or any torchvision classifier. It needs an NVIDIA GPU, and a CUDA
+build of PyTorch with torchvision and transformers.
+
+Each engine has a process of its own. They take turns in short bursts, and a ratio is the median of
+the rounds' ratios. Inputs and outputs stay on the GPU, except in the column "host to host".
+"""
+
+from __future__ import annotations
+
+import argparse
+import importlib.util
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+HERE = Path(__file__).resolve().parent
+MODELS = ["resnet50", "mobilenetv2", "efficientnet_b0", "vit_b16", "bert_base"]
+ROUNDS = 9
+BURST_MILLISECONDS = 40
+LEAST_SIMILARITY = {"fp32": 0.999999, "tf32": 0.999, "fp16": 0.999, "bf16": 0.99}
+
+
+def load_zoo() -> Any:
+    """Imports zoo.py without this folder on the path, where this file hides NVIDIA's `cuda`."""
+    sys.path[:] = [entry for entry in sys.path if Path(entry).resolve() != HERE]
+    spec = importlib.util.spec_from_file_location("zoo", HERE / "zoo.py")
+    assert spec is not None
+    assert spec.loader is not None
+    sys.modules["zoo"] = zoo = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(zoo)
+    return zoo
+
+
+def compile_peer(model: Any, inputs: list[Any], precision: str) -> tuple[Any, Any]:
+    """A CUDA graph of the compiled model at PyTorch's best settings, and the tensor it writes."""
+    import torch
+
+    dtype = {"fp16": torch.float16, "bf16": torch.bfloat16}.get(precision, torch.float32)
+    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = precision != "fp32"
+    torch.backends.cudnn.benchmark = True
+    model = model.to(dtype=dtype, memory_format=torch.channels_last)
+    inputs[:] = [
+        x.to(dtype=dtype, memory_format=torch.channels_last) if x.is_floating_point() else x
+        for x in inputs
+    ]
+    compiled = torch.compile(model, options={"freezing": True})
+    stream = torch.cuda.Stream()
+    stream.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(stream):
+        for _ in range(3):
+            compiled(*inputs)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph, stream=stream):
+        output = compiled(*inputs)
+    return graph, output
+
+
+def serve_peer(name: str, batch: int, precision: str, folder: Path) -> None:
+    """Writes the model, its inputs and its outputs, then answers as cuda_timer does."""
+    zoo = load_zoo()
+    import torch
+
+    zoo.MODELS.setdefault(name, zoo.image_model(name))
+    model, example = zoo.build(name, batch)
+    zoo.export(model, {key: x[:2] for key, x in example.items()}, folder / "model.onnx")
+    np.savez(folder / "inputs.npz", **{key: x.numpy() for key, x in example.items()})
+    inputs = [x.cuda() for x in example.values()]
+    with torch.no_grad():
+        torch.backends.cudnn.allow_tf32 = False
+        model.cuda()(*inputs).cpu().numpy().tofile(folder / "expected")
+        start = time.perf_counter()
+        graph, output = compile_peer(model, inputs, precision)
+    graph.replay()
+    output.float().cpu().numpy().tofile(folder / "peer")
+    print(time.perf_counter() - start, flush=True)
+    for line in sys.stdin:
+        count = int(line.split()[1])
+        start = time.perf_counter()
+        for _ in range(count):
+            graph.replay()
+        torch.cuda.synchronize()
+        print((time.perf_counter() - start) * 1000 / count, flush=True)
+
+
+class Engine:
+    """A process that times its model on request."""
+
+    def __init__(self, command: list[str], environment: dict[str, str] | None = None) -> None:
+        self.process = subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=environment
+        )
+
+    def answer(self) -> float:
+        assert self.process.stdout is not None
+        line = self.process.stdout.readline()
+        if not line:
+            raise RuntimeError(f"{self.process.args!r} failed")
+        return float(line)
+
+    def milliseconds(self, mode: str, count: int) -> float:
+        print(mode, count, file=self.process.stdin, flush=True)
+        return self.answer()
+
+    def burst(self, mode: str = "resident") -> float:
+        return self.milliseconds(mode, int(BURST_MILLISECONDS / self.milliseconds(mode, 3)) + 3)
+
+    def close(self) -> None:
+        self.process.communicate()
+
+
+def start_offramp(timer: Path, precision: str, folder: Path) -> Engine:
+    """The cache is the folder's own, so the first start is a cold one."""
+    command = [str(timer), str(folder / "model.onnx"), precision, str(folder / "offramp")]
+    for name, array in np.load(folder / "inputs.npz").items():
+        array.tofile(folder / name)
+        command += [name, ",".join(map(str, array.shape)), str(folder / name)]
+    return Engine(command, {**os.environ, "OFFRAMP_CACHE_DIR": str(folder / "cache")})
+
+
+def similarity(folder: Path, engine: str) -> float:
+    """The cosine between an engine's output and eager PyTorch's in float32."""
+    found, expected = (
+        np.fromfile(folder / name, np.float32).astype(np.float64) for name in (engine, "expected")
+    )
+    return float(found @ expected / (np.linalg.norm(found) * np.linalg.norm(expected)))
+
+
+def compare(label: str, peer: Engine, timer: Path, precision: str, folder: Path) -> float:
+    """Prints one row, and returns how many times as fast Offramp is."""
+    cold = start_offramp(timer, precision, folder)
+    cold_seconds = cold.answer()
+    cold.close()
+    ours = start_offramp(timer, precision, folder)
+    try:
+        warm_seconds = ours.answer()
+        cosines = similarity(folder, "offramp"), similarity(folder, "peer")
+        agreement = f"{cosines[0]:.6f} / {cosines[1]:.6f}"
+        if not cosines[0] >= LEAST_SIMILARITY[precision]:
+            raise RuntimeError(f"the output is wrong: cosines {agreement}")
+        rounds = [(ours.burst(), peer.burst()) for _ in range(ROUNDS)]
+        host = statistics.median(ours.burst("host") for _ in range(3))
+    finally:
+        ours.close()
+    ratios = [theirs / own for own, theirs in rounds]
+    own, theirs = (statistics.median(times) for times in zip(*rounds, strict=True))
+    print(
+        f"| {label} | {own:.3f} | {theirs:.3f} | {statistics.median(ratios):.2f} "
+        f"({min(ratios):.2f}-{max(ratios):.2f}) | {host:.3f} | {agreement} "
+        f"| {cold_seconds:.1f} / {warm_seconds:.1f} |",
+        flush=True,
+    )
+    return statistics.median(ratios)
+
+
+def run_all(arguments: argparse.Namespace, work: Path) -> int:
+    rows = [(name, batch) for name in arguments.names for batch in arguments.batch]
+    threads = str(max(1, len(os.sched_getaffinity(0)) // len(rows)))
+    peers = []
+    for number, (name, batch) in enumerate(rows):
+        (work / str(number)).mkdir()
+        command = [sys.executable, __file__, name, "--batch", str(batch), "--precision"]
+        command += [arguments.precision, "--peer", str(work / str(number))]
+        peers.append(Engine(command, {**os.environ, "OMP_NUM_THREADS": threads}))
+    for peer in peers:
+        peer.answer()  # Nothing is timed until all have been compiled.
+
+    subprocess.run(["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv"], check=False)
+    print("| Model, batch | Offramp ms | PyTorch ms | Times as fast | Host to host ms ", end="")
+    print("| Cosine, Offramp / PyTorch | Load s, cold / warm |\n" + "| --- " * 7 + "|", flush=True)
+    ratios = []
+    for number, ((name, batch), peer) in enumerate(zip(rows, peers, strict=True)):
+        label = f"{name}, {batch}"
+        try:
+            ratios.append(
+                compare(label, peer, arguments.timer, arguments.precision, work / str(number))
+            )
+        except RuntimeError as error:
+            print(f"| {label} | {error} |", flush=True)
+        peer.close()
+    if len(ratios) < len(rows):
+        return 1
+    print(f"Geometric mean at {arguments.precision}: {statistics.geometric_mean(ratios):.2f}")
+    return 0
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description="Times Offramp against compiled PyTorch on a GPU.")
+    parser.add_argument("names", nargs="*", metavar="NAME", default=MODELS)
+    parser.add_argument("--batch", type=int, nargs="+", default=[1, 32])
+    parser.add_argument("--precision", choices=list(LEAST_SIMILARITY), default="fp16")
+    parser.add_argument("--timer", type=Path, default=HERE.parent / "build/release/bin/cuda_timer")
+    parser.add_argument("--peer", type=Path, help=argparse.SUPPRESS)
+    arguments = parser.parse_args()
+    if arguments.peer:
+        serve_peer(arguments.names[0], arguments.batch[0], arguments.precision, arguments.peer)
+        return 0
+    if not arguments.timer.exists():
+        parser.error(f"{arguments.timer} is missing: build the CMake target cuda_timer")
+    with tempfile.TemporaryDirectory() as work:
+        return run_all(arguments, Path(work))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

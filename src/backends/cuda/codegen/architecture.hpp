@@ -1,0 +1,23 @@
+#pragma once
+
+#include "kernelgen/schedule.hpp"
+
+namespace offramp::cuda {
+
+/// What code generation needs to know of a GPU.
+struct Architecture {
+  /// The compute capability, such as 90.
+  int version = 0;
+  int multiprocessors = 0;
+  /// The most that one block may ask for.
+  int shared_bytes = 0;
+
+  /// Whether device/tensor_core.cuh works.
+  bool has_tensor_cores() const { return version >= 80; }
+  bool has_clusters() const { return version >= 90; }
+  /// Whether a kernel may start before the one before it has ended.
+  bool overlaps_launches() const { return version >= 90; }
+  kernelgen::Hardware hardware() const { return {.subgroup = 32, .cores = multiprocessors}; }
+};
+
+}  // namespace offramp::cuda

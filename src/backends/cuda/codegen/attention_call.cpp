@@ -1,0 +1,92 @@
+#include "backends/cuda/codegen/attention_call.hpp"
+
+#include "backends/cuda/codegen/dialect.hpp"
+#include "backends/cuda/device/parameters.cuh"
+#include "support/checked.hpp"
+#include "support/format.hpp"
+
+namespace offramp::cuda {
+namespace {
+
+/// These mirror device/attention.cuh.
+constexpr int keys_per_tile = 64;
+constexpr int queries_per_warp = 16;
+constexpr int chunk_elements = 8;
+
+constexpr const char* attention_source = R"(#include "attention.cuh"
+extern "C" __global__ void __launch_bounds__({warps} * 32)
+kernel(const AttentionShape shape, const {type}* q, const {type}* k, const {type}* v,
+       const {mask}* mask, {out}* out) {{
+  attention<{type}, {key_size}, {value_size}, {warps}, {mask_width}>(shape, q, k, v, mask, out);
+}}
+)";
+
+HeadStrides strides_of(const View& view) {
+  const auto stride = [&](int axis) { return view.shape[axis] == 1 ? 0 : view.strides[axis]; };
+  return {stride(0), stride(1), stride(2), stride(3)};
+}
+
+bool has_aligned_pairs(const View& mask) {
+  const HeadStrides strides = strides_of(mask);
+  return strides.element == 1 && kernelgen::is_aligned(mask) &&
+         (mask.shape[3] | strides.batch | strides.head | strides.position) % 2 == 0;
+}
+
+AttentionShape shape_of(const Attention& attention) {
+  const auto& [op, q, k, v, mask, out] = attention;
+  return {.heads = static_cast<int>(q.shape[1]),
+          .heads_per_key_head = static_cast<int>(q.shape[1] / k.shape[1]),
+          .queries = static_cast<int>(q.shape[2]),
+          .keys = static_cast<int>(k.shape[2]),
+          .key_size = static_cast<int>(k.shape[3]),
+          .value_size = static_cast<int>(v.shape[3]),
+          .scale = static_cast<float>(op.scale),
+          .zero_masked_rows = op.zero_masked_rows || k.shape[2] == 0 ? 1 : 0,
+          .q = strides_of(q),
+          .k = strides_of(k),
+          .v = strides_of(v),
+          .mask = mask ? strides_of(*mask) : HeadStrides{},
+          .out = strides_of(out)};
+}
+
+}  // namespace
+
+bool Attention::takes_head_size(const Dim& size) {
+  return size.is_constant() && size.value() > 0 && size.value() <= 128 &&
+         size.value() % chunk_elements == 0;
+}
+
+bool Attention::can_read(const View& view) {
+  const HeadStrides strides = strides_of(view);
+  return strides.element == 1 && kernelgen::is_aligned(view) &&
+         (strides.batch | strides.head | strides.position) % chunk_elements == 0;
+}
+
+KernelCall attention_call(const Attention& attention, int warps) {
+  const auto& [op, q, k, v, mask, out] = attention;
+  const std::int64_t key_size = round_up(k.shape[3], 16);
+  const std::int64_t value_size = round_up(v.shape[3], 16);
+  const auto row_bytes = [](std::int64_t size) {
+    return static_cast<int>(size + chunk_elements) * 2;
+  };
+  KernelCall call;
+  call.source = fmt::format(fmt::runtime(attention_source), fmt::arg("warps", warps),
+                            fmt::arg("type", type_name(q.dtype)),
+                            fmt::arg("mask", mask ? type_name(mask->dtype) : "NoMask"),
+                            fmt::arg("mask_width", mask && has_aligned_pairs(*mask) ? 2 : 1),
+                            fmt::arg("out", type_name(out.dtype)), fmt::arg("key_size", key_size),
+                            fmt::arg("value_size", value_size));
+  call.arguments = {Argument::of(shape_of(attention)),
+                    Argument::pointer(q.location),
+                    Argument::pointer(k.location),
+                    Argument::pointer(v.location),
+                    mask ? Argument::pointer(mask->location) : Argument::of(std::uint64_t{0}),
+                    Argument::pointer(out.location)};
+  call.blocks = q.shape[0] * q.shape[1] * divide_up(q.shape[2], warps * queries_per_warp);
+  call.threads = warps * 32;
+  call.shared_bytes = (2 * keys_per_tile * (row_bytes(key_size) + row_bytes(value_size))) +
+                      (warps * queries_per_warp * row_bytes(key_size));
+  return call;
+}
+
+}  // namespace offramp::cuda

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "backends/cuda/codegen/call.hpp"
+#include "kernelgen/print.hpp"
+
+namespace offramp::cuda {
+
+/// A printed kernel body with what it needs from the function around it.
+struct Fragment {
+  std::string body;
+  /// Declarations, separated by commas.
+  std::string parameters;
+  std::vector<Argument> arguments;
+};
+
+Fragment print_fragment(const kernelgen::Kernel& kernel, const kernelgen::Schedule& schedule,
+                        const kernelgen::PrintOptions& options);
+
+/// A generated kernel as a launch of its own.
+KernelCall loop_call(const kernelgen::Kernel& kernel, const kernelgen::Schedule& schedule,
+                     bool bake_sizes);
+
+}  // namespace offramp::cuda

@@ -1,0 +1,275 @@
+#pragma once
+
+#include "scalar.cuh"
+#include "tensor_core.cuh"
+
+// 16-bit attention in one kernel. Each warp takes 16 queries and goes through the keys a tile at a
+// time, with a running maximum and sum, so that the scores never leave its registers. Scores, masks
+// and statistics are float32.
+
+constexpr int keys_per_tile = 64;
+
+/// Stands for the mask's element type where there is none.
+struct NoMask {};
+
+/// Rows of `Size` elements in shared memory. The padding avoids bank conflicts.
+template <int Size>
+struct SharedRows {
+  static constexpr int row_bytes = (Size + 8) * 2;
+  unsigned base;
+
+  __device__ unsigned at(int row, int element) const {
+    return base + row * row_bytes + element * 2;
+  }
+
+  /// Starts copying `Count` rows from `first` on. What lies past `rows` or `size` becomes zero.
+  template <int Count, int Threads, class T>
+  __device__ void fill(const T* from, long long stride, int first, int rows, int size) const {
+    constexpr int chunks = Size / 8;
+#pragma unroll
+    for (int pass = 0; pass < (Count * chunks + Threads - 1) / Threads; ++pass) {
+      const int i = pass * Threads + threadIdx.x;
+      const int row = i / chunks;
+      const int element = i % chunks * 8;
+      const bool valid = first + row < rows && element < size;
+      if (Count * chunks % Threads == 0 || row < Count) {
+        copy_async(at(row, element), from + (valid ? (first + row) * stride + element : 0), valid);
+      }
+    }
+  }
+};
+
+__device__ __forceinline__ float minus_infinity() {
+  return __uint_as_float(0xff800000);
+}
+
+__device__ __forceinline__ float quick_exp(float x) {
+  float result;
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(x * 1.44269504f));
+  return result;
+}
+
+/// The two rows of the mask that a lane needs. `Width` is 2 if pairs of keys are aligned vectors.
+template <class T, int Width>
+struct MaskRows {
+  const T* rows[2];
+  int step;
+
+  /// Fills `biases` for `key` and the next, laid out as `multiply_add` says.
+  __device__ __forceinline__ void read(float (&biases)[4], int key, int count) const {
+#pragma unroll
+    for (int i = 0; i < 4; i += Width) {
+      if constexpr (same<T, NoMask>) {
+        biases[i] = -0.0f;
+      } else {
+        const int at = key + i % 2;
+        const auto part = load<Width>(rows[i / 2] + (Width == 2 ? at : at * step), at < count);
+        biases[i] = widen(part.at[0]);
+        biases[i + Width - 1] = widen(part.at[Width - 1]);
+      }
+    }
+  }
+
+  __device__ void advance(int keys) {
+    rows[0] += keys * step;
+    rows[1] += keys * step;
+  }
+};
+
+/// One warp's queries. A lane holds parts of two rows, laid out as `multiply_add` says.
+template <class T, int KeySize, int ValueSize>
+class WarpAttention {
+ public:
+  __device__ void load_queries(const SharedRows<KeySize>& rows) {
+#pragma unroll
+    for (int i = 0; i < KeySize / 16; ++i) {
+      load_matrices(queries_[i],
+                    rows.at(threadIdx.x / 32 * 16 + lane() % 16, i * 16 + lane() / 16 * 8));
+    }
+  }
+
+  /// Keys from `count` on are left out.
+  template <class Mask>
+  __device__ __forceinline__ void add_tile(const SharedRows<KeySize>& keys,
+                                           const SharedRows<ValueSize>& values, int count,
+                                           float scale, const Mask& mask) {
+    // The mask is asked for first, so that it arrives while the products are computed.
+    float biases[keys_per_tile / 8][4];
+#pragma unroll
+    for (int j = 0; j < keys_per_tile / 8; ++j) {
+      mask.read(biases[j], j * 8 + lane() % 4 * 2, count);
+    }
+    float scores[keys_per_tile / 8][4] = {};
+#pragma unroll
+    for (int j = 0; j < keys_per_tile / 8; j += 2) {
+      if (j * 8 < count) {
+        score(scores[j], scores[j + 1], keys, j * 8);
+      }
+    }
+#pragma unroll
+    for (int j = 0; j < keys_per_tile / 8; ++j) {
+#pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        const int key = j * 8 + lane() % 4 * 2 + i % 2;
+        scores[j][i] = key < count ? scores[j][i] * scale + biases[j][i] : minus_infinity();
+      }
+    }
+    exponentiate<0>(scores);
+    exponentiate<1>(scores);
+#pragma unroll
+    for (int j = 0; j < keys_per_tile / 8; j += 2) {
+      if (j * 8 < count) {
+        weigh(scores[j], scores[j + 1], values, j * 8);
+      }
+    }
+  }
+
+  /// Writes this lane's part of its first or second row, if `valid`. The whole warp must call it.
+  template <int Half, class Out>
+  __device__ void write(Out* row, bool valid, int size, bool zero_masked_rows) const {
+    float total = total_[Half];
+    total += __shfl_xor_sync(~0u, total, 1);
+    total += __shfl_xor_sync(~0u, total, 2);
+    const float factor = total == 0 && zero_masked_rows ? 0 : 1 / total;
+#pragma unroll
+    for (int j = 0; j < ValueSize / 8; ++j) {
+      if (valid && j * 8 < size) {
+        store(row + j * 8 + lane() % 4 * 2, sums_[j][Half * 2] * factor,
+              sums_[j][Half * 2 + 1] * factor);
+      }
+    }
+  }
+
+ private:
+  __device__ static int lane() { return threadIdx.x % 32; }
+
+  /// The products with 16 keys.
+  __device__ void score(float (&low)[4], float (&high)[4], const SharedRows<KeySize>& keys,
+                        int first) const {
+#pragma unroll
+    for (int i = 0; i < KeySize / 16; ++i) {
+      unsigned b[4];
+      load_matrices(b, keys.at(first + lane() / 16 * 8 + lane() % 8, i * 16 + lane() / 8 % 2 * 8));
+      multiply_add<T>(low, queries_[i], b[0], b[1]);
+      multiply_add<T>(high, queries_[i], b[2], b[3]);
+    }
+  }
+
+  /// Turns one row's scores into weights, and rescales what earlier tiles gave.
+  template <int Half>
+  __device__ void exponentiate(float (&scores)[keys_per_tile / 8][4]) {
+    float largest = largest_[Half];
+#pragma unroll
+    for (const auto& part : scores) {
+      largest = fmaxf(largest, fmaxf(part[Half * 2], part[Half * 2 + 1]));
+    }
+    largest = fmaxf(largest, __shfl_xor_sync(~0u, largest, 1));
+    largest = fmaxf(largest, __shfl_xor_sync(~0u, largest, 2));
+    const float shift = largest == minus_infinity() ? 0 : largest;
+    const float rescale = quick_exp(largest_[Half] - shift);
+    largest_[Half] = largest;
+    total_[Half] *= rescale;
+#pragma unroll
+    for (int i = Half * 2; i < Half * 2 + 2; ++i) {
+#pragma unroll
+      for (auto& part : scores) {
+        part[i] = quick_exp(part[i] - shift);
+        total_[Half] += part[i];
+      }
+#pragma unroll
+      for (auto& part : sums_) {
+        part[i] *= rescale;
+      }
+    }
+  }
+
+  /// Adds 16 values, each by its weight.
+  __device__ void weigh(const float (&low)[4], const float (&high)[4],
+                        const SharedRows<ValueSize>& values, int first) {
+    const unsigned weights[4] = {pack<T>(low[0], low[1]), pack<T>(low[2], low[3]),
+                                 pack<T>(high[0], high[1]), pack<T>(high[2], high[3])};
+#pragma unroll
+    for (int j = 0; j < ValueSize / 8; j += 2) {
+      unsigned b[4];
+      load_matrices_transposed(b, values.at(first + lane() % 16, j * 8 + lane() / 16 * 8));
+      multiply_add<T>(sums_[j], weights, b[0], b[1]);
+      multiply_add<T>(sums_[j + 1], weights, b[2], b[3]);
+    }
+  }
+
+  unsigned queries_[KeySize / 16][4];
+  float sums_[ValueSize / 8][4] = {};
+  float largest_[2] = {minus_infinity(), minus_infinity()};
+  float total_[2] = {};
+};
+
+/// `KeySize` and `ValueSize` are the shape's, rounded up to 16. The grid has a block for every
+/// `Warps * 16` queries of every head. Shared memory holds those, and two tiles of keys and values.
+template <class T, int KeySize, int ValueSize, int Warps, int MaskWidth, class Mask, class Out>
+__device__ __forceinline__ void attention(const AttentionShape& shape, const T* q, const T* k,
+                                          const T* v, const Mask* mask, Out* out) {
+  constexpr int threads = Warps * 32;
+  constexpr int block_queries = Warps * 16;
+  constexpr int key_bytes = keys_per_tile * SharedRows<KeySize>::row_bytes;
+  constexpr int tile_bytes = key_bytes + keys_per_tile * SharedRows<ValueSize>::row_bytes;
+  const unsigned blocks_per_head = (shape.queries + block_queries - 1) / block_queries;
+  const int first_query = blockIdx.x % blocks_per_head * block_queries;
+  const int head = blockIdx.x / blocks_per_head % shape.heads;
+  const int batch = blockIdx.x / blocks_per_head / shape.heads;
+  const int key_head = head / shape.heads_per_key_head;
+  q += batch * shape.q.batch + head * shape.q.head;
+  k += batch * shape.k.batch + key_head * shape.k.head;
+  v += batch * shape.v.batch + key_head * shape.v.head;
+  out += batch * shape.out.batch + head * shape.out.head;
+
+  const int query = first_query + threadIdx.x / 32 * 16 + threadIdx.x % 32 / 4;
+  MaskRows<Mask, MaskWidth> mask_rows{{}, static_cast<int>(shape.mask.element)};
+#pragma unroll
+  for (int half = 0; half < 2; ++half) {
+    mask_rows.rows[half] = mask + batch * shape.mask.batch + head * shape.mask.head +
+                           min(query + half * 8, shape.queries - 1) * shape.mask.position;
+  }
+
+  const SharedRows<KeySize> queries{shared_base() + 2 * tile_bytes};
+  const auto keys = [](int tile) {
+    return SharedRows<KeySize>{shared_base() + tile % 2 * tile_bytes};
+  };
+  const auto values = [&](int tile) { return SharedRows<ValueSize>{keys(tile).base + key_bytes}; };
+  const auto fetch = [&](int tile) {
+    const int first = tile * keys_per_tile;
+    if (first < shape.keys) {
+      keys(tile).template fill<keys_per_tile, threads>(k, shape.k.position, first, shape.keys,
+                                                       shape.key_size);
+      values(tile).template fill<keys_per_tile, threads>(v, shape.v.position, first, shape.keys,
+                                                         shape.value_size);
+    }
+    commit_copies();
+  };
+  wait_for_previous_kernel();
+  queries.template fill<block_queries, threads>(q, shape.q.position, first_query, shape.queries,
+                                                shape.key_size);
+  fetch(0);
+  fetch(1);
+  wait_for_copies<1>();
+  __syncthreads();
+  WarpAttention<T, KeySize, ValueSize> warp;
+  warp.load_queries(queries);
+
+  const bool has_queries = first_query + threadIdx.x / 32 * 16 < shape.queries;
+  for (int tile = 0, first = 0; first < shape.keys; ++tile, first += keys_per_tile) {
+    // A whole tile gets code of its own, free of bounds checks.
+    if (has_queries && shape.keys - first >= keys_per_tile) {
+      warp.add_tile(keys(tile), values(tile), keys_per_tile, shape.scale, mask_rows);
+    } else if (has_queries) {
+      warp.add_tile(keys(tile), values(tile), shape.keys - first, shape.scale, mask_rows);
+    }
+    mask_rows.advance(keys_per_tile);
+    wait_for_copies<0>();
+    __syncthreads();
+    fetch(tile + 2);
+  }
+  warp.template write<0>(out + query * shape.out.position, query < shape.queries, shape.value_size,
+                         shape.zero_masked_rows);
+  warp.template write<1>(out + (query + 8) * shape.out.position, query + 8 < shape.queries,
+                         shape.value_size, shape.zero_masked_rows);
+}

@@ -1,0 +1,72 @@
+#pragma once
+
+// Structures that the host and the kernels share. This file is compiled by both.
+
+namespace offramp::cuda {
+
+/// Where kernels report bad data, in host memory. The first to claim `kind` fills in the rest.
+struct FaultRecord {
+  int kind;
+  int site;
+  long long found;
+  long long limit;
+};
+
+/// As `kernelgen::Reciprocal`.
+struct Divisor {
+  int value;
+  unsigned multiplier;
+  int shift;
+};
+
+/// One spatial axis of a convolution.
+struct WindowAxis {
+  int input;
+  Divisor output;
+  int stride;
+  int dilation;
+  int pad;
+};
+
+/// [rows, depth] times the transpose of [columns, depth].
+struct GemmShape {
+  int rows;
+  int columns;
+  int depth;
+  /// Elements from one row of the left factor to the next; in a convolution, from pixel to pixel.
+  int row_stride;
+  Divisor column_tiles;
+  /// The steps along the depth that each block of a cluster takes.
+  int steps_per_split;
+  // Only for a convolution, whose rows are output pixels and whose depth is taps by channels.
+  Divisor channels;
+  Divisor kernel_width;
+  WindowAxis y;
+  WindowAxis x;
+};
+
+/// The strides of a [batch, head, position, element] tensor.
+struct HeadStrides {
+  long long batch;
+  long long head;
+  long long position;
+  long long element;
+};
+
+struct AttentionShape {
+  int heads;
+  int heads_per_key_head;
+  int queries;
+  int keys;
+  int key_size;
+  int value_size;
+  float scale;
+  int zero_masked_rows;
+  HeadStrides q;
+  HeadStrides k;
+  HeadStrides v;
+  HeadStrides mask;
+  HeadStrides out;
+};
+
+}  // namespace offramp::cuda

@@ -1,0 +1,156 @@
+#include "backends/cuda/execution/device.hpp"
+
+#include <mutex>
+
+#include "backends/cuda/execution/kernel.hpp"
+#include "backends/cuda/lowering/lower.hpp"
+#include "backends/cuda/nvidia/nvrtc.hpp"
+#include "support/fail.hpp"
+#include "tensor/dtype.hpp"
+
+namespace offramp::cuda {
+namespace {
+
+/// Timing takes up to seconds, which a model whose shapes keep changing cannot spend on each.
+constexpr int default_tuned_shapes = 4;
+
+/// What the partitions of one model share while they are specialised, one at a time.
+struct Workshop {
+  Workshop(Gpu& gpu, int tuned_shapes, std::optional<std::size_t> forced_route)
+      : gpu(&gpu), tuner(gpu), tuned_shapes(tuned_shapes), forced_route(forced_route) {}
+
+  Gpu* gpu;
+  std::mutex mutex;
+  Tuner tuner;
+  int tuned_shapes;
+  std::optional<std::size_t> forced_route;
+};
+
+std::vector<std::size_t> sizes_of(const ir::Graph& graph, const std::vector<ir::Port>& ports,
+                                  const Bindings& bindings) {
+  std::vector<std::size_t> sizes;
+  for (const ir::Port& port : ports) {
+    const ir::Type& type = graph.type(port.value);
+    sizes.push_back(storage_size(type.dtype, element_count(bindings(type.shape))));
+  }
+  return sizes;
+}
+
+class Executable final : public runtime::Executable {
+ public:
+  Executable(Workshop& workshop, ir::Graph graph, const Settings& settings)
+      : workshop_(&workshop), partition_(std::move(graph), settings), constants_(*workshop.gpu) {}
+
+  std::unique_ptr<runtime::Kernel> specialise(const Bindings& bindings) const override {
+    Gpu& gpu = *workshop_->gpu;
+    const std::scoped_lock lock(workshop_->mutex);
+    const ContextScope scope(gpu.context());
+    Plan plan = lower(partition_, bindings, constants_);
+    constants_.flush([&](const Tensor& from, const Buffer& to) { gpu.write(from, to); });
+    const ir::Graph& graph = partition_.graph;
+    PortSizes ports{sizes_of(graph, graph.inputs(), bindings),
+                    sizes_of(graph, graph.outputs(), bindings)};
+    std::vector<Launches> steps =
+        workshop_->forced_route
+            ? workshop_->tuner.force(plan, *workshop_->forced_route)
+            : workshop_->tuner.choose(plan, ports, shapes_seen_++ < workshop_->tuned_shapes);
+    return std::make_unique<Kernel>(gpu, std::move(plan), std::move(ports), std::move(steps));
+  }
+
+ private:
+  Workshop* workshop_;
+  Partition partition_;
+  // The workshop's mutex guards these.
+  mutable Constants constants_;
+  mutable std::int64_t shapes_seen_ = 0;
+};
+
+class Device final : public runtime::Device {
+ public:
+  Device(const runtime::DeviceConfig& config, Gpu& gpu, std::optional<std::size_t> forced_route)
+      : name_(config.name),
+        settings_{gpu.architecture(), config.precision},
+        workshop_(gpu, tuned_shapes(config), forced_route) {}
+
+  std::string name() const override { return name_; }
+  std::string description() const override {
+    return fmt::format("{}, {}", workshop_.gpu->model(), settings_.precision);
+  }
+  MemorySpace& memory() const override { return *workshop_.gpu; }
+
+  std::unique_ptr<runtime::Stream> create_stream() const override {
+    const ContextScope scope(workshop_.gpu->context());
+    return std::make_unique<Stream>(*workshop_.gpu);
+  }
+
+  std::optional<std::string> refusal(const ir::Graph& graph, ir::NodeId node) const override {
+    return cuda::refusal(graph, graph.node(node), settings_);
+  }
+
+  std::unique_ptr<runtime::Executable> compile(ir::Graph partition) const override {
+    return std::make_unique<Executable>(workshop_, std::move(partition), settings_);
+  }
+
+  /// A multiprocessor sustains about 100 GFLOP/s on ordinary float32 layers. Transfers are bound by
+  /// the CPU's copy into pinned memory.
+  std::optional<Costs> costs() const override {
+    return Costs{.flops_per_second = 1e11 * settings_.architecture.multiprocessors,
+                 .transfer_bytes_per_second = 1e10,
+                 .round_trip_seconds = 25e-6};
+  }
+
+ private:
+  static int tuned_shapes(const runtime::DeviceConfig& config) {
+    const double count = config.number("tuned_shapes", default_tuned_shapes);
+    if (!(count >= 0 && count <= INT32_MAX) || count != static_cast<int>(count)) {
+      fail<InputError>("the option cuda.tuned_shapes must be a count, but is {}", count);
+    }
+    return static_cast<int>(count);
+  }
+
+  std::string name_;
+  Settings settings_;
+  mutable Workshop workshop_;
+};
+
+class Backend final : public runtime::Backend {
+ public:
+  std::vector<runtime::Unit> units() const override {
+    int count = 0;
+    check(driver().cuDeviceGetCount(&count), "count the GPUs");
+    if (count == 0) {
+      fail<DeviceError>("the NVIDIA driver finds no GPU");
+    }
+    // Each of these throws if its library is missing.
+    nvrtc_version();
+    blas_version();
+    dnn_version();
+    std::vector<runtime::Unit> units(count);
+    for (int ordinal = 0; ordinal < count; ++ordinal) {
+      units[ordinal] = {std::to_string(ordinal), gpu_name(ordinal)};
+    }
+    return units;
+  }
+
+  std::vector<std::string> option_keys() const override { return {"tuned_shapes"}; }
+
+  std::shared_ptr<runtime::Device> open(const runtime::DeviceConfig& config) const override {
+    return open_with_route(config, std::nullopt);
+  }
+};
+
+}  // namespace
+
+const runtime::Backend& backend() {
+  static const Backend instance;
+  return instance;
+}
+
+std::shared_ptr<runtime::Device> open_with_route(const runtime::DeviceConfig& config,
+                                                 std::optional<std::size_t> route) {
+  Gpu& gpu = Gpu::get(std::stoi(config.unit));
+  const ContextScope scope(gpu.context());
+  return std::make_shared<Device>(config, gpu, route);
+}
+
+}  // namespace offramp::cuda

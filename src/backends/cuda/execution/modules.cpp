@@ -1,0 +1,54 @@
+#include "backends/cuda/execution/modules.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "backends/cuda/lowering/parallel.hpp"
+#include "backends/cuda/nvidia/nvrtc.hpp"
+#include "runtime/device.hpp"
+
+namespace offramp::cuda {
+
+Modules::Modules(const Gpu& gpu)
+    : gpu_(&gpu), compiler_(compiler_signature(gpu.architecture().version)) {}
+
+const Module& Modules::request(const std::string& source) {
+  auto& entry = *modules_.try_emplace(source).first;
+  if (entry.second.function == nullptr && std::ranges::count(requested_, &entry) == 0) {
+    requested_.push_back(&entry);
+  }
+  return entry.second;
+}
+
+void Modules::build() {
+  const auto batch = std::exchange(requested_, {});
+  run_in_parallel(batch.size(), [&](std::size_t i) { build(batch[i]->first, batch[i]->second); });
+}
+
+void Modules::build(const std::string& source, Module& module) const {
+  const std::string key = compiler_ + source;
+  std::optional<std::string> image = cache_.load(key);
+  if (!image) {
+    image = compile_kernel(source, gpu_->architecture().version);
+    cache_.store(key, *image);
+  }
+  const ContextScope scope(gpu_->context());
+  CUmodule code = nullptr;
+  const CUresult loaded = driver().cuModuleLoadData(&code, image->data());
+  if (loaded == CUDA_ERROR_UNSUPPORTED_PTX_VERSION || loaded == CUDA_ERROR_NO_BINARY_FOR_GPU) {
+    throw runtime::CompileError("the NVIDIA driver is too old for the code that NVRTC makes");
+  }
+  check(loaded, "load a kernel");
+  module.code = {code, {gpu_->context()}};
+  CUfunction function = nullptr;
+  check(driver().cuModuleGetFunction(&function, code, "kernel"), "load a kernel");
+  int fixed_bytes = 0;
+  check(driver().cuFuncGetAttribute(&fixed_bytes, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, function),
+        "describe a kernel");
+  check(driver().cuFuncSetAttribute(function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                                    gpu_->architecture().shared_bytes - fixed_bytes),
+        "allow a kernel all shared memory");
+  module.function = function;
+}
+
+}  // namespace offramp::cuda

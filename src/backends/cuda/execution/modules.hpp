@@ -1,0 +1,38 @@
+#pragma once
+
+#include <string>
+#include <unordered_map>
+
+#include "backends/cuda/execution/gpu.hpp"
+#include "runtime/disk_cache.hpp"
+
+namespace offramp::cuda {
+
+/// One compiled kernel.
+struct Module {
+  Owned<CUmodule> code;
+  /// Null until the module is built.
+  CUfunction function = nullptr;
+};
+
+/// The kernels of one loaded model. Each source is compiled once, and kept on disk.
+class Modules {
+ public:
+  explicit Modules(const Gpu& gpu);
+
+  /// The module lives as long as this, and works after the next `build`.
+  const Module& request(const std::string& source);
+  /// Compiles what has been requested, in parallel. Throws a CompileError.
+  void build();
+
+ private:
+  void build(const std::string& source, Module& module) const;
+
+  const Gpu* gpu_;
+  runtime::DiskCache cache_{"cuda-kernels"};
+  std::string compiler_;
+  std::unordered_map<std::string, Module> modules_;
+  std::vector<std::pair<const std::string, Module>*> requested_;
+};
+
+}  // namespace offramp::cuda

@@ -1,0 +1,151 @@
+#include "backends/cuda/execution/stream.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include "backends/cuda/execution/faults.hpp"
+#include "support/checked.hpp"
+
+namespace offramp::cuda {
+namespace {
+
+constexpr std::size_t piece_bytes = std::size_t{256} << 10;
+constexpr std::size_t slab_bytes = std::size_t{4} << 20;
+/// A transfer beyond these waits for its start to end, and reuses the memory.
+constexpr std::size_t most_slabs = 32;
+
+Owned<CUstream> create_stream(const Gpu& gpu) {
+  CUstream stream = nullptr;
+  check(driver().cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING), "create a stream");
+  return {stream, {gpu.context()}};
+}
+
+}  // namespace
+
+Stream::Stream(const Gpu& gpu)
+    : gpu_(&gpu),
+      stream_(create_stream(gpu)),
+      dnn_(gpu.context(), stream_.get()),
+      faults_(gpu.allocate_pinned(sizeof(FaultRecord))) {
+  *faults() = {};
+}
+
+Stream::~Stream() {
+  const ContextScope scope(gpu_->context());
+  driver().cuStreamSynchronize(handle());
+}
+
+std::byte* Stream::stage(std::size_t bytes) {
+  if (staged_bytes_ % slab_bytes + bytes > slab_bytes) {
+    staged_bytes_ = round_up(staged_bytes_, slab_bytes);
+  }
+  if (staged_bytes_ == most_slabs * slab_bytes) {
+    check(driver().cuStreamSynchronize(handle()), "finish its work");
+    deliver(next_event_);
+  }
+  if (staged_bytes_ == slabs_.size() * slab_bytes) {
+    slabs_.push_back(gpu_->allocate_pinned(slab_bytes));
+  }
+  std::byte* staged = slabs_[staged_bytes_ / slab_bytes].get() + (staged_bytes_ % slab_bytes);
+  staged_bytes_ += round_up(bytes, gpu_->alignment());
+  last_staging_ = next_event_;
+  return staged;
+}
+
+void Stream::upload(const std::byte* from, runtime::Region to, std::size_t bytes) {
+  const ContextScope scope(gpu_->context());
+  for (std::size_t done = 0; done < bytes; done += piece_bytes) {
+    const std::size_t piece = std::min(piece_bytes, bytes - done);
+    std::byte* staged = stage(piece);
+    std::memcpy(staged, from + done, piece);
+    check(driver().cuMemcpyHtoDAsync(device_pointer(to.address() + done), staged, piece, handle()),
+          "copy to the GPU");
+  }
+}
+
+void Stream::download(runtime::Region from, std::byte* to, std::size_t bytes) {
+  const ContextScope scope(gpu_->context());
+  for (std::size_t done = 0; done < bytes; done += slab_bytes) {
+    const std::size_t piece = std::min(slab_bytes, bytes - done);
+    std::byte* staged = stage(piece);
+    check(
+        driver().cuMemcpyDtoHAsync(staged, device_pointer(from.address() + done), piece, handle()),
+        "copy from the GPU");
+    arrivals_.push_back({next_event_, staged, to + done, piece});
+  }
+}
+
+Stream::Event Stream::record() {
+  const ContextScope scope(gpu_->context());
+  if (spare_events_.empty()) {
+    spare_events_.push_back(gpu_->create_event(false));
+  }
+  marks_.push_back({next_event_, std::move(spare_events_.back())});
+  spare_events_.pop_back();
+  // If this fails the GPU is lost, which `wait` reports after it has let go of the caller's memory.
+  if (driver().cuEventRecord(marks_.back().handle.get(), handle()) != CUDA_SUCCESS) {
+    marks_.back().handle.reset();
+  }
+  return next_event_++;
+}
+
+void Stream::deliver(Event event) {
+  const auto later =
+      std::ranges::find_if(arrivals_, [&](const Arrival& it) { return it.event > event; });
+  std::for_each(arrivals_.begin(), later,
+                [](const Arrival& it) { std::memcpy(it.to, it.staged, it.bytes); });
+  arrivals_.erase(arrivals_.begin(), later);
+  if (event >= last_staging_) {
+    staged_bytes_ = 0;
+  }
+}
+
+void Stream::wait(Event event) {
+  const auto mark = std::ranges::find(marks_, event, &Mark::event);
+  if (mark == marks_.end()) {
+    return;
+  }
+  const ContextScope scope(gpu_->context());
+  const CUresult result = mark->handle ? driver().cuEventSynchronize(mark->handle.get())
+                                       : driver().cuStreamSynchronize(handle());
+  std::for_each(marks_.begin(), mark + 1, [&](Mark& it) {
+    if (it.handle) {
+      spare_events_.push_back(std::move(it.handle));
+    }
+  });
+  marks_.erase(marks_.begin(), mark + 1);
+  deliver(event);
+  check(result, "finish its work");
+  if (faults()->kind != 0) {
+    // Later work may be halfway through filling in the record.
+    check(driver().cuStreamSynchronize(handle()), "finish its work");
+    throw_if_faulted(*faults());
+  }
+}
+
+Owned<CUgraphExec> Stream::capture(const std::function<void()>& enqueue) {
+  check(driver().cuStreamBeginCapture(handle(), CU_STREAM_CAPTURE_MODE_THREAD_LOCAL),
+        "record a graph");
+  std::exception_ptr error;
+  try {
+    enqueue();
+  } catch (...) {
+    error = std::current_exception();
+  }
+  CUgraph recorded = nullptr;
+  const CUresult ended = driver().cuStreamEndCapture(handle(), &recorded);
+  const Owned<CUgraph> graph(recorded, {gpu_->context()});
+  if (error) {
+    std::rethrow_exception(error);
+  }
+  check(ended, "record a graph");
+  CUgraphExec ready = nullptr;
+  check(driver().cuGraphInstantiateWithFlags(&ready, graph.get(), 0), "prepare a graph");
+  return {ready, {gpu_->context()}};
+}
+
+void Stream::launch(const Owned<CUgraphExec>& graph) {
+  check(driver().cuGraphLaunch(graph.get(), handle()), "launch a graph");
+}
+
+}  // namespace offramp::cuda

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "backends/cuda/device/parameters.cuh"
+#include "backends/cuda/execution/gpu.hpp"
+#include "backends/cuda/nvidia/library_plan.hpp"
+#include "runtime/device.hpp"
+
+namespace offramp::cuda {
+
+/// Host data pass through pinned memory in pieces, so that the CPU copies one while the GPU copies
+/// the last.
+class Stream final : public runtime::Stream {
+ public:
+  /// The context must be current.
+  explicit Stream(const Gpu& gpu);
+  ~Stream() override;
+
+  void upload(const std::byte* from, runtime::Region to, std::size_t bytes) override;
+  void download(runtime::Region from, std::byte* to, std::size_t bytes) override;
+  Event record() override;
+  void wait(Event event) override;
+
+  const Gpu& gpu() const { return *gpu_; }
+  CUstream handle() const { return stream_.get(); }
+  DnnHandle& dnn() { return dnn_; }
+  FaultRecord* faults() const { return reinterpret_cast<FaultRecord*>(faults_.get()); }
+
+  // These need the context to be current.
+  /// Records what `enqueue` does instead of running it. Other threads are free to use CUDA
+  /// meanwhile.
+  Owned<CUgraphExec> capture(const std::function<void()>& enqueue);
+  void launch(const Owned<CUgraphExec>& graph);
+
+ private:
+  /// A piece of a download that has yet to leave the pinned memory.
+  struct Arrival {
+    /// The first event that covers it.
+    Event event;
+    const std::byte* staged;
+    std::byte* to;
+    std::size_t bytes;
+  };
+  struct Mark {
+    Event event;
+    Owned<CUevent> handle;
+  };
+
+  std::byte* stage(std::size_t bytes);
+  /// Completes the downloads up to `event`, whose work has ended.
+  void deliver(Event event);
+
+  const Gpu* gpu_;
+  Owned<CUstream> stream_;
+  DnnHandle dnn_;
+  Owned<std::byte*> faults_;
+
+  std::vector<Owned<std::byte*>> slabs_;
+  /// Counted across the slabs.
+  std::size_t staged_bytes_ = 0;
+  /// The first event that covers every use of the slabs.
+  Event last_staging_ = 0;
+  std::vector<Arrival> arrivals_;
+
+  Event next_event_ = 1;
+  /// Those not yet waited for, oldest first.
+  std::vector<Mark> marks_;
+  std::vector<Owned<CUevent>> spare_events_;
+};
+
+}  // namespace offramp::cuda

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "tensor/buffer.hpp"
+#include "tensor/shape.hpp"
+
+namespace offramp::cuda {
+
+/// The weights of one partition in device memory, each packed once for all shapes. Memory is handed
+/// out at once and filled later, all together, because converting is what takes the time.
+class Constants {
+ public:
+  using Writer = std::function<void(const Tensor& from, const Buffer& to)>;
+
+  explicit Constants(MemorySpace& space) : space_(&space) {}
+
+  /// Memory that will hold `tensor` dense in `order`, as `dtype`.
+  std::shared_ptr<Buffer> add(const Tensor& tensor, const AxisOrder& order, DType dtype);
+  /// The same, but kept: `make` is called only the first time that `name` is asked for like this.
+  std::shared_ptr<Buffer> find_or_add(const std::string& name, const AxisOrder& order, DType dtype,
+                                      const std::function<Tensor()>& make);
+  /// Writes what has been added since the last call. `write` is called from several threads.
+  void flush(const Writer& write);
+
+ private:
+  struct Pending {
+    Tensor tensor;
+    DType dtype;
+    std::shared_ptr<Buffer> buffer;
+  };
+
+  MemorySpace* space_;
+  std::map<std::string, std::shared_ptr<Buffer>> kept_;
+  std::vector<Pending> pending_;
+};
+
+}  // namespace offramp::cuda

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "backends/cuda/codegen/architecture.hpp"
+#include "backends/cuda/lowering/constants.hpp"
+#include "backends/cuda/lowering/plan.hpp"
+#include "offramp/options.hpp"
+
+// From graphs to Plans. Nothing under lowering/ or codegen/ needs a GPU or a driver.
+
+namespace offramp::cuda {
+
+struct Settings {
+  Architecture architecture;
+  Precision precision = Precision::Fp32;
+
+  /// What a node that multiplies matrices of type `dtype` converts them to.
+  DType factor_type(const ir::Node& node, DType dtype) const;
+  bool allows_tf32(const ir::Node& node) const;
+};
+
+/// See `runtime::Device::refusal`.
+std::optional<std::string> refusal(const ir::Graph& graph, const ir::Node& node,
+                                   const Settings& settings);
+
+/// A partition after the rewrites that hold at every shape.
+struct Partition {
+  Partition(ir::Graph accepted, const Settings& settings);
+
+  Settings settings;
+  ir::Graph graph;
+  /// Per value.
+  std::vector<DType> storage_types;
+  /// Whether it has only one shape.
+  bool is_static = true;
+};
+
+/// The plan reads constants that have yet to be flushed.
+Plan lower(const Partition& partition, const Bindings& bindings, Constants& constants);
+
+}  // namespace offramp::cuda

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+
+namespace offramp::cuda {
+
+/// Runs `job(0)` to `job(count - 1)` on threads of its own, for work done once at load. When all
+/// have ended it rethrows the first error.
+void run_in_parallel(std::size_t count, const std::function<void(std::size_t)>& job);
+
+}  // namespace offramp::cuda

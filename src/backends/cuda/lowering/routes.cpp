@@ -1,0 +1,173 @@
+#include "backends/cuda/lowering/routes.hpp"
+
+#include <algorithm>
+
+namespace offramp::cuda {
+namespace {
+
+using Expr = ir::ScalarExpr;
+using Kind = Expr::Step::Kind;
+
+// Where each kind of route is ahead, in floating-point operations, as the tuner found on an H100.
+// They only order the routes, and keep hopeless ones from being timed.
+constexpr double direct_is_best_below = 1e6;
+constexpr double direct_is_hopeless_above = 3e8;
+constexpr double libraries_are_best_above = 2e9;
+
+/// The operand of `Max(operand, 0)`; or `step` itself.
+Expr::Ref without_relu(const Expr& expr, Expr::Ref step) {
+  const Expr::Step& max = expr.steps()[step];
+  if (max.kind == Kind::Binary && max.binary == ir::BinaryKind::Max) {
+    for (const int side : {0, 1}) {
+      const Expr::Step& bound = expr.steps()[max.operands[side]];
+      if (bound.kind == Kind::Constant && bound.constant == 0) {
+        return max.operands[1 - side];
+      }
+    }
+  }
+  return step;
+}
+
+/// Lists the inputs that `step` is the sum of; false if it is anything else, or of more than three.
+bool collect_addends(const Expr& expr, Expr::Ref step, std::vector<int>& inputs) {
+  const Expr::Step& it = expr.steps()[step];
+  if (it.kind == Kind::Input) {
+    inputs.push_back(it.input);
+    return inputs.size() <= 3;
+  }
+  return it.kind == Kind::Binary && it.binary == ir::BinaryKind::Add &&
+         collect_addends(expr, it.operands[0], inputs) &&
+         collect_addends(expr, it.operands[1], inputs);
+}
+
+bool is_dense_and_aligned(const View& view, const AxisOrder& order) {
+  return view.is_dense(order) && kernelgen::is_aligned(view);
+}
+
+void append(std::vector<Route>& to, const std::vector<Route>& more) {
+  to.insert(to.end(), more.begin(), more.end());
+}
+
+}  // namespace
+
+Routes::Routes(kernelgen::Site& site, const kernelgen::Result& result, AxisOrder order,
+               DType factor_type, std::int64_t depth)
+    : site_(&site),
+      builder_(&PlanBuilder::of(site)),
+      result_(&result),
+      order_(std::move(order)),
+      factor_type_(factor_type),
+      flops_(2 * static_cast<double>(result.view.size()) * static_cast<double>(depth)) {}
+
+std::optional<LibraryEpilogue> Routes::library_epilogue() {
+  const View& out = result_->view;
+  const Expr& expr = result_->epilogue;
+  const Expr::Ref sum = without_relu(expr, expr.result());
+  std::vector<int> addends;
+  if (!is_dense_and_aligned(out, order_) || !collect_addends(expr, sum, addends) ||
+      std::erase(addends, 0) != 1) {
+    return std::nullopt;
+  }
+  LibraryEpilogue epilogue{.relu = sum != expr.result()};
+  for (const int input : addends) {
+    const View& operand = result_->operands[input - 1];
+    const ir::ValueId value = result_->operand_values[input - 1];
+    const View spread = operand.broadcast_to(out.shape);
+    const std::int64_t channels = out.shape[order_.back()];
+    const Tensor* constant = site_->graph().constant(value);
+    if (!epilogue.bias && constant != nullptr && operand.size() == channels &&
+        spread.strides[order_.back()] != 0) {
+      epilogue.bias = builder_->constant(value, row_major(constant->rank()), out.dtype).location;
+    } else if (!epilogue.residual && operand.dtype == out.dtype &&
+               is_dense_and_aligned(spread, order_)) {
+      epilogue.residual = operand.location;
+    } else {
+      return std::nullopt;
+    }
+  }
+  return epilogue;
+}
+
+/// Where a library leaves what a generated kernel then finishes.
+const View& Routes::raw_result() {
+  if (!raw_) {
+    const View& out = result_->view;
+    raw_ = out.dtype == factor_type_ && is_dense_and_aligned(out, order_)
+               ? out
+               : site_->temporary(factor_type_, out.shape, order_);
+  }
+  return *raw_;
+}
+
+template <class LibraryCall>
+void Routes::add_library(const std::string& name, LibraryCall call, bool can_fuse) {
+  if (const auto epilogue = can_fuse ? library_epilogue() : std::nullopt) {
+    LibraryCall fused = call;
+    fused.out = result_->view;
+    fused.epilogue = *epilogue;
+    library_.push_back({name, [fused] { return std::vector<Call>{fused}; }});
+    if (!epilogue->bias && !epilogue->residual && !epilogue->relu &&
+        fused.out.dtype == factor_type_) {
+      return;
+    }
+  }
+  call.out = raw_result();
+  const auto finish =
+      builder_->deferred_call(elementwise_kernel(result_->after(call.out), result_->view));
+  library_.push_back({name + " + elementwise", [=] { return std::vector<Call>{call, finish()}; }});
+}
+
+void Routes::add(const BlasCall& call) {
+  const DType stored = result_->view.dtype;
+  add_library("cuBLASLt", call, stored == factor_type_ || stored == DType::Float32);
+}
+
+void Routes::add(const DnnCall& call) {
+  const bool is_bare = result_->epilogue.steps().size() == 1;
+  add_library("cuDNN", call, result_->view.dtype == factor_type_ && (is_bare || !call.transposed));
+}
+
+void Routes::add(std::optional<Gemm> gemm) {
+  const Architecture& architecture = builder_->settings().architecture;
+  if (!gemm || !architecture.has_tensor_cores()) {
+    return;
+  }
+  const auto shared = std::make_shared<const Gemm>(*std::move(gemm));
+  for (const Tiling& tiling : propose_tilings(*shared, architecture)) {
+    tiled_.push_back({"tiled " + to_string(tiling),
+                      [=] { return std::vector<Call>{gemm_call(*shared, tiling)}; }});
+  }
+}
+
+void Routes::finish(std::string name, kernelgen::Kernel direct) {
+  std::vector<Route> plain = builder_->loop_routes("direct", std::move(direct));
+  for (Route& route : plain) {
+    route.is_last_resort = flops_ > direct_is_hopeless_above;
+  }
+  const bool is_tiny = flops_ < direct_is_best_below;
+  const bool is_large = flops_ > libraries_are_best_above;
+  std::vector<Route> routes = is_large ? library_ : tiled_;
+  append(routes, is_large ? tiled_ : library_);
+  routes.insert(is_tiny ? routes.begin() : routes.end(), plain.begin(), plain.end());
+  builder_->add_step(std::move(name), std::move(routes), !is_tiny);
+}
+
+std::optional<Matrices> as_matrices(const View& view) {
+  const std::int64_t batch_stride = view.shape[0] == 1 ? 0 : view.strides[0];
+  for (const int inner : {2, 1}) {
+    const int outer = 3 - inner;
+    const std::int64_t line_stride =
+        view.shape[outer] == 1 ? view.shape[inner] : view.strides[outer];
+    if ((view.shape[inner] == 1 || view.strides[inner] == 1) && line_stride >= view.shape[inner] &&
+        batch_stride >= 0) {
+      return Matrices{view.location, inner == 2, line_stride, batch_stride};
+    }
+  }
+  return std::nullopt;
+}
+
+bool is_accelerated(DType dtype) {
+  return kernelgen::arithmetic_type(dtype) == DType::Float32;
+}
+
+}  // namespace offramp::cuda

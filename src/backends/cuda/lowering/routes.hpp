@@ -1,0 +1,50 @@
+#pragma once
+
+#include "backends/cuda/codegen/gemm_call.hpp"
+#include "backends/cuda/lowering/plan_builder.hpp"
+
+namespace offramp::cuda {
+
+/// Collects the ways to compute one convolution or product, and ranks them.
+class Routes {
+ public:
+  /// The result is laid out in `order`, whose innermost axis is the columns or output channels.
+  /// `depth` products are added up for each of its elements.
+  Routes(kernelgen::Site& site, const kernelgen::Result& result, AxisOrder order, DType factor_type,
+         std::int64_t depth);
+
+  /// The routes fill in the calls' `out` and `epilogue`.
+  void add(const BlasCall& call);
+  void add(const DnnCall& call);
+  void add(std::optional<Gemm> gemm);
+  /// Appends the step. `direct` computes it without a library.
+  void finish(std::string name, kernelgen::Kernel direct);
+
+ private:
+  template <class LibraryCall>
+  void add_library(const std::string& name, LibraryCall call, bool can_fuse);
+  std::optional<LibraryEpilogue> library_epilogue();
+  const View& raw_result();
+
+  kernelgen::Site* site_;
+  PlanBuilder* builder_;
+  const kernelgen::Result* result_;
+  AxisOrder order_;
+  DType factor_type_;
+  double flops_;
+  std::optional<View> raw_;
+  std::vector<Route> library_;
+  std::vector<Route> tiled_;
+};
+
+/// A view of rank 3 as matrices that cuBLASLt can read, if it is.
+std::optional<Matrices> as_matrices(const View& view);
+
+/// Whether the libraries and the tiled kernel multiply matrices of this type.
+bool is_accelerated(DType dtype);
+
+void lower_conv(kernelgen::Site& site);
+void lower_matmul(kernelgen::Site& site);
+void lower_attention(kernelgen::Site& site);
+
+}  // namespace offramp::cuda

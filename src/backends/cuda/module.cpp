@@ -1,0 +1,3 @@
+#include "backends/cuda/execution/device.hpp"
+
+OFFRAMP_BACKEND_MODULE(offramp::cuda::backend)

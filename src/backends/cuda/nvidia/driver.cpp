@@ -1,0 +1,94 @@
+#include "backends/cuda/nvidia/driver.hpp"
+
+#include "support/fail.hpp"
+
+namespace offramp::cuda {
+namespace {
+
+/// What every driver has, however old.
+struct Bootstrap {
+  Library library;
+
+  OFFRAMP_CUDA_FUNCTION(cuDriverGetVersion);
+  OFFRAMP_CUDA_FUNCTION(cuInit);
+};
+
+Driver load_driver() {
+  const Bootstrap start{Library("libcuda.so.1", "the NVIDIA driver is missing")};
+  const CUresult started = start.cuInit(0);
+  if (started == CUDA_ERROR_STUB_LIBRARY) {
+    fail<DeviceError>("the NVIDIA driver is missing (libcuda.so.1 is only the toolkit's stub)");
+  }
+  if (started == CUDA_ERROR_NO_DEVICE) {
+    fail<DeviceError>("the NVIDIA driver finds no GPU");
+  }
+  int version = 0;
+  if (started != CUDA_SUCCESS || start.cuDriverGetVersion(&version) != CUDA_SUCCESS) {
+    fail<DeviceError>("the NVIDIA driver did not start (CUDA error {})", static_cast<int>(started));
+  }
+  if (version / 1000 < cuda_major) {
+    fail<DeviceError>(
+        "the NVIDIA driver is too old: it supports CUDA {}.{}, and this build needs {}",
+        version / 1000, version % 1000 / 10, cuda_major);
+  }
+  return {start.library, version};
+}
+
+}  // namespace
+
+const Driver& driver() {
+  // Never destroyed, so that models held in static variables can still free their memory.
+  static const Driver* const loaded = new Driver(load_driver());
+  return *loaded;
+}
+
+void check(CUresult result, std::string_view action) {
+  if (result != CUDA_SUCCESS) {
+    const char* reason = nullptr;
+    driver().cuGetErrorString(result, &reason);
+    fail<DeviceError>("CUDA could not {}: {}", action,
+                      reason != nullptr ? reason : "unknown error");
+  }
+}
+
+ContextScope::ContextScope(CUcontext context) noexcept
+    : pushed_(driver().cuCtxPushCurrent(context) == CUDA_SUCCESS) {}
+
+ContextScope::~ContextScope() {
+  if (pushed_) {
+    CUcontext popped = nullptr;
+    driver().cuCtxPopCurrent(&popped);
+  }
+}
+
+void Release::operator()(CUevent event) const {
+  const ContextScope scope(context);
+  driver().cuEventDestroy(event);
+}
+
+void Release::operator()(CUgraph graph) const {
+  const ContextScope scope(context);
+  driver().cuGraphDestroy(graph);
+}
+
+void Release::operator()(CUgraphExec graph) const {
+  const ContextScope scope(context);
+  driver().cuGraphExecDestroy(graph);
+}
+
+void Release::operator()(CUmodule module) const {
+  const ContextScope scope(context);
+  driver().cuModuleUnload(module);
+}
+
+void Release::operator()(CUstream stream) const {
+  const ContextScope scope(context);
+  driver().cuStreamDestroy(stream);
+}
+
+void Release::operator()(std::byte* memory) const {
+  const ContextScope scope(context);
+  driver().cuMemFreeHost(memory);
+}
+
+}  // namespace offramp::cuda

@@ -1,0 +1,134 @@
+#include "backends/cuda/nvidia/nvrtc.hpp"
+
+#include <nvrtc.h>
+
+#include <algorithm>
+#include <vector>
+
+#include "backends/cuda/nvidia/driver.hpp"
+#include "runtime/device.hpp"
+#include "support/fail.hpp"
+
+namespace offramp::cuda {
+namespace {
+
+struct Header {
+  const char* name;
+  const char* text;
+};
+
+constexpr Header device_headers[] = {
+#include "device_headers.inc"
+};
+
+struct Nvrtc {
+  Library library{fmt::format("libnvrtc.so.{}", cuda_major),
+                  fmt::format("NVRTC is missing: install CUDA {} or NVIDIA's pip package of NVRTC",
+                              cuda_major)};
+
+  OFFRAMP_CUDA_FUNCTION(nvrtcCompileProgram);
+  OFFRAMP_CUDA_FUNCTION(nvrtcCreateProgram);
+  OFFRAMP_CUDA_FUNCTION(nvrtcDestroyProgram);
+  OFFRAMP_CUDA_FUNCTION(nvrtcGetCUBIN);
+  OFFRAMP_CUDA_FUNCTION(nvrtcGetCUBINSize);
+  OFFRAMP_CUDA_FUNCTION(nvrtcGetErrorString);
+  OFFRAMP_CUDA_FUNCTION(nvrtcGetNumSupportedArchs);
+  OFFRAMP_CUDA_FUNCTION(nvrtcGetPTX);
+  OFFRAMP_CUDA_FUNCTION(nvrtcGetPTXSize);
+  OFFRAMP_CUDA_FUNCTION(nvrtcGetProgramLog);
+  OFFRAMP_CUDA_FUNCTION(nvrtcGetProgramLogSize);
+  OFFRAMP_CUDA_FUNCTION(nvrtcGetSupportedArchs);
+  OFFRAMP_CUDA_FUNCTION(nvrtcVersion);
+};
+
+const Nvrtc& nvrtc() {
+  static const Nvrtc loaded;
+  return loaded;
+}
+
+void check(nvrtcResult result) {
+  if (result != NVRTC_SUCCESS) {
+    fail<runtime::CompileError>("NVRTC failed: {}", nvrtc().nvrtcGetErrorString(result));
+  }
+}
+
+struct DestroyProgram {
+  void operator()(nvrtcProgram program) const { nvrtc().nvrtcDestroyProgram(&program); }
+};
+using Program = std::unique_ptr<std::remove_pointer_t<nvrtcProgram>, DestroyProgram>;
+
+Program create_program(const std::string& source) {
+  std::vector<const char*> names;
+  std::vector<const char*> texts;
+  for (const Header& header : device_headers) {
+    names.push_back(header.name);
+    texts.push_back(header.text);
+  }
+  nvrtcProgram program = nullptr;
+  check(nvrtc().nvrtcCreateProgram(&program, source.c_str(), "kernel.cu",
+                                   static_cast<int>(names.size()), texts.data(), names.data()));
+  return Program(program);
+}
+
+template <class GetSize, class Get>
+std::string read(const Program& program, GetSize get_size, Get get) {
+  std::size_t size = 0;
+  check(get_size(program.get(), &size));
+  std::string bytes(size, '\0');
+  check(get(program.get(), bytes.data()));
+  return bytes;
+}
+
+/// The newest architecture that NVRTC knows and whose PTX the GPU can run.
+int nearest_known(int architecture) {
+  int count = 0;
+  check(nvrtc().nvrtcGetNumSupportedArchs(&count));
+  std::vector<int> known(count);
+  check(nvrtc().nvrtcGetSupportedArchs(known.data()));
+  std::erase_if(known, [&](int it) { return it > architecture; });
+  if (known.empty()) {
+    fail<runtime::CompileError>("CUDA {} no longer supports compute capability {}.{}", cuda_major,
+                                architecture / 10, architecture % 10);
+  }
+  return std::ranges::max(known);
+}
+
+}  // namespace
+
+int nvrtc_version() {
+  int major = 0;
+  int minor = 0;
+  check(nvrtc().nvrtcVersion(&major, &minor));
+  return (major * 1000) + (minor * 10);
+}
+
+std::string compile_kernel(const std::string& source, int architecture) {
+  const int target = nearest_known(architecture);
+  const bool is_native = target == architecture;
+  const std::string target_option =
+      fmt::format("-arch={}_{}", is_native ? "sm" : "compute", target);
+  std::vector<const char*> options = {target_option.c_str(), "-std=c++17", "-default-device", "-w"};
+  if (nvrtc_version() >= 12040) {
+    options.push_back("-minimal");  // Leaves out built-ins that take long to parse.
+  }
+  const Program program = create_program(source);
+  const Nvrtc& api = nvrtc();
+  if (api.nvrtcCompileProgram(program.get(), static_cast<int>(options.size()), options.data()) !=
+      NVRTC_SUCCESS) {
+    fail<runtime::CompileError>(
+        "NVRTC could not compile a kernel: {}",
+        read(program, api.nvrtcGetProgramLogSize, api.nvrtcGetProgramLog).c_str());
+  }
+  return is_native ? read(program, api.nvrtcGetCUBINSize, api.nvrtcGetCUBIN)
+                   : read(program, api.nvrtcGetPTXSize, api.nvrtcGetPTX);
+}
+
+std::string compiler_signature(int architecture) {
+  std::string text = fmt::format("NVRTC {} for {}\n", nvrtc_version(), architecture);
+  for (const Header& header : device_headers) {
+    text += header.text;
+  }
+  return text;
+}
+
+}  // namespace offramp::cuda

@@ -1,0 +1,98 @@
+// What can be checked without a GPU: that every generated kernel compiles.
+
+#include <gtest/gtest.h>
+
+#include <map>
+
+#include "backends/cuda/lowering/parallel.hpp"
+#include "backends/cuda/nvidia/nvrtc.hpp"
+#include "cuda/cases.hpp"
+#include "cuda/offline.hpp"
+#include "support/format.hpp"
+
+namespace offramp::testing {
+namespace {
+
+class Compiles : public ::testing::Test {
+ protected:
+  void SetUp() override {
+    try {
+      cuda::nvrtc_version();
+    } catch (const DeviceError& error) {
+      GTEST_SKIP() << error.what();
+    }
+  }
+
+  /// Collects the kernels of the first `routes` routes of every step.
+  void collect(const Case& one, const cuda::Settings& settings, std::size_t routes) {
+    SCOPED_TRACE(one.name);
+    std::vector<cuda::Plan> plans;
+    ASSERT_NO_THROW(plans = plan_offline(one.graph(), settings));
+    for (const cuda::Plan& plan : plans) {
+      for (const cuda::Step& step : plan.steps) {
+        for (std::size_t i = 0; i < std::min(routes, step.routes.size()); ++i) {
+          for (const cuda::Call& call : step.routes[i].calls()) {
+            if (const auto* kernel = std::get_if<cuda::KernelCall>(&call)) {
+              origins_.emplace(kernel->source, one.name + ": " + step.name);
+            }
+          }
+        }
+      }
+    }
+  }
+
+  void compile_all(const cuda::Architecture& architecture) {
+    const std::vector<std::pair<std::string, std::string>> jobs(origins_.begin(), origins_.end());
+    ASSERT_FALSE(jobs.empty());
+    RecordProperty("kernels", static_cast<int>(jobs.size()));
+    cuda::run_in_parallel(jobs.size(), [&](std::size_t i) {
+      const auto& [source, origin] = jobs[i];
+      try {
+        EXPECT_TRUE(cuda::compile_kernel(source, architecture.version).starts_with("\177ELF"));
+      } catch (const runtime::CompileError& error) {
+        ADD_FAILURE() << origin << "\n" << error.what() << source;
+      }
+    });
+  }
+
+  /// By source.
+  std::map<std::string, std::string> origins_;
+};
+
+TEST_F(Compiles, TheDifferentialSuite) {
+  for (const Case& one : all_cases()) {
+    for (const Precision precision :
+         {Precision::Fp32, Precision::Tf32, Precision::Fp16, Precision::Bf16}) {
+      collect(one, {hopper, precision}, 1);
+    }
+  }
+  compile_all(hopper);
+}
+
+TEST_F(Compiles, EveryRouteOfABlockOfConvolutions) {
+  collect(route_cases().front(), {hopper, Precision::Fp16}, SIZE_MAX);
+  compile_all(hopper);
+}
+
+TEST_F(Compiles, ForAmpere) {
+  for (const Case& one : route_cases()) {
+    collect(one, {ampere, Precision::Bf16}, 1);
+  }
+  compile_all(ampere);
+}
+
+TEST_F(Compiles, ForTuringWithoutTheTensorCoreKernels) {
+  for (const Case& one : route_cases()) {
+    if (one.name == "bottleneck" || one.name == "masked_attention") {
+      collect(one, {turing, Precision::Bf16}, SIZE_MAX);
+    }
+  }
+  compile_all(turing);
+}
+
+TEST_F(Compiles, NotWhatIsMalformed) {
+  EXPECT_THROW(cuda::compile_kernel("no kernel", hopper.version), runtime::CompileError);
+}
+
+}  // namespace
+}  // namespace offramp::testing

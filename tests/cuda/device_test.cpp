@@ -1,0 +1,162 @@
+#include <thread>
+
+#include "backends/cuda/execution/gpu.hpp"
+#include "cuda/cases.hpp"
+#include "cuda/gpu.hpp"
+#include "harness/layers.hpp"
+#include "ir/ops/gather.hpp"
+#include "ir/ops/softmax.hpp"
+
+namespace offramp::testing {
+namespace {
+
+using CudaDevice = OnGpu;
+
+template <class E, class Action>
+std::string message_of(const Action& action) {
+  try {
+    action();
+  } catch (const E& error) {
+    return error.what();
+  }
+  return "nothing was thrown";
+}
+
+TEST(CudaBackend, HasAGpuOrSaysWhatIsMissing) {
+  try {
+    EXPECT_EQ(cuda::backend().units().at(0).suffix, "0");
+  } catch (const DeviceError& error) {
+    const std::string message = error.what();
+    EXPECT_TRUE(message.starts_with("the NVIDIA driver") ||
+                message.find("is missing") != message.npos)
+        << message;
+  }
+}
+
+TEST_F(CudaDevice, ReportsAnIndexOutOfRangeAndGoesOn) {
+  TestGraph g;
+  g.output(g.add(ir::Gather{0}, {g.weight({5, 8}), g.input({2}, DType::Int64, {-5, 4})}));
+  const auto program = load(g, open());
+  for (const std::int64_t bad : {std::int64_t{5}, std::int64_t{-6}, std::int64_t{1} << 40}) {
+    const std::vector<Value> inputs = {Tensor::of<std::int64_t>({2}, {1, bad})};
+    const std::string message = message_of<InputError>([&] { program->run(inputs); });
+    EXPECT_TRUE(message.ends_with("node 'n0' (Gather): index " + std::to_string(bad) +
+                                  " is out of range for an axis of size 5"))
+        << message;
+  }
+  expect_matches_reference(*program, g, 0);
+}
+
+TEST_F(CudaDevice, ReportsIntegerDivisionByZero) {
+  TestGraph g;
+  g.output(g.add(ir::Binary{ir::BinaryKind::Div},
+                 {g.input({3}, DType::Int32, {1, 9}), g.input({3}, DType::Int32, {0, 0})}));
+  const std::string message = message_of<InputError>([&] { load(g, open())->run(g.inputs(0)); });
+  EXPECT_TRUE(message.ends_with("integer division by zero")) << message;
+}
+
+TEST_F(CudaDevice, RunsOutOfMemoryAndGoesOn) {
+  const auto device = open();
+  const std::string message =
+      message_of<DeviceError>([&] { device->memory().allocate(std::size_t{1} << 42); });
+  EXPECT_TRUE(message.starts_with("cuda:0 is out of memory")) << message;
+  const TestGraph g = route_cases().front().graph();
+  expect_matches_reference(*load(g, device), g, tolerance_of(Precision::Fp32));
+}
+
+TEST_F(CudaDevice, LeavesNoContextCurrent) {
+  const TestGraph g = route_cases().front().graph();
+  load(g, open())->run(g.inputs(0));
+  CUcontext popped = nullptr;
+  EXPECT_EQ(cuda::driver().cuCtxPopCurrent(&popped), CUDA_ERROR_INVALID_CONTEXT);
+}
+
+TEST_F(CudaDevice, ServesSeveralThreadsAtChangingShapes) {
+  TestGraph g;
+  const ir::ValueId x = g.input({g.symbol("batch", {1, 2, 3, 4, 5}), 16, 12, 12});
+  g.output(linear(g, conv(g, x, 32, square(3, 1, 1)), 40));
+  for (const Precision precision : {Precision::Fp32, Precision::Fp16}) {
+    const auto program = load(g, open(precision));
+    std::vector<std::jthread> threads(6);
+    for (std::jthread& thread : threads) {
+      thread = std::jthread([&] {
+        for (int round = 0; round < 3; ++round) {
+          EXPECT_NO_THROW(expect_matches_reference(*program, g, tolerance_of(precision)));
+        }
+      });
+    }
+  }
+}
+
+TEST_F(CudaDevice, CopiesMoreThanItsPinnedMemory) {
+  const auto device = open();
+  std::vector<std::uint32_t> sent((std::size_t{150} << 20) / 4 + 3);
+  for (std::size_t i = 0; i < sent.size(); ++i) {
+    sent[i] = static_cast<std::uint32_t>(i);
+  }
+  std::vector<std::uint32_t> received(sent.size());
+  const std::size_t bytes = sent.size() * 4;
+  const auto buffer = device->memory().allocate(bytes);
+  const auto stream = device->create_stream();
+  stream->upload(std::as_bytes(std::span(sent)).data(), {buffer.get()}, bytes);
+  stream->download({buffer.get()}, std::as_writable_bytes(std::span(received)).data(), bytes);
+  stream->wait(stream->record());
+  EXPECT_TRUE(sent == received);
+}
+
+TEST_F(CudaDevice, TakesUnalignedPortsAndTimesItsSteps) {
+  TestGraph g;
+  g.output(g.add(ir::Softmax{1}, {linear(g, g.input({4, 64}), 64)}));
+  const Tensor x = g.inputs(0)[0].tensor();
+  const auto device = open();
+  const auto executable = device->compile(g.graph());
+  const auto kernel = executable->specialise({});
+  const auto ports = device->memory().allocate(4096);
+  const auto scratch = device->memory().allocate(kernel->scratch_bytes());
+  const runtime::Region input{ports.get(), 4};
+  const runtime::Region output{ports.get(), 2056};
+  std::vector<double> seconds(kernel->steps().size());
+  const Tensor found(DType::Float32, {4, 64});
+
+  const auto stream = device->create_stream();
+  std::unique_ptr<runtime::KernelState> state;
+  stream->upload(x.bytes(), input, x.byte_size());
+  kernel->enqueue(*stream, {{&input, 1}, {&output, 1}, {scratch.get()}, seconds}, state);
+  stream->download(output, found.bytes(), found.byte_size());
+  stream->wait(stream->record());
+
+  const auto expected = compile(g.graph(), {.devices = {"reference"}})->run(g.inputs(0));
+  EXPECT_TRUE(matches(found, expected[0].tensor(), tolerance_of(Precision::Fp32)));
+  ASSERT_EQ(seconds.size(), 2);
+  for (const double time : seconds) {
+    EXPECT_GT(time, 0);
+    EXPECT_LT(time, 0.1);
+  }
+}
+
+/// It reads the whole GPU's free memory, so other programs on it would disturb it.
+TEST_F(CudaDevice, MemoryStaysFlatOverAThousandShapes) {
+  std::vector<std::int64_t> lengths(1200);
+  for (std::size_t i = 0; i < lengths.size(); ++i) {
+    lengths[i] = static_cast<std::int64_t>(lengths.size() - i);
+  }
+  TestGraph g;
+  const ir::ValueId x = g.input({g.symbol("length", lengths), 64});
+  g.output(g.add(ir::Softmax{1}, {linear(g, x, 256)}));
+  const auto program = load(g, open(Precision::Fp16));
+  const auto free_bytes_after = [&](int first, int end) {
+    for (int run = 2 * first; run < 2 * end; ++run) {
+      program->run(g.inputs(run / 2));
+    }
+    const cuda::ContextScope scope(cuda::Gpu::get(0).context());
+    std::size_t free = 0;
+    std::size_t total = 0;
+    cuda::check(cuda::driver().cuMemGetInfo(&free, &total), "report its memory");
+    return free;
+  };
+  const std::size_t before = free_bytes_after(0, 200);
+  EXPECT_GE(free_bytes_after(200, 1200) + (std::size_t{8} << 20), before);
+}
+
+}  // namespace
+}  // namespace offramp::testing
