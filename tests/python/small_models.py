@@ -16,7 +16,8 @@ def parse(text, opset=21):
 
 
 AFFINE = parse("""
-    affine (float[n, 3] x) => (float[n, 3] y, float[n, 3] doubled) <float two = {2}, float one = {1}> {
+    affine (float[n, 3] x) => (float[n, 3] y, float[n, 3] doubled)
+    <float two = {2}, float one = {1}> {
         doubled = Mul(x, two)
         inner = Add(doubled, one)
         y = Relu(inner)
