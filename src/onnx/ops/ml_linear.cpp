@@ -73,7 +73,8 @@ Outputs svm_regressor(Node& node) {
   const Wire weights = matrix(node, "coefficients", 1).transposed().cast(DType::Float64);
   const Wire x = count > 0 ? kernel_values(node, matrix(node, "support_vectors", count))
                            : float_rows(node).cast(DType::Float64);
-  const Wire scores = matmul(x, weights).cast(DType::Float32) + floats(node, "rho");
+  const Wire offset = floats(node, "rho").cast(DType::Float64);
+  const Wire scores = (matmul(x, weights) + offset).cast(DType::Float32);
   if (node.flag("one_class")) {
     return where(scores.scalar(0) < scores, scores.scalar(1), scores.scalar(-1));
   }

@@ -42,15 +42,18 @@ const WeightStore::Entry& WeightStore::add(const Tensor& constant, const Arrange
                       is_dense(constant.shape(), constant.strides(), row_major(constant.rank()));
   Tensor source = usable ? constant : constant.clone();
   Arrangement arrangement = arranger.arrange(source.shape(), source.strides());
-  for (const Entry& entry : entries_) {
-    if (entry.source.bytes() == source.bytes() && entry.arrangement == arrangement) {
-      return entry;
+  std::vector<const Entry*>& same_source = by_source_[source.bytes()];
+  for (const Entry* entry : same_source) {
+    if (entry->arrangement == arrangement) {
+      return *entry;
     }
   }
-  return entries_.emplace_back(Entry{std::move(source), std::move(arrangement)});
+  same_source.push_back(&entries_.emplace_back(Entry{std::move(source), std::move(arrangement)}));
+  return entries_.back();
 }
 
 void WeightStore::pack(Team& team) {
+  by_source_.clear();
   Index floats = 0;
   for (const Entry& entry : entries_) {
     floats = checked_add(floats, aligned_size(entry));

@@ -2,6 +2,7 @@
 
 #include <deque>
 #include <memory>
+#include <unordered_map>
 #include <vector>
 
 #include "backends/cpu/engine/panels.hpp"
@@ -44,6 +45,7 @@ class WeightStore {
 
  private:
   std::deque<Entry> entries_;
+  std::unordered_map<const std::byte*, std::vector<const Entry*>> by_source_;
   std::shared_ptr<Buffer> memory_;
 };
 
