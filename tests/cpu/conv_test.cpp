@@ -101,7 +101,7 @@ TEST(Conv, Depthwise) {
                {{1, 18, 9, 24}, 18, {3, 3}, 1, 2, 18, 2},
                {{1, 17, 5, 29}, 17, {5, 5}, 1, 6, 17, 3},
                {{1, 8, 2, 2}, 8, {3, 3}, 1, 8, 8, 4},
-               {{1, 16, 3, 7}, 16, {3, 3}, 1, 1, 16},
+               {{1, 147, 3, 7}, 147, {3, 3}, 1, 1, 147},
                {{1, 3, 1, 1}, 3, {3, 3}, 1, 1, 3},
                {{2, 21, 40}, 21, {4}, 1, 3, 21},
                {{1, 9, 3, 4, 9}, 9, {3, 3, 3}, 1, 1, 9}},
@@ -179,7 +179,8 @@ TEST(Conv, ChannelFactorsMoveIntoTheWeights) {
     Rig rig;
     const ValueId scaled =
         rig.b.binary(BinaryKind::Mul, rig.input({batch, 11, 1, 1}), rig.input({batch, 11, 6, 7}));
-    rig.check(conv(rig, scaled, {{}, 9, {1, 1}}), {batch == 1 ? "pack" : "elementwise"});
+    rig.check(add_residual(rig, conv(rig, scaled, {{}, 19, {1, 1}})),
+              {batch == 1 ? "scale weights" : "scale channels"});
   }
 }
 

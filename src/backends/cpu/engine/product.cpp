@@ -119,7 +119,9 @@ ProductGrid::ProductGrid(const Target& target, const PanelLayout& layout, Index 
       row_tiles_(divide_up(rows, tile_rows_)) {
   const Index weights = layout.matrix_size();
   row_blocks_ = divide_up(rows, block_height(target, layout, row_size));
-  by_columns_ = weights > rows * row_size;
+  // Dividing the rows has every thread read all weights. Dividing the columns has it read the
+  // others' rows of A, and leaves the results in the wrong caches for the next layer.
+  by_columns_ = weights > rows * (row_size + layout.columns);
 
   const double work = static_cast<double>(count * std::max(rows, tile_rows_)) * weights;
   const auto wanted =

@@ -103,15 +103,16 @@ HWY_INLINE void prefetch_ahead(const DepthwiseRow& row, Index x, Index channel) 
   }
 }
 
-/// Computes the first `channels`, which are whole vectors. The last run overlaps the one before it
-/// rather than hang over the end.
+/// The last run, and the last vector of channels, overlap those before them rather than hang over
+/// the end.
 template <class V, int taps, int step, int length>
-void depthwise_fixed(const DepthwiseRow& shared, Index channels) {
+void depthwise_fixed(const DepthwiseRow& shared) {
   const DepthwiseRow row = shared;  // A copy, which the stores cannot alias.
   for (Index start = 0; start < row.output_width; start += length) {
     const Index x = std::min(start, row.output_width - length);
     const Index first = x * step - row.padding;
-    for (Index channel = 0; channel < channels; channel += V::lanes) {
+    for (Index done = 0; done < row.channels; done += V::lanes) {
+      const Index channel = std::min(done, row.channels - V::lanes);
       if (row.prefetch) {
         prefetch_ahead<V, step, length>(row, x, channel);
       }
@@ -126,13 +127,12 @@ void depthwise_fixed(const DepthwiseRow& shared, Index channels) {
   }
 }
 
-/// Computes the channels from `first_channel` on.
 template <class V>
-void depthwise_any(const DepthwiseRow& shared, Index first_channel) {
+void depthwise_any(const DepthwiseRow& shared) {
   constexpr int length = 8;
   const DepthwiseRow row = shared;
   for (Index x = 0; x < row.output_width; x += length) {
-    for (Index channel = first_channel; channel < row.channels; channel += V::lanes) {
+    for (Index channel = 0; channel < row.channels; channel += V::lanes) {
       const Index remaining = row.channels - channel;
       DepthwiseRun<V, length> run;
       run.start(load_bias<V>(row.finish, channel, remaining));
@@ -151,32 +151,30 @@ void depthwise_any(const DepthwiseRow& shared, Index first_channel) {
   }
 }
 
-/// Runs the fixed kernel if the window is this one, and returns the number of channels done. Runs
-/// of seven or eight fit 16 registers, and one of the two suits most widths.
+/// Runs the fixed kernel if the window is this one. Runs of seven or eight fit 16 registers, and
+/// one of the two suits most widths.
 template <class V, int taps, int step>
-HWY_INLINE Index try_depthwise_fixed(const DepthwiseRow& row) {
+HWY_INLINE bool try_depthwise_fixed(const DepthwiseRow& row) {
   const Index width = row.output_width;
   const Index overhang = (width - 1) * step + taps - row.padding - row.input_width;
   if (row.taps != taps || row.step != step || row.dilation != 1 || width < 7 ||
-      std::max(row.padding, overhang) > taps / 2) {
-    return 0;
+      row.channels < V::lanes || std::max(row.padding, overhang) > taps / 2) {
+    return false;
   }
-  const Index channels = row.channels / V::lanes * V::lanes;
   if (width == 7 || (width + 6) / 7 * 7 < (width + 7) / 8 * 8) {
-    depthwise_fixed<V, taps, step, 7>(row, channels);
+    depthwise_fixed<V, taps, step, 7>(row);
   } else {
-    depthwise_fixed<V, taps, step, 8>(row, channels);
+    depthwise_fixed<V, taps, step, 8>(row);
   }
-  return channels;
+  return true;
 }
 
 template <class V>
 void depthwise_row(const DepthwiseRow& row) {
-  const Index done = try_depthwise_fixed<V, 3, 1>(row) + try_depthwise_fixed<V, 3, 2>(row) +
-                     try_depthwise_fixed<V, 5, 1>(row) + try_depthwise_fixed<V, 5, 2>(row) +
-                     try_depthwise_fixed<V, 7, 1>(row);
-  if (done < row.channels) {
-    depthwise_any<V>(row, done);
+  if (!try_depthwise_fixed<V, 3, 1>(row) && !try_depthwise_fixed<V, 3, 2>(row) &&
+      !try_depthwise_fixed<V, 5, 1>(row) && !try_depthwise_fixed<V, 5, 2>(row) &&
+      !try_depthwise_fixed<V, 7, 1>(row)) {
+    depthwise_any<V>(row);
   }
 }
 

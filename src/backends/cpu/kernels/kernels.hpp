@@ -240,6 +240,8 @@ struct Kernels {
   void (*norm_row)(const NormRow&);
   /// `out[i] = sum over r of weights[r] * rows[r][i]`
   void (*blend_rows)(const RowSet& rows, const float* weights, float* out);
+  /// `out[r * rows.size + i] = factors[r] * rows[r][i]`
+  void (*scale_rows)(const RowSet& rows, const float* factors, float* out);
   /// `out[r] = sum over i of vector[i] * rows[r][i]`
   void (*dot_rows)(const RowSet& rows, const float* vector, float* out);
   /// `out[i] = sum over r of (rows[r][i] - means[i])^2`

@@ -105,5 +105,17 @@ void map_block(const MapBlock& block) {
   map_operands<V, kind>(block, std::make_index_sequence<operands>());
 }
 
+template <class V>
+void scale_rows(const RowSet& rows, const float* factors, float* out) {
+  const Index size = rows.size;
+  for (Index r = 0; r < rows.count; ++r, out += size) {
+    const float* row = rows.row(r);
+    const V factor = V::all(factors[r]);
+    for (Index i = 0; i < size; i += V::lanes) {
+      store_up_to(load_up_to<V>(row + i, size - i) * factor, out + i, size - i);
+    }
+  }
+}
+
 }  // namespace offramp::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -38,6 +38,7 @@ constexpr Kernels make_table(std::string_view name) {
       .softmax_row = softmax_row<V>,
       .norm_row = norm_row<V>,
       .blend_rows = blend_rows<V>,
+      .scale_rows = scale_rows<V>,
       .dot_rows = dot_rows<V>,
       .squared_deviations = squared_deviations<V>,
   };

@@ -72,11 +72,16 @@ class DirectConv {
   std::vector<float> zeros_;
 };
 
+struct ChannelRange {
+  Index first;
+  Index count;
+};
+
 /// Computes one line of a depthwise convolution, epilogue included, from wherever `input_line`
 /// says.
 void compute_depthwise_line(const Frame& frame, const ConvPlan& conv, Index line,
-                            FunctionRef<const float*(Index line)> input_line, float* out,
-                            Index out_stride);
+                            ChannelRange channels, FunctionRef<const float*(Index line)> input_line,
+                            float* out, Index out_stride);
 
 /// Whether Winograd's algorithm applies to the window, at any shape.
 bool may_use_winograd(const Target& target, const ir::Conv& conv);

@@ -15,8 +15,7 @@ const ir::Conv* conv_of(const ir::Graph& graph, const ir::Node* node) {
   if (node == nullptr) {
     return nullptr;
   }
-  const auto* fused = node->op.as<Fused>();
-  const auto* conv = (fused != nullptr ? fused->head : node->op).as<ir::Conv>();
+  const auto* conv = head_of(*node).as<ir::Conv>();
   const bool fits =
       conv != nullptr && conv->window.rank() == 2 && graph.constant(node->inputs[1]) != nullptr;
   return fits ? conv : nullptr;
@@ -197,7 +196,7 @@ class StripChain {
     float* filtered = tail_ ? frame.at(strips_, thread) : out;
     const Index stride = tail_ ? stride_ : out_.stride;
     for (Index i = 0; i < strip.count; ++i) {
-      compute_depthwise_line(frame, middle_, first + i, input_line,
+      compute_depthwise_line(frame, middle_, first + i, {0, middle_.out_channels}, input_line,
                              filtered + i * x().output * stride, stride);
     }
     if (tail_) {

@@ -42,19 +42,20 @@ bool is_depthwise(const ir::Conv& conv, Index in_channels, Index out_channels) {
 }
 
 void compute_depthwise_line(const Frame& frame, const ConvPlan& conv, Index line,
-                            FunctionRef<const float*(Index line)> input_line, float* out,
-                            Index out_stride) {
+                            ChannelRange channels, FunctionRef<const float*(Index line)> input_line,
+                            float* out, Index out_stride) {
   const WindowGeometry& geometry = conv.geometry;
   const WindowGeometry::Axis& x = geometry.x;
   const WindowGeometry::Line place = geometry.output_line(line);
   const Index weight_stride = conv.weights.layout.panel_width;
-  const float* weights = conv.weights.data(frame);
+  const float* weights = conv.weights.data(frame) + channels.first;
+  out += channels.first;
   std::array<DepthwiseRow::Source, max_tap_rows> sources;
   Index count = 0;
   for (Index tap_z = 0; tap_z < geometry.z.kernel; ++tap_z) {
     for (Index tap_y = 0; tap_y < geometry.y.kernel; ++tap_y) {
       if (const Index source = geometry.input_line(place, tap_z, tap_y); source >= 0) {
-        sources[count++] = {input_line(source), weights};
+        sources[count++] = {input_line(source) + channels.first, weights};
       }
       weights += x.kernel * weight_stride;
     }
@@ -70,32 +71,43 @@ void compute_depthwise_line(const Frame& frame, const ConvPlan& conv, Index line
                          .step = x.stride,
                          .dilation = x.dilation,
                          .padding = x.before,
-                         .channels = conv.out_channels,
+                         .channels = channels.count,
                          .out = out,
                          .output_width = x.output,
                          .output_stride = out_stride,
-                         .finish = conv.epilogue.finish(frame).moved(first_pixel, 0),
+                         .finish = conv.epilogue.finish(frame).moved(first_pixel, channels.first),
                          .prefetch = is_large && !conv.is_in_cache};
   compute_row(frame.kernels(), row, std::span(sources).first(count));
-  conv.epilogue.apply_rest(frame, first_pixel, 0, x.output, conv.out_channels, out, out_stride);
+  conv.epilogue.apply_rest(frame, first_pixel, channels.first, x.output, channels.count, out,
+                           out_stride);
 }
 
 void plan_depthwise(Planner& planner, ConvPlan conv, const Matrix& out) {
-  planner.add("conv depthwise", [conv = std::move(conv), out](const Frame& frame) {
+  // On small images the convolution before this one gave each thread some channels; so does this.
+  const Index vectors = divide_up(conv.out_channels, max_lanes);
+  const bool by_channels = conv.geometry.input_pixels() * 4 < conv.out_channels;
+  const Index bands = by_channels ? std::clamp<Index>(vectors / 4, 1, planner.target().threads) : 1;
+  planner.add("conv depthwise", [=, conv = std::move(conv)](const Frame& frame) {
     const WindowGeometry& geometry = conv.geometry;
     const float* in = frame.at(conv.in.location);
     float* result = frame.at(out.location);
     const auto input_line = [&](Index line) {
       return in + line * geometry.x.input * conv.in.stride;
     };
-    const Index line_cost = geometry.x.output * conv.out_channels * geometry.taps() / 4;
-    frame.for_ranges(
-        geometry.output_lines(), line_cost, [&](Index begin, Index end, int /*thread*/) {
-          for (Index line = begin; line < end; ++line) {
-            compute_depthwise_line(frame, conv, line, input_line,
-                                   result + line * geometry.x.output * out.stride, out.stride);
-          }
-        });
+    const auto first_channel = [&](Index band) {
+      return std::min(conv.out_channels, start_of_part(vectors, bands, band) * max_lanes);
+    };
+    const Index lines = geometry.output_lines();
+    const Index cost = geometry.x.output * conv.out_channels / bands * geometry.taps() / 4;
+    frame.for_ranges(bands * lines, cost, [&](Index begin, Index end, int /*thread*/) {
+      for (Index i = begin; i < end; ++i) {
+        const auto [band, line] = divide(i, lines);
+        const Index first = first_channel(band);
+        compute_depthwise_line(frame, conv, line, {first, first_channel(band + 1) - first},
+                               input_line, result + line * geometry.x.output * out.stride,
+                               out.stride);
+      }
+    });
   });
 }
 

@@ -21,6 +21,12 @@ struct Fused {
   ir::Types infer(ir::Inference& /*inference*/) const { return {result}; }
 };
 
+/// The node's op, or its head if it is Fused.
+inline const ir::Op& head_of(const ir::Node& node) {
+  const auto* fused = node.op.as<Fused>();
+  return fused != nullptr ? fused->head : node.op;
+}
+
 /// Merges elementwise nodes with each other, and then into the products that they follow.
 void fuse(ir::Graph& graph, const Target& target);
 

@@ -1,47 +1,58 @@
 #include "backends/cpu/ops/lower_graph.hpp"
 
 #include "backends/cpu/ops/conv_chain.hpp"
+#include "backends/cpu/ops/conv_scaled.hpp"
 #include "backends/cpu/ops/fused.hpp"
-#include "backends/cpu/ops/rewrites.hpp"
+#include "backends/cpu/ops/nest_concats.hpp"
+#include "ir/ops/elementwise.hpp"
 #include "ir/rewrite.hpp"
 
 namespace offramp::cpu {
 namespace {
 
-ir::Patch lower_node(ir::Builder& builder, const ir::Node& node, const Target& target,
-                     WeightStore& weights) {
-  const ir::Graph& graph = builder.graph();
-  const std::vector<const ir::Node*> chain = find_conv_chain(graph, node);
-  if (node.op.is<Lowered>() || (!chain.empty() && chain.back() != &node)) {
-    return std::nullopt;
+/// The multiplication before this convolution, if it was left for the convolution to do.
+std::optional<ScaledConv> scaling_before(const ir::Graph& graph, const ir::Node& node) {
+  const bool follows_formula =
+      !node.inputs.empty() && graph.produced_by<ir::Elementwise>(node.inputs[0]) != nullptr;
+  return follows_formula ? find_scaled_conv(graph, graph.node(graph.producer(node.inputs[0])))
+                         : std::nullopt;
+}
+
+/// Null for a view, and for a node that is lowered together with a later one.
+PlanFunction lower_node(const ir::Graph& graph, const ir::Node& node, const Target& target,
+                        WeightStore& weights, ir::ValueIds& inputs) {
+  if (node.op.is<Lowered>() || find_scaled_conv(graph, node)) {
+    return nullptr;
   }
-  PlanFunction plan;
-  ir::ValueIds inputs;
-  if (chain.empty()) {
-    Lowering lowering(graph, node, target, weights);
-    plan = lowering.lower();
-    inputs = lowering.inputs();
-  } else {
+  Lowering lowering(graph, node, target, weights);
+  if (const auto scaled = scaling_before(graph, node)) {
+    return lower_scaled_conv(*scaled, lowering, inputs);
+  }
+  if (const auto chain = find_conv_chain(graph, node); !chain.empty()) {
     std::vector<Lowering> stages;
     stages.reserve(chain.size());
     for (const ir::Node* stage : chain) {
       stages.emplace_back(graph, *stage, target, weights);
     }
-    plan = lower_conv_chain(stages, inputs);
+    return chain.back() == &node ? lower_conv_chain(stages, inputs) : nullptr;
   }
-  if (!plan) {
-    return std::nullopt;
-  }
-  return ir::ValueIds{builder.add(Lowered{std::move(plan), graph.type(node.output())}, inputs)};
+  PlanFunction plan = lowering.lower();
+  inputs = lowering.inputs();
+  return plan;
 }
 
 }  // namespace
 
 void lower_graph(ir::Graph& graph, const Target& target, WeightStore& weights) {
-  avoid_memory_passes(graph);
+  nest_concats(graph);
   fuse(graph, target);
-  ir::rewrite_graph(graph, [&](ir::Builder& builder, const ir::Node& node) {
-    return lower_node(builder, node, target, weights);
+  ir::rewrite_graph(graph, [&](ir::Builder& builder, const ir::Node& node) -> ir::Patch {
+    ir::ValueIds inputs;
+    PlanFunction plan = lower_node(graph, node, target, weights, inputs);
+    if (!plan) {
+      return std::nullopt;
+    }
+    return ir::ValueIds{builder.add(Lowered{std::move(plan), graph.type(node.output())}, inputs)};
   });
 }
 
