@@ -31,7 +31,7 @@ std::vector<std::string> strings_of(nb::handle items) {
 }
 
 void set_error(const char* type, const Error& error) {
-  const std::string_view message = error.what();
+  const std::string message = error.what();
   const nb::object text =
       nb::steal(PyUnicode_DecodeUTF8(message.data(), std::ssize(message), "backslashreplace"));
   PyErr_SetObject(nb::module_::import_("offramp._errors").attr(type).ptr(), text.ptr());

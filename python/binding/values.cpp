@@ -95,6 +95,7 @@ nb::object from_value(const Value& value) {
 }
 
 nb::str to_python(std::string_view text) {
+  // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the size is passed too
   PyObject* decoded = PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "surrogateescape");
   if (decoded == nullptr) {
     throw nb::python_error();

@@ -45,6 +45,7 @@ struct Variant {
 
 std::string quoted_names(const std::vector<ValueInfo>& infos) {
   std::vector<std::string> names;
+  names.reserve(infos.size());
   for (const ValueInfo& info : infos) {
     names.push_back(fmt::format("'{}'", info.name));
   }

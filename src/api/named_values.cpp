@@ -32,6 +32,7 @@ const Value& NamedValues::at(std::string_view name) const {
     return *value;
   }
   std::vector<std::string_view> names;
+  names.reserve(entries_.size());
   for (const Entry& entry : entries_) {
     names.push_back(entry.first);
   }

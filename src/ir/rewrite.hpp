@@ -17,7 +17,7 @@ using Rewrite = std::function<Patch(Builder& builder, const Node& node)>;
 
 /// Tries `rewrite` on one node; returns whether it matched. Nodes that fall dead are removed, and
 /// their sources pass to the node that produces the first replacement.
-bool rewrite_node(Graph& graph, NodeId node, const Rewrite& rewrite);
+bool rewrite_node(Graph& graph, NodeId id, const Rewrite& rewrite);
 
 /// Sweeps the graph in topological order until no rewrite matches, and leaves it compact. Nested
 /// graphs are not entered. Returns whether anything changed.

@@ -73,18 +73,20 @@ struct Product {
 };
 
 void flatten(const Graph& graph, ValueId value, int depth, Product& product) {
-  const bool inner = depth < max_depth;
-  if (depth == 0 || (inner && !graph.has_single_use(value))) {
-    product.factors.push_back(value);
-  } else if (const std::optional<WithScalar> scaled = match_scale(graph, value)) {
-    product.coefficient *= scaled->scalar;
-    flatten(graph, scaled->value, depth - 1, product);
-  } else if (const std::optional<Operands> both = match_binary(graph, value, BinaryKind::Mul)) {
-    flatten(graph, both->left, depth - 1, product);
-    flatten(graph, both->right, depth - 1, product);
-  } else {
-    product.factors.push_back(value);
+  // Only the root may have other readers: a product that is needed anyway is a factor itself.
+  if (depth == max_depth || (depth > 0 && graph.has_single_use(value))) {
+    if (const std::optional<WithScalar> scaled = match_scale(graph, value)) {
+      product.coefficient *= scaled->scalar;
+      flatten(graph, scaled->value, depth - 1, product);
+      return;
+    }
+    if (const std::optional<Operands> both = match_binary(graph, value, BinaryKind::Mul)) {
+      flatten(graph, both->left, depth - 1, product);
+      flatten(graph, both->right, depth - 1, product);
+      return;
+    }
   }
+  product.factors.push_back(value);
 }
 
 struct Gated {

@@ -88,6 +88,7 @@ std::vector<Value> evaluate_step(const Step& step, const Schedule& schedule,
                                  std::vector<Value> inputs, const Bindings& bindings,
                                  const Limits& limits, const RunControl& control) {
   std::vector<const ir::Type*> types;
+  types.reserve(step.outputs.size());
   for (const SlotId id : step.outputs) {
     types.push_back(&schedule.slots[id].type);
   }

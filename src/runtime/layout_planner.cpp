@@ -138,7 +138,7 @@ const View& LayoutPlanner::current(ValueId value) {
   return views.front();
 }
 
-const View& LayoutPlanner::touch(const View& view) {
+View LayoutPlanner::touch(View view) {
   lifetimes_[view.location.block].last = step_;
   return view;
 }

@@ -113,7 +113,7 @@ class LayoutPlanner {
   int add_block(Layout::Block block, std::size_t bytes);
   View allocate(DType dtype, Shape shape, const AxisOrder& order);
   const View& current(ir::ValueId value);
-  const View& touch(const View& view);
+  View touch(View view);
   void copy(const View& from, const View& to);
   std::optional<View> place_in_output(ir::ValueId value, const AxisOrder& order);
   std::optional<View> place_in_concat(ir::ValueId value, const AxisOrder& order);

@@ -29,6 +29,7 @@ void evaluate_per_shape_steps(const Schedule& schedule, const Stage& stage,
   };
   for (const Step& step : stage.per_shape_steps) {
     std::vector<Value> inputs;
+    inputs.reserve(step.inputs.size());
     for (const SlotId id : step.inputs) {
       inputs.push_back(id == no_slot ? Value() : value_of(id));
     }
@@ -135,8 +136,11 @@ std::shared_ptr<const Plan> Planner::plan(int stage, const Shape& key, const Bin
   auto made = std::make_shared<const Plan>(
       make_plan(*schedule_, schedule_->stages[stage], bindings, *environment_));
   lock.lock();
-  const auto* raced = caches_[stage].find(key);
-  return raced != nullptr ? *raced : caches_[stage].insert(key, std::move(made));
+  if (const auto* raced = caches_[stage].find(key)) {
+    return *raced;
+  }
+  caches_[stage].insert(key, made);
+  return made;
 }
 
 }  // namespace offramp::runtime

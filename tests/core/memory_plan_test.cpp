@@ -8,9 +8,9 @@ namespace offramp::runtime {
 namespace {
 
 TEST(MemoryPlan, AChainNeedsOnlyTwoBlocks) {
-  std::vector<Lifetime> chain;
+  std::vector<Lifetime> chain(500);
   for (int step = 0; step < 500; ++step) {
-    chain.push_back({1000, step, step + 1});
+    chain[step] = {1000, step, step + 1};
   }
   EXPECT_EQ(plan_memory(chain, 64).bytes, 2048U);
 }

@@ -157,6 +157,7 @@ TEST(Run, ManyThreadsWithChangingShapesShareOneProgram) {
       compile(g.graph(), on_test_device({{"test.refuse", "0.5"}, {"test.fail_specialise", "0.1"}}));
   std::atomic<int> right = 0;
   std::vector<std::thread> threads;
+  threads.reserve(8);
   for (int thread = 0; thread < 8; ++thread) {
     threads.emplace_back([&, thread] {
       for (int run = 0; run < 10; ++run) {

@@ -14,7 +14,7 @@ namespace offramp::testing {
 namespace {
 
 constexpr int seeds = 120;
-const double tolerance = tolerance_of(Precision::Fp32);
+constexpr double tolerance = 1e-4;
 
 /// Two unreliable devices before the CPU.
 Options hostile_options(int seed) {

@@ -41,6 +41,7 @@ class Kernel final : public runtime::Kernel {
 
   std::vector<runtime::StepInfo> steps() const override {
     std::vector<runtime::StepInfo> infos;
+    infos.reserve(steps_.size());
     for (const Step& step : steps_) {
       infos.push_back(step.node == nullptr ? runtime::StepInfo{"copy", {}}
                                            : runtime::StepInfo{std::string(step.node->op.name()),
@@ -134,6 +135,7 @@ class Kernel final : public runtime::Kernel {
 
   std::vector<Value> evaluate(const ir::Node& node, std::vector<Value> inputs) const {
     std::vector<const ir::Type*> types;
+    types.reserve(node.outputs.size());
     for (const ir::ValueId output : node.outputs) {
       types.push_back(&graph_->type(output));
     }

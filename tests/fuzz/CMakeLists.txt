@@ -10,3 +10,4 @@ function(offramp_fuzzer name library)
 endfunction()
 
 offramp_fuzzer(onnx offramp_onnx)
+offramp_fuzzer(npy offramp_io)
