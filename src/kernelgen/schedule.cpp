@@ -92,7 +92,7 @@ class Scheduler {
   /// Large images want wide threads that share taps, and small ones want many threads.
   std::vector<Schedule> windows() const {
     std::vector<Schedule> schedules;
-    const bool shares_taps = parallel_.size() >= 2 && kernel_->axes(AxisRole::Serial).empty();
+    const bool shares_taps = parallel_.size() >= 2 && !kernel_->axes(AxisRole::Unrolled).empty();
     for (const int lanes : {8, 4, 2}) {
       for (const int tile : {1, 2, 4, 7}) {
         Schedule schedule = pointwise(lanes);

@@ -10,6 +10,9 @@ namespace {
 
 using ir::ReduceKind;
 
+/// All of a 5x5 window, or one row of a larger one. More would take long to compile.
+constexpr std::int64_t most_unrolled_taps = 25;
+
 /// The taps of a window, and the input position that each reads for one output position.
 struct Taps {
   /// For reducing over.
@@ -21,22 +24,22 @@ struct Taps {
   Scalar inside;
 };
 
-Taps add_tap_axes(Kernel& kernel, const Window& window, AxisRole role) {
+/// Unrolls the innermost axes, as far as they have at most `unrolled` taps together.
+Taps add_tap_axes(Kernel& kernel, const Window& window, std::int64_t unrolled) {
   Taps taps;
-  for (const std::int64_t size : window.kernel) {
+  for (int axis = 0; axis < window.rank(); ++axis) {
+    const std::int64_t size = window.kernel[axis];
+    const bool is_short = element_count(std::span(window.kernel).subspan(axis)) <= unrolled;
+    const AxisRole role = is_short ? AxisRole::Unrolled : AxisRole::Serial;
     taps.tap.push_back(size == 1 ? kernel.literal(0)
                                  : taps.axes.emplace_back(kernel.axis(size, role)));
   }
   return taps;
 }
 
-AxisRole role_for_light_taps(const Window& window) {
-  return element_count(window.kernel) <= 25 ? AxisRole::Unrolled : AxisRole::Serial;
-}
-
-Taps slide(Kernel& kernel, const Window& window, AxisRole role, const Index& index,
+Taps slide(Kernel& kernel, const Window& window, std::int64_t unrolled, const Index& index,
            const Shape& input, const Shape& output) {
-  Taps taps = add_tap_axes(kernel, window, role);
+  Taps taps = add_tap_axes(kernel, window, unrolled);
   for (int axis = 0; axis < window.rank(); ++axis) {
     Scalar position = (index[axis + 2] * kernel.literal(window.strides[axis])) +
                       (taps.tap[axis] * kernel.literal(window.dilations[axis]));
@@ -53,7 +56,7 @@ Taps slide(Kernel& kernel, const Window& window, AxisRole role, const Index& ind
 
 /// The reverse: the input positions whose windows reach one output position.
 Taps collect(Kernel& kernel, const Window& window, const Index& index, const Shape& input) {
-  Taps taps = add_tap_axes(kernel, window, AxisRole::Serial);
+  Taps taps = add_tap_axes(kernel, window, 0);
   for (int axis = 0; axis < window.rank(); ++axis) {
     const Scalar scaled = index[axis + 2] + kernel.size(window.pads_before[axis]) -
                           (taps.tap[axis] * kernel.literal(window.dilations[axis]));
@@ -136,9 +139,9 @@ Kernel direct_kernel(const Convolution& convolution) {
   const std::int64_t outputs_per_group = shape[1] / groups;
   Kernel kernel;
   const Index index = kernel.parallel_axes(shape, channels_last(x.rank()));
-  const AxisRole role = depth == 1 ? role_for_light_taps(window) : AxisRole::Serial;
+  const std::int64_t unrolled = depth == 1 ? most_unrolled_taps : 0;
   Taps taps = transposed ? collect(kernel, window, index, x.shape)
-                         : slide(kernel, window, role, index, x.shape, shape);
+                         : slide(kernel, window, unrolled, index, x.shape, shape);
 
   Scalar inner = kernel.literal(0);
   if (depth != 1) {
@@ -190,8 +193,7 @@ void lower_pool(Site& site) {
   const Result result = site.result(x.order());
   Kernel kernel;
   const Index index = kernel.parallel_axes(result.view.shape, x.order());
-  const Taps taps =
-      slide(kernel, window, role_for_light_taps(window), index, x.shape, result.view.shape);
+  const Taps taps = slide(kernel, window, most_unrolled_taps, index, x.shape, result.view.shape);
   const Scalar sample =
       kernel.load(x, with_leading(index[0], index[1], taps.position), taps.inside);
   Scalar value;

@@ -57,6 +57,7 @@ void depthwise(TestGraph& g) {
   const ValueId x = conv(g, g.input({3, 8, 56, 56}), 64, square(1));
   const ValueId y = activate(g, ActivationKind::Silu, conv(g, x, 64, square(3, 1, 1), 64));
   g.output(g.add(ir::Reduce{ir::ReduceKind::Mean, {2, 3}}, {y}));
+  g.output(conv(g, g.input({2, 96, 28, 28}), 96, square(7, 1, 3), 96));
   g.output(g.add(ir::Pool{ir::PoolKind::Max, square(3, 2, 1)}, {y}));
 }
 

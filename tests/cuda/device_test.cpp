@@ -5,6 +5,7 @@
 #include "cuda/gpu.hpp"
 #include "harness/layers.hpp"
 #include "ir/ops/gather.hpp"
+#include "ir/ops/pad.hpp"
 #include "ir/ops/softmax.hpp"
 
 namespace offramp::testing {
@@ -102,6 +103,18 @@ TEST_F(CudaDevice, CopiesMoreThanItsPinnedMemory) {
   stream->download({buffer.get()}, std::as_writable_bytes(std::span(received)).data(), bytes);
   stream->wait(stream->record());
   EXPECT_TRUE(sent == received);
+}
+
+TEST_F(CudaDevice, IndexesPastTwoBillionElements) {
+  constexpr std::int64_t far = (std::int64_t{1} << 30) + 8;
+  TestGraph g;
+  const ir::ValueId x = g.input({2, 16}, DType::UInt8, {1, 255});
+  const ir::ValueId padded = g.add(ir::Pad{ir::PadMode::Constant, {0, far}, {0, 0}}, {x});
+  g.output(g.add(ir::Gather{1}, {padded, g.input(Tensor::of<std::int64_t>({2}, {-1, far}))}));
+  const std::vector<Value> inputs = g.inputs(0);
+  const auto sent = inputs[0].tensor().data<std::uint8_t>();
+  const Tensor expected = Tensor::of<std::uint8_t>({2, 2}, {sent[15], sent[0], sent[31], sent[16]});
+  EXPECT_TRUE(matches(load(g, open())->run(inputs)[0].tensor(), expected, 0));
 }
 
 TEST_F(CudaDevice, TakesUnalignedPortsAndTimesItsSteps) {

@@ -1,8 +1,12 @@
 // The tuner may choose any route of a step, so each must agree with the reference.
 
+#include <limits>
+
 #include "cuda/cases.hpp"
 #include "cuda/gpu.hpp"
 #include "cuda/offline.hpp"
+#include "harness/layers.hpp"
+#include "ir/ops/activation.hpp"
 
 namespace offramp::testing {
 namespace {
@@ -44,10 +48,27 @@ TEST_P(Routes, AllMatchTheReference) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Cuda, Routes,
-                         ::testing::Combine(::testing::Values(Precision::Fp32, Precision::Tf32,
-                                                              Precision::Fp16, Precision::Bf16),
-                                            ::testing::ValuesIn(route_cases())),
+void nan_through_relu(TestGraph& g) {
+  const Tensor image = random_tensor(DType::Float32, {1, 64, 16, 16}, {}, g.random());
+  image.data<float>()[100] = std::numeric_limits<float>::quiet_NaN();
+  const ir::ValueId x = g.input(image);
+  for (const std::int64_t size : {1, 3}) {
+    g.output(g.add(ir::Activation{ir::ActivationKind::Relu}, {conv(g, x, 64, square(size))}));
+  }
+}
+
+std::vector<Routes::ParamType> cases_at_each_precision() {
+  std::vector<Routes::ParamType> all = {{Precision::Fp32, {"nan_through_relu", nan_through_relu}}};
+  for (const Precision precision :
+       {Precision::Fp32, Precision::Tf32, Precision::Fp16, Precision::Bf16}) {
+    for (const Case& one : route_cases()) {
+      all.emplace_back(precision, one);
+    }
+  }
+  return all;
+}
+
+INSTANTIATE_TEST_SUITE_P(Cuda, Routes, ::testing::ValuesIn(cases_at_each_precision()),
                          [](const auto& info) {
                            return std::string(to_string(std::get<0>(info.param))) + "_" +
                                   std::get<1>(info.param).name;

@@ -1,5 +1,6 @@
 #include "backends/cuda/execution/device.hpp"
 
+#include <cmath>
 #include <mutex>
 
 #include "backends/cuda/execution/kernel.hpp"
@@ -102,7 +103,7 @@ class Device final : public runtime::Device {
  private:
   static int tuned_shapes(const runtime::DeviceConfig& config) {
     const double count = config.number("tuned_shapes", default_tuned_shapes);
-    if (!(count >= 0 && count <= INT32_MAX) || count != static_cast<int>(count)) {
+    if (count < 0 || count > INT32_MAX || count != std::floor(count)) {
       fail<InputError>("the option cuda.tuned_shapes must be a count, but is {}", count);
     }
     return static_cast<int>(count);

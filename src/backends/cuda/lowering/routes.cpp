@@ -62,7 +62,10 @@ Routes::Routes(kernelgen::Site& site, const kernelgen::Result& result, AxisOrder
 std::optional<LibraryEpilogue> Routes::library_epilogue() {
   const View& out = result_->view;
   const Expr& expr = result_->epilogue;
-  const Expr::Ref sum = without_relu(expr, expr.result());
+  // The ReLU of some library kernels turns NaN into zero, which float32 must not.
+  const bool is_exact =
+      factor_type_ == DType::Float32 && !builder_->settings().allows_tf32(site_->node());
+  const Expr::Ref sum = is_exact ? expr.result() : without_relu(expr, expr.result());
   std::vector<int> addends;
   if (!is_dense_and_aligned(out, order_) || !collect_addends(expr, sum, addends) ||
       std::erase(addends, 0) != 1) {

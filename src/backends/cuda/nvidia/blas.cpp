@@ -62,7 +62,8 @@ cudaDataType_t data_type(DType dtype) {
 
 template <class T>
 void set(cublasLtMatmulDescOpaque_t& product, cublasLtMatmulDescAttributes_t name, T value) {
-  check(blas().cublasLtMatmulDescSetAttribute(&product, name, &value, sizeof(T)));
+  check(blas().cublasLtMatmulDescSetAttribute(&product, name, static_cast<const void*>(&value),
+                                              sizeof(T)));
 }
 
 template <class T>
