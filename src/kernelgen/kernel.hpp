@@ -79,7 +79,7 @@ struct Expr {
   ir::UnaryKind unary = {};
   ir::BinaryKind binary = {};
   ir::ReduceKind reduce = {};
-  Fault fault = {};
+  Fault fault = Fault::IndexOutOfRange;
 };
 
 struct Store {
