@@ -69,7 +69,7 @@ class Rig {
 
   ir::Graph graph_;
   std::vector<Tensor> inputs_;
-  std::mt19937 generator_{1};
+  std::mt19937 generator_{1};  // NOLINT(bugprone-random-generator-seed): runs must repeat.
 
  public:
   ir::Builder b{graph_, ir::Sources{{"tested", "Op"}}};

@@ -4,11 +4,3 @@ offramp_find_header(highway hwy/highway.h libhwy-dev)
 offramp_layer(cpu FOLDERS ${CMAKE_CURRENT_SOURCE_DIR}
               LINKS offramp_runtime offramp_passes offramp_highway)
 target_compile_options(offramp_cpu PRIVATE -fno-math-errno)
-
-# Allocating registers loop by loop, GCC spills a sum inside the largest tiles. Its expression
-# replacement undoes the interleaving of independent chains.
-if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
-  file(GLOB isa_sources kernels/isa_*.cpp)
-  set_source_files_properties(${isa_sources} PROPERTIES COMPILE_OPTIONS
-                              "-fira-region=one;-fno-tree-ter")
-endif()

@@ -21,6 +21,12 @@ struct Vector {
   static constexpr int lanes = static_cast<int>(hn::MaxLanes(Tag()));
   static constexpr int registers = lanes == 16 || HWY_ARCH_ARM_A64 ? 32 : 16;
 
+#if HWY_ARCH_ARM
+  // An implicit constructor would lack the target's attributes, which Highway's own needs here.
+  Vector() {}
+  HWY_INLINE Vector(hn::Vec<Tag> value) : raw(value) {}
+#endif
+
   static HWY_INLINE Vector all(float value) { return {hn::Set(Tag(), value)}; }
   static HWY_INLINE Vector load(const float* from) { return {hn::LoadU(Tag(), from)}; }
   static HWY_INLINE Mask first(Index count) { return hn::FirstN(Tag(), count); }

@@ -65,7 +65,7 @@ struct Indices {
 /// axis of `split`, which are then copied.
 template <class Locate>
 void plan_gather(Planner& planner, const ir::Node& node, Table::Planned table, Location indices,
-                 const AxisSplit& split, Index count, Locate locate) {
+                 const AxisSplit& split, Index count, const Locate& locate) {
   const int rank = static_cast<int>(planner.shape(node.output()).size());
   const View out = planner.layout().output(node.output(), row_major(rank));
   const Location positions = planner.layout().scratch(storage_size(DType::Int64, count));

@@ -30,10 +30,11 @@ ir::Patch extend_concat(ir::Builder& builder, const ir::Node& node) {
 
 void nest_concats(ir::Graph& graph) {
   // Longest first, while the shorter ones still list their parts.
-  const std::vector<ir::NodeId> nodes = graph.nodes();
-  for (auto id = nodes.rbegin(); id != nodes.rend(); ++id) {
-    if (!graph.is_removed(*id)) {
-      ir::rewrite_node(graph, *id, extend_concat);
+  std::vector<ir::NodeId> nodes = graph.nodes();
+  std::reverse(nodes.begin(), nodes.end());
+  for (const ir::NodeId id : nodes) {
+    if (!graph.is_removed(id)) {
+      ir::rewrite_node(graph, id, extend_concat);
     }
   }
   graph.compact();
