@@ -161,6 +161,14 @@ bool is_never_one(const Dim& dim) {
   return dim.lower_bound() > 1 || dim.upper_bound() < 1 || common_coefficient(terms_of(dim), 0) > 1;
 }
 
+/// Whether `dim` is min(size, ...) with caps of at least 1, and so is 1 whenever `size` is.
+bool is_capped(const Dim& dim, const Dim& size) {
+  Dims caps = members(dim, Kind::Min);
+  return std::erase(caps, size) > 0 && std::all_of(caps.begin(), caps.end(), [](const Dim& cap) {
+           return cap.lower_bound() >= 1;
+         });
+}
+
 }  // namespace
 
 Dim operator+(const Dim& a, const Dim& b) {
@@ -260,8 +268,9 @@ Dim broadcast(const Dim& a, const Dim& b) {
   if (a.is_constant() && a != 1) {
     return a;
   }
-  return merge(Kind::Broadcast, a, b,
-               [](const Dim& x, const Dim& y) { return y == 1 || x == y || is_never_one(x); });
+  return merge(Kind::Broadcast, a, b, [](const Dim& x, const Dim& y) {
+    return y == 1 || x == y || is_never_one(x) || is_capped(y, x);
+  });
 }
 
 Dim is_less(const Dim& a, const Dim& b) {

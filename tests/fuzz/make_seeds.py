@@ -22,7 +22,10 @@ def main():
     folder.mkdir(parents=True, exist_ok=True)
     for path in Path(onnx.__file__).parent.glob("backend/test/data/*/*/model.onnx"):
         constant = with_constant_inputs(onnx.load(path), path.with_name("test_data_set_0"))
-        for kind, data in {"open": path.read_bytes(), "constant": constant.SerializeToString()}.items():
+        for kind, data in {
+            "open": path.read_bytes(),
+            "constant": constant.SerializeToString(),
+        }.items():
             if len(data) <= LARGEST_SEED:
                 (folder / f"{path.parent.name}_{kind}").write_bytes(data)
 

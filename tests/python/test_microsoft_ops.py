@@ -1,5 +1,7 @@
 """The com.microsoft ops, against ONNX Runtime, which defines them."""
 
+import math
+
 import numpy as np
 import pytest
 from onnx_models import check_node, ints, noise
@@ -72,6 +74,25 @@ def test_mat_mul_n_bits(check_op, bits, zero_points):
 def test_dynamically_quantized_product(check_op):
     weights = small_ints(100, HIDDEN, 5, dtype=np.uint8)
     check_op("DynamicQuantizeMatMul", [X, weights, np.float32(0.1), np.uint8(7), noise(5)])
+
+
+def test_integer_product_to_float(check_op):
+    a, b = small_ints(100, 2, 7, dtype=np.uint8), small_ints(100, 7, 5, dtype=np.uint8)
+    check_op("MatMulIntegerToFloat", [a, b, np.float32(0.1), noise(5), np.uint8(3), np.uint8(9)])
+
+
+@pytest.mark.parametrize("op", ["QLinearAdd", "QLinearMul"])
+def test_quantized_arithmetic(check_op, op):
+    a, b = small_ints(256, 4, 5, dtype=np.uint8), small_ints(256, 5, dtype=np.uint8)
+    grids = [(np.float32(scale), np.uint8(120)) for scale in (0.031, 0.017, 0.043)]
+    check_op(op, [a, *grids[0], b, *grids[1], *grids[2]])
+
+
+def test_bias_split_gelu():
+    value, gate = np.split(X + VECTORS[0], 2, axis=-1)
+    expected = value * gate * (1 + np.vectorize(math.erf)(gate / math.sqrt(2))) / 2
+    settings = {"domain": "com.microsoft", "opset": 1}
+    check_node("BiasSplitGelu", [X, VECTORS[0]], expected.astype(np.float32), **settings)
 
 
 MASKS = {

@@ -86,3 +86,10 @@ def test_batch_normalization_per_position():
     scale, bias, mean, variance = (np.abs(noise(3, 4, seed=i)) for i in range(4))
     expected = (X - mean) / np.sqrt(variance + 1e-5) * scale + bias
     check_node("BatchNormalization", [X, scale, bias, mean, variance], expected, opset=7, spatial=0)
+
+
+def test_pools_that_the_suite_leaves_out():
+    x = noise(2, 2, 8, 8)
+    regions = np.float32([[1, 0, 2, 13, 9], [0, 4, 4, 30, 5]])
+    check_node("MaxRoiPool", [x, regions], opset=9, pooled_shape=[2, 3], spatial_scale=0.5)
+    check_node("GlobalLpPool", [x], opset=9, p=3)

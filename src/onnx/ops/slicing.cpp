@@ -42,7 +42,11 @@ void slice_axis(ir::Slice& slice, int axis, const Dim& start, const Dim& end, st
   const Dim last = step > 0 ? size : size - 1;
   const Dim first = resolve_bound(start, size, 0, last);
   const Dim stop = resolve_bound(end, size, step > 0 ? 0 : -1, last);
-  const Dim count = ceil_div(step > 0 ? stop - first : first - stop, std::abs(step));
+  // The last few elements, spelled so that the count is recognisably at most `size`.
+  const bool is_tail = step > 0 && stop == size && start.upper_bound() < 0 &&
+                       start.lower_bound() > std::numeric_limits<std::int32_t>::min() + 1;
+  const Dim span = is_tail ? min(-start, size) : stop - first;
+  const Dim count = ceil_div(step > 0 ? span : -span, std::abs(step));
   slice.starts[axis] = first;
   slice.steps[axis] = step;
   slice.sizes[axis] = count == size ? size : max(step > 0 ? count : min(count, size), 0);
