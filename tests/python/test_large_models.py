@@ -46,7 +46,8 @@ def load_seconds(node_count):
 
 
 def test_load_time_grows_linearly():
-    small, large = load_seconds(5_000), load_seconds(50_000)
-    print(f"5,000 nodes load in {small:.2f} s, 50,000 in {large:.2f} s")
-    # Linear growth gives 10 and quadratic 100; the rest allows for cache misses.
-    assert large / small < 25
+    seconds = {count: load_seconds(count) for count in (5_000, 20_000, 50_000, 100_000)}
+    print({count: round(time_taken, 2) for count, time_taken in seconds.items()})
+    # The smallest graph fits in the processor's cache, so it is no baseline. Five times the nodes
+    # take 5 times as long if growth is linear, and 25 times if it is quadratic.
+    assert seconds[100_000] / seconds[20_000] < 10
