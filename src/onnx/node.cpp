@@ -32,8 +32,8 @@ T single(const Attribute& attribute, const std::vector<T>& values, std::string_v
 }
 
 template <class T>
-const std::vector<T>& list_of(const Attribute& attribute, const std::vector<T>& values,
-                              std::string_view kind) {
+std::vector<T> list_of(const Attribute& attribute, const std::vector<T>& values,
+                       std::string_view kind) {
   if (attribute.integers.size() + attribute.reals.size() + attribute.texts.size() > values.size()) {
     fail<ModelError>("expected the attribute '{}' to be a list of {}", attribute.name, kind);
   }

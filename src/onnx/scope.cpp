@@ -14,11 +14,12 @@ NodeDefs needed_nodes(const GraphDef& graph, std::span<const PortDef> outputs) {
     needed.insert(output.name);
   }
   NodeDefs nodes;
-  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
-    if (std::any_of(node->outputs.begin(), node->outputs.end(),
+  for (std::size_t left = graph.nodes.size(); left > 0; --left) {
+    const NodeDef& node = graph.nodes[left - 1];
+    if (std::any_of(node.outputs.begin(), node.outputs.end(),
                     [&](Name output) { return needed.contains(output); })) {
-      needed.insert(node->reads.begin(), node->reads.end());
-      nodes.push_back(&*node);
+      needed.insert(node.reads.begin(), node.reads.end());
+      nodes.push_back(&node);
     }
   }
   std::reverse(nodes.begin(), nodes.end());

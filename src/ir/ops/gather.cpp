@@ -67,9 +67,10 @@ Types GatherNd::infer(Inference& inference) const {
 
 void GatherNd::evaluate(Evaluation& evaluation) const {
   const Tensor& data = strided_input(evaluation, 0);
+  const Tensor& output = evaluation.allocate_output();
   const IndexedSlices slices =
       locate_slices(data.shape(), strided_input(evaluation, 1), batch_dims);
-  take_runs(data, slices.starts, slices.length, evaluation.allocate_output());
+  take_runs(data, slices.starts, slices.length, output);
 }
 
 }  // namespace offramp::ir

@@ -53,7 +53,7 @@ IndexedSlices locate_slices(const Shape& data, const Tensor& indices, int batch_
   const std::int64_t count = size_between(indices.shape(), 0, indices.rank() - 1);
   const std::int64_t per_batch = size_between(indices.shape(), batch_dims, indices.rank() - 1);
   IndexedSlices slices{{}, size_from(data, batch_dims + depth)};
-  for (std::int64_t i = 0; i < count; ++i) {
+  for (std::int64_t i = 0; slices.length > 0 && i < count; ++i) {
     std::int64_t slice = i / per_batch;
     for (int level = 0; level < depth; ++level) {
       const std::int64_t size = data[batch_dims + level];

@@ -102,6 +102,7 @@ void ZipMap::fields(Fields& fields) const {
 Types ZipMap::infer(Inference& inference) const {
   const Type& rows = inference.input(0);
   require_rank(rows, 2, "the input");
+  inference.require_at_least(keys.size(), 1, "the number of keys");
   inference.require_equal(rows.shape[1], keys.size(), "the number of columns");
   return {{DType::Undefined, {}, false, Value::Kind::Sequence}};
 }
@@ -109,6 +110,7 @@ Types ZipMap::infer(Inference& inference) const {
 void ZipMap::evaluate(Evaluation& evaluation) const {
   const Tensor rows = strided_input(evaluation, 0).clone();
   std::vector<Value> maps;
+  maps.reserve(rows.shape()[0]);
   for (std::int64_t row = 0; row < rows.shape()[0]; ++row) {
     maps.push_back(Value::map(keys, narrowed_view(rows, 0, row, 1).reshaped({keys.size()})));
   }

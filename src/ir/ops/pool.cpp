@@ -1,57 +1,95 @@
 #include "ir/ops/pool.hpp"
 
+#include <algorithm>
 #include <array>
 #include <limits>
 
 #include "ir/ops/arithmetic.hpp"
 #include "ir/ops/support.hpp"
+#include "support/checked.hpp"
 
 namespace offramp::ir {
 namespace {
 
-/// For each window, the number of taps that its average divides by.
-std::vector<double> tap_counts(const Pool& pool, const Bindings& bindings, Shape input,
-                               const Shape& output) {
-  const Window& window = pool.window;
-  Shape before = bindings(window.pads_before);
-  for (int axis = 0; pool.count_padding && axis < window.rank(); ++axis) {
-    input[axis] += before[axis] + bindings(window.pads_after[axis]);
-    before[axis] = 0;
+/// The taps of one window that fall within bounds: along each axis, the first position and the
+/// count.
+struct Taps {
+  Shape first;
+  Shape counts;
+};
+
+/// Bounds are inclusive below and exclusive above.
+Taps taps_within(const Window& window, const Shape& before, const Shape& index, const Shape& low,
+                 const Shape& high) {
+  Taps taps;
+  for (int axis = 0; axis < window.rank(); ++axis) {
+    const std::int64_t start = (index[axis] * window.strides[axis]) - before[axis];
+    const std::int64_t step = window.dilations[axis];
+    const auto taps_before = [&](std::int64_t bound) {
+      return std::min(divide_up(std::max<std::int64_t>(bound - start, 0), step),
+                      window.kernel[axis]);
+    };
+    taps.counts.push_back(taps_before(high[axis]) - taps_before(low[axis]));
+    taps.first.push_back(taps.counts.back() > 0 ? start + (taps_before(low[axis]) * step) : 0);
   }
-  element_count(input);  // Refuses a padded size that overflows.
-  std::vector<double> counts(element_count(output));
-  Shape tap(window.rank(), 0);
+  return taps;
+}
+
+/// For each window, the number of taps that its average divides by.
+std::vector<double> tap_counts(const Pool& pool, const Bindings& bindings, Shape high,
+                               const Shape& output) {
+  const Shape before = bindings(pool.window.pads_before);
+  Shape low(high.size(), 0);
+  for (int axis = 0; pool.count_padding && axis < pool.window.rank(); ++axis) {
+    low[axis] = -before[axis];
+    high[axis] += bindings(pool.window.pads_after[axis]);
+  }
+  std::vector<double> counts;
+  Shape index(output.size(), 0);
   do {
-    const std::vector<std::int64_t> sources = window.positions(tap, before, input, output);
-    for (std::size_t i = 0; i < sources.size(); ++i) {
-      counts[i] += sources[i] >= 0 ? 1 : 0;
-    }
-  } while (next_index(tap, window.kernel));
+    counts.push_back(
+        count_elements(to_dims(taps_within(pool.window, before, index, low, high).counts)));
+  } while (next_index(index, output));
   return counts;
+}
+
+/// The row-major positions of `taps` in a plane of shape `input`.
+std::vector<std::int64_t> positions_of(const Taps& taps, const Window& window, const Shape& input) {
+  std::vector<std::int64_t> positions(element_count(taps.counts));
+  Shape tap(input.size(), 0);
+  for (std::int64_t& position : positions) {
+    for (int axis = 0; axis < window.rank(); ++axis) {
+      position = (position * input[axis]) + taps.first[axis] + (tap[axis] * window.dilations[axis]);
+    }
+    next_index(tap, taps.counts);
+  }
+  return positions;
 }
 
 /// Calls `visit` with the output and input position of every tap that meets data.
 template <class Visit>
 void for_each_tap(const Evaluation& evaluation, const Window& window, Visit visit) {
-  const Shape& input = strided_input(evaluation, 0).shape();
-  const Shape output = evaluation.output_shape();
-  if (element_count(input) == 0 || element_count(output) == 0) {
+  const Tensor& x = strided_input(evaluation, 0);
+  if (x.size() == 0 || element_count(evaluation.output_shape()) == 0) {
     return;
   }
+  const Shape input = spatial_axes(x.shape());
+  const Shape output = spatial_axes(evaluation.output_shape());
   const Shape before = evaluation.bindings()(window.pads_before);
-  const std::int64_t plane_size = size_from(input, 2);
-  Shape tap(window.rank(), 0);
-  do {
+  const std::int64_t input_plane = element_count(input);
+  const std::int64_t output_plane = element_count(output);
+  const std::int64_t planes = x.size() / input_plane;
+  const Shape origin(window.rank(), 0);
+  Shape index = origin;
+  for (std::int64_t target = 0; target < output_plane; ++target, next_index(index, output)) {
     const std::vector<std::int64_t> sources =
-        window.positions(tap, before, spatial_axes(input), spatial_axes(output));
-    for (std::int64_t plane = 0; plane < input[0] * input[1]; ++plane) {
-      for (std::int64_t i = 0; i < std::ssize(sources); ++i) {
-        if (sources[i] >= 0) {
-          visit((plane * std::ssize(sources)) + i, (plane * plane_size) + sources[i]);
-        }
+        positions_of(taps_within(window, before, index, origin, input), window, input);
+    for (std::int64_t plane = 0; plane < planes; ++plane) {
+      for (const std::int64_t source : sources) {
+        visit((plane * output_plane) + target, (plane * input_plane) + source);
       }
     }
-  } while (next_index(tap, window.kernel));
+  }
 }
 
 double lowest_value(DType dtype) {

@@ -72,7 +72,7 @@ Operand without_repeats(Operand operand) {
     const int first = position(operand.labels, operand.labels[second]);
     if (first != second) {
       const Wire x = operand.value.move_axis(second, -1).move_axis(first, -2);
-      const Dim size = x.size(-1);
+      const Dim& size = x.size(-1);
       x.builder().require_equal(x.size(-2), size, "the size of an axis with a repeated label");
       operand.value = x.reshape(joined(x.sizes(0, x.rank() - 2), {size * size}))
                           .gather(-1, x.iota(size) * x.iota(0).scalar_of(size + 1));

@@ -70,7 +70,7 @@ Wire attend(const Node& node, Wire q, Wire k, Wire v, Wire bias) {
 }
 
 Wire rotate(Wire x, Wire cosines, Wire sines, bool interleaved) {
-  const Dim pairs = cosines.size(-1);
+  const Dim& pairs = cosines.size(-1);
   const Wire cos = cosines.of_rank(3).unsqueeze(1);
   const Wire sin = sines.of_rank(3).unsqueeze(1);
   const Wire turning = x.narrow(3, 0, 2 * pairs);

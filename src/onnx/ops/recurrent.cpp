@@ -93,7 +93,7 @@ Wires direction_inputs(Node& node, const Recurrence& kind, Wire x, int direction
     const Wire biases = node.input(3).at(0, direction).reshape({2, recurrence.size(0)});
     Wire recurrent = biases.at(0, 1);
     if (kind.step == gru_step) {
-      const Dim hidden = recurrence.size(1);
+      const Dim& hidden = recurrence.size(1);
       extra = recurrent.narrow(0, 2 * hidden, hidden);
       recurrent = concat({recurrent.narrow(0, 0, 2 * hidden), x.scalar(0).broadcast({hidden})}, 0);
     }
@@ -117,7 +117,7 @@ Wires initial_states(Node& node, const Recurrence& kind, Wire x, int direction) 
 /// Returns the last states and then the outputs of all steps, in the order of time.
 Wires run_direction(Node& node, const Recurrence& kind, const Cell& cell, Wire x, int direction,
                     bool backwards) {
-  const Dim length = x.size(0);
+  const Dim& length = x.size(0);
   const Wires captured = direction_inputs(node, kind, x, direction);
   const Wires states = initial_states(node, kind, x, direction);
   // Streaming models take one step for each run.
@@ -146,6 +146,7 @@ std::vector<NamedActivation> activations_of(const Node& node, const Recurrence& 
     require_length(names.size(), directions * kind.activations.size(), "activations");
   }
   std::vector<NamedActivation> activations;
+  activations.reserve(directions * kind.activations.size());
   for (std::size_t i = 0; i < directions * kind.activations.size(); ++i) {
     activations.emplace_back(names[i % names.size()], alphas, betas);
   }
