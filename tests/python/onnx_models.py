@@ -1,10 +1,10 @@
 """Builds small ONNX models, and compares Offramp with ONNX Runtime on them."""
 
 import numpy as np
-import offramp
 import onnxruntime
 import pytest
 
+import offramp
 import onnx
 from onnx import helper, numpy_helper
 

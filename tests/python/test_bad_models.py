@@ -4,10 +4,10 @@ import itertools
 import pickle
 
 import numpy as np
-import offramp
 import pytest
 from onnx_models import DEVICES, assert_close, ints, load, make_model, noise, one_node, parse
 
+import offramp
 import onnx
 from onnx import TensorProto, helper
 
@@ -198,3 +198,11 @@ def test_bad_data_leaves_the_model_usable(device, case):
     with pytest.raises(offramp.Error, match=named):
         model.run({"x0": x, "x1": bad})
     assert_close(model.run({"x0": x, "x1": good})["y0"], before)
+
+
+def test_a_huge_pooling_window_costs_no_more_than_its_data():
+    half = 2**30 - 1
+    window = {"kernel_shape": [2 * half + 1], "pads": [half, half]}
+    model, _ = one_node("AveragePool", [X[None]], fed=0, **window)
+    expected = X.mean(1, keepdims=True).repeat(3, axis=1)[None]
+    assert_close(load(model, "reference").run({})["y0"], expected)

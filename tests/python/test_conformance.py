@@ -3,9 +3,10 @@
 import warnings
 from pathlib import Path
 
-import offramp.backend
 import onnx.backend.test
 import pytest
+
+import offramp.backend
 
 SUITE_SIZE = 1914
 LEAST_PASSING = 1883

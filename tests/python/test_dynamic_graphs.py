@@ -1,10 +1,10 @@
 """Control flow, functions, and shapes that only a run reveals; each on one loaded model."""
 
 import numpy as np
-import offramp
 import pytest
 from onnx_models import DEVICES, assert_close, ints, load, make_model, noise, one_node, parse
 
+import offramp
 import onnx
 from onnx import helper, numpy_helper
 

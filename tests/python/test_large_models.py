@@ -3,9 +3,9 @@
 import time
 
 import numpy as np
-import offramp
 from onnx_models import assert_close, ints, make_model, noise, port
 
+import offramp
 from onnx import TensorProto, helper
 
 

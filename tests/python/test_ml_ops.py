@@ -1,10 +1,10 @@
 """The ai.onnx.ml ops, against ONNX Runtime."""
 
 import numpy as np
-import offramp
 import pytest
 from onnx_models import check, check_node, ints, load, make_model, noise, one_node
 
+import offramp
 from onnx import TensorProto, helper
 
 X = noise(9, 3)

@@ -4,9 +4,10 @@ import os
 from pathlib import Path
 
 import numpy as np
-import offramp
 import onnxruntime
 import pytest
+
+import offramp
 
 FOLDER = os.environ.get("OFFRAMP_REAL_MODELS")
 pytestmark = pytest.mark.skipif(not FOLDER, reason="OFFRAMP_REAL_MODELS is not set")
