@@ -5,5 +5,7 @@ offramp_sources(sources .)
 add_executable(offramp_cli ${sources})
 set_target_properties(offramp_cli PROPERTIES OUTPUT_NAME offramp)
 target_compile_options(offramp_cli PRIVATE $<$<CONFIG:Release>:-O0>)
+target_precompile_headers(offramp_cli PRIVATE ${PROJECT_SOURCE_DIR}/cmake/precompiled.hpp
+                          <nlohmann/json.hpp>)
 target_link_libraries(offramp_cli
                       PRIVATE offramp offramp_io CLI11::CLI11 nlohmann_json::nlohmann_json)

@@ -38,6 +38,10 @@ template <offramp::Printable T>
 struct fmt::formatter<T> {
   constexpr auto parse(fmt::format_parse_context& context) { return context.begin(); }
   auto format(const T& value, fmt::format_context& context) const {
-    return fmt::format_to(context.out(), "{}", std::string_view(to_string(value)));
+    auto out = context.out();
+    for (const char letter : to_string(value)) {
+      *out++ = letter;
+    }
+    return out;
   }
 };

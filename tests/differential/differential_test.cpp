@@ -12,6 +12,10 @@ struct Target {
   Options options;
 };
 
+void PrintTo(const Target& target, std::ostream* out) {
+  *out << target.name;
+}
+
 std::vector<Target> targets() {
   std::vector<Target> all = {{"test", {.devices = {"test"}}}, {"cpu", {.devices = {"cpu"}}}};
   for (const Precision precision :

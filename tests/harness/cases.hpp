@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <ostream>
 #include <string>
 #include <vector>
 
@@ -19,6 +20,11 @@ struct Case {
     return made;
   }
 };
+
+/// How GoogleTest shows a case.
+inline void PrintTo(const Case& one, std::ostream* out) {
+  *out << one.name;
+}
 
 using Cases = std::vector<Case>;
 
