@@ -57,7 +57,7 @@ def openvino_runner(path: Path, inputs: Arrays, threads: int) -> Runner:
 
     def run() -> Arrays:
         results = request.infer(inputs, share_inputs=True, share_outputs=True)
-        return {port.any_name: array for port, array in results.items()}
+        return {name: array for port, array in results.items() for name in port.names}
 
     return run
 

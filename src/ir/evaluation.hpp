@@ -19,7 +19,9 @@ class Evaluation {
              const Bindings& bindings, std::size_t max_allocation = 0);
 
   int input_count() const { return static_cast<int>(inputs_.size()); }
-  bool has_input(int i) const { return i < input_count() && inputs_[i].kind() != Value::Kind::None; }
+  bool has_input(int i) const {
+    return i < input_count() && inputs_[i].kind() != Value::Kind::None;
+  }
   /// Contiguous; copied on first use if it was not.
   const Tensor& input(int i);
   /// As it came: of any kind, with any strides.

@@ -45,7 +45,8 @@ struct ImportOptions {
 /// Its inputs, in the file's order, are those without a default and the overridden ones; when
 /// `outputs` is given, only those of them that are needed.
 ///
-/// Throws a ModelError for a malformed model, or one UnsupportedError that lists every unknown node.
+/// Throws a ModelError for a malformed model, or one UnsupportedError that lists every unknown
+/// node.
 ir::Graph import_model(const std::shared_ptr<const ModelFile>& model, const ImportOptions& options);
 
 }  // namespace offramp::onnx

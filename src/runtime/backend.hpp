@@ -58,9 +58,8 @@ struct ModuleEntry {
 }  // namespace offramp::runtime
 
 /// Defines the entry point of libofframp_NAME.so, given a function that returns its Backend.
-#define OFFRAMP_BACKEND_MODULE(backend_function)                                         \
-  extern "C" OFFRAMP_API const offramp::runtime::ModuleEntry* offramp_backend_module() { \
-    static constexpr offramp::runtime::ModuleEntry entry{OFFRAMP_VERSION,                \
-                                                         backend_function};              \
-    return &entry;                                                                       \
+#define OFFRAMP_BACKEND_MODULE(backend_function)                                             \
+  extern "C" OFFRAMP_API const offramp::runtime::ModuleEntry* offramp_backend_module() {     \
+    static constexpr offramp::runtime::ModuleEntry entry{OFFRAMP_VERSION, backend_function}; \
+    return &entry;                                                                           \
   }

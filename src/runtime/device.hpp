@@ -90,8 +90,8 @@ class Kernel {
                        std::unique_ptr<KernelState>& state) const = 0;
 };
 
-/// Thrown by `compile`, `wait_until_ready` or `specialise` when the device cannot build code for what
-/// it accepted. The core finds the nodes at fault and moves them to the next device.
+/// Thrown by `compile`, `wait_until_ready` or `specialise` when the device cannot build code for
+/// what it accepted. The core finds the nodes at fault and moves them to the next device.
 class CompileError : public DeviceError {
  public:
   using DeviceError::DeviceError;
@@ -119,12 +119,12 @@ class Device {
   virtual std::unique_ptr<Stream> create_stream() const = 0;
 
   /// Why the device cannot run this node, in words for the user; nothing if it can, at any shape.
-  /// Answer by trying the lowering itself. The core asks only about nodes over tensors of known rank,
-  /// without strings, that define no symbols and own no graphs.
+  /// Answer by trying the lowering itself. The core asks only about nodes over tensors of known
+  /// rank, without strings, that define no symbols and own no graphs.
   virtual std::optional<std::string> refusal(const ir::Graph& graph, ir::NodeId node) const = 0;
 
-  /// Takes a compact graph of accepted nodes, to fuse and lay out as it likes. Outputs are distinct,
-  /// and each is produced by a node. Inputs and outputs are plain (see `is_plain`).
+  /// Takes a compact graph of accepted nodes, to fuse and lay out as it likes. Outputs are
+  /// distinct, and each is produced by a node. Inputs and outputs are plain (see `is_plain`).
   virtual std::unique_ptr<Executable> compile(ir::Graph partition) const = 0;
 
   /// Rough rates from which the core judges whether a small partition repays its transfers.

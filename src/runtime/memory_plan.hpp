@@ -18,7 +18,8 @@ struct MemoryPlan {
   std::size_t bytes = 0;
 };
 
-/// Packs blocks into one arena, largest first, each into the tightest gap that is free for its life.
+/// Packs blocks into one arena, largest first, each into the tightest gap that is free for its
+/// life.
 MemoryPlan plan_memory(std::span<const Lifetime> blocks, std::size_t alignment);
 
 }  // namespace offramp::runtime

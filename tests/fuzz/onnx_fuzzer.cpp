@@ -8,8 +8,7 @@
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   using namespace offramp;
   const Limits limits{.max_allocation = 1 << 24};
-  const auto bytes =
-      std::make_shared<Buffer>(host_memory(), const_cast<std::uint8_t*>(data), size);
+  const auto bytes = std::make_shared<Buffer>(host_memory(), const_cast<std::uint8_t*>(data), size);
   ir::Graph graph;
   try {
     graph = onnx::import_model(onnx::parse_model(bytes, limits), {.limits = limits});

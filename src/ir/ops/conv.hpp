@@ -19,8 +19,8 @@ struct Conv {
 /// Inputs: x [N, C, ...], weights [C, O / groups, kernel...], an optional bias [O].
 ///
 /// Input position `i` and tap `k` add to output position `i * stride + k * dilation - pad_before`.
-/// The output size is `(input - 1) * stride + extent - pad_before - pad_after`. Pads may be negative,
-/// which is how ONNX's output padding is expressed.
+/// The output size is `(input - 1) * stride + extent - pad_before - pad_after`. Pads may be
+/// negative, which is how ONNX's output padding is expressed.
 struct ConvTranspose {
   static constexpr std::string_view name = "ConvTranspose";
   Window window;

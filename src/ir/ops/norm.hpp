@@ -21,8 +21,8 @@ struct Norm {
   ValueIds expand(Builder& builder, const ValueIds& inputs) const;
 };
 
-/// Normalises each sample over each group of channels and all later axes. Instance normalisation has
-/// one group per channel. Inputs: x [N, C, ...], scale [C], bias [C].
+/// Normalises each sample over each group of channels and all later axes. Instance normalisation
+/// has one group per channel. Inputs: x [N, C, ...], scale [C], bias [C].
 struct GroupNorm {
   static constexpr std::string_view name = "GroupNorm";
   Dim groups;

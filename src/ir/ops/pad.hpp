@@ -8,8 +8,8 @@ enum class PadMode : std::uint8_t { Constant, Reflect, Edge, Wrap };
 
 std::string_view to_string(PadMode mode);
 
-/// Inputs: the data, and optionally the rank-0 fill value (default zero). The amounts, one per axis,
-/// are never negative: cropping is a Slice. Reflect and Wrap repeat as often as needed.
+/// Inputs: the data, and optionally the rank-0 fill value (default zero). The amounts, one per
+/// axis, are never negative: cropping is a Slice. Reflect and Wrap repeat as often as needed.
 struct Pad {
   static constexpr std::string_view name = "Pad";
   PadMode mode;

@@ -6,7 +6,8 @@
 
 namespace offramp::ir {
 
-/// Over no elements: Sum gives 0, Product 1, Mean NaN, Max the lowest value (-inf), Min the highest.
+/// Over no elements: Sum gives 0, Product 1, Mean NaN, Max the lowest value (-inf), Min the
+/// highest.
 enum class ReduceKind : std::uint8_t { Sum, Mean, Product, Max, Min };
 
 std::string_view to_string(ReduceKind kind);
