@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <unordered_map>
+#include <utility>
 
 #include "ir/dependencies.hpp"
 #include "ir/graph.hpp"
@@ -100,31 +101,51 @@ void Graph::compact() {
   // Starting from the oldest nodes keeps the file's order, which is usually kind to memory.
   std::sort(live.begin(), live.end());
 
-  Copier copier(*this);
-  for (const Port& input : inputs_) {
-    copier.copy_input(input.name, input.value);
-  }
-  for (const NodeId id : depth_first(*this, dependencies, live)) {
-    copier.copy_node(id);
-  }
-  for (const Port& output : outputs_) {
-    copier.copy_output(output.name, output.value);
-  }
-  Graph result = copier.take();
-
   const auto can_be_known = [&](const Dim& symbol) {
     const NodeId definer = dependencies.definer(symbol);
     return definer == NodeId::None || std::binary_search(live.begin(), live.end(), definer);
   };
-  for (const Guard& guard : guards_) {
+  const std::vector<NodeId> order = depth_first(*this, dependencies, live);
+
+  // Entries are moved, not copied: passes compact often, and each entry holds several allocations.
+  Graph old = std::exchange(*this, {});
+  ValueIds new_ids(old.value_count(), ValueId::None);
+  const auto take = [&](ValueId value) {
+    if (value != ValueId::None && new_ids[index(value)] == ValueId::None) {
+      ValueEntry& entry = old.values_[index(value)];
+      entry.uses.clear();
+      new_ids[index(value)] = add_value(std::move(entry));
+    }
+    return value == ValueId::None ? value : new_ids[index(value)];
+  };
+  for (Port& input : old.inputs_) {
+    inputs_.push_back({std::move(input.name), take(input.value)});
+  }
+  for (const NodeId old_id : order) {
+    const auto id = static_cast<NodeId>(nodes_.size());
+    Node& node = nodes_.emplace_back(std::move(old.nodes_[index(old_id)])).node;
+    for (ValueId& input : node.inputs) {
+      input = take(input);
+      if (input != ValueId::None) {
+        values_[index(input)].uses.push_back(id);
+      }
+    }
+    for (ValueId& output : node.outputs) {
+      output = take(output);
+      values_[index(output)].producer = id;
+    }
+  }
+  for (Port& output : old.outputs_) {
+    outputs_.push_back({std::move(output.name), take(output.value)});
+  }
+  for (Guard& guard : old.guards_) {
     Dims symbols;
     guard.found.collect_symbols(symbols);
     guard.expected.collect_symbols(symbols);
     if (std::all_of(symbols.begin(), symbols.end(), can_be_known)) {
-      result.add_guard(guard);
+      add_guard(std::move(guard));
     }
   }
-  *this = std::move(result);
 }
 
 Graph extract(const Graph& graph, const std::vector<NodeId>& nodes, const ValueIds& inputs,

@@ -122,6 +122,7 @@ class Kernel final : public runtime::Kernel {
       copy_elements(Tensor(output.dtype, output.shape), tensor(output, arguments));
     }
     std::vector<Value> values;
+    values.reserve(step.inputs.size());
     for (const std::optional<View>& input : step.inputs) {
       values.push_back(input ? Value(tensor(*input, arguments)) : Value());
     }

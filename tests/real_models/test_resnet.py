@@ -19,6 +19,8 @@ FOLDER = os.environ.get("OFFRAMP_REAL_MODELS")
 def test_resnet_names_the_cat(device):
     skip_unless_available(device)
     path = Path(FOLDER) / "resnet50.onnx"
+    if not path.exists():
+        pytest.skip("export_resnet.py has not been run")
     inputs = {"pixels": np.load(path.with_name("chelsea.npy"))}
     logits = offramp.load(path, [device], "forbid").run(inputs)["logits"]
     assert_agrees(logits, onnxruntime.InferenceSession(path).run(None, inputs)[0])
