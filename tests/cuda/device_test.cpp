@@ -66,19 +66,7 @@ TEST_F(CudaDevice, ServesSeveralThreadsAtChangingShapes) {
 }
 
 TEST_F(CudaDevice, CopiesMoreThanItsPinnedMemory) {
-  const auto device = open();
-  std::vector<std::uint32_t> sent((std::size_t{150} << 20) / 4 + 3);
-  for (std::size_t i = 0; i < sent.size(); ++i) {
-    sent[i] = static_cast<std::uint32_t>(i);
-  }
-  std::vector<std::uint32_t> received(sent.size());
-  const std::size_t bytes = sent.size() * 4;
-  const auto buffer = device->memory().allocate(bytes);
-  const auto stream = device->create_stream();
-  stream->upload(std::as_bytes(std::span(sent)).data(), {buffer.get()}, bytes);
-  stream->download({buffer.get()}, std::as_writable_bytes(std::span(received)).data(), bytes);
-  stream->wait(stream->record());
-  EXPECT_TRUE(sent == received);
+  expect_bytes_come_back(*open(), 150);
 }
 
 TEST_F(CudaDevice, IndexesPastTwoBillionElements) {

@@ -47,6 +47,21 @@ void expect_division_by_zero_is_reported(std::shared_ptr<runtime::Device> device
   EXPECT_TRUE(message.ends_with("integer division by zero")) << message;
 }
 
+void expect_bytes_come_back(const runtime::Device& device, std::size_t mebibytes) {
+  std::vector<std::uint32_t> sent(((mebibytes << 20) / 4) + 3);
+  for (std::size_t i = 0; i < sent.size(); ++i) {
+    sent[i] = static_cast<std::uint32_t>(i);
+  }
+  std::vector<std::uint32_t> received(sent.size());
+  const std::size_t bytes = sent.size() * 4;
+  const auto buffer = device.memory().allocate(bytes);
+  const auto stream = device.create_stream();
+  stream->upload(std::as_bytes(std::span(sent)).data(), {buffer.get()}, bytes);
+  stream->download({buffer.get()}, std::as_writable_bytes(std::span(received)).data(), bytes);
+  stream->wait(stream->record());
+  EXPECT_TRUE(sent == received);
+}
+
 void expect_unaligned_ports_work(const runtime::Device& device, std::int64_t rows,
                                  double most_seconds) {
   constexpr std::int64_t columns = 1024;

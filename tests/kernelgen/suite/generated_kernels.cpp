@@ -113,6 +113,10 @@ TEST_P(GeneratedKernels, ServeSeveralThreadsAtChangingShapes) {
   }
 }
 
+TEST_P(GeneratedKernels, CopyLargeTensorsWhole) {
+  expect_bytes_come_back(*open(), 9);
+}
+
 TEST_P(GeneratedKernels, TakeUnalignedPortsAndTimeTheirSteps) {
   expect_unaligned_ports_work(*open(), 4, 30);
 }

@@ -2,17 +2,26 @@
 
 #include <algorithm>
 #include <cstring>
+#include <span>
 
 #include "kernelgen/faults.hpp"
+#include "kernelgen/host_copy.hpp"
+#include "kernelgen/parallel.hpp"
 #include "support/checked.hpp"
 
 namespace offramp::cuda {
 namespace {
 
-constexpr std::size_t piece_bytes = std::size_t{256} << 10;
+constexpr std::size_t upload_piece_bytes = std::size_t{256} << 10;
+constexpr std::size_t download_piece_bytes = std::size_t{1} << 20;
 constexpr std::size_t slab_bytes = std::size_t{4} << 20;
 /// A transfer beyond these waits for its start to end, and reuses the memory.
 constexpr std::size_t most_slabs = 32;
+
+/// Where `bytes` go when `used` are taken, counted across the slabs. No piece spans two.
+std::size_t staging_offset(std::size_t used, std::size_t bytes) {
+  return (used % slab_bytes) + bytes > slab_bytes ? round_up(used, slab_bytes) : used;
+}
 
 Owned<CUstream> create_stream(const Gpu& gpu) {
   CUstream stream = nullptr;
@@ -35,14 +44,16 @@ Stream::~Stream() {
   driver().cuStreamSynchronize(handle());
 }
 
+bool Stream::is_staging_full(std::size_t bytes) const {
+  return staging_offset(staged_bytes_, bytes) == most_slabs * slab_bytes;
+}
+
 std::byte* Stream::stage(std::size_t bytes) {
-  if (staged_bytes_ % slab_bytes + bytes > slab_bytes) {
-    staged_bytes_ = round_up(staged_bytes_, slab_bytes);
-  }
-  if (staged_bytes_ == most_slabs * slab_bytes) {
+  if (is_staging_full(bytes)) {
     check(driver().cuStreamSynchronize(handle()), "finish its work");
     deliver(next_event_);
   }
+  staged_bytes_ = staging_offset(staged_bytes_, bytes);
   if (staged_bytes_ == slabs_.size() * slab_bytes) {
     slabs_.push_back(gpu_->allocate_pinned(slab_bytes));
   }
@@ -54,19 +65,31 @@ std::byte* Stream::stage(std::size_t bytes) {
 
 void Stream::upload(const std::byte* from, runtime::Region to, std::size_t bytes) {
   const ContextScope scope(gpu_->context());
-  for (std::size_t done = 0; done < bytes; done += piece_bytes) {
-    const std::size_t piece = std::min(piece_bytes, bytes - done);
-    std::byte* staged = stage(piece);
-    std::memcpy(staged, from + done, piece);
-    check(driver().cuMemcpyHtoDAsync(device_pointer(to.address() + done), staged, piece, handle()),
-          "copy to the GPU");
+  const auto piece_at = [&](std::size_t at) { return std::min(upload_piece_bytes, bytes - at); };
+  for (std::size_t done = 0; done < bytes;) {
+    // All these pieces must be on the stream before the staging memory is reused.
+    const std::size_t first = done;
+    std::vector<std::byte*> staged;
+    while (done < bytes && (staged.empty() || !is_staging_full(piece_at(done)))) {
+      staged.push_back(stage(piece_at(done)));
+      done += piece_at(done);
+    }
+    const auto send = [&](std::size_t piece) {
+      const ContextScope on_this_thread(gpu_->context());
+      const std::size_t at = first + (piece * upload_piece_bytes);
+      std::memcpy(staged[piece], from + at, piece_at(at));
+      check(driver().cuMemcpyHtoDAsync(device_pointer(to.address() + at), staged[piece],
+                                       piece_at(at), handle()),
+            "copy to the GPU");
+    };
+    kernelgen::run_in_parallel(staged.size(), send, kernelgen::threads_to_copy(done - first));
   }
 }
 
 void Stream::download(runtime::Region from, std::byte* to, std::size_t bytes) {
   const ContextScope scope(gpu_->context());
-  for (std::size_t done = 0; done < bytes; done += slab_bytes) {
-    const std::size_t piece = std::min(slab_bytes, bytes - done);
+  for (std::size_t done = 0; done < bytes; done += download_piece_bytes) {
+    const std::size_t piece = std::min(download_piece_bytes, bytes - done);
     std::byte* staged = stage(piece);
     check(
         driver().cuMemcpyDtoHAsync(staged, device_pointer(from.address() + done), piece, handle()),
@@ -105,8 +128,14 @@ void Stream::follow(void* callers_stream) {
 void Stream::deliver(Event event) {
   const auto later =
       std::ranges::find_if(arrivals_, [&](const Arrival& it) { return it.event > event; });
-  std::for_each(arrivals_.begin(), later,
-                [](const Arrival& it) { std::memcpy(it.to, it.staged, it.bytes); });
+  const std::span due(arrivals_.begin(), later);
+  std::size_t bytes = 0;
+  for (const Arrival& arrival : due) {
+    bytes += arrival.bytes;
+  }
+  kernelgen::run_in_parallel(
+      due.size(), [&](std::size_t i) { std::memcpy(due[i].to, due[i].staged, due[i].bytes); },
+      kernelgen::threads_to_copy(bytes));
   arrivals_.erase(arrivals_.begin(), later);
   if (event >= last_staging_) {
     staged_bytes_ = 0;

@@ -11,7 +11,7 @@
 namespace offramp::cuda {
 
 /// Host data pass through pinned memory in pieces, so that the CPU copies one while the GPU copies
-/// the last.
+/// the last. Several threads share the pieces of a large transfer.
 class Stream final : public runtime::Stream {
  public:
   /// The context must be current.
@@ -50,6 +50,8 @@ class Stream final : public runtime::Stream {
     Owned<CUevent> handle;
   };
 
+  /// Whether staging `bytes` more has to wait for the earlier transfers, to reuse their memory.
+  bool is_staging_full(std::size_t bytes) const;
   std::byte* stage(std::size_t bytes);
   /// Completes the downloads up to `event`, whose work has ended.
   void deliver(Event event);

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <chrono>
-#include <cstring>
 #include <deque>
 
 #include "backends/vulkan/driver/recorder.hpp"
+#include "kernelgen/host_copy.hpp"
 #include "support/checked.hpp"
 #include "support/fail.hpp"
 #include "support/log.hpp"
@@ -73,7 +73,7 @@ class Queue final : public shader::Queue {
   void upload(const std::byte* from, Region to, std::size_t bytes) override {
     if (bytes > 0) {
       const Place stage = staging_.take(bytes);
-      std::memcpy(stage.block->mapped + stage.offset, from, bytes);
+      kernelgen::copy_on_host(from, stage.block->mapped + stage.offset, bytes);
       transfer(stage, place_of(to), bytes, false);
     }
   }
@@ -230,7 +230,7 @@ class Queue final : public shader::Queue {
     const VkResult result = wait_for(event);
     std::erase_if(deliveries_, [&](const Delivery& it) {
       if (it.event <= event && result == VK_SUCCESS) {
-        std::memcpy(it.to, it.from, it.bytes);
+        kernelgen::copy_on_host(it.from, it.to, it.bytes);
       }
       return it.event <= event;
     });
