@@ -1,26 +1,28 @@
 """Times Offramp against torch.compile replayed as a CUDA graph, after checking both.
 
     cmake --build build/release --target gpu_timer
-    python bench/cuda.py [--precision fp16] [--batch 1 32] [NAME...]
+    python bench/cuda.py [NAME...] [--precision fp16] [--batch 1 32] [--unfrozen]
 
 A name is one of bench/zoo.py's, or any torchvision classifier. It needs an NVIDIA GPU, and a CUDA
 build of PyTorch with torchvision and transformers.
 
-Each engine has a process of its own. They take turns in short bursts between device events, and
-a ratio is the median of the rounds' ratios.
+Each engine has a process of its own, and tunes itself while the GPU is otherwise idle. They take
+turns in short bursts between device events, and a ratio is the median of the rounds' ratios.
 Inputs and outputs stay on the GPU, except in the column "host to host".
 """
 
 from __future__ import annotations
 
 import argparse
+import contextlib
+import functools
 import importlib.util
+import itertools
 import os
 import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 from typing import Any
 
@@ -44,6 +46,25 @@ def load_zoo() -> Any:
     return zoo
 
 
+@functools.cache
+def wait_for_the_gpu() -> None:
+    """Says that the peer is compiled, and waits for its turn."""
+    print(0, flush=True)
+    sys.stdin.readline()
+
+
+def compile_and_wait(graph: Any, inputs: list[Any]) -> Any:
+    """Inductor. Its kernels and cuDNN's are tuned in the first run, which needs a quiet GPU."""
+    import torch
+
+    compiled = torch._inductor.compile(graph, inputs)
+    weights = [it for it in inputs if isinstance(it, torch.nn.Parameter)]
+    if weights and torch._inductor.config.freezing:
+        raise RuntimeError(f"{len(weights)} weights were not frozen")
+    wait_for_the_gpu()
+    return compiled
+
+
 def compile_peer(model: Any, inputs: list[Any], precision: str) -> tuple[Any, Any]:
     """A CUDA graph of the compiled model at PyTorch's best settings, and the tensor it writes."""
     import torch
@@ -56,7 +77,7 @@ def compile_peer(model: Any, inputs: list[Any], precision: str) -> tuple[Any, An
         x.to(dtype=dtype, memory_format=torch.channels_last) if x.is_floating_point() else x
         for x in inputs
     ]
-    compiled = torch.compile(model, options={"freezing": True})
+    compiled = torch.compile(model, backend=compile_and_wait)
     stream = torch.cuda.Stream()
     stream.wait_stream(torch.cuda.current_stream())
     with torch.cuda.stream(stream):
@@ -81,11 +102,10 @@ def serve_peer(name: str, batch: int, precision: str, folder: Path) -> None:
     with torch.no_grad():
         torch.backends.cudnn.allow_tf32 = False
         model.cuda()(*inputs).cpu().numpy().tofile(folder / "expected")
-        start = time.perf_counter()
         graph, output = compile_peer(model, inputs, precision)
     graph.replay()
     output.float().cpu().numpy().tofile(folder / "peer")
-    print(time.perf_counter() - start, flush=True)
+    print(0, flush=True)
     for line in sys.stdin:
         count = int(line.split()[1])
         first, last = (torch.cuda.Event(enable_timing=True) for _ in range(2))
@@ -112,9 +132,13 @@ class Engine:
             raise RuntimeError(f"{self.process.args!r} failed")
         return float(line)
 
-    def milliseconds(self, mode: str, count: int) -> float:
-        print(mode, count, file=self.process.stdin, flush=True)
+    def ask(self, request: str) -> float:
+        with contextlib.suppress(BrokenPipeError):  # No answer will come, which is the error.
+            print(request, file=self.process.stdin, flush=True)
         return self.answer()
+
+    def milliseconds(self, mode: str, count: int) -> float:
+        return self.ask(f"{mode} {count}")
 
     def burst(self, mode: str = "resident") -> float:
         return self.milliseconds(mode, int(BURST_MILLISECONDS / self.milliseconds(mode, 3)) + 3)
@@ -142,6 +166,7 @@ def similarity(folder: Path, engine: str) -> float:
 
 def compare(label: str, peer: Engine, timer: Path, precision: str, folder: Path) -> float:
     """Prints one row, and returns how many times as fast Offramp is."""
+    peer.ask("tune")
     cold = start_offramp(timer, precision, folder)
     cold_seconds = cold.answer()
     cold.close()
@@ -167,34 +192,39 @@ def compare(label: str, peer: Engine, timer: Path, precision: str, folder: Path)
     return statistics.median(ratios)
 
 
+def start_peer(precision: str, name: str, batch: int, folder: Path, threads: int) -> Engine:
+    folder.mkdir()
+    command = [sys.executable, __file__, name, "--batch", str(batch), "--precision", precision]
+    limits = dict.fromkeys(("OMP_NUM_THREADS", "TORCHINDUCTOR_COMPILE_THREADS"), str(threads))
+    return Engine([*command, "--peer", str(folder)], {**os.environ, **limits})
+
+
 def run_all(arguments: argparse.Namespace, work: Path) -> int:
-    rows = [(name, batch) for name in arguments.names for batch in arguments.batch]
-    threads = str(max(1, len(os.sched_getaffinity(0)) // len(rows)))
-    peers = []
-    for number, (name, batch) in enumerate(rows):
-        (work / str(number)).mkdir()
-        command = [sys.executable, __file__, name, "--batch", str(batch), "--precision"]
-        command += [arguments.precision, "--peer", str(work / str(number))]
-        peers.append(Engine(command, {**os.environ, "OMP_NUM_THREADS": threads}))
+    # As an option of torch.compile it would come too late, when the weights are already inputs.
+    os.environ["TORCHINDUCTOR_FREEZING"] = "0" if arguments.unfrozen else "1"
+    rows = list(itertools.product(arguments.precision, arguments.names, arguments.batch))
+    folders = [work / str(number) for number in range(len(rows))]
+    threads = max(1, len(os.sched_getaffinity(0)) // len(rows))
+    peers = [start_peer(*row, folder, threads) for row, folder in zip(rows, folders, strict=True)]
     for peer in peers:
-        peer.answer()  # Nothing is timed until all have been compiled.
+        with contextlib.suppress(RuntimeError):  # Its row will say so.
+            peer.answer()  # Nothing is timed until all have been compiled.
 
     subprocess.run(["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv"], check=False)
     print("| Model, batch | Offramp ms | PyTorch ms | Times as fast | Host to host ms ", end="")
     print("| Cosine, Offramp / PyTorch | Load s, cold / warm |\n" + "| --- " * 7 + "|", flush=True)
-    ratios = []
-    for number, ((name, batch), peer) in enumerate(zip(rows, peers, strict=True)):
-        label = f"{name}, {batch}"
+    ratios: dict[str, list[float]] = {precision: [] for precision in arguments.precision}
+    for (precision, name, batch), peer, folder in zip(rows, peers, folders, strict=True):
+        label = f"{name}, {batch}, {precision}"
         try:
-            ratios.append(
-                compare(label, peer, arguments.timer, arguments.precision, work / str(number))
-            )
+            ratios[precision].append(compare(label, peer, arguments.timer, precision, folder))
         except RuntimeError as error:
             print(f"| {label} | {error} |", flush=True)
         peer.close()
-    if len(ratios) < len(rows):
+    if sum(map(len, ratios.values())) < len(rows):
         return 1
-    print(f"Geometric mean at {arguments.precision}: {statistics.geometric_mean(ratios):.2f}")
+    for precision, found in ratios.items():
+        print(f"Geometric mean at {precision}: {statistics.geometric_mean(found):.2f}")
     return 0
 
 
@@ -202,12 +232,13 @@ def main() -> int:
     parser = argparse.ArgumentParser(description="Times Offramp against compiled PyTorch on a GPU.")
     parser.add_argument("names", nargs="*", metavar="NAME", default=MODELS)
     parser.add_argument("--batch", type=int, nargs="+", default=[1, 32])
-    parser.add_argument("--precision", choices=list(LEAST_SIMILARITY), default="fp16")
+    parser.add_argument("--precision", choices=list(LEAST_SIMILARITY), nargs="+", default=["fp16"])
+    parser.add_argument("--unfrozen", action="store_true", help="PyTorch does not fold its weights")
     parser.add_argument("--timer", type=Path, default=HERE.parent / "build/release/bin/gpu_timer")
     parser.add_argument("--peer", type=Path, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.peer:
-        serve_peer(arguments.names[0], arguments.batch[0], arguments.precision, arguments.peer)
+        serve_peer(arguments.names[0], arguments.batch[0], arguments.precision[0], arguments.peer)
         return 0
     if not arguments.timer.exists():
         parser.error(f"{arguments.timer} is missing: build the CMake target gpu_timer")
