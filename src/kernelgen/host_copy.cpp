@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "kernelgen/parallel.hpp"
+#include "support/checked.hpp"
 
 namespace offramp::kernelgen {
 
@@ -17,7 +18,7 @@ void copy_on_host(const std::byte* from, std::byte* to, std::size_t bytes) {
     const std::size_t at = piece * piece_bytes;
     std::memcpy(to + at, from + at, std::min(piece_bytes, bytes - at));
   };
-  run_in_parallel((bytes + piece_bytes - 1) / piece_bytes, copy_piece, threads_to_copy(bytes));
+  run_in_parallel(divide_up(bytes, piece_bytes), copy_piece, threads_to_copy(bytes));
 }
 
 }  // namespace offramp::kernelgen
