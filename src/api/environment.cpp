@@ -94,6 +94,20 @@ void check_options(const Options& options) {
   }
 }
 
+/// A model's 16-bit type stays only if `precision` names it, and a device comes before the CPU.
+std::vector<DType> types_to_widen(Precision precision, const runtime::Environment& environment) {
+  const bool has_accelerator =
+      environment.devices.size() > (environment.host_name == "cpu" ? 1 : 0);
+  std::vector<DType> types;
+  if (!has_accelerator || precision != Precision::Fp16) {
+    types.push_back(DType::Float16);
+  }
+  if (!has_accelerator || precision != Precision::Bf16) {
+    types.push_back(DType::BFloat16);
+  }
+  return types;
+}
+
 }  // namespace
 
 passes::Settings pass_settings(const Options& options) {
@@ -142,6 +156,7 @@ std::shared_ptr<runtime::Environment> make_environment(const Options& options) {
   if (environment->devices.empty()) {
     settings.disabled = passes::pass_names();
   }
+  settings.widened = types_to_widen(options.precision, *environment);
   environment->dump = settings.observer;
   environment->simplify = [settings](ir::Graph& graph) { passes::simplify(graph, settings); };
   environment->kept_on_cpu = options.keep_on_cpu;

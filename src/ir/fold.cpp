@@ -1,6 +1,7 @@
 #include "ir/fold.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include "ir/evaluation.hpp"
@@ -159,6 +160,21 @@ std::optional<Dims> fold_known_inputs(const Graph& graph, const Node& node,
   return std::nullopt;
 }
 
+/// Whether arithmetic on finite numbers left the range of float16. It would not in float32, so the
+/// node waits until its precision is settled.
+bool overflows_half(const Graph& graph, const Node& node, const std::vector<Tensor>& results) {
+  const auto is_infinite_half = [](const Tensor& tensor) {
+    return tensor.dtype() == DType::Float16 &&
+           std::ranges::any_of(to_doubles(tensor), [](double x) { return std::isinf(x); });
+  };
+  const auto* cast = node.op.as<Cast>();
+  return !is_view(node.op) && (cast == nullptr || cast->is_implicit) &&
+         std::ranges::any_of(results, is_infinite_half) &&
+         std::ranges::none_of(node.inputs, [&](ValueId input) {
+           return input != ValueId::None && is_infinite_half(*graph.constant(input));
+         });
+}
+
 }  // namespace
 
 std::optional<std::vector<Tensor>> fold_constants(const Graph& graph, NodeId id,
@@ -198,7 +214,7 @@ std::optional<std::vector<Tensor>> fold_constants(const Graph& graph, NodeId id,
   for (const Value& output : evaluation.take_outputs()) {
     results.push_back(output.tensor());
   }
-  return results;
+  return overflows_half(graph, node, results) ? std::nullopt : std::optional(std::move(results));
 }
 
 std::optional<Dims> symbolic_elements(const Graph& graph, ValueId value) {

@@ -127,7 +127,12 @@ void lower_norm(Site& site) {
   }
   Rows rows(site, axes, parameters);
   Kernel& kernel = rows.kernel;
-  const Scalar centred = op.subtract_mean ? rows.x - rows.mean(rows.x) : rows.x;
+  Scalar centred = rows.x;
+  if (op.subtract_mean) {
+    // Measured from the first element, the mean's error follows the row's spread and not its level.
+    centred = centred - rows.data.read(kernel, rows.nest.row_start);
+    centred = centred - rows.mean(centred);
+  }
   const Scalar variance =
       rows.mean(centred * centred) + kernel.constant(op.epsilon, rows.x.dtype());
   Scalar y = centred * kernel.unary(UnaryKind::Reciprocal, kernel.unary(UnaryKind::Sqrt, variance));

@@ -118,6 +118,7 @@ Nest add_nest(Kernel& kernel, const Shape& shape, const AxisOrder& order,
   if (!reduced.empty()) {
     nest.row = kernel.axis(nest.row_size, AxisRole::Row);
   }
+  nest.row_start = joined(nest.index, Index(row.shape.size(), kernel.literal(0)));
   nest.index =
       joined(nest.index, kernel.unflatten(nest.row ? nest.row : kernel.literal(0), row.shape));
   return nest;

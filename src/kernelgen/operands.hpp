@@ -47,6 +47,8 @@ struct Nest {
   /// The flat position among the reduced axes; absent if there are none.
   Scalar row;
   std::int64_t row_size = 1;
+  /// The index of the row's first element.
+  Index row_start;
 };
 
 /// Adds the fewest axes that walk `shape` in `order`, with all of `reduced` as the row. Each view,

@@ -82,7 +82,8 @@ class Chooser {
       const ir::Node& node = graph_->node(id);
       const ValueId value = node.output();
       if (types_[index(value)] == DType::Float32 && !node.keep_precision &&
-          !graph_->is_output(value) && (only_multiplied(value) || computes_narrow(node))) {
+          !graph_->is_output(value) && !is_score(value) &&
+          (only_multiplied(value) || computes_narrow(node))) {
         types_[index(value)] = narrow_;
       }
     }
@@ -90,6 +91,13 @@ class Chooser {
   }
 
  private:
+  /// What a softmax reads may be far beyond float16's range, and its small differences count.
+  bool is_score(ValueId value) const {
+    return std::ranges::any_of(graph_->uses(value), [&](ir::NodeId id) {
+      return anchor_of(graph_->node(id)).is<ir::Softmax>();
+    });
+  }
+
   /// Whether every reader would narrow the value anyway.
   bool only_multiplied(ValueId value) const {
     return std::ranges::all_of(graph_->uses(value), [&](ir::NodeId id) {

@@ -169,6 +169,7 @@ ir::Graph import_model(const std::shared_ptr<const ModelFile>& model,
   ir::Graph graph;
   Session session{model, options.limits, (node_count * translations_per_node) + spare_translations};
   session.custom_ops = std::make_shared<const std::vector<CustomOp>>(options.custom_ops);
+  session.random_series = options.random_series;
   Scope scope(graph, session, std::make_shared<Frame>(Frame{&model->opsets}), 0);
   scope.set_observer(options.observer);
   add_inputs(scope, definition, options, names_read(nodes, outputs));

@@ -10,6 +10,7 @@
 #include "ir/graph.hpp"
 #include "offramp/options.hpp"
 #include "onnx/external_files.hpp"
+#include "onnx/random_series.hpp"
 
 namespace offramp::onnx {
 
@@ -51,6 +52,8 @@ struct ImportOptions {
   /// Called for each node of the main graph that could be translated, with the first of the nodes
   /// that it added and with its results.
   NodeObserver observer = {};
+  /// Imports with copies of these options continue one another's seeded series.
+  std::shared_ptr<RandomSeries> random_series = std::make_shared<RandomSeries>();
 };
 
 /// Translates the nodes that the outputs need into core ops; opsets end here. The graph is compact.

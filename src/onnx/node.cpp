@@ -1,5 +1,7 @@
 #include "onnx/node.hpp"
 
+#include <algorithm>
+
 #include "ir/ops/support.hpp"
 #include "onnx/file/tensor_reader.hpp"
 #include "onnx/scope.hpp"
@@ -54,7 +56,9 @@ Node::Node(Scope& scope, const NodeDef& definition)
     : Builder(scope.graph(), ir::Sources{source_of(definition)}),
       scope_(&scope),
       definition_(&definition),
-      opset_(opset_for(scope, definition.domain)) {}
+      opset_(opset_for(scope, definition.domain)),
+      read_attributes_(definition.attributes.size()),
+      read_inputs_(definition.inputs.size()) {}
 
 bool Node::has_input(int i) const {
   return i < input_count() && scope_->find(definition_->inputs[i]) != ir::ValueId::None;
@@ -64,6 +68,7 @@ Wire Node::any_input(int i) {
   if (!has_input(i)) {
     fail<ModelError>("input {} is missing", i);
   }
+  read_inputs_[i] = true;
   return wire(scope_->find(definition_->inputs[i]));
 }
 
@@ -77,8 +82,7 @@ Wires Node::any_inputs(int first) {
 
 Wire Node::input(int i) {
   const Wire value = any_input(i);
-  value.shape();
-  return value;
+  return value.dtype() == widened_ ? value.widened() : value;
 }
 
 Wires Node::inputs() {
@@ -163,7 +167,43 @@ const Attribute& Node::attribute(Name name) const {
   if (found == nullptr) {
     fail<ModelError>("the attribute '{}' is missing", name);
   }
+  ignore({name});
   return *found;
+}
+
+void Node::ignore(std::initializer_list<Name> attributes) const {
+  const std::vector<Attribute>& all = definition_->attributes;
+  for (const Name name : attributes) {
+    if (const auto found = std::ranges::find(all, name, &Attribute::name); found != all.end()) {
+      read_attributes_[found - all.begin()] = true;
+    }
+  }
+}
+
+void Node::ignore_inputs(std::initializer_list<int> inputs) {
+  for (const int i : inputs) {
+    if (i < input_count()) {
+      read_inputs_[i] = true;
+    }
+  }
+}
+
+void Node::require_all_read() const {
+  // The first opsets gave many ops this hint for reusing memory.
+  ignore({"consumed_inputs"});
+  for (std::size_t i = 0; i < read_attributes_.size(); ++i) {
+    const Attribute& attribute = definition_->attributes[i];
+    // ONNX reserves two leading underscores for tools' own notes.
+    if (!read_attributes_[i] && !attribute.name.starts_with("__") &&
+        resolve(attribute, *scope_->frame()) != nullptr) {
+      fail<UnsupportedError>("the attribute '{}' is not supported here", attribute.name);
+    }
+  }
+  for (int i = 0; i < input_count(); ++i) {
+    if (!read_inputs_[i] && has_input(i)) {
+      fail<UnsupportedError>("input {} ('{}') is not supported here", i, definition_->inputs[i]);
+    }
+  }
 }
 
 std::int64_t Node::integer(Name name, std::optional<std::int64_t> fallback) const {

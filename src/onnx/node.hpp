@@ -21,11 +21,14 @@ ir::Source source_of(const NodeDef& node);
 /// What an op's translator works with: one ONNX node, and the builder for its core ops.
 ///
 /// Asking for something that only a run can tell defers the node, so a translator simply asks.
+/// The node notes what was asked for: an attribute or input that its translator neither reads nor
+/// expressly ignores is refused.
 class Node : public ir::Builder {
  public:
   Node(Scope& scope, const NodeDef& definition);
 
   Scope& scope() const { return *scope_; }
+  const NodeDef& definition() const { return *definition_; }
   /// The version of the node's domain.
   std::int64_t opset() const { return opset_; }
   Wire wire(ir::ValueId id) { return {*this, id}; }
@@ -91,12 +94,25 @@ class Node : public ir::Builder {
   Ints ints_from(Name attribute, int input);
   Dims dims_from(Name attribute, int input);
 
+  /// For what the op defines, but cannot change the result here.
+  void ignore(std::initializer_list<Name> attributes) const;
+  void ignore_inputs(std::initializer_list<int> inputs);
+  /// Throws an UnsupportedError that names the first attribute or input that was passed over.
+  void require_all_read() const;
+
+  /// From here on, `input` gives tensors of this type as float32.
+  void widen_inputs(DType dtype) { widened_ = dtype; }
+
  private:
   const Attribute* find(Name name) const;
 
   Scope* scope_;
   const NodeDef* definition_;
   std::int64_t opset_;
+  DType widened_ = DType::Undefined;
+  /// In the order of the definition.
+  mutable std::vector<bool> read_attributes_;
+  std::vector<bool> read_inputs_;
 };
 
 /// The values of a node's outputs, in order. Those that the node does not name may be left out.

@@ -146,11 +146,14 @@ ir::ValueIds Scope::build(const NodeDef& node) {
     fail<UnsupportedError>("the op is not supported");
   }
   Node context(*this, node);
-  return ids_of(translator(context).wires);
+  const Outputs outputs = translator(context);
+  context.require_all_read();
+  return ids_of(outputs.wires);
 }
 
 ir::ValueIds Scope::call_function(const FunctionDef& function, const NodeDef& caller) {
-  Frame frame{&function.opsets};
+  Frame frame{&function.opsets, {}, frame_->callers};
+  frame.callers.push_back(&caller);
   for (const Attribute& attribute : function.defaults) {
     frame.arguments[attribute.name] = &attribute;
   }

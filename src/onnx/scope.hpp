@@ -22,16 +22,19 @@ struct Session {
   const NodeDef* resumed_at = nullptr;
   /// Never null.
   std::shared_ptr<const std::vector<CustomOp>> custom_ops = {};
+  std::shared_ptr<RandomSeries> random_series = {};
 };
+
+using NodeDefs = std::vector<const NodeDef*>;
 
 /// What the nodes of one function call, or of the main graph, are read against.
 struct Frame {
   const Opsets* opsets;
   /// The caller's attributes, and the function's defaults for the rest.
   std::map<Name, const Attribute*> arguments = {};
+  /// The calls that lead here, outermost first.
+  NodeDefs callers = {};
 };
-
-using NodeDefs = std::vector<const NodeDef*>;
 
 /// The nodes of `graph` that `outputs` depend on, in order.
 NodeDefs needed_nodes(const GraphDef& graph, std::span<const PortDef> outputs);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ir/ops/elementwise.hpp"
 #include "ir/ops/gather.hpp"
 #include "ir/ops/matmul.hpp"
 #include "ir/ops/reduce.hpp"
@@ -87,7 +88,7 @@ Wire Wire::iota(const Dim& count) const {
 }
 
 Wire Wire::cast(DType to) const {
-  return {builder(), builder().cast(id_, to)};
+  return type().dtype == to ? *this : apply(ir::Cast{.to = to, .is_implicit = is_half(to)});
 }
 
 Wire Wire::widened() const {
@@ -159,6 +160,10 @@ Wire Wire::reverse(std::int64_t axis) const {
 
 Wire Wire::gather(std::int64_t axis, Wire indices) const {
   return apply(ir::Gather{this->axis(axis)}, {indices});
+}
+
+bool is_half(DType dtype) {
+  return dtype == DType::Float16 || dtype == DType::BFloat16;
 }
 
 ir::ValueIds ids_of(const Wires& wires) {

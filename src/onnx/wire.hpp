@@ -63,6 +63,7 @@ class Wire {
   /// The Int64 vector 0, 1, ..., count - 1, in this value's graph.
   Wire iota(const Dim& count) const;
 
+  /// To a 16-bit float this is an implicit Cast, whose rounding later ops may skip.
   Wire cast(DType to) const;
   /// As float32, unless it is float64.
   Wire widened() const;
@@ -91,6 +92,9 @@ class Wire {
   ir::Builder* builder_ = nullptr;
   ir::ValueId id_ = ir::ValueId::None;
 };
+
+/// Whether it is float16 or bfloat16.
+bool is_half(DType dtype);
 
 ir::ValueIds ids_of(const Wires& wires);
 Wires wires_of(ir::Builder& builder, const ir::ValueIds& ids);

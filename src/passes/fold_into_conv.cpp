@@ -3,6 +3,7 @@
 
 #include "ir/ops/conv.hpp"
 #include "ir/ops/pad.hpp"
+#include "ir/ops/quantize.hpp"
 #include "passes/match.hpp"
 #include "passes/rewrites.hpp"
 #include "tensor/convert.hpp"
@@ -11,6 +12,14 @@ namespace offramp::passes {
 namespace {
 
 using namespace ir;
+
+/// Kernels skip a convolution's own padding, where zeros times an infinite weight would give NaN.
+bool has_finite_weights(const Graph& graph, const Node& conv) {
+  const Tensor* weights = graph.constant(conv.input(1));
+  return weights == nullptr
+             ? graph.produced_by<Dequantize>(conv.input(1)) != nullptr
+             : std::ranges::all_of(to_doubles(*weights), [](double x) { return std::isfinite(x); });
+}
 
 Patch absorb_padding(Builder& builder, const Node& node, Conv conv) {
   const Graph& graph = builder.graph();
@@ -21,7 +30,8 @@ Patch absorb_padding(Builder& builder, const Node& node, Conv conv) {
   }
   const ValueId fill = source_of(graph, padded, 1);
   if ((fill != ValueId::None && scalar_constant(graph, fill) != 0) ||
-      pad->before[0] + pad->before[1] + pad->after[0] + pad->after[1] != 0) {
+      pad->before[0] + pad->before[1] + pad->after[0] + pad->after[1] != 0 ||
+      !has_finite_weights(graph, node)) {
     return std::nullopt;
   }
   for (int axis = 0; axis < conv.window.rank(); ++axis) {
@@ -33,7 +43,16 @@ Patch absorb_padding(Builder& builder, const Node& node, Conv conv) {
   return ValueIds{builder.add(std::move(conv), std::move(inputs))};
 }
 
-/// Whether `value` is a finite constant that varies along the channel axis of `result` at most.
+/// Whether a term could overflow the weights, or is a floor that a convolution would flush to zero.
+bool is_extreme(const Tensor& term) {
+  constexpr double largest = 0x1p40;
+  const std::vector<double> values = to_doubles(term);
+  const bool is_floor =
+      values.size() == 1 && std::fpclassify(static_cast<float>(values[0])) == FP_SUBNORMAL;
+  return is_floor || !std::ranges::all_of(values, [](double x) { return std::abs(x) <= largest; });
+}
+
+/// Whether `value` is an ordinary constant that varies along the channel axis of `result` at most.
 bool is_per_channel(const Graph& graph, ValueId value, const Type& result) {
   const Tensor* constant = graph.constant(value);
   if (constant == nullptr || constant->rank() > result.rank()) {
@@ -44,8 +63,7 @@ bool is_per_channel(const Graph& graph, ValueId value, const Type& result) {
                                 constant->shape()[channel_axis] != constant->size())) {
     return false;
   }
-  const std::vector<double> values = to_doubles(*constant);
-  return std::all_of(values.begin(), values.end(), [](double x) { return std::isfinite(x); });
+  return !is_extreme(*constant);
 }
 
 /// The convolution's new weights and bias are left as nodes, for constant folding to compute.

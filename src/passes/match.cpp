@@ -54,6 +54,10 @@ std::optional<WithScalar> match_scale(const Graph& graph, ValueId value) {
   return match_with_scalar(graph, value, BinaryKind::Mul);
 }
 
+bool is_moderate(double factor) {
+  return std::abs(factor) >= 0x1p-12 && std::abs(factor) <= 0x1p12;
+}
+
 bool is_about(double found, double exact, DType dtype) {
   const double tolerance = dtype == DType::Float64 ? 1e-12 : dtype == DType::Float32 ? 1e-5 : 4e-3;
   return std::abs(found - exact) <= tolerance * std::abs(exact);

@@ -34,6 +34,10 @@ struct WithScalar {
 std::optional<WithScalar> match_offset(const ir::Graph& graph, ir::ValueId value);
 std::optional<WithScalar> match_scale(const ir::Graph& graph, ir::ValueId value);
 
+/// Whether a factor is near enough to 1 to be applied at another point of a product. A far one may
+/// be all that keeps the product from overflowing.
+bool is_moderate(double factor);
+
 /// Whether a constant in a model is `exact`, given the digits that its type and its author keep.
 bool is_about(double found, double exact, DType dtype);
 

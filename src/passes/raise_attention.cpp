@@ -1,5 +1,3 @@
-#include <cmath>
-
 #include "ir/ops/attention.hpp"
 #include "ir/ops/matmul.hpp"
 #include "ir/ops/softmax.hpp"
@@ -12,21 +10,20 @@ namespace {
 
 using namespace ir;
 
-/// scale * product + mask
+/// (keep ? scale * product : fill) + mask
 struct Scores {
   ValueId product;
   double scale = 1;
   ValueId mask = ValueId::None;
+  ValueId keep = ValueId::None;
+  double fill = 0;
+
+  bool is_unmasked() const { return mask == ValueId::None && keep == ValueId::None; }
 };
 
 void add_to_mask(Builder& builder, Scores& scores, ValueId term) {
   scores.mask =
       scores.mask == ValueId::None ? term : builder.binary(BinaryKind::Add, scores.mask, term);
-}
-
-/// Whether adding `fill` to a score gives `fill`, so that filling and adding are the same.
-bool swamps_scores(std::optional<double> fill) {
-  return fill && *fill <= -1e30;
 }
 
 /// Looks up through scales, added masks and filled masks for the product. Anything it builds on a
@@ -41,7 +38,7 @@ std::optional<Scores> match_scores(Builder& builder, ValueId value, int depth) {
   }
   if (const std::optional<WithScalar> scaled = match_scale(graph, value)) {
     std::optional<Scores> scores = match_scores(builder, scaled->value, depth - 1);
-    if (scores && scores->mask == ValueId::None) {
+    if (scores && scores->is_unmasked() && is_moderate(scaled->scalar)) {
       return Scores{scores->product, scores->scale * scaled->scalar};
     }
   } else if (const std::optional<Operands> sum = match_binary(graph, value, BinaryKind::Add)) {
@@ -53,15 +50,13 @@ std::optional<Scores> match_scores(Builder& builder, ValueId value, int depth) {
     }
   } else if (graph.produced_by<Select>(value) != nullptr) {
     for (const std::size_t kept : {1, 2}) {
-      const ValueId fill = source_of(graph, value, 3 - kept);
+      const std::optional<double> fill = scalar_constant(graph, source_of(graph, value, 3 - kept));
       std::optional<Scores> scores =
-          swamps_scores(scalar_constant(graph, fill))
-              ? match_scores(builder, source_of(graph, value, kept), depth - 1)
-              : std::nullopt;
-      if (scores && scores->mask == ValueId::None) {
-        ValueIds inputs = {source_of(graph, value), fill, fill};
-        inputs[kept] = builder.scalar(0, builder.dtype(fill));
-        add_to_mask(builder, *scores, builder.add(Select{}, std::move(inputs)));
+          fill ? match_scores(builder, source_of(graph, value, kept), depth - 1) : std::nullopt;
+      if (scores && scores->is_unmasked()) {
+        const ValueId condition = source_of(graph, value);
+        scores->keep = kept == 1 ? condition : builder.unary(UnaryKind::Not, condition);
+        scores->fill = *fill;
         return scores;
       }
     }
@@ -83,8 +78,11 @@ std::optional<ValueId> match_nan_to_zero(const Graph& graph, ValueId value) {
 
 ValueId strip_scale(const Graph& graph, ValueId value, double& scale) {
   const std::optional<WithScalar> scaled = match_scale(graph, value);
-  scale *= scaled ? scaled->scalar : 1;
-  return scaled ? scaled->value : value;
+  if (!scaled || !is_moderate(scaled->scalar)) {
+    return value;
+  }
+  scale *= scaled->scalar;
+  return scaled->value;
 }
 
 bool same_leading_axes(const Type& a, const Type& b, int ignored_axes) {
@@ -124,7 +122,7 @@ Patch raise_attention(Builder& builder, const Node& node) {
   const ValueId v = node.input(1);
   // Constant operands make these ordinary layers, which run faster on packed weights.
   if (graph.constant(k) != nullptr || graph.constant(v) != nullptr ||
-      !std::isfinite(scores->scale) || !same_leading_axes(builder.type(q), builder.type(k), 2) ||
+      !same_leading_axes(builder.type(q), builder.type(k), 2) ||
       !same_leading_axes(builder.type(q), builder.type(v), 2) ||
       !same_leading_axes(builder.type(q), builder.type(node.input(0)), 1) ||
       builder.shape(k).back() != builder.shape(v)[builder.rank(v) - 2]) {
@@ -132,11 +130,14 @@ Patch raise_attention(Builder& builder, const Node& node) {
   }
   ValueIds inputs = {to_rank_4(builder, q), builder.transpose(to_rank_4(builder, k), {0, 1, 3, 2}),
                      to_rank_4(builder, v)};
-  if (scores->mask != ValueId::None) {
-    inputs.push_back(to_rank_4(builder, scores->mask));
+  for (const ValueId mask : {scores->mask, scores->keep}) {
+    inputs.push_back(mask == ValueId::None ? mask : to_rank_4(builder, mask));
   }
-  const ValueId result =
-      builder.add(Attention{scores->scale, uncleared.has_value()}, std::move(inputs));
+  while (inputs.back() == ValueId::None) {
+    inputs.pop_back();
+  }
+  const Attention op{scores->scale, uncleared ? ZeroRows::NotFinite : ZeroRows::None, scores->fill};
+  const ValueId result = builder.add(op, std::move(inputs));
   return ValueIds{builder.reshape(result, builder.shape(node.output()))};
 }
 

@@ -7,6 +7,7 @@
 #include "ir/ops/control.hpp"
 #include "ir/selection.hpp"
 #include "passes/rewrites.hpp"
+#include "passes/widen_halves.hpp"
 #include "support/fail.hpp"
 #include "support/log.hpp"
 
@@ -26,6 +27,8 @@ struct Pass {
 struct Phase {
   std::string_view name;
   std::span<const Pass> passes;
+  /// Widening decides what the graph computes, so unlike a pass it cannot be disabled.
+  bool widens_first = false;
 };
 
 constexpr Pass folding{"fold_constants", fold_constant_node};
@@ -39,16 +42,17 @@ constexpr std::array raising = {Pass{"raise_activation", raise_activation},
 constexpr std::array absorbing = {folding, Pass{"fold_into_conv", fold_into_conv}};
 
 // Merging comes before raising, because exporters spell a shared part of a pattern twice.
+// Widening comes after it, because the type of a constant says how exact a pattern must be.
 constexpr auto pipeline = std::to_array<Phase>({
     {"clean", cleaning},
     {"merge", merging},
     {"raise", raising},
-    {"absorb", absorbing},
+    {"absorb", absorbing, true},
     {"clean", cleaning},
 });
 
 bool run_phase(Graph& graph, const Phase& phase, const Settings& settings) {
-  bool changed = false;
+  bool changed = phase.widens_first && widen_halves(graph, settings.widened);
   std::vector<Rewrite> rewrites;
   for (const Pass& pass : phase.passes) {
     if (std::ranges::count(settings.disabled, pass.name) > 0) {
@@ -68,7 +72,7 @@ void run_pipeline(Graph& graph, const Settings& settings);
 void simplify_nested(Graph& graph, const Settings& settings) {
   const auto simplified = [&](const GraphPtr& nested) {
     auto copy = std::make_shared<Graph>(*nested);
-    run_pipeline(*copy, {settings.disabled, settings.keep_precision});
+    run_pipeline(*copy, {settings.disabled, settings.keep_precision, {}, settings.widened});
     return copy;
   };
   for (const NodeId id : graph.nodes()) {

@@ -16,6 +16,8 @@ struct Settings {
   std::vector<std::string> keep_precision = {};
   /// Sees the outermost graph as it arrives, and after each phase.
   std::function<void(std::string_view label, const ir::Graph&)> observer = {};
+  /// The 16-bit float types whose ops are to compute in float32. See `widen_halves`.
+  std::vector<DType> widened = {};
 };
 
 std::vector<std::string> pass_names();

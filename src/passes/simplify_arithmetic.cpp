@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include "ir/ops/views.hpp"
 #include "passes/match.hpp"
 #include "passes/rewrites.hpp"
@@ -8,12 +10,13 @@ namespace {
 
 using namespace ir;
 
-std::optional<double> neutral_operand(BinaryKind kind) {
+bool is_neutral(BinaryKind kind, double operand, DType dtype) {
   using enum BinaryKind;
   if (kind == Add || kind == Sub) {
-    return 0;
+    // Adding +0 turns -0 into +0, which decides the sign of an infinity further on.
+    return operand == 0 && (!is_float(dtype) || std::signbit(operand) == (kind == Add));
   }
-  return kind == Mul || kind == Div || kind == Pow ? std::optional(1.0) : std::nullopt;
+  return operand == 1 && (kind == Mul || kind == Div || kind == Pow);
 }
 
 Patch simplify_binary(Builder& builder, const Node& node, BinaryKind kind) {
@@ -23,7 +26,7 @@ Patch simplify_binary(Builder& builder, const Node& node, BinaryKind kind) {
     if (!scalar || builder.type(x) != builder.type(node.output())) {
       continue;
     }
-    if (scalar == neutral_operand(kind)) {
+    if (is_neutral(kind, *scalar, builder.dtype(x))) {
       return ValueIds{x};
     }
     if (kind == BinaryKind::Pow && is_float(builder.dtype(x)) && (scalar == 2 || scalar == 3)) {

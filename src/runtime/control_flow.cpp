@@ -63,7 +63,8 @@ class Repetition final : public ControlFlow {
       : name_(describe(node)),
         body_(*op.body, environment),
         carried_count_(op.carried_count),
-        max_allocation_(environment->limits.max_allocation) {
+        max_allocation_(environment->limits.max_allocation),
+        declared_rows_(op.declared_rows) {
     for (std::size_t i = carried_count_ + 1; i < op.body->outputs().size(); ++i) {
       row_types_.push_back(op.body->type(op.body->outputs()[i].value));
     }
@@ -90,7 +91,7 @@ class Repetition final : public ControlFlow {
     }
     std::vector<Value> results(inputs.begin() + 2, inputs.begin() + 2 + carried_count_);
     for (std::size_t i = 0; i < rows.size(); ++i) {
-      results.emplace_back(rows[i].empty() ? empty_stack(row_types_[i], bindings) : stack(rows[i]));
+      results.emplace_back(rows[i].empty() ? empty_stack(i, bindings) : stack(rows[i]));
     }
     return results;
   }
@@ -119,24 +120,34 @@ class Repetition final : public ControlFlow {
     return stacked;
   }
 
-  /// Sizes that only an iteration would have revealed are zero.
-  static Tensor empty_stack(const ir::Type& row, const Bindings& bindings) {
-    const auto is_bound = [&](const Dim& symbol) { return bindings.find(symbol).has_value(); };
-    Shape shape = {0};
-    for (const Dim& size : row.shape) {
+  /// Sizes that only an iteration would have revealed are as declared, or else zero.
+  Tensor empty_stack(std::size_t stack, const Bindings& bindings) const {
+    const ir::Type& inferred = row_types_[stack];
+    const ir::Type& declared = stack < declared_rows_.size() ? declared_rows_[stack] : inferred;
+    const auto size_of = [&](const ir::Type& row, int axis) -> std::optional<std::int64_t> {
       Dims symbols;
-      size.collect_symbols(symbols);
-      const bool known =
-          !size.is_unknown() && std::all_of(symbols.begin(), symbols.end(), is_bound);
-      shape.push_back(known ? std::max<std::int64_t>(bindings(size), 0) : 0);
+      row.shape[axis].collect_symbols(symbols);
+      const auto is_bound = [&](const Dim& symbol) { return bindings.find(symbol).has_value(); };
+      if (row.shape[axis].is_unknown() || !std::ranges::all_of(symbols, is_bound)) {
+        return std::nullopt;
+      }
+      return std::max<std::int64_t>(bindings(row.shape[axis]), 0);
+    };
+    const ir::Type& row = inferred.ranked ? inferred : declared;
+    const ir::Type& backup = declared.rank() == row.rank() ? declared : row;
+    Shape shape = {0};
+    for (int axis = 0; axis < row.rank(); ++axis) {
+      shape.push_back(size_of(row, axis).value_or(size_of(backup, axis).value_or(0)));
     }
-    return {row.dtype == DType::Undefined ? DType::Float32 : row.dtype, shape};
+    const DType dtype = inferred.dtype == DType::Undefined ? declared.dtype : inferred.dtype;
+    return {dtype == DType::Undefined ? DType::Float32 : dtype, shape};
   }
 
   std::string name_;
   Program body_;
   int carried_count_;
   std::size_t max_allocation_;
+  ir::Types declared_rows_;
   ir::Types row_types_;
 };
 

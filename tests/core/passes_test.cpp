@@ -76,7 +76,12 @@ TEST_F(Passes, CancelMovesAndNeutralOperands) {
   const ValueId back = g.add(Transpose{{1, 2, 0}}, {g.add(Transpose{{2, 0, 1}}, {x})});
   const ValueId same = g.add(Reshape{{2, 3, 4}}, {g.add(Reshape{{24}}, {back})});
   const ValueId whole = g.add(Concat{0}, {same, g.weight({0, 3, 4})});
-  EXPECT_EQ(ops(apply(UnaryKind::Exp, apply(Add, apply(Mul, whole, 1), 0))), "Unary");
+  EXPECT_EQ(ops(apply(UnaryKind::Exp, apply(Sub, apply(Mul, whole, 1), 0))), "Unary");
+}
+
+TEST_F(Passes, KeepAZeroThatDecidesTheSignOfAnInfinity) {
+  const ValueId x = g.input(Tensor::of<float>({2}, {-0.0F, 1}));
+  EXPECT_EQ(ops(apply(UnaryKind::Reciprocal, apply(Add, x, 0))), "Binary Unary");
 }
 
 TEST_F(Passes, MergeEqualNodesButNotDifferentOnes) {
@@ -91,6 +96,12 @@ TEST_F(Passes, FoldPaddingAndBatchNormIntoConv) {
   EXPECT_EQ(ops(batch_norm(conv(g, padded, 6, square(3)))), "Conv");
   const Sources& sources = simplified.node(NodeId{0}).sources;
   EXPECT_EQ(sources.size(), 4U);
+}
+
+TEST_F(Passes, DoNotFoldAScaleThatWouldOverflowTheWeights) {
+  const ValueId x = g.input({1, 3, 5, 5}, DType::Float32, {0, 1e-30});
+  const ValueId y = g.add(Conv{square(1)}, {x, g.weight({6, 3, 1, 1}, DType::Float32, {0, 1e20})});
+  EXPECT_EQ(ops(apply(Mul, y, 1e30)), "Conv Binary");
 }
 
 TEST_F(Passes, DoNotFoldBatchNormAcrossAnActivation) {
@@ -154,6 +165,16 @@ TEST_F(Passes, RaiseAttentionWithAFilledMask) {
                                           g.scalar(std::numeric_limits<float>::lowest())});
   EXPECT_EQ(ops(g.add(MatMul{}, {g.add(Softmax{2}, {masked}), g.input({3, 5, 8})})),
             "Reshape Reshape Transpose Reshape Attention Reshape");
+}
+
+TEST_F(Passes, LeaveAScaleThatKeepsAttentionFromOverflowing) {
+  const auto huge = [&](const Dims& shape) {
+    return g.input(shape, DType::Float32, {-1e25, 1e25});
+  };
+  const ValueId keys = apply(Mul, huge({1, 1, 8, 5}), 1e-25);
+  const ValueId scores = g.add(MatMul{}, {apply(Mul, huge({1, 1, 5, 8}), 1e-25), keys});
+  EXPECT_EQ(ops(g.add(MatMul{}, {g.add(Softmax{3}, {scores}), g.input({1, 1, 5, 8})})),
+            "Binary Binary Transpose Attention");
 }
 
 TEST(Verifier, FindsAWrongType) {

@@ -2,6 +2,7 @@
 
 #include "harness/random_graph.hpp"
 
+#include <cmath>
 #include <set>
 
 #include "api/environment.hpp"
@@ -44,6 +45,41 @@ TEST(RandomGraphs, PassesKeepResults) {
     expect_matches_reference(*compile(simplified, {.devices = {"reference"}}), graph, tolerance);
   }
   EXPECT_TRUE(ops.contains("Norm") && ops.contains("Attention") && ops.contains("Elementwise"));
+}
+
+/// Not finite; huge, though with squares that fit; denormal or zero.
+std::vector<double> extremes(int seed) {
+  const std::vector<std::vector<double>> kinds = {
+      {NAN, HUGE_VAL, -HUGE_VAL}, {1e6, -1e15}, {1e-39, -1e-42, -0.0}};
+  return kinds[seed % kinds.size()];
+}
+
+TEST(RandomGraphs, EachPassKeepsNanInfinityAndDenormalsInPlace) {
+  const std::vector<std::string> names = passes::pass_names();
+  for (int seed = 0; seed < seeds; ++seed) {
+    SCOPED_TRACE(seed);
+    const TestGraph graph = random_graph_with(extremes(seed), seed);
+    ir::Graph simplified = graph.graph();
+    // Each pass joins those before it, so that it meets the graphs that they make.
+    for (auto next = names.begin(); next != names.end(); ++next) {
+      SCOPED_TRACE(*next);
+      const std::string before = to_string(simplified);
+      passes::simplify(simplified, {.disabled = {next + 1, names.end()}});
+      if (to_string(simplified) != before) {
+        expect_matches_reference(*compile(simplified, {.devices = {"reference"}}), graph,
+                                 tolerance);
+      }
+    }
+    passes::fuse_elementwise(simplified);
+    expect_matches_reference(*compile(simplified, {.devices = {"reference"}}), graph, tolerance);
+  }
+}
+
+TEST(RandomGraphs, TheCpuKeepsNanInfinityAndDenormalsInPlace) {
+  for (int seed = 0; seed < 2 * seeds; ++seed) {
+    SCOPED_TRACE(seed);
+    expect_device_matches_reference(random_graph_with(extremes(seed), seed), {.devices = {"cpu"}});
+  }
 }
 
 TEST(RandomGraphs, RunRightWhateverTheDevicesDo) {

@@ -138,6 +138,18 @@ TEST(Conv, Winograd) {
               {.with = "conv winograd", .tolerance = 1e-5});
 }
 
+TEST(Conv, WinogradKeepsEachInputToItsOwnOutputs) {
+  for (const float value : {1e6F, infinity, std::numeric_limits<float>::quiet_NaN()}) {
+    Rig rig;
+    const Tensor image = rig.random({2, 33, 13, 14});
+    for (const Index place : {0, 4 * 14 + 3, 20 * 182 + 7 * 14 + 8, 66 * 182 - 1}) {
+      image.data<float>()[place] = value;
+    }
+    const ValueId y = add_residual(rig, conv(rig, rig.input(image), {{}, 35, {3, 3}, 1, 1}));
+    rig.check(rig.b.unary(ir::UnaryKind::Tanh, y), {.with = "conv winograd", .tolerance = 1e-4});
+  }
+}
+
 TEST(Conv, WinogradStaysAccurateOverManyChannelsAndCanBeSwitchedOff) {
   Rig rig;
   const ValueId x = rig.input(rig.random({1, 512, 8, 8}, DType::Float32, 0, 4));

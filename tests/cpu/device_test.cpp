@@ -5,6 +5,7 @@
 #include <new>
 
 #include "backends/cpu/backend.hpp"
+#include "backends/cpu/host/denormals.hpp"
 #include "cpu/rig.hpp"
 #include "ir/ops/attention.hpp"
 #include "ir/ops/conv.hpp"
@@ -69,14 +70,21 @@ TEST(Device, BadDataNamesTheNode) {
             "node 'tested' (Op): index -4 is out of range for an axis of size 3");
 }
 
-TEST(Device, FlushesDenormalsOnEveryThreadButOnlyDuringARun) {
+TEST(Device, FlushesDenormalsOnlyInsideProducts) {
   Rig rig;
-  const ValueId x = rig.input(rig.random({300000}, DType::Float32, 1e-30, 2e-30));
-  const Tensor result = rig.compile(rig.b.binary(BinaryKind::Mul, x, 1e-10), two_threads()).run();
-  const std::span<float> values = result.data<float>();
-  EXPECT_EQ(std::count(values.begin(), values.end(), 0.0F), result.size());
-  const volatile float small = 1e-30F;
-  EXPECT_GT(small * 1e-10F, 0);
+  const ValueId x = rig.input(rig.random({3000, 100}, DType::Float32, 1e-30, 2e-30));
+  const ValueId tiny = rig.b.binary(BinaryKind::Mul, x, 1e-10);
+  const ValueId weights = rig.input(rig.random({100, 8}, DType::Float32, 1, 2));
+  Compiled elementwise = rig.compile(tiny, two_threads());
+  Compiled product = rig.compile(rig.b.add(ir::MatMul{}, {tiny, weights}), two_threads());
+  const Tensor flushed = product.run();
+  EXPECT_EQ(denormal_mode(), Denormals::Kept);
+  EXPECT_EQ(std::ranges::count(flushed.data<float>(), 0.0F), flushed.size());
+  const Tensor kept = [&] {
+    const DenormalScope callers_mode(Denormals::Flushed);
+    return elementwise.run();
+  }();
+  EXPECT_EQ(std::ranges::count(kept.data<float>(), 0.0F), 0);
 }
 
 TEST(Device, AWarmRunAllocatesNothing) {

@@ -93,19 +93,21 @@ TEST(Attention, MatchesTheReference) {
     for (const Shape& mask : {Shape{2, 1, 1, c.keys}, Shape{1, c.heads, c.queries, c.keys},
                               Shape{1, 1, c.queries, 1}}) {
       rig.check(rig.b.add(attention, {q, k, v, rig.input(mask)}));
+      const ValueId keep = rig.b.binary(ir::BinaryKind::Less, rig.input(mask), 0.3);
+      rig.check(
+          rig.b.add(ir::Attention{1.5, ir::ZeroRows::None, -2}, {q, k, v, rig.input(mask), keep}));
     }
   }
 }
 
 TEST(Attention, FullyMaskedRows) {
   for (const float blocked : {-infinity, std::numeric_limits<float>::lowest()}) {
-    for (const bool zero_masked_rows : {false, true}) {
+    for (const auto rows : {ir::ZeroRows::None, ir::ZeroRows::Masked, ir::ZeroRows::NotFinite}) {
       Rig rig;
       const Tensor mask = rig.random({1, 1, 5, 9});
       std::fill_n(mask.data<float>().begin(), 13, blocked);
-      rig.check(rig.b.add(ir::Attention{1, zero_masked_rows},
-                          {rig.input({1, 2, 5, 4}), rig.input({1, 2, 9, 4}),
-                           rig.input({1, 2, 9, 4}), rig.input(mask)}));
+      rig.check(rig.b.add(ir::Attention{1, rows}, {rig.input({1, 2, 5, 4}), rig.input({1, 2, 9, 4}),
+                                                   rig.input({1, 2, 9, 4}), rig.input(mask)}));
     }
   }
 }

@@ -137,24 +137,28 @@ TEST(ThreadPool, GetsNewWorkersAfterAFork) {
   EXPECT_TRUE(all_threads_meet(*pool));
 }
 
-TEST(Denormals, AreFlushedInScopeAndRestoredAfter) {
+TEST(Denormals, FollowTheInnermostScope) {
   ASSERT_FALSE(flushes_denormals());
   {
-    const FlushDenormals outer;
+    const DenormalScope outer(Denormals::Flushed);
     EXPECT_TRUE(flushes_denormals());
     {
-      const FlushDenormals inner;
+      const DenormalScope inner(Denormals::Kept);
+      EXPECT_FALSE(flushes_denormals());
     }
     EXPECT_TRUE(flushes_denormals());
   }
   EXPECT_FALSE(flushes_denormals());
 }
 
-TEST(Denormals, AreFlushedOnWorkers) {
+TEST(Denormals, AreTreatedOnWorkersAsOnTheCaller) {
   ThreadPool pool(3);
-  std::atomic<int> flushing = 0;
-  ASSERT_TRUE(on_every_thread(pool, [&](int /*thread*/) { flushing += flushes_denormals(); }));
-  EXPECT_EQ(flushing, 2);
+  for (const Denormals mode : {Denormals::Flushed, Denormals::Kept}) {
+    const DenormalScope scope(mode);
+    std::atomic<int> flushing = 0;
+    ASSERT_TRUE(on_every_thread(pool, [&](int /*thread*/) { flushing += flushes_denormals(); }));
+    EXPECT_EQ(flushing, mode == Denormals::Flushed ? 3 : 0);
+  }
 }
 
 }  // namespace

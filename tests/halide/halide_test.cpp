@@ -22,6 +22,8 @@ Cases gpu_cases() {
 OFFRAMP_DIFFERENTIAL_SUITE(Halide, targets_of("halide", {Precision::Fp32}), all_cases());
 OFFRAMP_DIFFERENTIAL_SUITE(HalideEdges, targets_of("halide", {Precision::Fp32}),
                            scalar_edge_cases());
+OFFRAMP_DIFFERENTIAL_SUITE(HalideExtremes, targets_of("halide", {Precision::Fp32}),
+                           extreme_value_cases());
 OFFRAMP_DIFFERENTIAL_SUITE(HalideGpu, targets_of("halide:opencl", {Precision::Fp32}), gpu_cases());
 INSTANTIATE_TEST_SUITE_P(Halide, GeneratedKernels, ::testing::Values("halide", "halide:opencl"));
 GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(ShaderKernels);

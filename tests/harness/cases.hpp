@@ -46,5 +46,9 @@ Cases matrix_cases();
 Cases route_cases();
 /// For the same: the rarer types, and arithmetic where languages differ.
 Cases scalar_edge_cases();
+/// For those and the CPU: NaN, infinity, and values that are huge, denormal or all alike.
+Cases extreme_value_cases();
+/// Those of them that hold at `fp16` too.
+Cases extreme_half_cases();
 
 }  // namespace offramp::testing

@@ -1,6 +1,7 @@
 #include "harness/random_graph.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <numbers>
 
 #include "harness/layers.hpp"
@@ -35,6 +36,13 @@ class Grower {
          &Grower::silu, &Grower::normalise, &Grower::attend});
     const ValueId x = draw(3) == 0 ? any() : pool_.back();
     pool_.push_back((this->*moves[draw(moves.size())])(x));
+  }
+
+  void grow_sensitive() {
+    static constexpr auto moves = std::to_array<ValueId (Grower::*)(ValueId)>(
+        {&Grower::attend_with_masks, &Grower::attend_with_masks, &Grower::clear_nan,
+         &Grower::floored_log, &Grower::reveal_sign});
+    pool_.push_back((this->*moves[draw(moves.size())])(any()));
   }
 
   void finish() {
@@ -158,6 +166,43 @@ class Grower {
     return g_->add(MatMul{}, {leak(g_->add(Softmax{draw(4) == 0 ? 2 : 3}, {scores})), peer(x)});
   }
 
+  ValueId clear_nan(ValueId x) {
+    return g_->add(Select{}, {g_->add(Unary{UnaryKind::IsNan}, {x}), g_->scalar(0), x});
+  }
+
+  ValueId attend_with_masks(ValueId x) {
+    constexpr std::array fills = {-HUGE_VAL, -3e38, -1e4};
+    const Shape square = {size(x, 2), size(x, 2)};
+    const ValueId keys = g_->add(Transpose{{0, 1, 3, 2}}, {peer(x)});
+    ValueId scores = g_->add(MatMul{}, {apply(Mul, x, 0.25), keys});
+    if (draw(4) != 0) {
+      ValueIds inputs = {g_->weight(square, DType::Bool), scores, g_->scalar(fills[draw(3)])};
+      std::swap(inputs[1], inputs[1 + draw(2)]);
+      scores = g_->add(Select{}, inputs);
+    }
+    if (draw(2) == 0) {
+      scores = apply(Add, scores, g_->weight(square));
+    }
+    const ValueId weights = g_->add(Softmax{3}, {scores});
+    return g_->add(MatMul{}, {draw(2) == 0 ? clear_nan(weights) : weights, peer(x)});
+  }
+
+  /// As a spectrogram's, whose floor is the smallest float.
+  ValueId floored_log(ValueId x) {
+    const ValueId empty = apply(Min, apply(Mul, project(x), 0), 0);
+    return g_->add(Unary{UnaryKind::Log}, {apply(draw(2) == 0 ? Max : Add, empty, 1e-45)});
+  }
+
+  /// Of an input, since the sign of a computed value may hang on its rounding. The weights keep
+  /// huge scores from tying later on, which would leave a softmax to rounding too.
+  ValueId reveal_sign(ValueId /*x*/) {
+    const ValueId x = pool_[draw(2)];
+    return draw(2) == 0
+               ? apply(Mul, g_->add(Unary{UnaryKind::Sign}, {x}),
+                       g_->weight({size(x, 2), size(x, 3)}))
+               : g_->add(Unary{UnaryKind::Tanh}, {apply(Div, g_->scalar(1), apply(Add, x, 0))});
+  }
+
   TestGraph* g_;
   ValueIds pool_;
 };
@@ -169,6 +214,23 @@ TestGraph random_graph(std::uint64_t seed, int steps) {
   Grower grower(graph);
   for (int i = 0; i < steps; ++i) {
     grower.grow();
+  }
+  grower.finish();
+  return graph;
+}
+
+TestGraph random_graph_with(std::vector<double> extremes, std::uint64_t seed) {
+  // In a long graph, NaN would reach every element.
+  constexpr int steps = 6;
+  TestGraph graph(seed);
+  graph.plant(std::move(extremes));
+  Grower grower(graph);
+  for (int i = 0; i < steps; ++i) {
+    if (i % 3 == 1) {
+      grower.grow_sensitive();
+    } else {
+      grower.grow();
+    }
   }
   grower.finish();
   return graph;

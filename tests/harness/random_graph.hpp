@@ -9,4 +9,7 @@ namespace offramp::testing {
 /// size.
 TestGraph random_graph(std::uint64_t seed, int steps = 24);
 
+/// A short one whose inputs hold some of `extremes`, with the ops that hide or reveal such values.
+TestGraph random_graph_with(std::vector<double> extremes, std::uint64_t seed);
+
 }  // namespace offramp::testing

@@ -88,10 +88,20 @@ std::vector<Value> TestGraph::inputs(int run, int draw) const {
   std::vector<Value> values;
   for (std::size_t i = 0; i < inputs_.size(); ++i) {
     const ir::Type& wanted = type(graph_.inputs()[i].value);
-    values.emplace_back(
-        inputs_[i].fixed.dtype() != DType::Undefined
-            ? inputs_[i].fixed
-            : random_tensor(wanted.dtype, bound(wanted.shape), inputs_[i].range, random));
+    if (inputs_[i].fixed.dtype() != DType::Undefined) {
+      values.emplace_back(inputs_[i].fixed);
+      continue;
+    }
+    Tensor tensor = random_tensor(wanted.dtype, bound(wanted.shape), inputs_[i].range, random);
+    if (!planted_.empty() && is_float(wanted.dtype) && tensor.size() > 0) {
+      std::vector<double> elements = to_doubles(tensor);
+      for (int count = 0; count < 2; ++count) {
+        const double value = planted_[random() % planted_.size()];
+        elements[random() % elements.size()] = value;
+      }
+      tensor = from_doubles(wanted.dtype, tensor.shape(), elements);
+    }
+    values.emplace_back(std::move(tensor));
   }
   return values;
 }

@@ -30,6 +30,8 @@ class TestGraph {
   /// An input, not a constant, that has these elements in every run.
   ir::ValueId input(Tensor tensor);
   ir::ValueId weight(Shape shape, DType dtype = DType::Float32, Range range = {});
+  /// Plants two of these in each float input of every run.
+  void plant(std::vector<double> values) { planted_ = std::move(values); }
   ir::ValueId scalar(double value, DType dtype = DType::Float32);
 
   /// Adds a node with the source name "n0", "n1", and so on.
@@ -64,6 +66,7 @@ class TestGraph {
   ir::Graph graph_;
   std::vector<Symbol> symbols_;
   std::vector<Input> inputs_;
+  std::vector<double> planted_;
   int next_source_ = 0;
 };
 

@@ -36,6 +36,10 @@ class OpenContext final : public ::testing::Environment {
 OFFRAMP_DIFFERENTIAL_SUITE(OpenCl, targets_of("opencl", {Precision::Fp32}), all_cases());
 OFFRAMP_DIFFERENTIAL_SUITE(OpenClEdges, targets_of("opencl", {Precision::Fp32}),
                            scalar_edge_cases());
+OFFRAMP_DIFFERENTIAL_SUITE(OpenClExtremes, targets_of("opencl", {Precision::Fp32}),
+                           extreme_value_cases());
+OFFRAMP_DIFFERENTIAL_SUITE(OpenClFp16Extremes, targets_of("opencl", {Precision::Fp16}),
+                           extreme_half_cases());
 OFFRAMP_DIFFERENTIAL_SUITE(OpenClFp16, targets_of("opencl", {Precision::Fp16}),
                            all_if_quick(opencl::backend(), all_cases(),
                                         {"mobile_block", "attention_masks"}));

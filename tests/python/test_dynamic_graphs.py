@@ -130,3 +130,56 @@ def test_random_ops(runner, op, inputs, attributes, mean, deviation):
     assert (first.mean(), first.std()) == pytest.approx((mean, deviation), abs=0.02)
     assert not np.array_equal(run(**feeds), first)
     np.testing.assert_array_equal(runner(model)(**feeds), first)
+
+
+def test_a_loop_without_a_first_condition_stops_on_its_own(runner):
+    run = runner("""g (float x) => (float y) <int64 n = {10}, float limit = {10}> {
+        y = Loop(n, "", x) <body = b (int64 i, bool c, float s) => (bool d, float t) {
+            t = Add(s, s)
+            d = Less(t, limit)
+        }>
+    }""")
+    assert_close(run(x=np.float32(3)), np.float32(12))
+
+
+def test_a_loops_counter_and_condition_have_the_declared_rank(runner):
+    run = runner("""g (float[4, 3] x) => (float[] rows) <int64 n = {2}, bool go = {1}> {
+        rows = Loop(n, go) <body = b (int64[1] i, bool[1] c) => (bool[1] d, float[] row) {
+            d = Identity(c)
+            picked = Gather(x, i)
+            row = Compress <axis = 0> (picked, c)
+        }>
+    }""")
+    x = np.arange(12, dtype=np.float32).reshape(4, 3)
+    assert_close(run(x=x), x[:2, None])
+
+
+@pytest.mark.parametrize("row", ["Squeeze(cut)", "Squeeze(cut, zero)"])
+def test_a_loop_without_trips_keeps_its_declared_rows(runner, row):
+    run = runner(f"""g (float[n, 6] x, bool[6] mask) => (float[] rows) <int64[1] zero = {{0}}> {{
+        trips = Shape <end = 1> (x)
+        rows = Loop(trips, "") <body = b (int64 i, bool c) => (bool d, float[4] row) {{
+            d = Identity(c)
+            start = Unsqueeze(i, zero)
+            whole = Gather(x, start)
+            cut = Compress <axis = 1> (whole, mask)
+            row = {row}
+        }}>
+    }}""")
+    assert run(x=np.zeros((0, 6), np.float32), mask=np.arange(6) < 4).shape == (0, 4)
+
+
+def test_a_seeded_series_goes_on_when_its_graph_is_built_again(runner):
+    run = runner("""g (float[4] x, float[1] scale) => (float[] y) {
+        grown = Resize(x, "", scale)
+        y = RandomUniformLike <seed = 3.0> (grown)
+    }""")
+    x = np.zeros(4, np.float32)
+    firsts = [run(x=x, scale=np.float32([scale]))[0] for scale in range(1, 12)]
+    assert firsts[0] == np.float32(np.random.RandomState(3).random_sample())
+    assert len(set(firsts)) == len(firsts)
+
+
+def test_the_last_of_two_initializers_counts(runner):
+    run = runner("""g (float x) => (float y) <float w = {2}, float w = {5}> { y = Mul(x, w) }""")
+    assert_close(run(x=np.float32(3)), np.float32(15))

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 import pytest
-from onnx_models import check_node, ints, noise
+from onnx_models import check, check_node, ints, noise, one_node, run_onnxruntime
 
 BATCH, LENGTH, HEADS, HEAD, PAST = 2, 3, 4, 16, 5
 HIDDEN = HEADS * HEAD
@@ -146,6 +146,53 @@ def test_group_query_attention(check_op, settings, length, past, totals):
     check_op(
         "GroupQueryAttention", inputs, fed=7, outputs=3, num_heads=HEADS, kv_num_heads=2, **settings
     )
+
+
+@pytest.mark.parametrize("rotary", [0, 1])
+@pytest.mark.parametrize(("length", "total"), [(4, 4), (1, 6), (2, 6)])
+def test_group_query_attention_over_a_borrowed_cache(check_op, rotary, length, total):
+    empty = noise(1, 0, 2 * HEAD)
+    cache = [noise(1, 2, total, HEAD, seed=i) for i in range(2)]
+    lengths = [np.int32([total - 1]), np.int32(total)]
+    inputs = [
+        noise(1, length, HIDDEN),
+        empty,
+        empty,
+        *cache,
+        *lengths,
+        np.cos(ANGLES),
+        np.sin(ANGLES),
+    ]
+    settings = {"num_heads": HEADS, "kv_num_heads": 2, "do_rotary": rotary}
+    check_op("GroupQueryAttention", inputs, fed=7, outputs=3, **settings)
+
+
+@pytest.mark.parametrize(("batch", "length", "past"), [(2, 3, 0), (2, 1, 4), (1, 3, 4)])
+def test_group_query_attention_with_given_positions(check_op, batch, length, past):
+    qkv = [noise(batch, length, n * HEAD, seed=i) for i, n in enumerate([HEADS, 2, 2])]
+    cache = [noise(batch, 2, past, HEAD, seed=i) for i in range(2)]
+    lengths = [np.full(batch, past + length - 1, np.int32), np.int32(past + length)]
+    positions = small_ints(20, batch, length, dtype=np.int64)
+    inputs = [*qkv, *cache, *lengths, np.cos(ANGLES), np.sin(ANGLES), positions]
+    settings = {"num_heads": HEADS, "kv_num_heads": 2, "do_rotary": 1}
+    check_op("GroupQueryAttention", inputs, fed=7, outputs=3, **settings)
+
+
+def test_group_query_attention_gives_each_norm_its_own_epsilon():
+    def normalized(x, epsilon):
+        heads = x.reshape(1, LENGTH, HEADS, HEAD)
+        return (heads / np.sqrt((heads**2).mean(-1, keepdims=True) + epsilon)).reshape(x.shape)
+
+    q, k, v = (noise(1, LENGTH, HIDDEN, seed=i) for i in range(3))
+    rest = [v, None, None, np.int32([LENGTH - 1]), np.int32(LENGTH)]
+    settings = {"domain": "com.microsoft", "opset": 1, "outputs": 3, "fed": 3}
+    settings |= {"num_heads": HEADS, "kv_num_heads": HEADS}
+    plain = one_node(
+        "GroupQueryAttention", [normalized(q, 0.5), normalized(k, 3), *rest], **settings
+    )
+    inputs = [q, k, *rest, *[None] * 7, *[np.ones(HEAD, np.float32)] * 2]
+    settings |= {"q_norm_epsilon": 0.5, "k_norm_epsilon": 3.0}
+    check(*one_node("GroupQueryAttention", inputs, **settings), run_onnxruntime(*plain))
 
 
 @pytest.mark.parametrize("interleaved", [0, 1])

@@ -92,3 +92,9 @@ def test_pools_that_the_suite_leaves_out():
     regions = np.float32([[1, 0, 2, 13, 9], [0, 4, 4, 30, 5]])
     check_node("MaxRoiPool", [x, regions], opset=9, pooled_shape=[2, 3], spatial_scale=0.5)
     check_node("GlobalLpPool", [x], opset=9, p=3)
+
+
+@pytest.mark.parametrize("opset", [7, 9])
+def test_batch_norm_trains_when_it_gives_statistics(opset):
+    parameters = [noise(3, seed=i) for i in range(3)] + [np.float32([1, 2, 3])]
+    check_node("BatchNormalization", [noise(2, 3, 4), *parameters], opset=opset, outputs=5)

@@ -235,3 +235,9 @@ def test_recurrent(data, kind, feeding):
             op, inputs, outputs=outputs, direction=direction, hidden_size=hidden, **more, **feeding
         )
     )
+
+
+def test_grid_sample_takes_nothing_from_the_border_for_points_outside():
+    image = np.full((1, 1, 2, 2), np.nan, np.float32)
+    grid = np.full((1, 1, 1, 2), 5, np.float32)
+    check_node("GridSample", [image, grid], np.zeros((1, 1, 1, 1), np.float32))

@@ -26,6 +26,10 @@ namespace {
 OFFRAMP_DIFFERENTIAL_SUITE(Vulkan, targets_of("vulkan", {Precision::Fp32}), all_cases());
 OFFRAMP_DIFFERENTIAL_SUITE(VulkanEdges, targets_of("vulkan", {Precision::Fp32}),
                            scalar_edge_cases());
+OFFRAMP_DIFFERENTIAL_SUITE(VulkanExtremes, targets_of("vulkan", {Precision::Fp32}),
+                           extreme_value_cases());
+OFFRAMP_DIFFERENTIAL_SUITE(VulkanFp16Extremes, targets_of("vulkan", {Precision::Fp16}),
+                           extreme_half_cases());
 OFFRAMP_DIFFERENTIAL_SUITE(VulkanFp16, targets_of("vulkan", {Precision::Fp16}),
                            all_if_quick(vulkan::backend(), all_cases(),
                                         {"mobile_block", "attention_masks"}));

@@ -45,7 +45,8 @@ class CpuKernel final : public runtime::Kernel {
   void enqueue(runtime::Stream& /*stream*/, const runtime::Arguments& arguments,
                std::unique_ptr<runtime::KernelState>& /*state*/) const override {
     using Clock = std::chrono::steady_clock;
-    const FlushDenormals flush;
+    // Other libraries leave their own mode on the caller's thread.
+    const DenormalScope scope(Denormals::Kept);
     Team team(*pool_);
     const Frame frame(*target_, layout_, regions_, arguments, team);
     for (std::size_t i = 0; i < steps_.size(); ++i) {

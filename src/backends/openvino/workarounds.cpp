@@ -47,7 +47,7 @@ void keep_infinite_extremes(ir::Graph& graph, ir::NodeId id) {
 void zero_masked_results(ir::Graph& graph, ir::NodeId id) {
   const ir::Node& node = graph.node(id);
   const auto* attention = node.op.as<ir::Attention>();
-  if (attention == nullptr || !attention->zero_masked_rows) {
+  if (attention == nullptr || attention->zero_rows != ir::ZeroRows::Masked) {
     return;
   }
   ir::Builder b(graph, node.sources);

@@ -130,12 +130,14 @@ void Activation::evaluate(Evaluation& evaluation) const {
 }
 
 ValueIds Activation::expand(Builder& builder, const ValueIds& inputs) const {
-  const ScalarExpr formula = expr(builder.dtype(inputs[0]));
+  const DType dtype = builder.dtype(inputs[0]);
+  const ValueId x = builder.cast(inputs[0], is_float(dtype) ? accumulator_for(dtype) : dtype);
+  const ScalarExpr formula = expr(builder.dtype(x));
   ValueIds results;
   for (const ScalarExpr::Step& step : formula.steps()) {
-    results.push_back(add_step(builder, step, results, inputs[0]));
+    results.push_back(add_step(builder, step, results, x));
   }
-  return {results.back()};
+  return {builder.cast(results.back(), dtype)};
 }
 
 }  // namespace offramp::ir

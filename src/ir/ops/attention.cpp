@@ -1,5 +1,7 @@
 #include "ir/ops/attention.hpp"
 
+#include <array>
+#include <cmath>
 #include <limits>
 
 #include "ir/builder.hpp"
@@ -9,6 +11,44 @@
 #include "ir/ops/support.hpp"
 
 namespace offramp::ir {
+namespace {
+
+ValueId expand_with(Builder& builder, const Attention& op, ValueIds inputs, bool scales_queries) {
+  inputs.resize(5, ValueId::None);
+  const Dims q_shape = builder.shape(inputs[0]);
+  const DType dtype = builder.dtype(inputs[0]);
+  const DType wide = accumulator_for(dtype);
+  const auto widen = [&](int i) { return builder.cast(inputs[i], wide); };
+  const auto scaled = [&](ValueId x, bool is_due) {
+    return is_due && op.scale != 1 ? builder.binary(BinaryKind::Mul, x, op.scale) : x;
+  };
+  const ValueId q = scaled(widen(0), scales_queries);
+  const ValueId k = repeat_heads(builder, widen(1), q_shape[1]);
+  const ValueId v = repeat_heads(builder, widen(2), q_shape[1]);
+  ValueId scores =
+      scaled(builder.add(MatMul{}, {q, builder.transpose(k, {0, 1, 3, 2})}), !scales_queries);
+  if (inputs[4] != ValueId::None) {
+    scores = builder.select(inputs[4], scores, builder.scalar(op.fill, wide));
+  }
+  if (inputs[3] != ValueId::None) {
+    scores = builder.binary(BinaryKind::Add, scores, widen(3));
+  }
+  const ValueId weights = attention_weights(builder, scores, op.zero_rows);
+  // Sizes that guards make equal may be spelled differently; the result has the inferred spelling.
+  const Dims shape = {q_shape[0], q_shape[1], q_shape[2], builder.shape(v)[3]};
+  return builder.cast(builder.reshape(builder.add(MatMul{}, {weights, v}), shape), dtype);
+}
+
+}  // namespace
+
+std::string_view to_string(ZeroRows rows) {
+  constexpr auto names = std::to_array<std::string_view>({"None", "Masked", "NotFinite"});
+  return names[static_cast<std::size_t>(rows)];
+}
+
+ValueId expand_scaling_scores(Builder& builder, const Attention& op, const ValueIds& inputs) {
+  return expand_with(builder, op, inputs, false);
+}
 
 ValueId repeat_heads(Builder& builder, ValueId x, const Dim& heads) {
   const Dims shape = builder.shape(x);
@@ -21,19 +61,23 @@ ValueId repeat_heads(Builder& builder, ValueId x, const Dim& heads) {
   return builder.reshape(builder.broadcast(apart, spread), {shape[0], heads, shape[2], shape[3]});
 }
 
-ValueId attention_weights(Builder& builder, ValueId scores, bool zero_masked_rows) {
+ValueId attention_weights(Builder& builder, ValueId scores, ZeroRows zero_rows) {
   const ValueId weights = builder.add(Softmax{3}, {scores});
-  if (!zero_masked_rows) {
+  if (zero_rows == ZeroRows::None) {
     return weights;
+  }
+  const ValueId zero = builder.scalar(0, builder.dtype(scores));
+  if (zero_rows == ZeroRows::NotFinite) {
+    return builder.select(builder.unary(UnaryKind::IsNan, weights), zero, weights);
   }
   const ValueId largest = builder.add(Reduce{ReduceKind::Max, {3}}, {scores});
   const ValueId masked =
       builder.binary(BinaryKind::Equal, largest, -std::numeric_limits<double>::infinity());
-  return builder.select(masked, builder.scalar(0, builder.dtype(scores)), weights);
+  return builder.select(masked, zero, weights);
 }
 
 void Attention::fields(Fields& fields) const {
-  fields("scale", scale)("zero_masked_rows", zero_masked_rows);
+  fields("scale", scale)("zero_rows", zero_rows)("fill", fill);
 }
 
 Types Attention::infer(Inference& inference) const {
@@ -52,31 +96,21 @@ Types Attention::infer(Inference& inference) const {
     inference.require_equal(q.shape[1], floor_div(q.shape[1], k.shape[1]) * k.shape[1],
                             "the number of query heads, which the key heads must divide,");
   }
-  if (inference.has_input(3)) {
-    const Type& mask = inference.input(3);
-    require_dtype(mask, q.dtype, "the mask");
-    require_rank(mask, 4, "the mask");
-    inference.require_broadcasts_to(mask.shape, {q.shape[0], q.shape[1], q.shape[2], k.shape[2]},
-                                    "the mask");
+  for (const int i : {3, 4}) {
+    if (inference.has_input(i)) {
+      const Type& mask = inference.input(i);
+      require_dtype(mask, i == 3 ? q.dtype : DType::Bool, "the mask");
+      require_rank(mask, 4, "the mask");
+      inference.require_broadcasts_to(mask.shape, {q.shape[0], q.shape[1], q.shape[2], k.shape[2]},
+                                      "the mask");
+    }
   }
   return {{q.dtype, {q.shape[0], q.shape[1], q.shape[2], v.shape[3]}}};
 }
 
 ValueIds Attention::expand(Builder& builder, const ValueIds& inputs) const {
-  const Dims q_shape = builder.shape(inputs[0]);
-  const DType dtype = builder.dtype(inputs[0]);
-  const auto widen = [&](int i) { return builder.cast(inputs[i], accumulator_for(dtype)); };
-  const ValueId q = builder.binary(BinaryKind::Mul, widen(0), scale);
-  const ValueId k = repeat_heads(builder, widen(1), q_shape[1]);
-  const ValueId v = repeat_heads(builder, widen(2), q_shape[1]);
-  ValueId scores = builder.add(MatMul{}, {q, builder.transpose(k, {0, 1, 3, 2})});
-  if (inputs.size() > 3 && inputs[3] != ValueId::None) {
-    scores = builder.binary(BinaryKind::Add, scores, widen(3));
-  }
-  const ValueId weights = attention_weights(builder, scores, zero_masked_rows);
-  // Sizes that guards make equal may be spelled differently; the result has the inferred spelling.
-  const Dims shape = {q_shape[0], q_shape[1], q_shape[2], builder.shape(v)[3]};
-  return {builder.cast(builder.reshape(builder.add(MatMul{}, {weights, v}), shape), dtype)};
+  // Shrinking comes before the product and growing after it, so that neither causes an overflow.
+  return {expand_with(builder, *this, inputs, std::abs(scale) < 1)};
 }
 
 double Attention::flops(const Types& inputs, const Types& outputs) const {

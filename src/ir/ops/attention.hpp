@@ -1,19 +1,33 @@
 #pragma once
 
+#include <cstdint>
+
 #include "ir/op.hpp"
 
 namespace offramp::ir {
 
-/// softmax(scale * Q K^T + mask) V, giving [B, H, Sq, Dv].
+/// Which queries get weights of zero, where the softmax would give them NaN.
+enum class ZeroRows : std::uint8_t {
+  None,
+  /// Those whose scores are all -inf.
+  Masked,
+  /// Also those with a score that is NaN or +inf.
+  NotFinite,
+};
+
+std::string_view to_string(ZeroRows rows);
+
+/// softmax((keep ? scale * Q K^T : fill) + mask) V, giving [B, H, Sq, Dv].
 ///
-/// Inputs: Q [B, H, Sq, D], K [B, Hkv, Sk, D], V [B, Hkv, Sk, Dv], and an optional additive mask of
-/// rank 4 that broadcasts to [B, H, Sq, Sk]. Query head `h` uses key head `h / (H / Hkv)`.
-/// A mask may hold -inf or the lowest float.
+/// Inputs: Q [B, H, Sq, D], K [B, Hkv, Sk, D], V [B, Hkv, Sk, Dv], an optional `mask` of Q's type,
+/// and an optional Bool `keep`. The last two have rank 4 and broadcast to [B, H, Sq, Sk]. A mask
+/// may hold -inf or the lowest float, but only `keep` hides a score that is NaN. Query head `h`
+/// uses key head `h / (H / Hkv)`.
 struct Attention {
   static constexpr std::string_view name = "Attention";
   double scale;
-  /// Whether a query whose scores are all -inf gives zeros rather than NaN.
-  bool zero_masked_rows = false;
+  ZeroRows zero_rows = ZeroRows::None;
+  double fill = 0;
 
   void fields(Fields& fields) const;
   Types infer(Inference& inference) const;
@@ -21,9 +35,13 @@ struct Attention {
   double flops(const Types& inputs, const Types& outputs) const;
 };
 
+/// What `expand` gives, but with the scale applied to the scores. That saves a pass over the
+/// queries, and is safe where the factors are too narrow for their products to overflow.
+ValueId expand_scaling_scores(Builder& builder, const Attention& op, const ValueIds& inputs);
+
 /// Repeats each head of K or V so that there is one for each of `heads` query heads.
 ValueId repeat_heads(Builder& builder, ValueId x, const Dim& heads);
 /// The softmax of [B, H, Sq, Sk] scores.
-ValueId attention_weights(Builder& builder, ValueId scores, bool zero_masked_rows);
+ValueId attention_weights(Builder& builder, ValueId scores, ZeroRows zero_rows);
 
 }  // namespace offramp::ir

@@ -71,6 +71,9 @@ Types If::infer(Inference& inference) const {
 
 void Loop::fields(Fields& fields) const {
   fields("body", *body)("carried", carried_count)("trips", trip_count.value_or(-1));
+  for (const Type& row : declared_rows) {
+    fields("row", to_string(row));
+  }
 }
 
 Types Loop::infer(Inference& inference) const {

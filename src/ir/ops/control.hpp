@@ -39,6 +39,9 @@ struct Loop {
   int carried_count;
   /// The length of the stacks, if the loop is known to run exactly that often.
   std::optional<Dim> trip_count = {};
+  /// What the model says of the values to stack, if anything. After no iteration at all, this
+  /// shapes the stacks wherever the body's own types cannot.
+  Types declared_rows = {};
 
   void fields(Fields& fields) const;
   Types infer(Inference& inference) const;

@@ -94,7 +94,7 @@ void Select::evaluate(Evaluation& evaluation) const {
 }
 
 void Cast::fields(Fields& fields) const {
-  fields("to", to)("saturate", rules.saturate)("rounding", rules.rounding);
+  fields("to", to)("saturate", rules.saturate)("rounding", rules.rounding)("implicit", is_implicit);
 }
 
 Types Cast::infer(Inference& inference) const {

@@ -40,6 +40,9 @@ struct Cast {
   static constexpr std::string_view name = "Cast";
   DType to;
   CastRules rules = {};
+  /// Whether the model did not ask for this rounding: it only gives a result that was computed in a
+  /// wider type the type of its op. Readers may take the wider value instead.
+  bool is_implicit = false;
 
   void fields(Fields& fields) const;
   Types infer(Inference& inference) const;

@@ -75,7 +75,10 @@ ValueIds Norm::expand(Builder& builder, const ValueIds& inputs) const {
   std::iota(mean.axes.begin(), mean.axes.end(), first_axis);
   ValueId x = builder.cast(inputs[0], wide);
   if (subtract_mean) {
-    x = builder.binary(BinaryKind::Sub, x, builder.add(mean, {x}));
+    // The second round takes out the first mean's rounding error, which the division would amplify.
+    for (int round = 0; round < 2; ++round) {
+      x = builder.binary(BinaryKind::Sub, x, builder.add(mean, {x}));
+    }
   }
   const ValueId variance = builder.add(mean, {builder.binary(BinaryKind::Mul, x, x)});
   const ValueId deviation =
@@ -111,14 +114,16 @@ Types GroupNorm::infer(Inference& inference) const {
 ValueIds GroupNorm::expand(Builder& builder, const ValueIds& inputs) const {
   const Dims shape = builder.shape(inputs[0]);
   const Dim group_size = floor_div(shape[1], groups) * product(std::span(shape).subspan(2));
-  const ValueId grouped = builder.reshape(inputs[0], {shape[0], groups, group_size});
+  const DType dtype = builder.dtype(inputs[0]);
+  const auto widen = [&](int i) { return builder.cast(inputs[i], accumulator_for(dtype)); };
+  const ValueId grouped = builder.reshape(widen(0), {shape[0], groups, group_size});
   ValueId x = builder.reshape(builder.add(Norm{2, epsilon}, {grouped}), shape);
   Dims per_channel(shape.size() - 1, 1);
   per_channel[0] = shape[1];
   for (const int i : {1, 2}) {
-    x = builder.binary(role_of(i), x, builder.reshape(inputs[i], per_channel));
+    x = builder.binary(role_of(i), x, builder.reshape(widen(i), per_channel));
   }
-  return {x};
+  return {builder.cast(x, dtype)};
 }
 
 }  // namespace offramp::ir

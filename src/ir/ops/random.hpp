@@ -16,11 +16,13 @@ namespace offramp::ir {
 struct Random {
   static constexpr std::string_view name = "Random";
   static constexpr bool random = true;
+  using Counter = std::atomic<std::uint32_t>;
+
   bool normal;
   Dims shape;
   std::optional<std::uint32_t> seed;
-  std::shared_ptr<std::atomic<std::uint32_t>> draws =
-      std::make_shared<std::atomic<std::uint32_t>>();
+  /// How far the series has come. Ops that stand for the same node of a model share it.
+  std::shared_ptr<Counter> draws = std::make_shared<Counter>();
 
   void fields(Fields& fields) const;
   Types infer(Inference& inference) const;

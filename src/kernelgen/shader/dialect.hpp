@@ -16,7 +16,7 @@ class Dialect final : public kernelgen::Dialect {
   explicit Dialect(const Capabilities& capabilities) : capabilities_(&capabilities) {}
 
   /// The functions that printed code calls, to follow a back end's prelude.
-  static const char* library();
+  static std::string library(const Capabilities& capabilities);
   /// What the reductions printed so far need.
   std::vector<std::string> shared_arrays() const;
   /// The bits of `values` as they lie in memory, of type `vector_type`.
@@ -38,6 +38,8 @@ class Dialect final : public kernelgen::Dialect {
   std::string raise(kernelgen::Fault fault, Text found, Text limit) const override;
 
  private:
+  /// Whether the device takes denormals of this type for zero.
+  bool flushes(DType dtype) const;
   std::string as(DType dtype, Text x) const;
   /// An integer of any type, wrapped into the range of `dtype`.
   std::string wrapped(DType dtype, Text x) const;

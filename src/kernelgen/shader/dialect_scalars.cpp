@@ -2,6 +2,7 @@
 #include <cmath>
 #include <limits>
 
+#include "kernelgen/shader/denormals.hpp"
 #include "kernelgen/shader/dialect.hpp"
 #include "support/fail.hpp"
 #include "tensor/dtype.hpp"
@@ -46,8 +47,8 @@ const char* infix_of(BinaryKind kind, DType dtype) {
 
 }  // namespace
 
-const char* Dialect::library() {
-  return R"(
+std::string Dialect::library(const Capabilities& capabilities) {
+  return std::string(capabilities.keeps_denormals ? "" : denormal_library) + R"(
 #define DEFINE_POWER(name, T)                                   \
   T name(T base, T exponent) {                                  \
     T result = AS(T, 1);                                        \
@@ -77,6 +78,10 @@ float dot_floats(float sum, uvec4 left, uvec4 right) {
   return MULTIPLY_ADD(a.w, b.w, MULTIPLY_ADD(a.z, b.z, MULTIPLY_ADD(a.y, b.y, MULTIPLY_ADD(a.x, b.x, sum))));
 }
 )";
+}
+
+bool Dialect::flushes(DType dtype) const {
+  return dtype == DType::Float32 && !capabilities_->keeps_denormals;
 }
 
 std::string Dialect::type(DType dtype) const {
@@ -116,6 +121,9 @@ std::string Dialect::constant(double value, DType dtype) const {
   }
   if (dtype == DType::Float32) {
     const auto real = static_cast<float>(value);
+    if (flushes(dtype) && std::fpclassify(real) == FP_SUBNORMAL) {
+      return denormal_literal(real);
+    }
     return std::isfinite(real)
                ? fmt::format("({:.8e}f)", real)
                : fmt::format("FLOAT_FROM_BITS({:#x}u)", std::bit_cast<std::uint32_t>(real));
@@ -130,6 +138,9 @@ std::string Dialect::constant(double value, DType dtype) const {
 }
 
 std::string Dialect::unary(UnaryKind kind, DType dtype, Text x) const {
+  if (auto exact = flushes(dtype) ? keeping_denormals(kind, x) : std::nullopt) {
+    return *std::move(exact);
+  }
   const bool real = is_real(dtype);
   const std::string zero = constant(0, dtype);
   const std::string one = constant(1, dtype);
@@ -164,6 +175,9 @@ std::string Dialect::unary(UnaryKind kind, DType dtype, Text x) const {
 }
 
 std::string Dialect::binary(BinaryKind kind, DType dtype, Text a, Text b) const {
+  if (auto exact = flushes(dtype) ? keeping_denormals(kind, a, b) : std::nullopt) {
+    return *std::move(exact);
+  }
   const char* infix = infix_of(kind, dtype);
   if (dtype == DType::Bool && (kind == BinaryKind::Less || kind == BinaryKind::LessEqual)) {
     return binary(kind, index_type, as(index_type, a), as(index_type, b));
@@ -247,6 +261,9 @@ std::string Dialect::truncated(DType from, DType to, Text x) const {
 std::string Dialect::cast(DType from, DType to, Text x) const {
   if (to == DType::Float16 || to == DType::BFloat16) {
     return element(to, pack(to, {as(DType::Float32, x)}), 0);
+  }
+  if (to == DType::Bool && from == DType::Float32) {
+    return fmt::format("FLOAT_BITS({}) << 1 != 0u", x);
   }
   if (to == DType::Bool) {
     return fmt::format("{} != {}", x, from == index_type ? "0" : constant(0, from));

@@ -42,7 +42,7 @@ constexpr Worker thread_worker = {R"(
       }
       UNROLL for (int i = 0; i < PART_ROWS; ++i) {
         const uvec4 left = tile[(i * DOWN + down) * PITCH + chunk];
-        UNROLL for (int j = 0; j < PART_COLUMNS; ++j) sums[i][j] = DOT(sums[i][j], left, right[j]);
+        UNROLL for (int j = 0; j < PART_COLUMNS; ++j) sums[i][j] = dot_floats(sums[i][j], left, right[j]);
       }
     })",
                                   R"(
@@ -122,7 +122,7 @@ Macros macros_of(const Tiling& tiling, int lanes, int batch) {
       {"LANES", lanes},
       {"BATCH", batch},
       {"RUNS", tiling.rows * tiling.columns / lanes}};
-  Macros macros = {{"DOT", tiling.multiplier == Multiplier::Halves ? "dot_halves" : "dot_floats"}};
+  Macros macros;
   for (const auto& [name, value] : numbers) {
     macros.emplace_back(name, std::to_string(value));
   }

@@ -23,7 +23,7 @@
 //     RAISE(kind, found, limit)            fills in the FaultReport in the buffer `faults`
 //     multiply_high divide MULTIPLY_ADD
 //     real_NAME                            NAME is a function of C's <math.h>
-//     SHUFFLE_XOR dot_halves MATRIX_...    only where `Capabilities` offers them
+//     SHUFFLE_XOR MATRIX_...               only where `Capabilities` offers them
 
 namespace offramp::shader {
 
@@ -45,7 +45,8 @@ struct Capabilities {
   int shared_bytes = 32768;
   /// Whether the threads of a subgroup can exchange values.
   bool shuffles = false;
-  bool half_arithmetic = false;
+  /// Whether float32 arithmetic is sure to. See denormals.hpp.
+  bool keeps_denormals = true;
   std::optional<MatrixShape> matrices = {};
   Float64Support float64 = Float64Support::None;
   /// Whether single elements of one byte, and of two, can be loaded and stored.

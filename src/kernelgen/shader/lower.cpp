@@ -139,9 +139,9 @@ class PlanBuilder final : public kernelgen::PlanBuilder {
 
 kernelgen::Partition prepare(ir::Graph accepted, Precision precision,
                              const Capabilities& capabilities) {
-  kernelgen::expand_composites(accepted);
-  return {std::move(accepted), capabilities.shorts ? precision : Precision::Fp32,
-          kernelgen::is_composite};
+  precision = capabilities.shorts ? precision : Precision::Fp32;
+  kernelgen::expand_composites(accepted, precision);
+  return {std::move(accepted), precision, kernelgen::is_composite};
 }
 
 Plan lower(const kernelgen::Partition& partition, const Bindings& bindings,

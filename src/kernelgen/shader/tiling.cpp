@@ -102,12 +102,8 @@ double estimate(const Gemm& gemm, const Tiling& tiling, int cores) {
 }  // namespace
 
 Multiplier multiplier_for(DType factor_type, const Capabilities& capabilities) {
-  if (factor_type != DType::Float16) {
-    return Multiplier::Floats;
-  }
-  return capabilities.matrices          ? Multiplier::Matrices
-         : capabilities.half_arithmetic ? Multiplier::Halves
-                                        : Multiplier::Floats;
+  return factor_type == DType::Float16 && capabilities.matrices ? Multiplier::Matrices
+                                                                : Multiplier::Floats;
 }
 
 int Tiling::shared_vectors() const {
@@ -115,7 +111,7 @@ int Tiling::shared_vectors() const {
 }
 
 std::string to_string(const Tiling& tiling) {
-  constexpr std::array names = {"floats", "halves", "matrices"};
+  constexpr std::array names = {"floats", "matrices"};
   return fmt::format("{} {}x{}x{} by {}x{}{}", names[static_cast<int>(tiling.multiplier)],
                      tiling.rows, tiling.columns, tiling.step_depth(), tiling.part_rows,
                      tiling.part_columns,

@@ -5,10 +5,8 @@
 namespace offramp::shader {
 
 enum class Multiplier : std::uint8_t {
-  /// Each thread multiplies float32 factors.
+  /// Each thread multiplies in float32. A product of two float16s can overflow float16.
   Floats,
-  /// Each thread adds up a few float16 products at a time, and those sums in float32.
-  Halves,
   /// Each subgroup multiplies float16 matrices into float32 sums.
   Matrices,
 };

@@ -34,6 +34,15 @@ Definitions find_definitions(const GraphDef& graph) {
   return definitions;
 }
 
+/// Where several initializers have one name, the last counts.
+void drop_replaced(std::vector<Initializer>& initializers) {
+  std::unordered_map<Name, int> copies_left;
+  for (const Initializer& initializer : initializers) {
+    ++copies_left[initializer.name];
+  }
+  std::erase_if(initializers, [&](const Initializer& it) { return --copies_left[it.name] > 0; });
+}
+
 Names reads_of(const NodeDef& node) {
   Names reads = node.inputs;
   for (const Attribute& attribute : node.attributes) {
@@ -84,6 +93,7 @@ std::vector<int> topological_order(const GraphDef& graph, const Definitions& def
 }  // namespace
 
 void order_nodes(GraphDef& graph) {
+  drop_replaced(graph.initializers);
   Definitions definitions = find_definitions(graph);
   const auto capture_if_free = [&](Name name) {
     if (definitions.emplace(name, not_a_node).second) {

@@ -79,7 +79,12 @@ double take_parameter(Reals& given, std::optional<double> fallback) {
 Outputs named(Node& node) {
   Reals alphas = node.reals("alpha");
   Reals betas = node.reals("beta");
-  return NamedActivation(node.sources().front().op_type, alphas, betas)(node.input(0));
+  const NamedActivation activation(node.definition().op_type, alphas, betas);
+  if (!alphas.empty() || !betas.empty()) {
+    fail<UnsupportedError>("the attribute '{}' is not supported here",
+                           alphas.empty() ? "beta" : "alpha");
+  }
+  return activation(node.input(0));
 }
 
 template <Kind kind>
@@ -188,7 +193,7 @@ Outputs hardmax(Node& node) {
 }
 
 constexpr OpEntry activation_table[] = {
-    {"Affine", named},
+    {"Affine", in_float32<named>},
     {"Celu", celu},
     {"Clip", clip_op},
     {"Elu", named},
@@ -201,18 +206,18 @@ constexpr OpEntry activation_table[] = {
     {"Mish", plain<Kind::Mish>},
     {"PRelu", prelu},
     {"Relu", named},
-    {"ScaledTanh", named},
+    {"ScaledTanh", in_float32<named>},
     {"Selu", selu},
-    {"Shrink", shrink},
+    {"Shrink", in_float32<shrink>},
     {"Softmax", softmax<false>},
     {"Softsign", named},
-    {"Swish", swish},
+    {"Swish", in_float32<swish>},
     {"ThresholdedRelu", named},
-    {"BiasGelu", with_bias<Kind::Gelu>, microsoft_domain},
-    {"BiasSplitGelu", bias_split_gelu, microsoft_domain},
-    {"FastGelu", with_bias<Kind::GeluTanh>, microsoft_domain},
+    {"BiasGelu", in_float32<with_bias<Kind::Gelu>>, microsoft_domain},
+    {"BiasSplitGelu", in_float32<bias_split_gelu>, microsoft_domain},
+    {"FastGelu", in_float32<with_bias<Kind::GeluTanh>>, microsoft_domain},
     {"Gelu", plain<Kind::Gelu>, microsoft_domain},
-    {"QuickGelu", quick_gelu, microsoft_domain},
+    {"QuickGelu", in_float32<quick_gelu>, microsoft_domain},
 };
 
 }  // namespace

@@ -40,6 +40,8 @@ Wire attention_bias(Node& node, Wire q, Wire k) {
 }
 
 Outputs attention(Node& node) {
+  node.ignore({"softmax_precision"});  // The softmax is always in float32 or better.
+  const int shown_stage = resolve_axis(node.integer("qk_matmul_output_mode", 0), 4);
   const auto heads_of = [&](int input, Name count, int past) {
     const Wire x = split_heads(node.input(input), node.integer(count, 0));
     return past > 0 && node.has_input(past) ? concat({node.input(past), x}, 2) : x;
@@ -54,8 +56,7 @@ Outputs attention(Node& node) {
     const AttentionStages stages = attention_stages(node, q, k, bias);
     const std::array shown = {stages.scores, stages.capped, stages.biased,
                               stages.biased.apply(ir::Softmax{3})};
-    outputs.push_back(
-        shown[resolve_axis(node.integer("qk_matmul_output_mode", 0), 4)].cast(q.dtype()));
+    outputs.push_back(shown[shown_stage].cast(q.dtype()));
   }
   return outputs;
 }
@@ -65,6 +66,7 @@ Outputs flex_attention(Node& node) {
   const Wire k = node.input(1);
   const Wire v = node.input(2);
   if (!node.has("score_mod") && !node.has("prob_mod")) {
+    node.ignore({"softmax_precision"});
     return attend(node, q, k, v, {});
   }
   const auto modified = [&](Name name, Wire x) {
@@ -101,22 +103,26 @@ Wires linear_attention_step(const Iteration& now) {
 
 Outputs linear_attention(Node& node) {
   const Dim heads = node.integer("kv_num_heads");
-  const auto heads_of = [&](int i, const Dim& count) {
-    return node.has_input(i) ? split_heads(node.input(i).widened(), count) : Wire();
-  };
+  node.ignore({"chunk_size"});  // A hint for speed.
+  const auto [is_gated, is_delta] =
+      node.choice<std::pair<bool, bool>>("update_rule", {{"gated_delta", {true, true}},
+                                                         {"gated", {true, false}},
+                                                         {"delta", {false, true}},
+                                                         {"linear", {false, false}}});
   const Wire q = split_heads(node.input(0).widened(), node.integer("q_num_heads"));
   const Wire k = split_heads(node.input(1).widened(), heads);
   const Wire v = split_heads(node.input(2).widened(), heads);
-  const Wire rates = heads_of(5, node.has_input(5) ? node.input(5).size(-1) : 1);
+  const Wire decays = is_gated ? split_heads(node.input(4).widened(), heads) : Wire();
+  const Wire rates =
+      is_delta ? split_heads(node.input(5).widened(), node.input(5).size(-1)) : Wire();
   const Wire state = node.has_input(3)
                          ? node.input(3).widened()
                          : q.scalar(0).broadcast({q.size(0), heads, k.size(3), v.size(3)});
-  const Wires results =
-      add_loop(node, {node.wire(node.dim_value(q.size(2))),
-                      {},
-                      {state},
-                      {q * attention_scale(node, q), k, v, heads_of(4, heads), rates},
-                      linear_attention_step});
+  const Wires results = add_loop(node, {node.wire(node.dim_value(q.size(2))),
+                                        {},
+                                        {state},
+                                        {q * attention_scale(node, q), k, v, decays, rates},
+                                        linear_attention_step});
   const DType dtype = node.input(0).dtype();
   return {results[1].move_axis(0, 1).cast(dtype),
           results[0].cast(node.has_input(3) ? node.input(3).dtype() : dtype)};

@@ -78,13 +78,17 @@ Outputs branch(Node& node) {
 Outputs loop(Node& node) {
   const GraphDef& body = node.subgraph("body");
   const auto optional = [&](int i) { return node.has_input(i) ? node.any_input(i) : Wire(); };
+  const auto step = [&](const Iteration& now) {
+    Wires arguments = now.carried;
+    arguments.insert(arguments.begin(), {now.number, now.condition});
+    // Some exporters declare these two as vectors of one element.
+    for (std::size_t i = 0; i < std::min<std::size_t>(2, body.inputs.size()); ++i) {
+      arguments[i] = arguments[i].reshape(Dims(body.inputs[i].type.rank(), 1));
+    }
+    return call_graph(node, now.number.builder(), body, arguments, now.captured);
+  };
   return add_loop(node, {optional(0), optional(1), node.any_inputs(2),
-                         values_named(node, body.captures), [&](const Iteration& now) {
-                           Wires arguments = now.carried;
-                           arguments.insert(arguments.begin(), {now.number, now.condition});
-                           return call_graph(node, now.number.builder(), body, arguments,
-                                             now.captured);
-                         }});
+                         values_named(node, body.captures), step, &body});
 }
 
 Ints scan_list(const Node& node, Name name, std::size_t count) {
@@ -111,7 +115,8 @@ Wires scan_first_axes(Node& node, const Wires& states, Wires scanned, const Wire
     results.insert(results.begin(), now.condition);
     return results;
   };
-  return add_loop(node, {node.wire(node.dim_value(length)), {}, states, scanned, step});
+  return add_loop(
+      node, {node.wire(node.dim_value(length)), {}, states, scanned, step, &node.subgraph("body")});
 }
 
 Wires scan_one(Node& node, const Wires& inputs) {

@@ -16,10 +16,10 @@ Outputs conv(Node& node) {
 
 Outputs fused_conv(Node& node) {
   const Wire result = plus_optional(conv(node).wires.front(), node.optional_input(3));
+  Reals parameters = node.reals("activation_params");
   if (!node.has("activation")) {
     return result;
   }
-  Reals parameters = node.reals("activation_params");
   return NamedActivation(node.text("activation"), parameters, parameters)(result);
 }
 
@@ -85,11 +85,12 @@ Wire column_major(Wire positions, Wire x) {
 Outputs max_pool(Node& node) {
   const Wire x = node.input(0);
   const ir::Pool pool = pool_over(node, x, ir::PoolKind::Max);
+  const bool is_column_major = node.flag("storage_order");
   if (!node.has_output(1)) {
     return x.apply(pool);
   }
   const Wire positions = x.apply(ir::ArgPool{pool.window, pool.ceil_mode});
-  return {x.apply(pool), node.flag("storage_order") ? column_major(positions, x) : positions};
+  return {x.apply(pool), is_column_major ? column_major(positions, x) : positions};
 }
 
 Outputs average_pool(Node& node) {
@@ -143,14 +144,14 @@ Outputs col2im(Node& node) {
 
 constexpr OpEntry convolution_table[] = {
     {"AveragePool", average_pool},
-    {"CausalConvWithState", causal_conv_with_state},
+    {"CausalConvWithState", in_float32<causal_conv_with_state>},
     {"Col2Im", col2im},
     {"Conv", conv},
     {"ConvTranspose", conv_transpose},
     {"LpPool", lp_pool},
     {"MaxPool", max_pool},
     {"MaxUnpool", max_unpool},
-    {"FusedConv", fused_conv, microsoft_domain},
+    {"FusedConv", in_float32<fused_conv>, microsoft_domain},
 };
 
 }  // namespace

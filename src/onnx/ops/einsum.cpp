@@ -192,8 +192,13 @@ Outputs einsum(Node& node) {
   return arrange(sum_unless_needed(result, output), output, {});
 }
 
+/// A product of two has nothing between its steps, and keeps its factors narrow.
+Outputs einsum_op(Node& node) {
+  return node.input_count() == 2 ? einsum(node) : in_float32<einsum>(node);
+}
+
 constexpr OpEntry einsum_table[] = {
-    {"Einsum", einsum},
+    {"Einsum", einsum_op},
 };
 
 }  // namespace

@@ -12,7 +12,11 @@ namespace {
 /// Before opset 7, `axis` says where B's axes lie among A's.
 Wire second_operand(Node& node) {
   const Wire b = node.input(1);
-  if (node.opset() >= 7 || !node.flag("broadcast") || !node.has("axis")) {
+  if (node.opset() >= 7) {
+    return b;
+  }
+  if (!node.flag("broadcast") || !node.has("axis")) {
+    node.ignore({"axis"});
     return b;
   }
   const Wire a = node.input(0);
@@ -96,7 +100,8 @@ Wire cast_to(Node& node, DType to) {
       node.choice<ExponentRounding>("round_mode", {{"up", ExponentRounding::Up},
                                                    {"down", ExponentRounding::Down},
                                                    {"nearest", ExponentRounding::Nearest}});
-  return x.dtype() == to ? x : x.apply(ir::Cast{to, {node.flag("saturate", true), rounding}});
+  const ir::Cast cast{to, {node.flag("saturate", true), rounding}};
+  return x.dtype() == to ? x : x.apply(cast);
 }
 
 /// Opset 1 names the type.
@@ -164,7 +169,7 @@ constexpr OpEntry elementwise_table[] = {
     {"LessOrEqual", binary<BinaryKind::LessEqual>},
     {"Log", unary<UnaryKind::Log>},
     {"Max", variadic<BinaryKind::Max>},
-    {"Mean", mean},
+    {"Mean", in_float32<mean>},
     {"Min", variadic<BinaryKind::Min>},
     {"Mod", modulo},
     {"Mul", binary<BinaryKind::Mul>},
@@ -181,7 +186,7 @@ constexpr OpEntry elementwise_table[] = {
     {"Softplus", unary<UnaryKind::Softplus>},
     {"Sqrt", unary<UnaryKind::Sqrt>},
     {"Sub", binary<BinaryKind::Sub>},
-    {"Sum", variadic<BinaryKind::Add>},
+    {"Sum", in_float32<variadic<BinaryKind::Add>>},
     {"Tan", unary<UnaryKind::Tan>},
     {"Tanh", unary<UnaryKind::Tanh>},
     {"Where", select},

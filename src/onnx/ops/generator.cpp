@@ -74,6 +74,7 @@ Dim range_length(Node& node, Wire start, Wire limit, Wire delta) {
 Outputs range(Node& node) {
   const Wire start = node.input(0);
   const Wire delta = node.input(2);
+  node.ignore({"stash_type"});  // Each element is computed by itself, in float32 or better.
   const DType dtype = is_float(start.dtype()) ? start.widened().dtype() : start.dtype();
   Wire values = start.iota(range_length(node, start, node.input(1), delta)).cast(dtype);
   if (ir::scalar_constant(node.graph(), delta.id()) != 1) {

@@ -60,27 +60,28 @@ Wire mix_values(Wire weights, Wire v) {
 Wire attend(const Node& node, Wire q, Wire k, Wire v, Wire bias) {
   if (node.real("softcap", 0) > 0) {
     const Wire scores = attention_stages(node, q, k, bias).biased.of_rank(4);
-    return mix_values({q.builder(), ir::attention_weights(q.builder(), scores.id(), true)}, v);
+    return mix_values(
+        {q.builder(), ir::attention_weights(q.builder(), scores.id(), ir::ZeroRows::Masked)}, v);
   }
   while (bias && bias.rank() < 4) {
     bias = bias.unsqueeze(0);
   }
-  return q.apply(ir::Attention{attention_scale(node, q), static_cast<bool>(bias)},
-                 {k, v.cast(q.dtype()), bias});
+  const ir::ZeroRows zero_rows = bias ? ir::ZeroRows::Masked : ir::ZeroRows::None;
+  return q.apply(ir::Attention{attention_scale(node, q), zero_rows}, {k, v.cast(q.dtype()), bias});
 }
 
 Wire rotate(Wire x, Wire cosines, Wire sines, bool interleaved) {
   const Dim& pairs = cosines.size(-1);
-  const Wire cos = cosines.of_rank(3).unsqueeze(1);
-  const Wire sin = sines.of_rank(3).unsqueeze(1);
-  const Wire turning = x.narrow(3, 0, 2 * pairs);
+  const Wire cos = cosines.of_rank(3).widened().unsqueeze(1);
+  const Wire sin = sines.of_rank(3).widened().unsqueeze(1);
+  const Wire turning = x.narrow(3, 0, 2 * pairs).widened();
   const Wire a = turning.stride(3, 0, interleaved ? 2 : 1, pairs);
   const Wire b = turning.stride(3, interleaved ? 1 : pairs, interleaved ? 2 : 1, pairs);
   const Wire first = (a * cos) - (b * sin);
   const Wire second = (a * sin) + (b * cos);
   const Wire turned = interleaved ? concat({first.unsqueeze(4), second.unsqueeze(4)}, 4)
                                   : concat({first, second}, 3);
-  const Wire whole = turned.reshape(turning.shape());
+  const Wire whole = turned.reshape(turning.shape()).cast(x.dtype());
   return x.size(3) == 2 * pairs
              ? whole
              : concat({whole, x.narrow(3, 2 * pairs, x.size(3) - (2 * pairs))}, 3);

@@ -17,6 +17,7 @@ Wire scaled(Wire x, double factor) {
 }
 
 Outputs gemm(Node& node) {
+  node.ignore({"broadcast"});
   const auto operand = [&](int i, Name transposed) {
     const Wire matrix = node.input(i).of_rank(2);
     return node.flag(transposed) ? matrix.transposed() : matrix;
@@ -25,6 +26,7 @@ Outputs gemm(Node& node) {
   const Wire result = scaled(matmul(a, operand(1, "transB")), node.real("alpha", 1));
   const double beta = node.real("beta", 1);
   if (!node.has_input(2) || beta == 0) {
+    node.ignore_inputs({2});
     return result;
   }
   return (result + scaled(node.input(2), beta)).reshape(result.shape());
@@ -39,16 +41,23 @@ Outputs fused_mat_mul(Node& node) {
   return matmul(a, operand(1, "transB", "transBatchB")) * node.real("alpha", 1);
 }
 
+/// A product that is not scaled afterwards keeps its factors narrow.
+template <Translator translator>
+Outputs in_float32_if_scaled(Node& node) {
+  const bool is_scaled = node.real("alpha", 1) != 1 || (node.has("beta") && node.real("beta") != 1);
+  return is_scaled ? in_float32<translator>(node) : translator(node);
+}
+
 Outputs determinant(Node& node) {
   return node.input(0).apply(ir::Det{});
 }
 
 constexpr OpEntry linear_table[] = {
     {"Det", determinant},
-    {"Gemm", gemm},
+    {"Gemm", in_float32_if_scaled<gemm>},
     {"MatMul", mat_mul},
-    {"FusedMatMul", fused_mat_mul, microsoft_domain},
-    {"TransposeMatMul", fused_mat_mul, microsoft_domain},
+    {"FusedMatMul", in_float32_if_scaled<fused_mat_mul>, microsoft_domain},
+    {"TransposeMatMul", in_float32_if_scaled<fused_mat_mul>, microsoft_domain},
 };
 
 }  // namespace

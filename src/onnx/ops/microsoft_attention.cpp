@@ -43,8 +43,8 @@ Wire allowed_keys(Wire mask, const Heads& heads) {
 
 Wire masked_attention(Node& node, const Heads& heads, const Dim& past, Wire mask, Wire bias) {
   const auto& [q, k, v] = heads;
+  const double filter = node.real("mask_filter_value", -10000);
   if (mask) {
-    const double filter = node.real("mask_filter_value", -10000);
     bias = combine_biases(bias, bias_from(allowed_keys(mask, heads), q, filter));
   }
   if (node.flag("unidirectional")) {
@@ -58,6 +58,7 @@ Wire masked_attention(Node& node, const Heads& heads, const Dim& past, Wire mask
 Outputs microsoft_attention(Node& node) {
   refuse_if(node.flag("do_rotary"), "do_rotary");
   refuse_if(node.flag("past_present_share_buffer"), "past_present_share_buffer");
+  node.ignore({"rotary_embedding_dim"});
   const Wire all = plus_optional(matmul(node.input(0), node.input(1)), node.optional_input(2));
   const Dims widths = node.has("qkv_hidden_sizes") ? to_dims(node.integers("qkv_hidden_sizes"))
                                                    : Dims(3, floor_div(all.size(2), 3));
@@ -128,10 +129,12 @@ Heads group_query_inputs(Node& node) {
     heads = {all.narrow(1, 0, query_heads), all.narrow(1, query_heads, key_heads),
              all.narrow(1, query_heads + key_heads, key_heads)};
   }
+  const double epsilon = node.real("qk_norm_epsilon", 1e-6F);
+  const ir::Norm query_norm{3, node.real("q_norm_epsilon", epsilon), false};
+  const ir::Norm key_norm{3, node.real("k_norm_epsilon", epsilon), false};
   if (node.has_input(14)) {
-    const ir::Norm norm{3, node.real("qk_norm_epsilon", 1e-6F), false};
-    heads.q = heads.q.apply(norm, {node.input(14)});
-    heads.k = heads.k.apply(norm, {node.input(15)});
+    heads.q = heads.q.apply(query_norm, {node.input(14)});
+    heads.k = heads.k.apply(key_norm, {node.input(15)});
   }
   return heads;
 }
@@ -156,22 +159,45 @@ Wire attend_with_sink(Node& node, const Heads& heads, Wire bias) {
   return mix_values(all.apply(ir::Softmax{3}).narrow(3, 0, scores.size(3)), heads.v);
 }
 
+/// [B, Sq]: the positions by which the queries turn, if they lie at `places` in the cache.
+Wire rotary_positions(Node& node, Wire places, const Dim& total) {
+  if (!node.has_input(9)) {
+    return places;
+  }
+  // A first prompt counts on from the first position that is given.
+  const Dim& length = places.size(1);
+  const Wire given = node.input(9).of_rank(2).narrow(1, 0, length);
+  const Wire is_first_prompt = equal(places.scalar_of(length), places.scalar_of(total));
+  return where(is_first_prompt, given.flatten().at(0, 0) + places.iota(length), given);
+}
+
 Outputs group_query_attention(Node& node) {
-  refuse_if(node.has_input(12) || node.has_input(13), "a quantised key and value cache");
+  refuse_if(node.has_input(12) || node.has_input(13) ||
+                node.text("k_quant_type", "NONE") != "NONE" ||
+                node.text("v_quant_type", "NONE") != "NONE",
+            "a quantised key and value cache");
   refuse_if(node.has_input(16) || node.flag("sliding_window_cache"), "a ragged or sliding cache");
   refuse_if(node.has_output(3), "the qk output");
+  node.ignore({"kv_cache_bit_width", "qk_output"});  // These shape only what is refused above.
   auto [q, k, v] = group_query_inputs(node);
   const Dim total = node.dim(node.input(6));
   const Wire ends = node.input(5).cast(DType::Int64).reshape({q.size(0), 1}) + 1;
   // A first prompt is padded on the right, so it starts at zero however short a sample is.
-  const Wire kept = (ends - ends.scalar_of(q.size(2))).apply(BinaryKind::Max, 0.0);
-  const Wire places = kept + q.iota(q.size(2));
+  const auto start_of = [&](Wire fresh) {
+    return (ends - ends.scalar_of(fresh.size(2))).apply(BinaryKind::Max, 0.0);
+  };
+  // A layer that borrows another's cache brings queries, but no keys.
+  const Wire kept = start_of(k);
+  const Wire places = start_of(q) + q.iota(q.size(2));
+  const bool interleaved = node.flag("rotary_interleaved");
   if (node.flag("do_rotary")) {
-    const Wire positions = node.has_input(9) ? node.input(9) : places;
+    const Wire positions = rotary_positions(node, places, total);
     const Wire cosines = node.input(7).gather(0, positions);
     const Wire sines = node.input(8).gather(0, positions);
-    q = rotate(q, cosines, sines, node.flag("rotary_interleaved"));
-    k = rotate(k, cosines, sines, node.flag("rotary_interleaved"));
+    q = rotate(q, cosines, sines, interleaved);
+    k = rotate(k, cosines.narrow(1, 0, k.size(2)), sines.narrow(1, 0, k.size(2)), interleaved);
+  } else {
+    node.ignore_inputs({7, 8, 9});
   }
   const Dim length = max(total, node.has_input(3) ? node.input(3).size(2) : 0);
   const Wire keys = updated_cache(node.optional_input(3), k, kept, length);
@@ -188,7 +214,7 @@ Outputs group_query_attention(Node& node) {
   }
   const Wire bias = plus_optional(bias_from(allowed, q, blocked), node.optional_input(10));
   const Heads heads{q, keys.narrow(2, 0, total), values.narrow(2, 0, total)};
-  const bool has_sink = node.has_input(11) || node.integer("smooth_softmax", 0) > 0;
+  const bool has_sink = node.integer("smooth_softmax", 0) > 0 || node.has_input(11);
   return {merge_heads(has_sink ? attend_with_sink(node, heads, bias)
                                : attend(node, q, heads.k, heads.v, bias)),
           keys, values};
@@ -196,6 +222,7 @@ Outputs group_query_attention(Node& node) {
 
 Outputs microsoft_rotary_embedding(Node& node) {
   refuse_if(node.flag("is_packed_batching"), "is_packed_batching");
+  node.ignore({"scale"});  // ONNX Runtime, which defines the op, does not apply it.
   const Wire input = node.input(0);
   const std::int64_t stated = node.integer("num_heads", 0);
   const Wire x = split_heads(

@@ -47,6 +47,8 @@ Outputs imputer(Node& node) {
   const Wire x = node.input(0);
   const bool real = is_float(x.dtype());
   const double replaced = node.real("replaced_value_float", 0);
+  // The input's type decides which pair of attributes counts.
+  node.ignore({"replaced_value_int64", "imputed_value_floats", "imputed_value_int64s"});
   const Wire marker =
       real ? x.scalar(replaced) : x.scalar_of(node.integer("replaced_value_int64", 0));
   const Wire missing = real && std::isnan(replaced) ? x.apply(UnaryKind::IsNan) : equal(x, marker);
@@ -80,6 +82,8 @@ Outputs one_hot_encoder(Node& node) {
 
 /// What a mapping gives for keys that it lacks.
 Tensor default_for(const Node& node, DType dtype) {
+  // Writers give defaults of several types, of which only one can count.
+  node.ignore({"default_string", "default_float", "default_int64"});
   if (node.has("default_tensor")) {
     return node.tensor("default_tensor");
   }
@@ -147,10 +151,10 @@ Outputs cast_map(Node& node) {
   const auto to = node.choice<DType>(
       "cast_to", {{"TO_FLOAT", Float32}, {"TO_STRING", String}, {"TO_INT64", Int64}});
   const Wires entries = node.any_input(0).apply_multi(ir::MapEntries{Int64, to});
+  const Dim width = node.integer("max_map", 1);
   if (node.choice<bool>("map_form", {{"DENSE", true}, {"SPARSE", false}})) {
     return entries[1].unsqueeze(0);
   }
-  const Dim width = node.integer("max_map", 1);
   return dense_row(node.wire(node.scalar(0, to)), width,
                    entries[0].apply(BinaryKind::Min, entries[0].scalar_of(width)), entries[1]);
 }

@@ -40,6 +40,7 @@ Outputs classify(Node& node, Wire labels, Wire scores) {
 
 Outputs linear_classifier(Node& node) {
   const Wire labels = class_labels(node);
+  node.ignore({"multi_class"});  // It says how the model was trained.
   const auto intercepts = std::ssize(node.reals("intercepts"));
   return classify(node, labels, linear_scores(node, intercepts > 0 ? intercepts : labels.size(0)));
 }
@@ -68,8 +69,17 @@ Wire kernel_values(Node& node, Wire vectors) {
   return dots;
 }
 
+/// A machine without support vectors is linear, whatever else it says.
+void ignore_kernel(const Node& node) {
+  node.ignore({"kernel_type", "kernel_params", "support_vectors", "prob_a", "prob_b"});
+}
+
 Outputs svm_regressor(Node& node) {
   const std::int64_t count = node.integer("n_supports", 0);
+  const PostTransform transform = post_transform_of(node);
+  if (count == 0) {
+    ignore_kernel(node);
+  }
   const Wire weights = matrix(node, "coefficients", 1).transposed().cast(DType::Float64);
   const Wire x = count > 0 ? kernel_values(node, matrix(node, "support_vectors", count))
                            : float_rows(node).cast(DType::Float64);
@@ -78,7 +88,7 @@ Outputs svm_regressor(Node& node) {
   if (node.flag("one_class")) {
     return where(scores.scalar(0) < scores, scores.scalar(1), scores.scalar(-1));
   }
-  return transform_scores(scores, post_transform_of(node));
+  return transform_scores(scores, transform);
 }
 
 /// [N, pairs]: for each pair of classes i < j, a margin that is positive if i wins.
@@ -132,6 +142,7 @@ Outputs svm_classifier(Node& node) {
   const Wire labels = class_labels(node);
   const Ints counts = node.integers("vectors_per_class");
   if (counts.empty()) {
+    ignore_kernel(node);
     return classify(node, labels, linear_scores(node, labels.size(0)) + floats(node, "rho"));
   }
   const auto classes = std::ssize(counts);

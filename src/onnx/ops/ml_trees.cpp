@@ -75,6 +75,7 @@ void add_votes(const Node& node, const std::string& prefix, const NodePlaces& pl
 
 /// The attributes of the votes begin with `prefix`. The first node listed of a tree is its root.
 ir::Forest read_numbered_forest(const Node& node, const std::string& prefix) {
+  node.ignore({"nodes_hitrates", "nodes_hitrates_as_tensor"});  // Hints for speed.
   const Names modes = node.texts("nodes_modes");
   const std::size_t count = modes.size();
   const Ints trees = column(node, "nodes_treeids", count);
@@ -159,6 +160,7 @@ void add_members(const Node& node, ir::Forest& forest) {
 
 /// The newest op lists leaves apart; here they follow the other nodes.
 ir::Forest read_indexed_forest(const Node& node) {
+  node.ignore({"nodes_hitrates"});
   const Ints modes = to_ints(node.tensor("nodes_modes"));
   const auto count = static_cast<int>(modes.size());
   const Reals thresholds = to_doubles(node.tensor("nodes_splits"));

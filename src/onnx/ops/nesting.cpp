@@ -45,11 +45,10 @@ ir::Graph build_body(const Node& node, const LoopSpec& loop, const ir::Types& ca
     iteration.carried.emplace_back(builder, graph.add_input("carried", type));
   }
   iteration.captured = Captures(loop.captured).recreate(builder);
-  Wires results = loop.body(iteration);
+  const Wires results = loop.body(iteration);
   if (results.size() <= carried_types.size()) {
     require_length(results.size(), carried_types.size() + 1, "or more outputs from the body");
   }
-  results.front() = loop.condition ? results.front() : iteration.condition;
   for (const Wire& result : results) {
     graph.add_output(graph.name(result.id()), result.id());
   }
@@ -123,6 +122,12 @@ Wires add_loop(Node& node, const LoopSpec& loop) {
   const Wire condition = loop.condition ? loop.condition : node.wire(node.scalar(1, DType::Bool));
   ir::Loop op{std::make_shared<ir::Graph>(settle_body(node, loop)),
               static_cast<int>(loop.carried.size())};
+  if (loop.definition != nullptr) {
+    const std::size_t stacks = op.body->outputs().size() - 1 - loop.carried.size();
+    for (const PortDef& row : std::span(loop.definition->outputs).last(stacks)) {
+      op.declared_rows.push_back(row.type);
+    }
+  }
   const std::optional<Dims> trips = node.known_dims(limit.id());
   if (loop.trip_limit && trips && trips->size() == 1 &&
       trips->front().lower_bound() < std::numeric_limits<std::int32_t>::max() &&

@@ -40,7 +40,7 @@ struct Iteration {
 };
 
 struct LoopSpec {
-  /// Either may be absent. Without a first condition, the body's is ignored.
+  /// Either may be absent. The body's own condition counts all the same.
   Wire trip_limit;
   Wire condition;
   Wires carried;
@@ -48,6 +48,8 @@ struct LoopSpec {
   /// Gives the next condition, the carried values, and the values to stack. It is called again with
   /// wider types for as long as the carried values outgrow theirs.
   std::function<Wires(const Iteration&)> body;
+  /// If the body is one of the model's graphs, that: it may declare the values to stack.
+  const GraphDef* definition = nullptr;
 };
 
 /// Returns the final carried values and then the stacks.

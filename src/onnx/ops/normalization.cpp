@@ -21,7 +21,9 @@ struct Moments {
 };
 
 Moments moments_over(Wire x, const std::vector<int>& axes) {
-  const Wire mean = mean_over(x, axes);
+  // The second term takes out the first's rounding error, which a small variance would amplify.
+  const Wire rough = mean_over(x, axes);
+  const Wire mean = rough + mean_over(x - rough, axes);
   const Wire centered = x - mean;
   return {mean, mean_over(centered * centered, axes)};
 }
@@ -30,30 +32,48 @@ Wire deviation(Wire variance, double epsilon) {
   return (variance + epsilon).apply(UnaryKind::Sqrt);
 }
 
+/// Before opset 14, asking for the statistics is what says so.
+bool is_training(const Node& node) {
+  if (node.opset() >= 14) {
+    return node.flag("training_mode");
+  }
+  return !node.flag("is_test") &&
+         (node.has_output(1) || node.has_output(2) || node.has_output(3) || node.has_output(4));
+}
+
 Outputs batch_normalization(Node& node) {
-  const Wire x = node.input(0);
-  const DType wide = x.widened().dtype();
+  const Wire x = node.input(0).widened();
+  const double epsilon = node.real("epsilon", default_epsilon);
+  const double momentum = node.real("momentum", 0.9F);
   // With `spatial` off, old opsets give parameters for each position too.
+  const bool is_spatial = node.flag("spatial", true);
   const auto parameter = [&](int i) {
-    const Wire given = node.input(i).cast(wide);
+    const Wire given = node.input(i).cast(x.dtype());
     return given.rank() == 1 && x.rank() > 1 ? given.along(1, x.rank()) : given;
   };
   const Moments stored = {parameter(3), parameter(4)};
   Moments used = stored;
   Wires outputs = {x};
-  if (node.flag("training_mode")) {
-    std::vector<int> axes = row_major(x.rank());
+  if (is_training(node)) {
+    std::vector<int> axes = row_major(is_spatial ? x.rank() : 1);
     std::erase(axes, 1);
-    used = moments_over(x.widened(), axes);
-    const double momentum = node.real("momentum", 0.9F);
-    const auto running = [&](Wire old, Wire current) {
-      return ((old * momentum) + (current * (1 - momentum))).flatten().cast(node.input(3).dtype());
+    used = moments_over(x, axes);
+    const auto as_stored = [&](Wire statistic) {
+      return statistic.reshape(node.input(3).shape()).cast(node.input(3).dtype());
     };
-    outputs = {x, running(stored.mean, used.mean), running(stored.variance, used.variance)};
+    const auto running = [&](Wire old, Wire current) {
+      return as_stored((old * momentum) + (current * (1 - momentum)));
+    };
+    // Caffe2, where the op comes from, and ONNX Runtime save the inverse deviation as the variance.
+    outputs = {x, running(stored.mean, used.mean), running(stored.variance, used.variance),
+               as_stored(used.mean),
+               as_stored(deviation(used.variance, epsilon).apply(UnaryKind::Reciprocal))};
   }
-  const Wire scale = parameter(1) / deviation(used.variance, node.real("epsilon", default_epsilon));
-  const Wire shift = parameter(2) - (used.mean * scale);
-  outputs[0] = ((x * scale.cast(x.dtype())) + shift.cast(x.dtype())).reshape(x.shape());
+  const Wire scale = parameter(1) / deviation(used.variance, epsilon);
+  // Stored statistics fold into one product and one sum; those of the batch must cancel exactly.
+  const Wire y = is_training(node) ? ((x - used.mean) * scale) + parameter(2)
+                                   : (x * scale) + (parameter(2) - (used.mean * scale));
+  outputs[0] = y.reshape(x.shape()).cast(node.input(0).dtype());
   return outputs;
 }
 
@@ -84,36 +104,42 @@ Outputs layer_normalization(Node& node) {
   const Wire y =
       normalize(norm, x.dtype() == scale.dtype() ? x : x.widened(), scale, node.optional_input(2))
           .cast(scale.dtype());
+  const DType stashed = node.element_type("stash_type", DType::Float32);
   if (node.output_count() == 1) {
     return y;
   }
-  const Wires extras = statistics(norm, x, node.element_type("stash_type", DType::Float32));
+  const Wires extras = statistics(norm, x, stashed);
   return subtract_mean ? Wires{y, extras[0], extras[1]} : Wires{y, extras[1]};
 }
 
 template <bool subtract_mean>
 Outputs skip_layer_normalization(Node& node) {
-  const Wire biased = plus_optional(node.input(0), node.optional_input(subtract_mean ? 4 : 3));
-  const Wire x = biased + node.input(1);
+  const DType dtype = node.input(0).dtype();
+  const Wire bias = node.optional_input(subtract_mean ? 4 : 3);
+  const Wire biased = plus_optional(node.input(0).widened(), bias ? bias.widened() : bias);
+  const Wire x = biased + node.input(1).widened();
   const ir::Norm norm{x.axis(-1), node.real("epsilon", 1e-12F), subtract_mean};
   const Wire y = normalize(norm, x, node.input(2), subtract_mean ? node.optional_input(3) : Wire());
   const Wires extras =
       node.has_output(1) || node.has_output(2) ? statistics(norm, x, DType::Float32) : Wires(2);
-  return {y, extras[0], extras[1], x};
+  return {y.cast(dtype), extras[0], extras[1], x.cast(dtype)};
 }
 
 Outputs embed_layer_normalization(Node& node) {
   const Wire words = node.input(0).of_rank(2);
   const Wire positions = node.has_input(8) ? node.input(3).gather(0, node.input(8))
                                            : node.input(3).narrow(0, 0, words.size(1));
-  Wire x = node.input(2).gather(0, words) + positions;
+  Wire x = node.input(2).gather(0, words).widened() + positions.widened();
   if (node.has_input(1)) {
-    x = x + node.input(4).gather(0, node.input(1));
+    x = x + node.input(4).gather(0, node.input(1)).widened();
   }
+  // It says only whether the second output is wanted.
+  node.ignore({"mask_index_type"});
   const Wire y = normalize({2, node.real("epsilon", 1e-12F)}, x, node.input(5), node.input(6));
   const Wire lengths = node.has_input(7) ? sum(node.input(7), {1}).squeeze(1)
                                          : words.scalar(0).broadcast({words.size(0)});
-  return {y, lengths, x};
+  const DType dtype = node.input(2).dtype();
+  return {y.cast(dtype), lengths, x.cast(dtype)};
 }
 
 Outputs instance_normalization(Node& node) {
@@ -126,6 +152,7 @@ Outputs instance_normalization(Node& node) {
 Outputs group_normalization(Node& node) {
   const Wire x = node.input(0);
   const Dim groups = node.integer("num_groups");
+  node.ignore({"stash_type"});  // Statistics are always in float32 or better.
   // Opset 18 gives one scale and bias for each group.
   const auto per_channel = [&](Wire given) {
     const Dims spread = {given.size(0), floor_div(x.size(1), given.size(0))};
@@ -149,8 +176,12 @@ Outputs local_response_normalization(Node& node) {
 Outputs lp_normalization(Node& node) {
   const Wire x = node.input(0);
   const Ints axis = {node.integer("axis", -1)};
-  const Wire norm = node.integer("p", 2) == 1 ? sum(x.apply(UnaryKind::Abs), axis)
-                                              : sum(x * x, axis).apply(UnaryKind::Sqrt);
+  const std::int64_t p = node.integer("p", 2);
+  if (p != 1 && p != 2) {
+    fail<ModelError>("expected p to be 1 or 2, found {}", p);
+  }
+  const Wire norm =
+      p == 1 ? sum(x.apply(UnaryKind::Abs), axis) : sum(x * x, axis).apply(UnaryKind::Sqrt);
   return where(equal(norm, x.scalar(0)), x.scalar(0), x / norm);
 }
 
@@ -167,10 +198,10 @@ constexpr OpEntry normalization_table[] = {
     {"BatchNormalization", batch_normalization},
     {"GroupNormalization", group_normalization},
     {"InstanceNormalization", instance_normalization},
-    {"LRN", local_response_normalization},
+    {"LRN", in_float32<local_response_normalization>},
     {"LayerNormalization", layer_normalization<true>},
-    {"LpNormalization", lp_normalization},
-    {"MeanVarianceNormalization", mean_variance_normalization},
+    {"LpNormalization", in_float32<lp_normalization>},
+    {"MeanVarianceNormalization", in_float32<mean_variance_normalization>},
     {"RMSNormalization", layer_normalization<false>},
     {"SimplifiedLayerNormalization", layer_normalization<false>},
     {"EmbedLayerNormalization", embed_layer_normalization, microsoft_domain},

@@ -47,7 +47,7 @@ Wire dequantize(Wire x, const Parameters& p, DType to = DType::Float32) {
 Outputs quantize_linear(Node& node) {
   Parameters parameters = stated_parameters(node);
   const DType to =
-      parameters.zero ? parameters.zero.dtype() : node.element_type("output_dtype", DType::UInt8);
+      node.element_type("output_dtype", parameters.zero ? parameters.zero.dtype() : DType::UInt8);
   parameters.scale =
       parameters.scale.cast(node.element_type("precision", parameters.scale.dtype()));
   return quantize(node.input(0), parameters, to, node.flag("saturate", true));
@@ -278,9 +278,10 @@ Wire block_weights(Node& node) {
   const Wire zeros = node.optional_input(3);
   if (zeros && zeros.dtype() != DType::UInt8) {
     const Dims shape = {rows, blocks, 1};
-    const Wire steps =
-        values.cast(dtype).reshape({rows, blocks, block_size}) - zeros.reshape(shape);
-    return (steps * scales.reshape(shape)).reshape(values.shape()).narrow(1, 0, depth);
+    const Wire wide = scales.widened().reshape(shape);
+    const Wire steps = values.cast(wide.dtype()).reshape({rows, blocks, block_size}) -
+                       zeros.widened().reshape(shape);
+    return (steps * wide).reshape(values.shape()).narrow(1, 0, depth).cast(dtype);
   }
   const Tensor middle = from_ints(packed, {}, Ints{1 << (bit_width(packed) - 1)});
   const Wire zero =
@@ -293,6 +294,7 @@ Outputs mat_mul_n_bits(Node& node) {
   if (node.has_input(4) || node.flag("weight_prepacked")) {
     fail<UnsupportedError>("g_idx and prepacked weights are not supported");
   }
+  node.ignore({"accuracy_level"});  // It allows less accuracy, and does not demand it.
   const Wire weights = block_weights(node).transposed();
   return plus_optional(matmul(node.input(0), weights), node.optional_input(5));
 }
@@ -315,7 +317,7 @@ constexpr OpEntry quantization_table[] = {
     {"QuantizeLinear", quantize_linear},
     {"DequantizeLinear", dequantize_linear, microsoft_domain},
     {"DynamicQuantizeMatMul", dynamic_quantize_mat_mul, microsoft_domain},
-    {"MatMulIntegerToFloat", mat_mul_integer_to_float, microsoft_domain},
+    {"MatMulIntegerToFloat", in_float32<mat_mul_integer_to_float, 2>, microsoft_domain},
     {"MatMulNBits", mat_mul_n_bits, microsoft_domain},
     {"QGemm", q_gemm, microsoft_domain},
     {"QLinearAdd", qlinear_binary<BinaryKind::Add>, microsoft_domain},

@@ -6,6 +6,7 @@
 #include "ir/ops/softmax.hpp"
 #include "ir/rewrite.hpp"
 #include "onnx/ops/table.hpp"
+#include "onnx/scope.hpp"
 
 namespace offramp::onnx {
 namespace {
@@ -16,7 +17,10 @@ Wire noise(Node& node, const Dims& shape, bool normal = false) {
     const double given = std::fmod(node.real("seed"), 0x1p32);
     seed = static_cast<std::uint32_t>(std::isnan(given) ? 0 : static_cast<std::int64_t>(given));
   }
-  return node.wire(node.add(ir::Random{normal, shape, seed}, {}));
+  NodeDefs path = node.scope().frame()->callers;
+  path.push_back(&node.definition());
+  const ir::Random op{normal, shape, seed, node.scope().session().random_series->counter_of(path)};
+  return node.wire(node.add(op, {}));
 }
 
 template <bool normal, bool like>
@@ -46,6 +50,9 @@ Outputs multinomial(Node& node) {
 Outputs dropout(Node& node) {
   const Wire x = node.input(0);
   if (!node.has_input(2) || ir::scalar_constant(node.graph(), node.input(2).id()) == 0) {
+    // Before opset 12 the op is only ever run for inference.
+    node.ignore({"is_test", "ratio", "seed"});
+    node.ignore_inputs({1});
     const Wire one = node.wire(node.scalar(1, node.opset() < 10 ? x.dtype() : DType::Bool));
     return {x, one.broadcast(x.shape())};
   }
@@ -54,7 +61,9 @@ Outputs dropout(Node& node) {
       node.has_input(1) ? node.input(1).item().cast(DType::Float64) : draws.scalar(0.5);
   const Wire ratio = where(node.input(2).item(), stated, draws.scalar(0));
   const Wire kept = ratio <= draws;
-  return {where(kept, x / (draws.scalar(1) - ratio).cast(x.dtype()), x.scalar(0)), kept};
+  const Wire wide = x.widened();
+  const Wire scaled = wide / (draws.scalar(1) - ratio).cast(wide.dtype());
+  return {where(kept, scaled, wide.scalar(0)).cast(x.dtype()), kept};
 }
 
 constexpr OpEntry random_table[] = {

@@ -88,7 +88,8 @@ Wires advance(const Recurrence& kind, Cell cell, Wire time, const Wires& states,
 Wires direction_inputs(Node& node, const Recurrence& kind, Wire x, int direction) {
   const Wire recurrence = node.input(2).of_rank(3).at(0, direction);
   Wire inputs = matmul(x, node.input(1).of_rank(3).at(0, direction).transposed());
-  Wire extra = node.has_input(7) ? node.input(7).at(0, direction) : Wire();
+  Wire extra =
+      kind.step == lstm_step && node.has_input(7) ? node.input(7).at(0, direction) : Wire();
   if (node.has_input(3)) {
     const Wire biases = node.input(3).at(0, direction).reshape({2, recurrence.size(0)});
     Wire recurrent = biases.at(0, 1);
@@ -155,6 +156,8 @@ std::vector<NamedActivation> activations_of(const Node& node, const Recurrence& 
 
 Outputs translate(Node& node, const Recurrence& kind) {
   const bool batch_first = node.flag("layout");
+  // The weights' shape gives the first, and the node's outputs the second.
+  node.ignore({"hidden_size", "output_sequence"});
   const Wire x = node.input(0).of_rank(3).move_axis(batch_first ? 1 : 0, 0);
   const int directions =
       node.choice<int>("direction", {{"forward", 1}, {"reverse", 1}, {"bidirectional", 2}});
@@ -190,9 +193,9 @@ Outputs lstm(Node& node) {
 }
 
 constexpr OpEntry recurrent_table[] = {
-    {"GRU", gru},
-    {"LSTM", lstm},
-    {"RNN", rnn},
+    {"GRU", in_float32<gru>},
+    {"LSTM", in_float32<lstm>},
+    {"RNN", in_float32<rnn>},
 };
 
 }  // namespace

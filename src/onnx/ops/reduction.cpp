@@ -66,7 +66,7 @@ Wire reduce_as_stated(Node& node, Reducer reducer) {
   }
   std::sort(axes.begin(), axes.end());
   axes.erase(std::unique(axes.begin(), axes.end()), axes.end());
-  if (axes.empty() && !node.flag("noop_with_empty_axes")) {
+  if (!node.flag("noop_with_empty_axes") && axes.empty()) {
     axes = row_major(x.rank());
   }
   return drop_unless_kept(node, reducer(x, axes), axes);
@@ -126,7 +126,7 @@ constexpr OpEntry reduction_table[] = {
     {"ReduceMin", reduction<reduce<ReduceKind::Min>>},
     {"ReduceProd", reduction<reduce<ReduceKind::Product>>},
     {"ReduceSum", reduction<reduce<ReduceKind::Sum>>},
-    {"ReduceSumSquare", reduction<sum_of_squares>},
+    {"ReduceSumSquare", in_float32<reduction<sum_of_squares>>},
 };
 
 }  // namespace

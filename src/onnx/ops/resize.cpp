@@ -145,6 +145,9 @@ Outputs resize(Node& node) {
       node.has("axes") ? resolve_axes(node.integers("axes"), x.rank()) : row_major(x.rank());
   ir::Resize op = unchanged(node, x);
   read_sampling(node, op);
+  // The region counts in one mode only, the policy only with sizes, and sizes replace scales.
+  node.ignore({"keep_aspect_ratio_policy"});
+  node.ignore_inputs({1, 2});
   if (node.has_input(3) && product(node.input(3).shape()) != 0) {
     set_sizes(node, op, axes);
   } else {

@@ -77,7 +77,7 @@ Wire part_lengths(Node& node, const Dim& size) {
 Outputs split_to_sequence(Node& node) {
   const Wire x = node.input(0);
   const int axis = x.axis(node.integer("axis", 0));
-  const bool squeeze = !node.has_input(1) && !node.flag("keepdims", true);
+  const bool squeeze = !node.flag("keepdims", true) && !node.has_input(1);
   const Wire lengths = part_lengths(node, x.size(axis));
   const std::optional<Dims> known = node.known_dims(lengths.id());
   if (!known || std::ssize(*known) > longest_dissolved) {
@@ -142,6 +142,7 @@ Outputs sequence_map(Node& node) {
 
 Outputs optional(Node& node) {
   if (node.has_input(0)) {
+    node.ignore({"type"});
     return node.any_input(0);
   }
   const std::shared_ptr<const PortDef>& stated = node.attribute("type").type;

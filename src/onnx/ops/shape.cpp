@@ -34,6 +34,7 @@ bool may_be_special(const Dim& entry) {
 Outputs reshape(Node& node) {
   const Wire x = node.input(0);
   Dims target = node.has("shape") ? to_dims(node.integers("shape")) : node.dims(node.input(1));
+  const bool allows_zero = node.flag("allowzero");
   Dims is_open(target.size(), 0);
   Dim open_count = 0;
   Dim known = 1;
@@ -45,7 +46,7 @@ Outputs reshape(Node& node) {
       open_count = open_count + is_open[axis];
       // An open size counts as 1 until it is inferred.
       const Dim literal = max(entry, is_open[axis]);
-      const bool copies = !node.flag("allowzero") && axis < x.rank();
+      const bool copies = !allows_zero && axis < x.rank();
       entry = copies ? select(is_equal(entry, 0), x.size(axis), literal) : literal;
     }
     known = known * entry;

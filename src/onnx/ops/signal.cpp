@@ -110,7 +110,7 @@ Outputs mel_weight_matrix(Node& node) {
 constexpr OpEntry signal_table[] = {
     {"BlackmanWindow", blackman_window},    {"DFT", dft},
     {"HammingWindow", hamming_window},      {"HannWindow", hann_window},
-    {"MelWeightMatrix", mel_weight_matrix}, {"STFT", stft},
+    {"MelWeightMatrix", mel_weight_matrix}, {"STFT", in_float32<stft>},
 };
 
 }  // namespace

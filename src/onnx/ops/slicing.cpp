@@ -85,6 +85,7 @@ Outputs split(Node& node) {
   const Wire x = node.input(0);
   const int axis = x.axis(node.integer("axis", 0));
   const int count = node.output_count();
+  require_length(count, node.integer("num_outputs", count), "outputs, as num_outputs says");
   Dims lengths = node.dims_from("split", 1);
   if (lengths.empty()) {
     lengths.assign(count, ceil_div(x.size(axis), count));

@@ -30,6 +30,19 @@ Translators all_translators() {
 
 }  // namespace
 
+Outputs compute_in_float32(Node& node, Translator translator, int typed) {
+  const DType dtype = node.input(typed).dtype();
+  if (!is_half(dtype)) {
+    return translator(node);
+  }
+  node.widen_inputs(dtype);
+  Outputs outputs = translator(node);
+  for (Wire& output : outputs.wires) {
+    output = output && output.dtype() == DType::Float32 ? output.cast(dtype) : output;
+  }
+  return outputs;
+}
+
 Translator find_translator(Name domain, Name op_type) {
   static const Translators all = all_translators();
   const auto found = all.find({domain, op_type});

@@ -9,6 +9,17 @@ namespace offramp::onnx {
 /// Spells out one ONNX op, in every version, as core ops.
 using Translator = Outputs (*)(Node& node);
 
+/// Calls `translator` with float32 in place of the 16-bit type of input `typed`, and gives its
+/// float32 results that type again. Other types pass unchanged.
+Outputs compute_in_float32(Node& node, Translator translator, int typed = 0);
+
+/// For an op that is spelled out as several steps of arithmetic, or with numbers from attributes.
+/// In 16 bits, each of those could overflow or lose its digits.
+template <Translator translator, int typed = 0>
+Outputs in_float32(Node& node) {
+  return compute_in_float32(node, translator, typed);
+}
+
 struct OpEntry {
   Name op_type;
   Translator translator;

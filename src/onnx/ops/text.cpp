@@ -38,6 +38,12 @@ Wire without_stop_words(Node& node, Wire words) {
 }
 
 Outputs string_normalizer(Node& node) {
+  // Of the languages whose rules of case are not Unicode's usual ones, none is known here.
+  const Name locale = node.text("locale", "");
+  if (locale.starts_with("tr") || locale.starts_with("az") || locale.starts_with("lt")) {
+    fail<UnsupportedError>("the locale '{}' is not supported", locale);
+  }
+  node.ignore({"is_case_sensitive"});  // It counts only with stop words.
   const Wire words =
       node.texts("stopwords").empty() ? node.input(0) : without_stop_words(node, node.input(0));
   const auto upper = node.choice<std::optional<bool>>(
@@ -57,10 +63,11 @@ ir::CountNgrams ngram_counter(const Node& node, const Ints& tokens) {
                      checked_add(*std::max_element(columns.begin(), columns.end()), 1),
                      node.integer("max_gram_length"),
                      node.integer("max_skip_count")};
+  const std::int64_t shortest = node.integer("min_gram_length");
   auto column = columns.begin();
   for (std::int64_t n = 1; n < std::ssize(starts); ++n) {
     for (std::int64_t i = starts[n - 1]; i + n <= starts[n] && column != columns.end(); i += n) {
-      if (n >= node.integer("min_gram_length")) {
+      if (n >= shortest) {
         op.columns[{tokens.begin() + i, tokens.begin() + i + n}] = *column;
       }
       ++column;
@@ -76,6 +83,10 @@ Outputs tf_idf_vectorizer(Node& node) {
   const Wire rows = (x.rank() == 1 ? x.unsqueeze(0) : x).cast(pool.dtype()).apply(find);
   Wire y = rows.apply(ngram_counter(node, to_ints(ir::evaluate(find, {pool}).front().tensor())));
   const Name mode = node.text("mode");
+  if (mode != "TF" && mode != "IDF" && mode != "TFIDF") {
+    fail<ModelError>("'{}' is not a valid mode", mode);
+  }
+  node.ignore({"weights"});  // They do not count under TF.
   if (mode == "IDF") {
     y = y.apply(BinaryKind::Min, 1.0);
   }

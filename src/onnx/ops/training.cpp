@@ -115,8 +115,8 @@ Outputs optimizer(Node& node) {
 }
 
 constexpr OpEntry training_table[] = {
-    {"NegativeLogLikelihoodLoss", negative_log_likelihood_loss},
-    {"SoftmaxCrossEntropyLoss", softmax_cross_entropy_loss},
+    {"NegativeLogLikelihoodLoss", in_float32<negative_log_likelihood_loss>},
+    {"SoftmaxCrossEntropyLoss", in_float32<softmax_cross_entropy_loss>},
     {"Adagrad", optimizer<1, adagrad_update>, training_domain},
     {"Adam", optimizer<2, adam_update>, training_domain},
     {"Momentum", optimizer<1, momentum_update>, training_domain},

@@ -24,6 +24,8 @@ struct Sampling {
 struct Tap {
   Wire pixel;
   Wire weight;
+  /// Absent if it always holds. Elsewhere `pixel` is only a stand-in, which may be NaN.
+  Wire is_inside = {};
 };
 
 Wire reflect(Wire position, const Dim& size, bool align_corners) {
@@ -68,7 +70,7 @@ std::vector<Tap> axis_taps(Wire position, const Dim& size, const Sampling& how) 
   for (Tap& tap : taps) {
     const Wire inside = bring_inside(tap.pixel);
     if (how.outside == Outside::Zeros) {
-      tap.weight = where(equal(inside, tap.pixel), tap.weight, inside.scalar(0));
+      tap.is_inside = equal(inside, tap.pixel);
     }
     tap.pixel = inside.cast(DType::Int64);
   }
@@ -87,7 +89,8 @@ Wire sample(Wire x, const Wires& positions, const Sampling& how) {
     for (const Tap& inner : axis_taps(positions[axis], x.size(axis + 2), how)) {
       for (const Tap& outer : taps) {
         combined.push_back({(outer.pixel * outer.pixel.scalar_of(x.size(axis + 2))) + inner.pixel,
-                            outer.weight * inner.weight});
+                            outer.weight * inner.weight,
+                            outer.is_inside ? outer.is_inside & inner.is_inside : Wire()});
       }
     }
     taps = std::move(combined);
@@ -96,7 +99,9 @@ Wire sample(Wire x, const Wires& positions, const Sampling& how) {
   Wire total;
   for (const Tap& tap : taps) {
     const Wire values = pixels.apply(ir::GatherNd{1}, {tap.pixel.unsqueeze(2)});
-    total = plus_optional(values.cast(tap.weight.dtype()) * tap.weight.unsqueeze(-1), total);
+    const Wire term = values.cast(tap.weight.dtype()) * tap.weight.unsqueeze(-1);
+    total = plus_optional(
+        tap.is_inside ? where(tap.is_inside.unsqueeze(-1), term, term.scalar(0)) : term, total);
   }
   return total.transposed().cast(x.dtype());
 }
@@ -200,9 +205,10 @@ Outputs non_max_suppression(Node& node) {
 
 Outputs roi_align(Node& node) {
   using enum ir::RoiMode;
+  constexpr Name coordinates = "coordinate_transformation_mode";
   const bool half_pixel =
-      node.opset() >= 16 && node.choice<bool>("coordinate_transformation_mode",
-                                              {{"half_pixel", true}, {"output_half_pixel", false}});
+      (node.opset() >= 16 || node.has(coordinates)) &&
+      node.choice<bool>(coordinates, {{"half_pixel", true}, {"output_half_pixel", false}});
   const ir::RoiPool op{node.choice<ir::RoiMode>("mode", {{"avg", AlignAverage}, {"max", AlignMax}}),
                        node.integer("output_height", 1),
                        node.integer("output_width", 1),
@@ -223,7 +229,7 @@ Outputs max_roi_pool(Node& node) {
 
 constexpr OpEntry vision_table[] = {
     {"AffineGrid", affine_grid},
-    {"DeformConv", deform_conv},
+    {"DeformConv", in_float32<deform_conv>},
     {"GridSample", grid_sample},
     {"MaxRoiPool", max_roi_pool},
     {"NonMaxSuppression", non_max_suppression},

@@ -49,15 +49,15 @@ void attention(TestGraph& g) {
 }
 
 /// One query sees some keys, and the other none.
-void attention_with_mask(TestGraph& g, float hidden, bool zero_masked_rows) {
+void attention_with_mask(TestGraph& g, float hidden, ZeroRows zero_rows) {
   const Tensor mask = Tensor::of<float>({1, 1, 2, 3}, {0, hidden, 0, hidden, hidden, hidden});
-  g.output(g.add(Attention{0.3, zero_masked_rows}, {g.input({1, 2, 2, 32}), g.input({1, 2, 3, 32}),
-                                                    g.input({1, 2, 3, 32}), g.input(mask)}));
+  g.output(g.add(Attention{0.3, zero_rows}, {g.input({1, 2, 2, 32}), g.input({1, 2, 3, 32}),
+                                             g.input({1, 2, 3, 32}), g.input(mask)}));
 }
 
 void attention_masks(TestGraph& g) {
-  attention_with_mask(g, std::numeric_limits<float>::lowest(), false);
-  attention_with_mask(g, -std::numeric_limits<float>::infinity(), true);
+  attention_with_mask(g, std::numeric_limits<float>::lowest(), ZeroRows::None);
+  attention_with_mask(g, -std::numeric_limits<float>::infinity(), ZeroRows::Masked);
 }
 
 void transformer_layer(TestGraph& g) {

@@ -88,16 +88,13 @@ TEST_P(ShaderKernels, MultiplyFloatsInEveryTiling) {
   EXPECT_NE(names.find("direct"), std::string::npos) << names;
 }
 
-TEST_P(ShaderKernels, MultiplyHalves) {
+TEST_P(ShaderKernels, MultiplyHalvesAsFloatsWithoutMatrices) {
   shader::Capabilities capabilities = gpu_->capabilities();
-  if (!capabilities.half_arithmetic) {
-    GTEST_SKIP() << gpu_->model() << " has no float16 arithmetic";
-  }
   capabilities.matrices.reset();
   const std::string names =
       expect_routes_match(one_convolution(), Precision::Fp16, {.capabilities = capabilities},
                           is_quick(*GetParam().backend) ? every_route : 2);
-  EXPECT_NE(names.find("halves"), std::string::npos) << names;
+  EXPECT_NE(names.find("floats"), std::string::npos) << names;
 }
 
 TEST_P(ShaderKernels, MultiplyMatrices) {

@@ -62,6 +62,8 @@ void PlannedEpilogue::apply_rest(const Frame& frame, Index row, Index column, In
     const float* start = frame.at(operand.location) + row * operand.stride + column;
     return {.data = reinterpret_cast<const std::byte*>(start), .row_stride = operand.stride};
   };
+  // The formula must give what it would as a step of its own.
+  const DenormalScope scope(Denormals::Kept);
   rest_->run({input, block, stride, rows, columns});
 }
 
@@ -108,7 +110,8 @@ bool Epilogue::absorb(ir::BinaryKind kind, const ir::ScalarExpr::Step& other, bo
     place = operand;
     return true;
   }
-  if (other.kind != Kind::Constant || std::isnan(other.constant)) {
+  if (other.kind != Kind::Constant || std::isnan(other.constant) ||
+      std::fpclassify(static_cast<float>(other.constant)) == FP_SUBNORMAL) {
     return false;
   }
   if (kind == ir::BinaryKind::Max && unclamped) {

@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "backends/cpu/engine/target.hpp"
+#include "backends/cpu/host/denormals.hpp"
 #include "backends/cpu/host/thread_pool.hpp"
 #include "runtime/layout_planner.hpp"
 
@@ -74,5 +75,14 @@ class Frame {
 
 /// Does the work of one step, and allocates nothing.
 using Action = std::function<void(const Frame&)>;
+
+/// For the steps that multiply by weights, where one denormal would be met in every row.
+template <class Function>
+Action flushing_denormals(Function function) {
+  return [function = std::move(function)](const Frame& frame) {
+    const DenormalScope scope(Denormals::Flushed);
+    function(frame);
+  };
+}
 
 }  // namespace offramp::cpu

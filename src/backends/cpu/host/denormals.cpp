@@ -46,12 +46,23 @@ void write_mode(std::uint64_t /*mode*/) {}
 
 }  // namespace
 
-FlushDenormals::FlushDenormals() : saved_mode_(read_mode()) {
-  write_mode(saved_mode_ | flush_bits);
+Denormals denormal_mode() {
+  return (read_mode() & flush_bits) != 0 ? Denormals::Flushed : Denormals::Kept;
 }
 
-FlushDenormals::~FlushDenormals() {
-  write_mode(saved_mode_);
+DenormalScope::DenormalScope(Denormals mode) : saved_(read_mode()) {
+  const std::uint64_t wanted =
+      mode == Denormals::Flushed ? saved_ | flush_bits : saved_ & ~flush_bits;
+  has_changed_ = wanted != saved_;
+  if (has_changed_) {
+    write_mode(wanted);
+  }
+}
+
+DenormalScope::~DenormalScope() {
+  if (has_changed_) {
+    write_mode(saved_);
+  }
 }
 
 }  // namespace offramp::cpu

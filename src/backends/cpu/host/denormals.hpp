@@ -4,17 +4,23 @@
 
 namespace offramp::cpu {
 
-/// While it lives, this thread treats denormal numbers as zero; they can cost a hundred cycles
-/// each. Does nothing where the processor has no such mode.
-class FlushDenormals {
+/// Flushed denormals count as zero. Kept ones can cost a hundred cycles each in a multiplication.
+enum class Denormals : std::uint8_t { Kept, Flushed };
+
+/// This thread's mode. Always `Kept` where the processor has no other.
+Denormals denormal_mode();
+
+/// Sets this thread's mode while it lives. The tasks of a Team run in the mode of their caller.
+class DenormalScope {
  public:
-  FlushDenormals();
-  FlushDenormals(const FlushDenormals&) = delete;
-  FlushDenormals& operator=(const FlushDenormals&) = delete;
-  ~FlushDenormals();
+  explicit DenormalScope(Denormals mode);
+  DenormalScope(const DenormalScope&) = delete;
+  DenormalScope& operator=(const DenormalScope&) = delete;
+  ~DenormalScope();
 
  private:
-  std::uint64_t saved_mode_;
+  std::uint64_t saved_;
+  bool has_changed_;
 };
 
 }  // namespace offramp::cpu

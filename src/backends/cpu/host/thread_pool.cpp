@@ -14,7 +14,6 @@
 #include <vector>
 
 #include "backends/cpu/host/denormals.hpp"
-
 #include "support/fork.hpp"
 
 namespace offramp::cpu {
@@ -117,6 +116,7 @@ class Crew {
                        (count * (i + 1) + threads - 1) / threads);
     }
     task_ = &task;
+    denormals_ = denormal_mode();
     door_.store(door_open, std::memory_order_release);
     announce();
     work(0);
@@ -168,7 +168,6 @@ class Crew {
   }
 
   void serve(int thread) {
-    const FlushDenormals flush;
     for (std::uint32_t seen = 0; !stopping_;) {
       if (!spin_until([&] { return job_.load(std::memory_order_relaxed) != seen; })) {
         ++sleepers_;
@@ -177,6 +176,7 @@ class Crew {
       }
       seen = job_;
       if (try_enter()) {
+        const DenormalScope scope(denormals_);
         work(thread);
         if (door_.fetch_sub(1) == 1) {
           door_.notify_one();
@@ -206,6 +206,7 @@ class Crew {
   std::atomic<std::uint32_t> door_{0};
   std::atomic<int> sleepers_{0};
   std::atomic<bool> stopping_{false};
+  Denormals denormals_ = Denormals::Kept;
   const Team::Task* task_ = nullptr;
   std::vector<Share> shares_;
 

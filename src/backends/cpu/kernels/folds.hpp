@@ -153,13 +153,13 @@ struct BlendStep {
   }
 };
 
-template <class V>
+template <class V, bool squared>
 struct DeviationStep {
   static constexpr float identity = 0;
   Elements<V> means;
   HWY_INLINE V operator()(V total, V x, Index /*row*/, Index column, Index remaining) const {
     const V deviation = x - means(column, remaining);
-    return mul_add(deviation, deviation, total);
+    return squared ? mul_add(deviation, deviation, total) : deviation + total;
   }
 };
 
@@ -176,9 +176,9 @@ void blend_rows(const RowSet& rows, const float* weights, float* out) {
   scan_columns<V>(rows, 0, BlendStep<V>{weights}, 1, out);
 }
 
-template <class V>
-void squared_deviations(const RowSet& rows, const float* means, float* out) {
-  scan_columns<V>(rows, 0, DeviationStep<V>{{means}}, 1, out);
+template <class V, bool squared>
+void sum_deviations(const RowSet& rows, const float* means, float* out) {
+  scan_columns<V>(rows, 0, DeviationStep<V, squared>{{means}}, 1, out);
 }
 
 }  // namespace offramp::cpu::HWY_NAMESPACE

@@ -104,6 +104,13 @@ inline constexpr int winograd_tile = 4;
 inline constexpr int winograd_patch = 6;
 inline constexpr int winograd_points = winograd_patch * winograd_patch;
 
+/// Sums of squares over all channels.
+struct PatchEnergy {
+  float total;
+  /// Of the four pixels in the middle, row by row. Every window holds at least one of them.
+  std::array<float, 4> middle;
+};
+
 struct WinogradOutput {
   /// The tile's sums at each point, padded to whole vectors.
   const float* sums = nullptr;
@@ -181,16 +188,17 @@ struct MapBlock {
 
 using MapFunction = void (*)(const MapBlock&);
 
-/// `softmax(scale * in + mask)`; `out` may be `in`.
+/// `softmax(in + mask)`; `out` may be `in`.
 struct SoftmaxRow {
   const float* in = nullptr;
   float* out = nullptr;
   Index size = 0;
-  float scale = 1;
   const float* mask = nullptr;
   bool log = false;
   /// Whether a row that is all -inf gives zeros rather than NaN.
   bool zero_if_masked = false;
+  /// Whether any row that would give NaN does.
+  bool zero_if_nan = false;
 };
 
 struct NormRow {
@@ -245,8 +253,8 @@ struct Kernels {
   void (*narrow_groups_row)(const DepthwiseRow&, Index group_size, Index group_stride);
 
   /// Transforms the patch whose pixels are listed row by row. Writes whole vectors.
-  void (*winograd_input)(const float* const* pixels, Index channels, float* out,
-                         Index point_stride);
+  PatchEnergy (*winograd_input)(const float* const* pixels, Index channels, float* out,
+                                Index point_stride);
   /// Gives one row of points from `size` weights at each of the nine taps; whole vectors only.
   void (*winograd_weights)(int row, const float* taps, Index tap_stride, Index size, float* out,
                            Index point_stride);
@@ -262,6 +270,8 @@ struct Kernels {
   void (*scale_rows)(const RowSet& rows, const float* factors, float* out);
   /// `out[r] = sum over i of vector[i] * rows[r][i]`
   void (*dot_rows)(const RowSet& rows, const float* vector, float* out);
+  /// `out[i] = sum over r of (rows[r][i] - origins[i])`
+  void (*deviations)(const RowSet& rows, const float* origins, float* out);
   /// `out[i] = sum over r of (rows[r][i] - means[i])^2`
   void (*squared_deviations)(const RowSet& rows, const float* means, float* out);
 

@@ -59,10 +59,14 @@ HWY_INLINE V exp_without_overflow(V x) {
 
 template <class V>
 HWY_INLINE V exp(V x) {
-  // The power of two would overflow a little before the result does.
+  // The power of two would overflow a little before the result does, and cannot be a denormal.
   const auto large = less(V::all(88), x);
-  const V reduced = select(large, at_most(x, V::all(89)) - V::all(1), x);
-  return exp_without_overflow(reduced) * select(large, V::all(2.71828183F), V::all(1));
+  const auto small = less(x, V::all(-80));
+  const V reduced =
+      select(large, at_most(x, V::all(89)) - V::all(1), select(small, x + V::all(32), x));
+  const V factor =
+      select(large, V::all(2.71828183F), select(small, V::all(1.26641655e-14F), V::all(1)));
+  return exp_without_overflow(reduced) * factor;
 }
 
 /// `numerator * sigmoid(x)`. With no need for exp(x) - 1, a shorter series does.

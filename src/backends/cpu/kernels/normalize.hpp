@@ -6,7 +6,7 @@
 HWY_BEFORE_NAMESPACE();
 namespace offramp::cpu::HWY_NAMESPACE {
 
-/// Writes `scale * in + mask` to `out`, and returns the largest that is not NaN.
+/// Writes `in + mask` to `out`, and returns the largest that is not NaN.
 template <class V>
 HWY_INLINE float write_scores(const SoftmaxRow& row) {
   using Several = Interleaved<V>;
@@ -14,7 +14,7 @@ HWY_INLINE float write_scores(const SoftmaxRow& row) {
   Several most = Several::all(-infinity);
   Index i = 0;
   for (; i + Several::lanes <= row.size; i += Several::lanes) {
-    Several scores = Several::load(row.in + i) * Several::all(row.scale);
+    Several scores = Several::load(row.in + i);
     if (row.mask != nullptr) {
       scores = scores + Several::load(row.mask + i);
     }
@@ -25,7 +25,7 @@ HWY_INLINE float write_scores(const SoftmaxRow& row) {
       at_least(at_least(most.low.low, most.low.high), at_least(most.high.low, most.high.high));
   for (; i < row.size; i += V::lanes) {
     const Index remaining = row.size - i;
-    V score = load_up_to<V>(row.in + i, remaining) * V::all(row.scale);
+    V score = load_up_to<V>(row.in + i, remaining);
     if (row.mask != nullptr) {
       score = score + load_up_to<V>(row.mask + i, remaining);
     }
@@ -65,7 +65,7 @@ void softmax_row(const SoftmaxRow& shared) {
   const float largest = write_scores<V>(row);
   if (row.zero_if_masked && largest == -infinity) {
     for (Index i = 0; i < row.size; ++i) {
-      row.out[i] = std::isnan(row.out[i]) ? row.out[i] : 0;
+      row.out[i] = std::isnan(row.out[i]) && !row.zero_if_nan ? row.out[i] : 0;
     }
   } else if (row.log) {
     const V log_sum = V::all(std::log(sum_exponentials<V, false>(row.out, row.size, largest)));
@@ -74,19 +74,34 @@ void softmax_row(const SoftmaxRow& shared) {
       store_up_to(score - V::all(largest) - log_sum, row.out + i, row.size - i);
     }
   } else {
-    const V factor = V::all(1 / sum_exponentials<V, true>(row.out, row.size, largest));
+    const float sum = sum_exponentials<V, true>(row.out, row.size, largest);
+    if (row.zero_if_nan && std::isnan(sum)) {
+      std::memset(row.out, 0, row.size * sizeof(float));
+      return;
+    }
+    const V factor = V::all(1 / sum);
     for (Index i = 0; i < row.size; i += V::lanes) {
       store_up_to(load_up_to<V>(row.out + i, row.size - i) * factor, row.out + i, row.size - i);
     }
   }
 }
 
+/// `(element - origin) - mean`
 template <class V>
-struct SquaredDeviations {
+struct Deviations {
   Elements<V> elements;
+  V origin;
   V mean;
   HWY_INLINE V operator()(Index i, Index remaining) const {
-    const V deviation = elements(i, remaining) - mean;
+    return (elements(i, remaining) - origin) - mean;
+  }
+};
+
+template <class V>
+struct SquaredDeviations {
+  Deviations<V> deviations;
+  HWY_INLINE V operator()(Index i, Index remaining) const {
+    const V deviation = deviations(i, remaining);
     return deviation * deviation;
   }
 };
@@ -95,14 +110,18 @@ template <class V>
 void norm_row(const NormRow& shared) {
   const NormRow row = shared;  // A copy, which the stores cannot alias.
   const auto size = static_cast<float>(row.size);
-  const V mean =
-      V::all(row.subtract_mean ? fold_along_row<V, FoldKind::Sum>(row.in, row.size) / size : 0);
+  Deviations<V> deviations{{row.in}, V::all(0), V::all(0)};
+  if (row.subtract_mean) {
+    // Measured from the first element, the mean's error follows the row's spread and not its level.
+    deviations.origin = V::all(row.in[0]);
+    deviations.mean = V::all(fold_terms<V, FoldKind::Sum>(row.size, deviations) / size);
+  }
   const float variance =
-      fold_terms<V, FoldKind::Sum>(row.size, SquaredDeviations<V>{{row.in}, mean}) / size;
+      fold_terms<V, FoldKind::Sum>(row.size, SquaredDeviations<V>{deviations}) / size;
   const V factor = V::all(1 / std::sqrt(variance + row.epsilon));
   for (Index i = 0; i < row.size; i += V::lanes) {
     const Index remaining = row.size - i;
-    V value = (load_up_to<V>(row.in + i, remaining) - mean) * factor;
+    V value = deviations(i, remaining) * factor;
     if (row.scale != nullptr) {
       value = value * load_up_to<V>(row.scale + i, remaining);
     }

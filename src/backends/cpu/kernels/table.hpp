@@ -42,7 +42,8 @@ constexpr Kernels make_table(std::string_view name) {
       .blend_rows = blend_rows<V>,
       .scale_rows = scale_rows<V>,
       .dot_rows = dot_rows<V>,
-      .squared_deviations = squared_deviations<V>,
+      .deviations = sum_deviations<V, false>,
+      .squared_deviations = sum_deviations<V, true>,
   };
 }
 

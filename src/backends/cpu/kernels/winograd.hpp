@@ -68,23 +68,46 @@ HWY_INLINE void load_each(const float* from, Index stride, V (&values)[6]) {
   }
 }
 
+/// Transforms one column of a patch, and sums its squares: rows 2 and 3 apart from the rest.
 template <class V>
-void winograd_input(const float* const* pixels, Index channels, float* out, Index point_stride) {
+HWY_INLINE void transform_column(const float* const* pixels, Index c, Index remaining, float* to,
+                                 V& outer, V& upper, V& lower) {
+  V line[6];
+  OFFRAMP_UNROLL
+  for (int y = 0; y < 6; ++y) {
+    line[y] = load_up_to<V>(pixels[y * 6] + c, remaining);
+  }
+  upper = mul_add(line[2], line[2], upper);
+  lower = mul_add(line[3], line[3], lower);
+  outer = outer + mul_add(line[0], line[0],
+                          mul_add(line[1], line[1], mul_add(line[4], line[4], line[5] * line[5])));
+  store_each(transform_inputs(line), to, 6 * V::lanes);
+}
+
+template <class V>
+PatchEnergy winograd_input(const float* const* pixels, Index channels, float* out,
+                           Index point_stride) {
   alignas(64) float halfway[6][6][V::lanes];
+  const V zero = V::all(0);
+  V outer = zero;
+  V sides[2] = {zero, zero};
+  V middle[4] = {zero, zero, zero, zero};
   for (Index c = 0; c < channels; c += V::lanes) {
-    V line[6];
-    for (int x = 0; x < 6; ++x) {
-      OFFRAMP_UNROLL
-      for (int y = 0; y < 6; ++y) {
-        line[y] = load_up_to<V>(pixels[y * 6 + x] + c, channels - c);
-      }
-      store_each(transform_inputs(line), halfway[0][x], 6 * V::lanes);
+    for (const int x : {0, 1, 4, 5}) {
+      transform_column(pixels + x, c, channels - c, halfway[0][x], outer, sides[0], sides[1]);
     }
+    transform_column(pixels + 2, c, channels - c, halfway[0][2], outer, middle[0], middle[2]);
+    transform_column(pixels + 3, c, channels - c, halfway[0][3], outer, middle[1], middle[3]);
+    V line[6];
     for (int y = 0; y < 6; ++y) {
       load_each(halfway[y][0], V::lanes, line);
       store_each(transform_inputs(line), out + y * 6 * point_stride + c, point_stride);
     }
   }
+  const V inner = (middle[0] + middle[1]) + (middle[2] + middle[3]);
+  return {sum_of_lanes(outer + (sides[0] + sides[1]) + inner),
+          {sum_of_lanes(middle[0]), sum_of_lanes(middle[1]), sum_of_lanes(middle[2]),
+           sum_of_lanes(middle[3])}};
 }
 
 template <class V>

@@ -1,4 +1,8 @@
 #include "ir/ops/attention.hpp"
+
+#include <cmath>
+#include <cstring>
+
 #include "backends/cpu/engine/product.hpp"
 #include "backends/cpu/ops/lowering.hpp"
 
@@ -20,14 +24,29 @@ struct Heads {
   static Heads of(const View& view) {
     return {view.location, view.strides[0], view.strides[1], view.strides[2], view.strides[3]};
   }
-  float* at(const Frame& frame, Index sample, Index head, Index row = 0) const {
-    return frame.at(location) + sample * batch_stride + head * head_stride + row * row_stride;
+  bool is_given() const { return location.block >= 0; }
+  template <class T = float>
+  T* at(const Frame& frame, Index sample, Index head, Index row = 0) const {
+    return frame.at<T>(location) + sample * batch_stride + head * head_stride + row * row_stride;
   }
 };
 
 View with_adjacent_columns(Planner& planner, ir::ValueId value) {
   View view = planner.layout().input(value);
   return view.strides[3] == 1 ? view : planner.layout().input(value, row_major(4));
+}
+
+/// Replaces the scores that are not kept. Real masks come in long runs.
+void fill_hidden(float* scores, const bool* keep, Index size, float fill) {
+  const auto next = [&](Index from, bool wanted) {
+    const void* found = std::memchr(keep + from, wanted ? 1 : 0, size - from);
+    return found == nullptr ? size : static_cast<const bool*>(found) - keep;
+  };
+  for (Index begin = next(0, false); begin < size;) {
+    const Index end = next(begin, true);
+    std::fill(scores + begin, scores + end, fill);
+    begin = next(end, false);
+  }
 }
 
 /// Each task takes some queries of one head through scores, softmax and values, a block at a time,
@@ -54,9 +73,12 @@ class AttentionStep {
     queries_ = Heads::of(queries);
     keys_ = operand(node.inputs[1]);
     values_ = operand(node.inputs[2]);
-    if (node.input(3) != ir::ValueId::None) {
-      const Shape scores{batch_, heads_, query_count_, key_count()};
-      mask_ = Heads::of(with_adjacent_columns(planner, node.inputs[3]).broadcast_to(scores));
+    const Shape scores{batch_, heads_, query_count_, key_count()};
+    for (const int i : {3, 4}) {
+      if (node.input(i) != ir::ValueId::None) {
+        (i == 3 ? mask_ : keep_) =
+            Heads::of(with_adjacent_columns(planner, node.inputs[i]).broadcast_to(scores));
+      }
     }
     // With the heads side by side, merging them afterwards is free.
     out_ = Heads::of(planner.layout().output(node.output(), {0, 2, 1, 3}));
@@ -69,7 +91,7 @@ class AttentionStep {
       Index packed = -1;
       for (Index task = begin; task < end; ++task) {
         const Head head{task / parts_ / heads_, task / parts_ % heads_,
-                        frame.at(workspace_, thread)};
+                        frame.at(workspace_, thread), frame.at(scaled_queries_, thread)};
         const Index key_head = task / parts_ / heads_per_key_;
         if (packs_ && std::exchange(packed, key_head) != key_head) {
           pack(frame, head);
@@ -89,6 +111,7 @@ class AttentionStep {
     Index index;
     /// Room for the scores, then the packed keys, then the packed values.
     float* workspace;
+    float* scaled_queries;
   };
 
   Index key_count() const { return key_layout_.columns; }
@@ -108,6 +131,7 @@ class AttentionStep {
     }
     const Index packed = packs_ ? key_layout_.size() + value_layout_.size() : 0;
     workspace_ = planner.workspace((block_ * score_stride() + packed) * sizeof(float));
+    scaled_queries_ = planner.workspace(block_ * key_layout_.depth * sizeof(float));
   }
 
   void pack(const Frame& frame, const Head& head) const {
@@ -120,19 +144,32 @@ class AttentionStep {
                 value_layout_.panels(), packed_values(head));
   }
 
+  /// Shrinking comes before the product and growing after it, so that neither causes an overflow.
+  bool scales_queries() const { return std::abs(attention_.scale) < 1; }
+
+  void scale(const Frame& frame, const RowSet& rows, float* out, Index out_stride) const {
+    std::array<float, max_lanes> factor;
+    factor.fill(static_cast<float>(attention_.scale));
+    frame.kernels().map(MapKind::Mul)({{{{rows.data, rows.stride}, {factor.data(), 0, 0}}},
+                                       out,
+                                       out_stride,
+                                       rows.count,
+                                       rows.size});
+  }
+
   void attend(const Frame& frame, const Head& head, Index first, Index count) const {
-    const float* queries = queries_.at(frame, head.sample, head.index, first);
+    LeftRows queries{.data = queries_.at(frame, head.sample, head.index, first),
+                     .stride = queries_.row_stride};
+    if (scales_queries()) {
+      scale(frame, {queries.data, queries.stride, nullptr, count, key_layout_.depth},
+            head.scaled_queries, key_layout_.depth);
+      queries = {.data = head.scaled_queries, .stride = key_layout_.depth};
+    }
     float* scores = head.workspace;
     float* out = out_.at(frame, head.sample, head.index, first);
     if (packs_) {
       multiply(frame.target(), key_layout_,
-               {{.data = queries, .stride = queries_.row_stride},
-                count,
-                packed_keys(head),
-                0,
-                key_layout_.panels(),
-                scores,
-                Finish{},
+               {queries, count, packed_keys(head), 0, key_layout_.panels(), scores, Finish{},
                 score_stride()});
       weigh(frame, head, first, count);
       multiply(frame.target(), value_layout_,
@@ -152,31 +189,41 @@ class AttentionStep {
                     .count = key_count(),
                     .size = size};
     };
-    frame.kernels().dot_rows(rows_of(keys_, key_layout_.depth), queries, scores);
+    frame.kernels().dot_rows(rows_of(keys_, key_layout_.depth), queries.data, scores);
     weigh(frame, head, first, 1);
     frame.kernels().blend_rows(rows_of(values_, value_layout_.columns), scores, out);
   }
 
   /// Turns the scores into weights.
   void weigh(const Frame& frame, const Head& head, Index first, Index count) const {
-    const bool masked = mask_.location.block >= 0;
-    const float* masks = masked ? mask_.at(frame, head.sample, head.index, first) : nullptr;
+    const Index size = key_count();
+    const auto fill = static_cast<float>(attention_.fill);
+    if (!scales_queries() && attention_.scale != 1) {
+      scale(frame, {head.workspace, score_stride(), nullptr, count, size}, head.workspace,
+            score_stride());
+    }
     for (Index i = 0; i < count; ++i) {
       float* scores = head.workspace + i * score_stride();
-      SoftmaxRow row{.in = scores,
-                     .out = scores,
-                     .size = key_count(),
-                     .scale = static_cast<float>(attention_.scale),
-                     .mask = masked ? masks + i * mask_.row_stride : nullptr,
-                     .zero_if_masked = attention_.zero_masked_rows};
-      if (masked && mask_.column_stride == 0) {
-        for (Index key = 0; key < row.size; ++key) {
-          scores[key] = scores[key] * row.scale + *row.mask;
+      if (keep_.is_given()) {
+        const bool* keep = keep_.at<bool>(frame, head.sample, head.index, first + i);
+        if (keep_.column_stride != 0) {
+          fill_hidden(scores, keep, size, fill);
+        } else if (!*keep) {
+          std::fill_n(scores, size, fill);
         }
-        row.scale = 1;
-        row.mask = nullptr;
       }
-      frame.kernels().softmax_row(row);
+      const float* mask =
+          mask_.is_given() ? mask_.at(frame, head.sample, head.index, first + i) : nullptr;
+      if (mask != nullptr && mask_.column_stride == 0) {
+        std::for_each_n(scores, size, [&](float& score) { score += *mask; });
+        mask = nullptr;
+      }
+      frame.kernels().softmax_row({.in = scores,
+                                   .out = scores,
+                                   .size = size,
+                                   .mask = mask,
+                                   .zero_if_masked = attention_.zero_rows != ir::ZeroRows::None,
+                                   .zero_if_nan = attention_.zero_rows == ir::ZeroRows::NotFinite});
     }
   }
 
@@ -185,6 +232,7 @@ class AttentionStep {
   Heads keys_;
   Heads values_;
   Heads mask_;
+  Heads keep_;
   Heads out_;
   Index batch_;
   Index heads_;
@@ -196,6 +244,7 @@ class AttentionStep {
   Index parts_ = 1;
   Index block_ = 1;
   Workspace workspace_;
+  Workspace scaled_queries_;
 };
 
 }  // namespace
@@ -203,7 +252,7 @@ class AttentionStep {
 PlanFunction lower_attention(Lowering& lowering) {
   lowering.require_float32();
   return [attention = *lowering.op().as<ir::Attention>()](Planner& planner, const ir::Node& node) {
-    planner.add("attention", AttentionStep(planner, node, attention));
+    planner.add("attention", flushing_denormals(AttentionStep(planner, node, attention)));
   };
 }
 

@@ -106,7 +106,7 @@ void plan_depthwise(Planner& planner, ConvPlan conv, const Matrix& out) {
   const bool by_channels = conv.geometry.input_pixels() * 4 < conv.out_channels;
   const Index bands = by_channels ? std::clamp<Index>(vectors / 4, 1, planner.target().threads) : 1;
   const std::string_view name = conv.is_depthwise ? "conv depthwise" : "conv narrow groups";
-  planner.add(name, [=, conv = std::move(conv)](const Frame& frame) {
+  auto step = [=, conv = std::move(conv)](const Frame& frame) {
     const WindowGeometry& geometry = conv.geometry;
     const float* in = frame.at(conv.in.location);
     float* result = frame.at(out.location);
@@ -127,7 +127,8 @@ void plan_depthwise(Planner& planner, ConvPlan conv, const Matrix& out) {
                                out.stride);
       }
     });
-  });
+  };
+  planner.add(name, flushing_denormals(std::move(step)));
 }
 
 }  // namespace offramp::cpu

@@ -47,8 +47,7 @@ void plan_direct(Planner& planner, ConvPlan conv, const Matrix& out) {
   const bool has_one_tap =
       conv.geometry.taps() == 1 && conv.weights.layout.depth <= conv.in_channels;
   DirectConv direct(planner, std::move(conv), grid.max_rows());
-  planner.add(has_one_tap ? "conv pointwise" : "conv direct", [=, direct = std::move(direct)](
-                                                                  const Frame& frame) {
+  auto step = [=, direct = std::move(direct)](const Frame& frame) {
     float* result = frame.at(out.location);
     grid.for_each(frame.team(), [&](ProductGrid::Task task, int thread) {
       const LeftRows rows = direct.find_rows(frame, task, thread);
@@ -58,7 +57,8 @@ void plan_direct(Planner& planner, ConvPlan conv, const Matrix& out) {
         direct.compute(frame, task, rows, block, out.stride);
       }
     });
-  });
+  };
+  planner.add(has_one_tap ? "conv pointwise" : "conv direct", flushing_denormals(std::move(step)));
 }
 
 }  // namespace offramp::cpu

@@ -29,6 +29,7 @@ void plan_scaled_weights(Planner& planner, ConvPlan& conv, Location factors) {
   const Panels scaled{conv.weights.layout, nullptr,
                       planner.scratch_floats(conv.weights.layout.size())};
   planner.add("scale weights", [=, plain = conv.weights](const Frame& frame) {
+    const DenormalScope scope(Denormals::Flushed);
     const PanelLayout& layout = plain.layout;
     const float* from = plain.data(frame);
     float* to = frame.at(scaled.scratch);

@@ -207,7 +207,7 @@ class StripChain {
 
 void plan_stages(Planner& planner, ChainPlan chain) {
   if (suits_strips(planner.target(), chain)) {
-    planner.add("conv depthwise chain", StripChain(planner, std::move(chain)));
+    planner.add("conv depthwise chain", flushing_denormals(StripChain(planner, std::move(chain))));
   } else {
     plan_one_by_one(planner, std::move(chain));
   }

@@ -165,7 +165,7 @@ PlanFunction lower_conv_transpose(Lowering& lowering) {
   return [conv, weights = lowering.weights(1, {arrange, true})](Planner& planner,
                                                                 const ir::Node& node) {
     const Panels panels = weights.plan(planner, node.inputs[1]);
-    planner.add("conv transpose", TransposedConv(planner, node, conv, panels));
+    planner.add("conv transpose", flushing_denormals(TransposedConv(planner, node, conv, panels)));
   };
 }
 

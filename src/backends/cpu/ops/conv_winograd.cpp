@@ -20,6 +20,15 @@ constexpr Index max_block_tiles = 48;
 /// The fewest tiles for which a thread does better with its own block than with its own panels.
 constexpr Index min_own_tiles = 24;
 
+// Every input of a patch takes part in every output of its tile, and cancels out of those that do
+// not depend on it only up to rounding; NaN and infinity do not cancel at all. So a tile is
+// computed directly if its patch is far larger than the window of one of its outputs.
+
+/// In sums of squares. It keeps that rounding below about 5e-5 of what the window itself gives.
+constexpr float max_energy_ratio = 0x1p13F;
+
+using Patch = std::array<const float*, winograd_points>;
+
 Index tiles_along(const WindowGeometry::Axis& axis) {
   return divide_up(axis.output, winograd_tile);
 }
@@ -40,7 +49,7 @@ class WinogradConv {
         out_(out),
         tiles_(tile_count(conv_.geometry)),
         input_stride_(layout().padded(conv_.in_channels)),
-        zeros_(conv_.in_channels) {
+        zeros_(conv_.in_channels + 1) {
     choose_blocks(planner.target());
     const Index block = divide_up(tiles_, blocks_);
     input_points_ = staggered(block * input_stride_);
@@ -48,9 +57,9 @@ class WinogradConv {
     sum_points_ = staggered(block * layout().panel_width);
     const Index input_bytes = winograd_points * input_points_ * sizeof(float);
     if (shares_inputs_) {
-      shared_inputs_ = planner.layout().scratch(input_bytes);
+      shared_inputs_ = planner.layout().scratch(input_bytes + block);
     } else {
-      own_inputs_ = planner.workspace(input_bytes);
+      own_inputs_ = planner.workspace(input_bytes + block);
     }
     weights_ = planner.workspace(winograd_patch * weight_points_ * sizeof(float));
     sums_ = planner.workspace(winograd_points * sum_points_ * sizeof(float));
@@ -60,7 +69,7 @@ class WinogradConv {
     if (!shares_inputs_) {
       frame.team().run(blocks_, [&](Index block, int thread) {
         const Tiles tiles = tiles_of(block);
-        transform_inputs(frame, tiles, inputs_of(frame, thread));
+        transform_inputs(frame, tiles, 0, tiles.count, thread);
         for (Index panel = 0; panel < layout().panels(); ++panel) {
           compute_panel(frame, tiles, panel, thread);
         }
@@ -71,8 +80,7 @@ class WinogradConv {
       const Tiles tiles = tiles_of(block);
       frame.for_ranges(tiles.count, 2 * winograd_points * input_stride_,
                        [&](Index begin, Index end, int thread) {
-                         transform_inputs(frame, {tiles.first + begin, end - begin},
-                                          inputs_of(frame, thread) + begin * input_stride_);
+                         transform_inputs(frame, tiles, begin, end, thread);
                        });
       frame.team().run(layout().panels(), [&](Index panel, int thread) {
         compute_panel(frame, tiles, panel, thread);
@@ -85,11 +93,14 @@ class WinogradConv {
     Index first;
     Index count;
   };
-  /// The first output pixel of a tile.
+  /// Where a tile lies among the output's pixels.
   struct Corner {
     Index sample;
     Index y;
     Index x;
+    /// The part of the tile that lies inside the image.
+    Index height;
+    Index width;
   };
 
   const PanelLayout& layout() const { return conv_.weights.layout; }
@@ -113,6 +124,11 @@ class WinogradConv {
     return shares_inputs_ ? frame.at(shared_inputs_) : frame.at(own_inputs_, thread);
   }
 
+  /// For each tile of the block, whether it is to be computed directly.
+  bool* direct_tiles(const Frame& frame, int thread) const {
+    return reinterpret_cast<bool*>(inputs_of(frame, thread) + winograd_points * input_points_);
+  }
+
   Tiles tiles_of(Index block) const {
     const Index first = tiles_ * block / blocks_;
     return {first, tiles_ * (block + 1) / blocks_ - first};
@@ -121,27 +137,73 @@ class WinogradConv {
   Corner corner_of(Index tile) const {
     const auto [band, x] = divide(tile, tiles_along(conv_.geometry.x));
     const auto [sample, y] = divide(band, tiles_along(conv_.geometry.y));
-    return {sample, y * winograd_tile, x * winograd_tile};
+    const auto inside = [](const WindowGeometry::Axis& axis, Index position) {
+      return std::min<Index>(winograd_tile, axis.output - position * winograd_tile);
+    };
+    return {sample, y * winograd_tile, x * winograd_tile, inside(conv_.geometry.y, y),
+            inside(conv_.geometry.x, x)};
   }
 
-  void transform_inputs(const Frame& frame, Tiles tiles, float* to) const {
+  Patch patch_at(const Frame& frame, const Corner& corner) const {
     const WindowGeometry::Axis& y = conv_.geometry.y;
     const WindowGeometry::Axis& x = conv_.geometry.x;
     const float* in = frame.at(conv_.in.location);
-    std::array<const float*, winograd_points> pixels;
-    for (Index i = 0; i < tiles.count; ++i) {
-      const Corner corner = corner_of(tiles.first + i);
-      for (int row = 0; row < winograd_patch; ++row) {
-        const Index at_y = y.source(corner.y, row);
-        const Index line = (corner.sample * y.input + at_y) * x.input;
-        for (int column = 0; column < winograd_patch; ++column) {
-          const Index at_x = x.source(corner.x, column);
-          pixels[row * winograd_patch + column] =
-              y.holds(at_y) && x.holds(at_x) ? in + (line + at_x) * conv_.in.stride : zeros_.data();
-        }
+    Patch pixels;
+    for (int row = 0; row < winograd_patch; ++row) {
+      const Index at_y = y.source(corner.y, row);
+      const Index line = (corner.sample * y.input + at_y) * x.input;
+      for (int column = 0; column < winograd_patch; ++column) {
+        const Index at_x = x.source(corner.x, column);
+        pixels[row * winograd_patch + column] =
+            y.holds(at_y) && x.holds(at_x) ? in + (line + at_x) * conv_.in.stride : zeros_.data();
       }
-      frame.kernels().winograd_input(pixels.data(), conv_.in_channels, to + i * input_stride_,
-                                     input_points_);
+    }
+    return pixels;
+  }
+
+  /// Whether no output of the tile is swamped by inputs outside its window.
+  bool is_even(const Frame& frame, const Corner& corner, const Patch& pixels,
+               const PatchEnergy& energy) const {
+    if (!(energy.total < infinity)) {
+      return false;
+    }
+    const float least = energy.total / max_energy_ratio;
+    // The first middle pixel is in the windows of three rows and columns, the others in the fourth.
+    const bool is_tall = corner.height == winograd_tile;
+    const bool is_wide = corner.width == winograd_tile;
+    if (energy.middle[0] >= least && (!is_wide || energy.middle[1] >= least) &&
+        (!is_tall || energy.middle[2] >= least) &&
+        (!is_wide || !is_tall || energy.middle[3] >= least)) {
+      return true;
+    }
+    std::array<float, winograd_points> squares;
+    for (int i = 0; i < winograd_points; ++i) {
+      frame.kernels().dot_rows({.data = pixels[i], .count = 1, .size = conv_.in_channels},
+                               pixels[i], &squares[i]);
+    }
+    for (Index output = 0; output < corner.height * corner.width; ++output) {
+      const Index first = output / corner.width * winograd_patch + output % corner.width;
+      float window = 0;
+      for (int tap = 0; tap < 9; ++tap) {
+        window += squares[first + tap / 3 * winograd_patch + tap % 3];
+      }
+      if (window < least) {
+        return false;
+      }
+    }
+    return true;
+  }
+
+  /// For the block's tiles from `begin` to `end`.
+  void transform_inputs(const Frame& frame, Tiles tiles, Index begin, Index end, int thread) const {
+    float* to = inputs_of(frame, thread);
+    bool* is_direct = direct_tiles(frame, thread);
+    for (Index i = begin; i < end; ++i) {
+      const Corner corner = corner_of(tiles.first + i);
+      const Patch pixels = patch_at(frame, corner);
+      const PatchEnergy energy = frame.kernels().winograd_input(
+          pixels.data(), conv_.in_channels, to + i * input_stride_, input_points_);
+      is_direct[i] = !is_even(frame, corner, pixels, energy);
     }
   }
 
@@ -149,7 +211,7 @@ class WinogradConv {
     for (Index k = 0; k < layout().depth; k += depth_) {
       add_products(frame, tiles.count, panel, k, thread);
     }
-    write_outputs(frame, tiles, panel, frame.at(sums_, thread));
+    write_outputs(frame, tiles, panel, thread);
   }
 
   /// Adds what the input channels from `k` on contribute, one row of points at a time.
@@ -184,7 +246,32 @@ class WinogradConv {
     }
   }
 
-  void write_outputs(const Frame& frame, Tiles tiles, Index panel, const float* sums) const {
+  void compute_directly(const Frame& frame, const Corner& corner, Index panel,
+                        const WinogradOutput& tile) const {
+    const Patch pixels = patch_at(frame, corner);
+    // Each tap's pixels for one row of outputs lie side by side in the patch.
+    std::array<const float*, 9 * winograd_tile> table;
+    for (Index row = 0; row < tile.height; ++row) {
+      for (int tap = 0; tap < 9; ++tap) {
+        std::copy_n(&pixels[(row + tap / 3) * winograd_patch + tap % 3], winograd_tile,
+                    &table[tap * winograd_tile]);
+      }
+      const Index pixel = row * tile.image_width;
+      multiply(frame.target(), layout(),
+               {{.table = table.data(), .stride = winograd_tile},
+                tile.width,
+                conv_.weights.data(frame),
+                panel,
+                panel + 1,
+                tile.out + pixel * tile.pixel_stride,
+                tile.finish.moved(pixel, 0),
+                tile.pixel_stride});
+    }
+  }
+
+  void write_outputs(const Frame& frame, Tiles tiles, Index panel, int thread) const {
+    const float* sums = frame.at(sums_, thread);
+    const bool* is_direct = direct_tiles(frame, thread);
     const Index height = conv_.geometry.y.output;
     const Index width = conv_.geometry.x.output;
     const Index column = panel * layout().panel_width;
@@ -199,10 +286,14 @@ class WinogradConv {
                                 .out = result + pixel * out_.stride,
                                 .pixel_stride = out_.stride,
                                 .image_width = width,
-                                .height = std::min<Index>(winograd_tile, height - corner.y),
-                                .width = std::min<Index>(winograd_tile, width - corner.x),
+                                .height = corner.height,
+                                .width = corner.width,
                                 .finish = finish.moved(pixel, column)};
-      frame.kernels().winograd_output(tile);
+      if (is_direct[i]) {
+        compute_directly(frame, corner, panel, tile);
+      } else {
+        frame.kernels().winograd_output(tile);
+      }
       // The rest of the epilogue waits for the end of a run of neighbouring tiles.
       if (conv_.epilogue.has_rest() && (i + 1 == tiles.count || corner.x + tile.width == width)) {
         const Index before = std::min(i * winograd_tile, corner.x);
@@ -265,7 +356,7 @@ bool suits_winograd(const ConvPlan& conv) {
 }
 
 void plan_winograd(Planner& planner, ConvPlan conv, const Matrix& out) {
-  planner.add("conv winograd", WinogradConv(planner, std::move(conv), out));
+  planner.add("conv winograd", flushing_denormals(WinogradConv(planner, std::move(conv), out)));
 }
 
 }  // namespace offramp::cpu

@@ -22,8 +22,8 @@ class GroupNormStep {
     scale_ = planner.dense_input(node.inputs[1]);
     bias_ = planner.dense_input(node.inputs[2]);
     out_ = planner.matrix_output(node.output(), order);
-    moments_ = planner.scratch_floats(batch_ * stretches_ * 2 * channels_);
-    affines_ = planner.scratch_floats(batch_ * 2 * channels_);
+    moments_ = planner.scratch_floats(batch_ * stretches_ * 3 * channels_);
+    affines_ = planner.scratch_floats(batch_ * 3 * channels_);
   }
 
   void operator()(const Frame& frame) const {
@@ -61,11 +61,16 @@ class GroupNormStep {
                       .stride = in_.stride,
                       .count = length_of(stretch),
                       .size = channels_};
-    float* means = frame.at(moments_) + stretch * 2 * channels_;
-    frame.kernels()
-        .fold(FoldKind::Sum)
-        .across_rows(rows, 1 / static_cast<float>(rows.count), means, {});
-    frame.kernels().squared_deviations(rows, means, means + channels_);
+    float* means = frame.at(moments_) + stretch * 3 * channels_;
+    float* errors = means + channels_;
+    // Measured from the first pixel, a mean's error follows the channel's spread and not its level.
+    frame.kernels().deviations(rows, rows.data, errors);
+    for (Index c = 0; c < channels_; ++c) {
+      const float offset = errors[c] / static_cast<float>(rows.count);
+      means[c] = rows.data[c] + offset;
+      errors[c] = offset - (means[c] - rows.data[c]);
+    }
+    frame.kernels().squared_deviations(rows, means, means + 2 * channels_);
   }
 
   void merge(const Frame& frame, Index sample, Index group) const {
@@ -74,28 +79,32 @@ class GroupNormStep {
     const auto average = [&](const auto& term) {
       double sum = 0;
       for (Index stretch = sample * stretches_; stretch < (sample + 1) * stretches_; ++stretch) {
-        const float* means = moments + stretch * 2 * channels_;
+        const float* means = moments + stretch * 3 * channels_;
         const auto length = static_cast<double>(length_of(stretch));
         for (Index c = 0; c < size; ++c) {
-          sum += term(length, means[c], means[channels_ + c]);
+          sum += term(length, means[c], means[channels_ + c], means[2 * channels_ + c]);
         }
       }
       return sum / static_cast<double>(pixels_ * size);
     };
-    const double mean = average([](double length, double own, double) { return length * own; });
-    const double variance = average([&](double length, double own, double deviations) {
-      return deviations + length * (own - mean) * (own - mean);
+    const double mean = average(
+        [](double length, double own, double error, double) { return length * (own + error); });
+    const double variance = average([&](double length, double own, double error, double squares) {
+      return squares + length * (own - mean) * (own - mean + 2 * error);
     });
     const float* scale = frame.at(scale_);
-    float* affine = frame.at(affines_) + sample * 2 * channels_;
+    const float* bias = frame.at(bias_);
+    float* affine = frame.at(affines_) + sample * 3 * channels_;
     for (Index c = group * size; c < (group + 1) * size; ++c) {
+      const double factor = scale[c] / std::sqrt(std::max(variance, 0.0) + epsilon_);
       affine[c] = static_cast<float>(mean);
-      affine[channels_ + c] = static_cast<float>(scale[c] / std::sqrt(variance + epsilon_));
+      affine[channels_ + c] = static_cast<float>(factor);
+      affine[2 * channels_ + c] = static_cast<float>(bias[c] - (mean - affine[c]) * factor);
     }
   }
 
   void apply(const Frame& frame, Index stretch) const {
-    const float* affine = frame.at(affines_) + stretch / stretches_ * 2 * channels_;
+    const float* affine = frame.at(affines_) + stretch / stretches_ * 3 * channels_;
     const Index first = first_pixel(stretch);
     MapBlock block{.out = frame.at(out_.location) + first * out_.stride,
                    .out_stride = out_.stride,
@@ -103,7 +112,7 @@ class GroupNormStep {
                    .columns = channels_};
     block.operands = {{{frame.at(in_.location) + first * in_.stride, in_.stride}, {affine}}};
     frame.kernels().map(MapKind::Sub)(block);
-    block.operands = {{{block.out, out_.stride}, {affine + channels_}, {frame.at(bias_)}}};
+    block.operands = {{{block.out, out_.stride}, {affine + channels_}, {affine + 2 * channels_}}};
     frame.kernels().map(MapKind::MulAdd)(block);
   }
 
@@ -117,9 +126,10 @@ class GroupNormStep {
   Location scale_;
   Location bias_;
   Matrix out_;
-  /// For each stretch, the channels' means and then their squared deviations.
+  /// For each stretch, the channels' rounded means, what rounding took from those, and the sums of
+  /// squared deviations from the rounded ones.
   Location moments_;
-  /// For each sample, what to subtract from each channel and then what to multiply it by.
+  /// For each sample, what to subtract from each channel, what to multiply it by, and what to add.
   Location affines_;
 };
 

@@ -101,7 +101,8 @@ PlanFunction lower_matmul(Lowering& lowering) {
     const Matrix out = planner.matrix_output(node.output(), order);
     const ProductGrid grid(planner.target(), right.layout, std::ssize(batch.left_offsets),
                            batch.rows, right.layout.depth);
-    planner.add("matmul", MatMulStep{std::move(batch), right, std::move(after), out, grid});
+    planner.add("matmul", flushing_denormals(
+                              MatMulStep{std::move(batch), right, std::move(after), out, grid}));
   };
 }
 

@@ -165,7 +165,7 @@ PlanFunction lower_nibble_matmul(std::shared_ptr<const NibblePanels> weights, Ep
     const AxisOrder order = row_major(static_cast<int>(planner.shape(node.output()).size()));
     NibbleMatMulStep step(planner, node, *weights, epilogue, order);
     const std::string_view name = step.uses_digits() ? "matmul int4" : "matmul int4 unpacked";
-    planner.add(name, std::move(step));
+    planner.add(name, flushing_denormals(std::move(step)));
   };
 }
 

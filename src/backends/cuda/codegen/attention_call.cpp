@@ -16,8 +16,8 @@ constexpr int head_chunk_elements = 8;
 constexpr const char* attention_source = R"(#include "attention.cuh"
 extern "C" __global__ void __launch_bounds__({warps} * 32)
 kernel(const AttentionShape shape, const {type}* q, const {type}* k, const {type}* v,
-       const {mask}* mask, {out}* out) {{
-  attention<{type}, {key_size}, {value_size}, {warps}, {mask_width}>(shape, q, k, v, mask, out);
+       const {mask}* mask, const {keep}* keep, {out}* out) {{
+  attention<{type}, {key_size}, {value_size}, {warps}, {mask_width}>(shape, q, k, v, mask, keep, out);
 }}
 )";
 
@@ -33,7 +33,7 @@ bool has_aligned_pairs(const View& mask) {
 }
 
 AttentionShape shape_of(const Attention& attention) {
-  const auto& [op, q, k, v, mask, out] = attention;
+  const auto& [op, q, k, v, mask, keep, out] = attention;
   return {.heads = static_cast<int>(q.shape[1]),
           .heads_per_key_head = static_cast<int>(q.shape[1] / k.shape[1]),
           .queries = static_cast<int>(q.shape[2]),
@@ -41,11 +41,14 @@ AttentionShape shape_of(const Attention& attention) {
           .key_size = static_cast<int>(k.shape[3]),
           .value_size = static_cast<int>(v.shape[3]),
           .scale = static_cast<float>(op.scale),
-          .zero_masked_rows = op.zero_masked_rows || k.shape[2] == 0 ? 1 : 0,
+          .fill = static_cast<float>(op.fill),
+          .zero_masked_rows = op.zero_rows != ir::ZeroRows::None || k.shape[2] == 0 ? 1 : 0,
+          .zero_nan_rows = op.zero_rows == ir::ZeroRows::NotFinite ? 1 : 0,
           .q = strides_of(q),
           .k = strides_of(k),
           .v = strides_of(v),
           .mask = mask ? strides_of(*mask) : HeadStrides{},
+          .keep = keep ? strides_of(*keep) : HeadStrides{},
           .out = strides_of(out)};
 }
 
@@ -63,7 +66,7 @@ bool Attention::can_read(const View& view) {
 }
 
 KernelCall attention_call(const Attention& attention, int warps) {
-  const auto& [op, q, k, v, mask, out] = attention;
+  const auto& [op, q, k, v, mask, keep, out] = attention;
   const std::int64_t key_size = round_up(k.shape[3], 16);
   const std::int64_t value_size = round_up(v.shape[3], 16);
   const auto row_bytes = [](std::int64_t size) {
@@ -73,6 +76,7 @@ KernelCall attention_call(const Attention& attention, int warps) {
   call.source = fmt::format(fmt::runtime(attention_source), fmt::arg("warps", warps),
                             fmt::arg("type", type_name(q.dtype)),
                             fmt::arg("mask", mask ? type_name(mask->dtype) : "NoMask"),
+                            fmt::arg("keep", keep ? "bool" : "NoMask"),
                             fmt::arg("mask_width", mask && has_aligned_pairs(*mask) ? 2 : 1),
                             fmt::arg("out", type_name(out.dtype)), fmt::arg("key_size", key_size),
                             fmt::arg("value_size", value_size));
@@ -81,6 +85,7 @@ KernelCall attention_call(const Attention& attention, int warps) {
                     Argument::pointer(k.location),
                     Argument::pointer(v.location),
                     mask ? Argument::pointer(mask->location) : Argument::of(std::uint64_t{0}),
+                    keep ? Argument::pointer(keep->location) : Argument::of(std::uint64_t{0}),
                     Argument::pointer(out.location)};
   call.blocks = q.shape[0] * q.shape[1] * divide_up(q.shape[2], warps * queries_per_warp);
   call.threads = warps * 32;

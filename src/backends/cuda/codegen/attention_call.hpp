@@ -12,6 +12,7 @@ struct Attention {
   View k;
   View v;
   std::optional<View> mask;
+  std::optional<View> keep;
   /// Its last axis is contiguous.
   View out;
 

@@ -55,6 +55,25 @@ struct MaskRows {
   const T* rows[2];
   int step;
 
+  __device__ MaskRows(const T* mask, const HeadStrides& strides, int batch, int head, int query,
+                      int queries)
+      : step(static_cast<int>(strides.element)) {
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      rows[half] = mask + batch * strides.batch + head * strides.head +
+                   min(query + half * 8, queries - 1) * strides.position;
+    }
+  }
+
+  /// For a mask of truth values: whether the score of `key` in the first or second row counts.
+  __device__ __forceinline__ bool keeps(int half, int key, int count) const {
+    if constexpr (same<T, NoMask>) {
+      return true;
+    } else {
+      return load<1>(rows[half] + key * step, key < count).at[0];
+    }
+  }
+
   /// Fills `biases` for `key` and the next, laid out as `multiply_add` says.
   __device__ __forceinline__ void read(float (&biases)[4], int key, int count) const {
 #pragma unroll
@@ -89,10 +108,11 @@ class WarpAttention {
   }
 
   /// Keys from `count` on are left out.
-  template <class Mask>
+  template <class Mask, class Keep>
   __device__ __forceinline__ void add_tile(const SharedRows<KeySize>& keys,
                                            const SharedRows<ValueSize>& values, int count,
-                                           float scale, const Mask& mask) {
+                                           const AttentionShape& shape, const Mask& mask,
+                                           const Keep& keep) {
     // The mask is asked for first, so that it arrives while the products are computed.
     float biases[keys_per_tile / 8][4];
 #pragma unroll
@@ -111,7 +131,10 @@ class WarpAttention {
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const int key = j * 8 + lane() % 4 * 2 + i % 2;
-        scores[j][i] = key < count ? scores[j][i] * scale + biases[j][i] : minus_infinity();
+        const float score = keep.keeps(i / 2, key, count)
+                                ? scores[j][i] * shape.scale + biases[j][i]
+                                : shape.fill + biases[j][i];
+        scores[j][i] = key < count ? score : minus_infinity();
       }
     }
     exponentiate<0>(scores);
@@ -126,14 +149,21 @@ class WarpAttention {
 
   /// Writes this lane's part of its first or second row, if `valid`. The whole warp must call it.
   template <int Half, class Out>
-  __device__ void write(Out* row, bool valid, int size, bool zero_masked_rows) const {
+  __device__ void write(Out* row, bool valid, const AttentionShape& shape, const T* values) const {
     float total = total_[Half];
     total += __shfl_xor_sync(~0u, total, 1);
     total += __shfl_xor_sync(~0u, total, 2);
-    const float factor = total == 0 && zero_masked_rows ? 0 : 1 / total;
+    if (total != total && shape.zero_nan_rows) {
+      for (int column = lane() % 4 * 2; valid && column < shape.value_size; column += 8) {
+        store(row + column, weigh_by_zero(values + column, shape),
+              weigh_by_zero(values + column + 1, shape));
+      }
+      return;
+    }
+    const float factor = total == 0 && shape.zero_masked_rows ? 0 : 1 / total;
 #pragma unroll
     for (int j = 0; j < ValueSize / 8; ++j) {
-      if (valid && j * 8 < size) {
+      if (valid && j * 8 < shape.value_size) {
         store(row + j * 8 + lane() % 4 * 2, sums_[j][Half * 2] * factor,
               sums_[j][Half * 2 + 1] * factor);
       }
@@ -142,6 +172,16 @@ class WarpAttention {
 
  private:
   __device__ static int lane() { return threadIdx.x % 32; }
+
+  /// Zero, unless one of a column of values is NaN or infinite.
+  __device__ static float weigh_by_zero(const T* column, const AttentionShape& shape) {
+    float sum = 0;
+#pragma unroll 1
+    for (int key = 0; key < shape.keys; ++key) {
+      sum += 0 * widen(column[key * shape.v.position]);
+    }
+    return sum;
+  }
 
   /// The products with 16 keys.
   __device__ void score(float (&low)[4], float (&high)[4], const SharedRows<KeySize>& keys,
@@ -205,9 +245,11 @@ class WarpAttention {
 
 /// `KeySize` and `ValueSize` are the shape's, rounded up to 16. The grid has a block for every
 /// `Warps * 16` queries of every head. Shared memory holds those, and two tiles of keys and values.
-template <class T, int KeySize, int ValueSize, int Warps, int MaskWidth, class Mask, class Out>
+template <class T, int KeySize, int ValueSize, int Warps, int MaskWidth, class Mask, class Keep,
+          class Out>
 __device__ __forceinline__ void attention(const AttentionShape& shape, const T* q, const T* k,
-                                          const T* v, const Mask* mask, Out* out) {
+                                          const T* v, const Mask* mask, const Keep* keep,
+                                          Out* out) {
   constexpr int threads = Warps * 32;
   constexpr int block_queries = Warps * 16;
   constexpr int key_bytes = keys_per_tile * SharedRows<KeySize>::row_bytes;
@@ -223,12 +265,8 @@ __device__ __forceinline__ void attention(const AttentionShape& shape, const T* 
   out += batch * shape.out.batch + head * shape.out.head;
 
   const int query = first_query + threadIdx.x / 32 * 16 + threadIdx.x % 32 / 4;
-  MaskRows<Mask, MaskWidth> mask_rows{{}, static_cast<int>(shape.mask.element)};
-#pragma unroll
-  for (int half = 0; half < 2; ++half) {
-    mask_rows.rows[half] = mask + batch * shape.mask.batch + head * shape.mask.head +
-                           min(query + half * 8, shape.queries - 1) * shape.mask.position;
-  }
+  MaskRows<Mask, MaskWidth> mask_rows(mask, shape.mask, batch, head, query, shape.queries);
+  MaskRows<Keep, 1> keep_rows(keep, shape.keep, batch, head, query, shape.queries);
 
   const SharedRows<KeySize> queries{shared_base() + 2 * tile_bytes};
   const auto keys = [](int tile) {
@@ -259,17 +297,17 @@ __device__ __forceinline__ void attention(const AttentionShape& shape, const T* 
   for (int tile = 0, first = 0; first < shape.keys; ++tile, first += keys_per_tile) {
     // A whole tile gets code of its own, free of bounds checks.
     if (has_queries && shape.keys - first >= keys_per_tile) {
-      warp.add_tile(keys(tile), values(tile), keys_per_tile, shape.scale, mask_rows);
+      warp.add_tile(keys(tile), values(tile), keys_per_tile, shape, mask_rows, keep_rows);
     } else if (has_queries) {
-      warp.add_tile(keys(tile), values(tile), shape.keys - first, shape.scale, mask_rows);
+      warp.add_tile(keys(tile), values(tile), shape.keys - first, shape, mask_rows, keep_rows);
     }
     mask_rows.advance(keys_per_tile);
+    keep_rows.advance(keys_per_tile);
     wait_for_copies<0>();
     __syncthreads();
     fetch(tile + 2);
   }
-  warp.template write<0>(out + query * shape.out.position, query < shape.queries, shape.value_size,
-                         shape.zero_masked_rows);
-  warp.template write<1>(out + (query + 8) * shape.out.position, query + 8 < shape.queries,
-                         shape.value_size, shape.zero_masked_rows);
+  warp.template write<0>(out + query * shape.out.position, query < shape.queries, shape, v);
+  warp.template write<1>(out + (query + 8) * shape.out.position, query + 8 < shape.queries, shape,
+                         v);
 }

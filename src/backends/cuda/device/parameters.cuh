@@ -61,11 +61,14 @@ struct AttentionShape {
   int key_size;
   int value_size;
   float scale;
+  float fill;
   int zero_masked_rows;
+  int zero_nan_rows;
   HeadStrides q;
   HeadStrides k;
   HeadStrides v;
   HeadStrides mask;
+  HeadStrides keep;
   HeadStrides out;
 };
 

@@ -19,6 +19,7 @@ void lower_attention(kernelgen::Site& site) {
       heads(1),
       heads(2),
       site.has_input(3) ? std::optional(site.input(3)) : std::nullopt,
+      site.has_input(4) ? std::optional(site.input(4)) : std::nullopt,
       site.result(kernelgen::order_for_readers(site), runtime::LayoutPlanner::Gaps::Forbidden)
           .view};
 

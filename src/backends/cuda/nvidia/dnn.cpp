@@ -146,10 +146,11 @@ bool is_acceptable(const Descriptor& config, const DnnCall& call) {
   const auto spoils = [&](cudnnBackendNumericalNote_t note) {
     switch (note) {
       case CUDNN_NUMERICAL_NOTE_TENSOR_CORE: return is_exact;
-      case CUDNN_NUMERICAL_NOTE_WINOGRAD: return call.x.dtype != DType::Float32;
+      // These two spread a huge or NaN input over outputs that do not depend on it.
+      case CUDNN_NUMERICAL_NOTE_WINOGRAD:
+      case CUDNN_NUMERICAL_NOTE_FFT:
       case CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS:
       case CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION:
-      case CUDNN_NUMERICAL_NOTE_FFT:
       case CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC: return true;
       default: return false;
     }

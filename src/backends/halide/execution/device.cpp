@@ -12,7 +12,6 @@ namespace offramp::halide {
 namespace {
 
 kernelgen::Partition prepare(ir::Graph accepted) {
-  kernelgen::expand_composites(accepted);
   return {std::move(accepted), Precision::Fp32, kernelgen::is_composite};
 }
 

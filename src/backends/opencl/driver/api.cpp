@@ -57,7 +57,8 @@ shader::Capabilities capabilities_of(cl_device_id device) {
                      : 1;
   it.shared_bytes = static_cast<int>(
       std::min<cl_ulong>(number_of<cl_ulong>(device, CL_DEVICE_LOCAL_MEM_SIZE), INT32_MAX));
-  it.half_arithmetic = has("cl_khr_fp16");
+  it.keeps_denormals =
+      (number_of<cl_device_fp_config>(device, CL_DEVICE_SINGLE_FP_CONFIG) & CL_FP_DENORM) != 0;
   it.float64 =
       has("cl_khr_fp64") ? shader::Float64Support::Functions : shader::Float64Support::None;
   it.max_buffer_bytes = number_of<cl_ulong>(device, CL_DEVICE_MAX_MEM_ALLOC_SIZE);

@@ -65,17 +65,6 @@ void raise_fault(__global uchar* report, int site, int kind, long found, long li
 #define RAISE(kind, found, limit) raise_fault(faults, site, kind, found, limit)
 )";
 
-constexpr const char* half_arithmetic = R"(
-#pragma OPENCL EXTENSION cl_khr_fp16 : enable
-float dot_halves(float sum, uint4 a, uint4 b) {
-  half2 pair = as_half2(a.x) * as_half2(b.x);
-  pair += as_half2(a.y) * as_half2(b.y);
-  pair += as_half2(a.z) * as_half2(b.z);
-  pair += as_half2(a.w) * as_half2(b.w);
-  return sum + (float)pair.x + (float)pair.y;
-}
-)";
-
 }  // namespace
 
 std::string prelude(const shader::Capabilities& capabilities) {
@@ -85,15 +74,12 @@ std::string prelude(const shader::Capabilities& capabilities) {
   if (capabilities.float64 != shader::Float64Support::None) {
     text += "#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n";
   }
-  if (capabilities.half_arithmetic) {
-    text += half_arithmetic;
-  }
   for (const char* name :
        {"fabs", "rint", "exp",  "log",  "log1p", "pow",  "fmod", "erf",   "sin",   "cos",
         "tan",  "asin", "acos", "atan", "sinh",  "cosh", "tanh", "asinh", "acosh", "atanh"}) {
     text += fmt::format("#define real_{0} {0}\n", name);
   }
-  return text + shader::Dialect::library();
+  return text + shader::Dialect::library(capabilities);
 }
 
 std::string to_opencl_c(const shader::Shader& shader, const std::string& name) {

@@ -129,15 +129,15 @@ shader::Capabilities capabilities_of(const Adapter& adapter, const Features& fea
   it.hardware.max_group =
       std::min<int>(it.hardware.max_group, std::bit_floor<unsigned>(it.max_threads));
   it.shared_bytes = static_cast<int>(limits.maxComputeSharedMemorySize);
-  it.half_arithmetic = features.v12.shaderFloat16 != VK_FALSE;
+  it.keeps_denormals = false;  // Vulkan lets any operation flush them.
   it.bytes = features.v12.storageBuffer8BitAccess != VK_FALSE;
   it.shorts = features.v11.storageBuffer16BitAccess != VK_FALSE;
   if (features.all.features.shaderFloat64 != VK_FALSE) {
     it.float64 = shader::Float64Support::Arithmetic;
   }
   it.max_buffer_bytes = std::min(v11.maxMemoryAllocationSize, v13.maxBufferSize);
-  if (features.matrix.matrices != VK_FALSE && it.shuffles && it.half_arithmetic &&
-      compiler().has_matrices()) {
+  if (features.matrix.matrices != VK_FALSE && it.shuffles &&
+      features.v12.shaderFloat16 != VK_FALSE && compiler().has_matrices()) {
     it.matrices = find_matrix_shape(adapter.handle);
   }
   return it;
@@ -201,7 +201,7 @@ VkDevice Adapter::create_device() const {
   features.all.features.shaderFloat64 = capabilities.float64 != shader::Float64Support::None;
   features.v11.storageBuffer16BitAccess = capabilities.shorts;
   features.v12.storageBuffer8BitAccess = capabilities.bytes;
-  features.v12.shaderFloat16 = capabilities.half_arithmetic;
+  features.v12.shaderFloat16 = has_matrices;
   features.v12.bufferDeviceAddress = features.v12.timelineSemaphore = VK_TRUE;
   features.v12.shaderSubgroupExtendedTypes = features.v13.computeFullSubgroups = VK_TRUE;
   features.v12.vulkanMemoryModel = features.v12.vulkanMemoryModelDeviceScope = has_matrices;

@@ -22,7 +22,6 @@ std::string device_macros(const Adapter& adapter, bool uses_matrices) {
   const shader::Capabilities& it = adapter.capabilities;
   const shader::MatrixShape matrix = it.matrices.value_or(shader::MatrixShape{});
   const std::initializer_list<std::pair<const char*, int>> macros = {
-      {"HAS_HALF_ARITHMETIC", it.half_arithmetic},
       {"IS_HARDWARE", it.is_hardware},
       {"HAS_SHUFFLES", it.shuffles},
       {"HAS_MATRICES", uses_matrices},
@@ -70,7 +69,7 @@ std::string to_glsl(const shader::Shader& shader, const Adapter& adapter) {
   }
   const bool uses_matrices = shader.body.find("MATRIX_") != std::string::npos;
   return "#version 460\n" + device_macros(adapter, uses_matrices) + basics_glsl + maths_glsl +
-         shader::Dialect::library() +
+         shader::Dialect::library(adapter.capabilities) +
          fmt::format(fmt::runtime(main_source), fmt::arg("threads", shader.threads),
                      fmt::arg("block", block), fmt::arg("shared", shared),
                      fmt::arg("locals", locals), fmt::arg("body", shader.body));

@@ -6,14 +6,12 @@
 #extension GL_EXT_shader_explicit_arithmetic_types_int64 : require
 #extension GL_EXT_shader_8bit_storage : require
 #extension GL_EXT_shader_16bit_storage : require
-#if HAS_HALF_ARITHMETIC
-#extension GL_EXT_shader_explicit_arithmetic_types_float16 : require
-#endif
 #if HAS_SHUFFLES
 #extension GL_KHR_shader_subgroup_shuffle : require
 #extension GL_EXT_shader_subgroup_extended_types_int64 : require
 #endif
 #if HAS_MATRICES
+#extension GL_EXT_shader_explicit_arithmetic_types_float16 : require
 #extension GL_KHR_memory_scope_semantics : require
 #extension GL_KHR_cooperative_matrix : require
 #endif
@@ -104,16 +102,6 @@ void raise(FaultReport report, int site, int kind, int64_t found, int64_t limit)
   }
 }
 #define RAISE(kind, found, limit) raise(FaultReport(faults), site, kind, found, limit)
-
-#if HAS_HALF_ARITHMETIC
-float dot_halves(float sum, uvec4 a, uvec4 b) {
-  f16vec2 pair = unpackFloat2x16(a.x) * unpackFloat2x16(b.x);
-  pair = fma(unpackFloat2x16(a.y), unpackFloat2x16(b.y), pair);
-  pair = fma(unpackFloat2x16(a.z), unpackFloat2x16(b.z), pair);
-  pair = fma(unpackFloat2x16(a.w), unpackFloat2x16(b.w), pair);
-  return sum + float(pair.x) + float(pair.y);
-}
-#endif
 
 #if HAS_MATRICES
 #define MATRIX(T, rows, columns, use) coopmat<T, gl_ScopeSubgroup, rows, columns, use>

@@ -8,6 +8,7 @@
 #include "ir/ops/quantize.hpp"
 #include "ir/ops/reduce.hpp"
 #include "ir/ops/softmax.hpp"
+#include "onnx/wire.hpp"
 #include "onnx/write/node_writer.hpp"
 #include "onnx/write/ops/byte_operands.hpp"
 #include "tensor/dtype.hpp"
@@ -113,10 +114,6 @@ Attributes quantization_attributes(const NodeWriter& w, DType stored, int axis,
     }
   }
   return attributes;
-}
-
-bool is_half(DType dtype) {
-  return dtype == DType::Float16 || dtype == DType::BFloat16;
 }
 
 Results quantize(const NodeWriter& w, const ir::Quantize& op) {
