@@ -6,6 +6,7 @@
 #include <chrono>
 
 #include "dlpack.hpp"
+#include "gil.hpp"
 #include "offramp/offramp.hpp"
 #include "options.hpp"
 #include "tools.hpp"
@@ -44,7 +45,7 @@ void translate_error(const std::exception_ptr& thrown, void* /*payload*/) {
 Model load_model(nb::handle model, const nb::dict& given) {
   const ModelSource source = to_source(model);
   const Options options = to_options(given);
-  const nb::gil_scoped_release released;
+  const WithoutGil released;
   return load(source, options);
 }
 
@@ -59,11 +60,11 @@ class StopPoller {
       return false;
     }
     last_poll_ = now;
-    const nb::gil_scoped_acquire acquired;
+    const WithGil acquired;
     if (PyErr_CheckSignals() != 0) {
       throw nb::python_error();
     }
-    return !should_stop_.is_none() && nb::bool_(should_stop_());
+    return !should_stop_.is_none() && nb::bool_(call_python(should_stop_));
   }
 
  private:
@@ -85,7 +86,7 @@ nb::dict run(const Model& model, const nb::dict& inputs, nb::handle out, bool on
   }
   NamedValues outputs;
   {
-    const nb::gil_scoped_release released;
+    const WithoutGil released;
     outputs = model.run(values, options);
   }
   for (const auto& [name, value] : options.outputs) {
@@ -97,14 +98,14 @@ nb::dict run(const Model& model, const nb::dict& inputs, nb::handle out, bool on
 Profile profile(const Model& model, const nb::dict& inputs, int runs) {
   Borrowed borrowed;
   const NamedValues values = borrowed.to_values(inputs);
-  const nb::gil_scoped_release released;
+  const WithoutGil released;
   return model.profile(values, runs);
 }
 
 void set_weights(Model& model, const nb::dict& weights) {
   Borrowed borrowed;
   const NamedValues values = borrowed.to_values(weights);
-  const nb::gil_scoped_release released;
+  const WithoutGil released;
   model.set_weights(values);
 }
 
@@ -131,7 +132,7 @@ nb::list list_devices() {
 }
 
 void define_model(nb::module_& module) {
-  const nb::call_guard<nb::gil_scoped_release> without_gil;
+  const nb::call_guard<WithoutGil> without_gil;
   nb::class_<Model>(module, "Model")
       .def("inputs", [](const Model& model) { return list_of(model.inputs(), from_info); })
       .def("outputs", [](const Model& model) { return list_of(model.outputs(), from_info); })
@@ -162,6 +163,7 @@ void define_device_tensor(nb::module_& module) {
 void define(nb::module_& module) {
   // A model that a daemon thread or a traceback still holds at exit is no leak worth a warning.
   nb::set_leak_warnings(false);
+  guard_exit();
   nb::register_exception_translator(translate_error);
   define_model(module);
   define_device_tensor(module);

@@ -1,5 +1,6 @@
 #include "options.hpp"
 
+#include "gil.hpp"
 #include "values.hpp"
 
 namespace offramp::python {
@@ -55,7 +56,7 @@ nb::dict from_attributes(const Attributes& attributes) {
 
 std::shared_ptr<nb::object> share_between_threads(nb::handle object) {
   return {new nb::object(nb::borrow(object)), [](nb::object* held) {
-            const nb::gil_scoped_acquire acquired;
+            const WithGil acquired;
             delete held;
           }};
 }
@@ -121,14 +122,16 @@ CustomOp make_custom_op(nb::handle name, nb::handle infer, nb::handle run) {
   return {from_python(name),
           [=, rule = share_between_threads(infer)](const std::vector<TensorType>& inputs,
                                                    const Attributes& attributes) {
-            const nb::gil_scoped_acquire acquired;
-            return vector_of((*rule)(list_of(inputs, from_type), from_attributes(attributes)),
+            const WithGil acquired;
+            return vector_of(call_python(*rule, nb::make_tuple(list_of(inputs, from_type),
+                                                               from_attributes(attributes))),
                              to_type);
           },
           [=, function = share_between_threads(run)](const std::vector<Tensor>& inputs,
                                                      const Attributes& attributes) {
-            const nb::gil_scoped_acquire acquired;
-            return vector_of((*function)(list_of(inputs, from_tensor), from_attributes(attributes)),
+            const WithGil acquired;
+            return vector_of(call_python(*function, nb::make_tuple(list_of(inputs, from_tensor),
+                                                                   from_attributes(attributes))),
                              to_own_tensor);
           }};
 }

@@ -1,5 +1,6 @@
 #include "offramp/quantize.hpp"
 
+#include "gil.hpp"
 #include "offramp/error.hpp"
 #include "options.hpp"
 #include "tools.hpp"
@@ -19,8 +20,8 @@ Calibration to_calibration(nb::handle given) {
     return std::filesystem::path(from_python(given));
   }
   return Calibration::Reader([given]() -> std::optional<NamedValues> {
-    const nb::gil_scoped_acquire acquired;
-    const nb::object next = given();
+    const WithGil acquired;
+    const nb::object next = call_python(given);
     if (next.is_none()) {
       return std::nullopt;
     }
@@ -37,7 +38,7 @@ Calibration to_calibration(nb::handle given) {
 }
 
 bool raise_pending_signal() {
-  const nb::gil_scoped_acquire acquired;
+  const WithGil acquired;
   if (PyErr_CheckSignals() != 0) {
     throw nb::python_error();
   }
@@ -64,7 +65,7 @@ QuantizeReport quantize_model(nb::handle model, nb::handle output, nb::handle sa
   const Calibration calibration = to_calibration(samples);
   const QuantizeOptions settings = to_settings(given_settings);
   const Options options = to_options(given_options);
-  const nb::gil_scoped_release released;
+  const WithoutGil released;
   return quantize(source, path, calibration, settings, options);
 }
 

@@ -1,5 +1,6 @@
 #include "tools.hpp"
 
+#include "gil.hpp"
 #include "offramp/graph.hpp"
 #include "offramp/tools.hpp"
 #include "options.hpp"
@@ -64,7 +65,7 @@ void define_graph(nb::module_& module) {
 Inspection inspect_model(nb::handle model, const nb::dict& given) {
   const ModelSource source = to_source(model);
   const Options options = to_options(given);
-  const nb::gil_scoped_release released;
+  const WithoutGil released;
   return inspect(source, options);
 }
 
@@ -76,7 +77,7 @@ Verification verify_model(nb::handle model, const nb::dict& inputs, const nb::di
       tolerance.is_none() ? std::nullopt : std::optional(nb::cast<double>(tolerance));
   Borrowed borrowed;
   const NamedValues values = borrowed.to_values(inputs);
-  const nb::gil_scoped_release released;
+  const WithoutGil released;
   return verify(source, values, options, bound);
 }
 
@@ -84,7 +85,7 @@ void optimize_model(nb::handle model, nb::handle output, const nb::dict& given) 
   const ModelSource source = to_source(model);
   const Options options = to_options(given);
   const std::string path = from_python(output);
-  const nb::gil_scoped_release released;
+  const WithoutGil released;
   optimize(source, path, options);
 }
 

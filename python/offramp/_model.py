@@ -129,7 +129,7 @@ class Model:
 
     def _request(
         self, inputs: Mapping[str, Any], out: Mapping[str, Any] | None, on_device: bool
-    ) -> Request:
+    ) -> Request[dict[str, Any]]:
         # On the caller's thread, because that is where a GPU tensor's current stream is known.
         encoded = encode_all(inputs, self._inputs)
         encoded_out = out and encode_out(out)

@@ -1,5 +1,6 @@
 #include <gmock/gmock.h>
 #include <offramp/c_api.h>
+#include <pthread.h>
 
 #include <array>
 #include <latch>
@@ -73,6 +74,24 @@ TEST(Requests, FinishEvenIfTheModelGoesFirst) {
     ASSERT_EQ(y_of(futures[i].get()).at(0), i);
   }
   EXPECT_THROW(futures.back().get(), InputError);
+}
+
+TEST(Requests, FailAtOnceIfNoThreadCanStart) {
+  const Model model = load_relu();
+  const NamedValues inputs = {{"x", Tensor::of<float>({1}, {1})}};
+  pthread_attr_t usual;
+  pthread_attr_t vast;
+  ASSERT_EQ(pthread_getattr_default_np(&usual), 0);
+  pthread_attr_init(&vast);
+  pthread_attr_setstacksize(&vast, std::size_t{1} << 60);
+  ASSERT_EQ(pthread_setattr_default_np(&vast), 0);
+  for (int i = 0; i < 300; ++i) {
+    EXPECT_THROW(model.submit(inputs).get(), DeviceError);
+  }
+  pthread_setattr_default_np(&usual);
+  pthread_attr_destroy(&usual);
+  pthread_attr_destroy(&vast);
+  EXPECT_EQ(y_of(model.submit(inputs).get()), Floats{1});
 }
 
 TEST(Requests, MayHoldTheLastCopyOfTheirModel) {
