@@ -63,6 +63,14 @@ TEST_F(HalideSchedules, ComeFromAFile) {
             "conv 3x3 (lanes=12 tile=5 unroll=0 parallel=3)");
 }
 
+TEST_F(HalideSchedules, AreReadAsEditorsSaveThem) {
+  for (const char* text : {"\xEF\xBB\xBFn0: lanes=12 tile=5 parallel=3\r\nother: tile=2\r\n",
+                           "\xEF\xBB\xBF# mine\rn0: lanes=12 tile=5 parallel=3\rother: tile=2\r",
+                           "\tn0 :\tlanes=12 tile=5 parallel=3 "}) {
+    EXPECT_EQ(run_convolution(with_file(text)), "conv 3x3 (lanes=12 tile=5 unroll=0 parallel=3)");
+  }
+}
+
 TEST_F(HalideSchedules, ComeFromAnAutoscheduler) {
   EXPECT_EQ(run_convolution(with("halide.autoscheduler", "Mullapudi2016")),
             "conv 3x3 (autoscheduler=Mullapudi2016)");
@@ -80,6 +88,10 @@ TEST_F(HalideSchedules, ThatMakeNoSenseAreNamed) {
   };
   EXPECT_EQ(error_of(with_file("\nn0: tile=0")),
             path_ + ", line 2: expected tile from 1 to 32, found '0'");
+  EXPECT_EQ(error_of(with_file("\r\n\r\nn0: tile=0\r\n")),
+            path_ + ", line 3: expected tile from 1 to 32, found '0'");
+  const std::string utf16 = {'\xFF', '\xFE', 'n', 0, '0', 0, ':', 0};
+  EXPECT_TRUE(error_of(with_file(utf16)).ends_with("save the file as UTF-8"));
   EXPECT_TRUE(error_of(with_file("n0: speed=9")).ends_with("or autoscheduler, found 'speed'"));
   EXPECT_TRUE(error_of(with_file("n0")).ends_with("expected 'NODE: KEY=VALUE ...', found 'n0'"));
   EXPECT_EQ(error_of(with("halide.schedule", path_ + ".none")),

@@ -40,6 +40,14 @@ int tile_for(std::int64_t extent, int most) {
   return static_cast<int>(std::min<std::int64_t>(most, extent));
 }
 
+/// Without the blanks around it, or the byte order mark with which some editors start a file.
+std::string_view trimmed(std::string_view text) {
+  constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
+  text.remove_prefix(text.starts_with(byte_order_mark) ? byte_order_mark.size() : 0);
+  text.remove_prefix(std::min(text.find_first_not_of(" \t"), text.size()));
+  return text.substr(0, text.find_last_not_of(" \t") + 1);
+}
+
 void check_autoscheduler(const std::string& name, const Machine& machine) {
   if (name != "Adams2019" && name != "Li2018" && name != "Mullapudi2016") {
     fail<InputError>("expected the autoscheduler Adams2019, Li2018 or Mullapudi2016, found '{}'",
@@ -145,8 +153,12 @@ ScheduleOverrides::ScheduleOverrides(const std::string& path, const std::string&
     std::ifstream file(path);
     int number = 0;
     for (std::string line; std::getline(file, line);) {
-      place = fmt::format("{}, line {}", path, ++number);
-      read_line(line, machine);
+      // A carriage return ends a line too, before a line feed or alone.
+      std::istringstream parts(line.ends_with('\r') ? line : line + '\r');
+      for (std::string part; std::getline(parts, part, '\r');) {
+        place = fmt::format("{}, line {}", path, ++number);
+        read_line(std::string(trimmed(part)), machine);
+      }
     }
     if (!file.eof()) {
       fail<InputError>("cannot read {}", path);
@@ -158,15 +170,17 @@ ScheduleOverrides::ScheduleOverrides(const std::string& path, const std::string&
 
 /// Names of nodes may hold colons and spaces, and settings neither.
 void ScheduleOverrides::read_line(const std::string& line, const Machine& machine) {
-  const std::size_t start = line.find_first_not_of(" \t\r");
-  if (start == std::string::npos || line[start] == '#') {
+  if (line.find('\0') != std::string::npos || line.starts_with("\xFF\xFE")) {
+    fail<InputError>("expected UTF-8 text, found UTF-16 or binary data; save the file as UTF-8");
+  }
+  if (line.empty() || line.starts_with('#')) {
     return;
   }
   const std::size_t colon = line.rfind(':');
   if (colon == std::string::npos) {
     fail<InputError>("expected 'NODE: KEY=VALUE ...', found '{}'", line);
   }
-  Settings& settings = nodes_[line.substr(start, colon - start)];
+  Settings& settings = nodes_[std::string(trimmed(line.substr(0, colon)))];
   std::istringstream words(line.substr(colon + 1));
   for (std::string word; words >> word;) {
     const std::size_t equals = std::min(word.find('='), word.size());
@@ -182,7 +196,7 @@ void ScheduleOverrides::read_line(const std::string& line, const Machine& machin
 
 Schedule ScheduleOverrides::apply(Schedule schedule, const ir::Sources& sources) const {
   for (const ir::Source& source : sources) {
-    if (const auto found = nodes_.find(source.name); found != nodes_.end()) {
+    if (const auto found = nodes_.find(std::string(trimmed(source.name))); found != nodes_.end()) {
       for (const auto& [key, value] : found->second) {
         set(schedule, key, value);
       }
