@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "analysis/overwriting.hpp"
 #include "api/environment.hpp"
 #include "api/source.hpp"
 #include "offramp/tools.hpp"
@@ -84,6 +85,8 @@ onnx::ModelFile optimized(const FilePtr& file, const Options& options,
 void optimize(const ModelSource& source, const std::filesystem::path& output,
               const Options& options) {
   const passes::Settings settings = pass_settings(options);
+  // The result may take the place of the model, of which it is another form.
+  refuse_to_overwrite_weights(output, source);
   FilePtr file;
   onnx::ModelFile model;
   try {

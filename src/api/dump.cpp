@@ -15,10 +15,22 @@
 namespace offramp {
 namespace {
 
-void dump(const std::filesystem::path& folder, std::string_view label, const ir::Graph& graph) {
+/// Replaces no file, because an earlier dump may be the very model that is being loaded.
+std::string unused_dump_name(const std::filesystem::path& folder, std::string_view label) {
   static std::atomic<int> count = 0;
-  std::string name = fmt::format("{:03}-{}", count++, label);
-  std::replace(name.begin(), name.end(), ':', '-');
+  std::error_code reported_by_the_write;
+  for (;;) {
+    std::string name = fmt::format("{:03}-{}", count++, label);
+    std::replace(name.begin(), name.end(), ':', '-');
+    if (!std::filesystem::exists(folder / (name + ".txt"), reported_by_the_write) &&
+        !std::filesystem::exists(folder / (name + ".onnx"), reported_by_the_write)) {
+      return name;
+    }
+  }
+}
+
+void dump(const std::filesystem::path& folder, std::string_view label, const ir::Graph& graph) {
+  const std::string name = unused_dump_name(folder, label);
   const std::string stem = (folder / name).string();
   std::error_code reported_by_the_write;
   std::filesystem::create_directories(folder, reported_by_the_write);

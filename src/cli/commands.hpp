@@ -17,6 +17,8 @@ using io::Resize;
 struct Request {
   std::string model;
   Options options;
+  /// The files that `options.custom_ops` came from.
+  std::vector<std::string> op_libraries;
   bool json = false;
   /// NAME=FILE, or just FILE for a model with one input.
   std::vector<std::string> input_files;

@@ -92,8 +92,11 @@ Options options_of(const Request& request) {
   for (const std::string& argument : request.input_files) {
     const auto [name, path] = split_argument(argument, ports);
     try {
-      if (io::is_image(io::read_file(path))) {
+      if (const std::string bytes = io::read_file(path); io::is_image(bytes)) {
         options.preprocess[name] = *request.preprocessing;
+        if (io::is_16_bit_image(bytes)) {
+          options.preprocess[name].dtype = DType::Float32;
+        }
       }
     } catch (...) {
       rethrow_with_context(path);

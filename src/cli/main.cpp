@@ -127,6 +127,7 @@ void add_model_options(CLI::App& command, Request& request) {
   add_names(command, "--outputs", "The values to compute, inner ones too", options.outputs);
   add_repeated(command, "--ops", "LIBRARY", "A shared library of custom ops",
                [&](const Words& paths) {
+                 request.op_libraries = paths;
                  for (const std::string& path : paths) {
                    const std::vector<CustomOp> ops = load_ops(path);
                    options.custom_ops.insert(options.custom_ops.end(), ops.begin(), ops.end());

@@ -1,12 +1,14 @@
 #include "offramp/quantize.hpp"
 
 #include "cli/inputs.hpp"
+#include "cli/outputs.hpp"
 #include "cli/print.hpp"
 #include "cli/progress.hpp"
 
 namespace offramp::cli {
 
 void quantize(const Request& request) {
+  protect_given_files(request, request.output_file);
   const Calibration calibration =
       request.calibration_folder ? Calibration(std::filesystem::path(*request.calibration_folder))
                                  : Calibration();

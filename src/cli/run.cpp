@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "cli/inputs.hpp"
+#include "cli/outputs.hpp"
 #include "cli/print.hpp"
 #include "cli/progress.hpp"
 #include "io/npz.hpp"
@@ -48,6 +49,7 @@ std::string first_values(const Tensor& tensor) {
 }  // namespace
 
 void run(const Request& request) {
+  protect_inputs(request, {request.output_file});
   const Model model = load_model(request);
   io::Archive outputs;
   const NamedValues inputs = read_inputs(request, model.inputs());

@@ -6,6 +6,7 @@
 #include <cstdio>
 
 #include "cli/inputs.hpp"
+#include "cli/outputs.hpp"
 #include "cli/print.hpp"
 #include "cli/progress.hpp"
 #include "io/npz.hpp"
@@ -20,6 +21,11 @@ void save(const std::string& path, std::string_view content) {
   DraftFile file(path);
   file.append(content);
   file.commit();
+}
+
+/// Empty for a form that goes to standard output.
+std::string file_of_form(const std::string& path) {
+  return path == "-" ? "" : path;
 }
 
 /// Returns whether the form went to standard output.
@@ -50,10 +56,14 @@ std::string unused_reproducer_name(const std::string& model) {
   }
 }
 
+std::string inputs_beside(const std::string& reproducer) {
+  return std::filesystem::path(reproducer).replace_extension(".npz");
+}
+
 void save_reproducer(const Request& request, const Verification::Fault& fault) {
   const std::string model =
       request.output_file.empty() ? unused_reproducer_name(request.model) : request.output_file;
-  const std::string inputs = std::filesystem::path(model).replace_extension(".npz");
+  const std::string inputs = inputs_beside(model);
   io::Archive archive;
   for (const auto& [name, value] : fault.reproducer_inputs) {
     archive.emplace_back(name, value.tensor());
@@ -77,6 +87,7 @@ void inspect(const Request& request) {
 }
 
 void explain(const Request& request) {
+  protect_inputs(request, {file_of_form(request.dot_file), file_of_form(request.html_file)});
   Request quiet = request;
   // The warning would only point to this command.
   if (quiet.options.fallback == Fallback::Warn) {
@@ -92,6 +103,7 @@ void explain(const Request& request) {
 void profile(const Request& request) {
   constexpr double least_runs = 3;
   constexpr double most_runs = 1000;
+  protect_inputs(request, {file_of_form(request.trace_file)});
   const Model model = load_model(request);
   NamedValues inputs = read_inputs(request, model.inputs());
   make_up_inputs(model.inputs(), inputs);
@@ -111,6 +123,9 @@ void profile(const Request& request) {
 }
 
 void verify(const Request& request) {
+  if (!request.output_file.empty()) {
+    protect_inputs(request, {request.output_file, inputs_beside(request.output_file)});
+  }
   const Options options = options_of(request);
   const std::vector<ValueInfo> ports = offramp::inspect(request.model, options).inputs;
   NamedValues inputs = read_inputs(request, ports);
@@ -128,6 +143,7 @@ void verify(const Request& request) {
 }
 
 void optimize(const Request& request) {
+  protect_given_files(request, request.output_file);
   const Options options = options_of(request);
   const Progress progress("simplifying");
   offramp::optimize(request.model, request.output_file, options);

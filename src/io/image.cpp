@@ -95,6 +95,12 @@ bool is_image(std::string_view bytes) {
   return bytes.starts_with(png_magic) || bytes.starts_with(jpeg_magic);
 }
 
+bool is_16_bit_image(std::string_view bytes) {
+  return bytes.size() <= INT_MAX &&
+         stbi_is_16_bit_from_memory(reinterpret_cast<const stbi_uc*>(bytes.data()),
+                                    static_cast<int>(bytes.size())) != 0;
+}
+
 Tensor decode_image(std::string_view bytes, int channels) {
   if (bytes.size() > INT_MAX) {
     throw InputError("cannot decode the image: the file is over 2 GB");
@@ -102,16 +108,19 @@ Tensor decode_image(std::string_view bytes, int channels) {
   int width = 0;
   int height = 0;
   int stored_channels = 0;
-  const std::unique_ptr<stbi_uc, decltype(&stbi_image_free)> pixels(
-      stbi_load_from_memory(reinterpret_cast<const stbi_uc*>(bytes.data()),
-                            static_cast<int>(bytes.size()), &width, &height, &stored_channels,
-                            channels),
-      &stbi_image_free);
+  const auto load = [&](const auto& decoder) -> void* {
+    return decoder(reinterpret_cast<const stbi_uc*>(bytes.data()), static_cast<int>(bytes.size()),
+                   &width, &height, &stored_channels, channels);
+  };
+  const bool is_16_bit = is_16_bit_image(bytes);
+  const std::unique_ptr<void, decltype(&stbi_image_free)> pixels(
+      is_16_bit ? load(stbi_load_16_from_memory) : load(stbi_load_from_memory), &stbi_image_free);
   if (!pixels) {
     const char* reason = stbi_failure_reason();
     fail<InputError>("cannot decode the image: {}", reason == nullptr ? "it is damaged" : reason);
   }
-  const Tensor stored = Tensor::borrow(DType::UInt8, {height, width, channels}, pixels.get());
+  const Tensor stored = Tensor::borrow(is_16_bit ? DType::UInt16 : DType::UInt8,
+                                       {height, width, channels}, pixels.get());
   return upright(stored, orientation_of(find_exif(bytes))).clone();
 }
 

@@ -9,8 +9,12 @@ namespace offramp::io {
 /// Whether the bytes start as a PNG or a JPEG does.
 bool is_image(std::string_view bytes);
 
-/// Decodes to UInt8 [height, width, channels], turned upright if the file's EXIF data says so.
-/// `channels` is 1 (grey), 3 (RGB) or 4 (RGBA), whatever the file holds. Throws an InputError.
+/// Whether the bytes are an image with 16 bits to a sample.
+bool is_16_bit_image(std::string_view bytes);
+
+/// Decodes to [height, width, channels], turned upright if the file's EXIF data says so. The type
+/// is UInt16 for a 16-bit image, and otherwise UInt8. `channels` is 1 (grey), 3 (RGB) or 4 (RGBA),
+/// whatever the file holds. Throws an InputError.
 Tensor decode_image(std::string_view bytes, int channels);
 
 }  // namespace offramp::io

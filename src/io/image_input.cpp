@@ -36,14 +36,14 @@ Tensor cropped(Tensor image, const Shape& size) {
 Tensor scaled(const Tensor& image, const Shape& size) {
   const Shape& shape = image.shape();
   Graph graph;
-  graph.add_input("image", DType::UInt8, {shape.begin(), shape.end()});
+  graph.add_input("image", image.dtype(), {shape.begin(), shape.end()});
   graph.add_constant("size", Tensor::of<std::int64_t>({3}, {size[0], size[1], shape[2]}));
   graph.add_node("Cast", {"image"}, {"real"}, {{"to", static_cast<std::int64_t>(DType::Float32)}});
   graph.add_node("Resize", {"real", "", "", "size"}, {"scaled"},
                  {{"mode", "linear"}, {"antialias", 1}, {"exclude_outside", 1}});
   graph.add_output(graph.add_node("Round", {"scaled"}, {"rounded"}));
   const NamedValues outputs = load(graph, {.devices = {"cpu"}}).run({{"image", image}});
-  return cast(outputs.at("rounded").tensor(), DType::UInt8);
+  return cast(outputs.at("rounded").tensor(), image.dtype());
 }
 
 Tensor resized(const Tensor& image, const Dimension* axes, const std::string& name, Resize resize) {
@@ -64,6 +64,15 @@ Tensor resized(const Tensor& image, const Dimension* axes, const std::string& na
   return scaled(resize == Resize::Crop ? cropped(image, size) : image, size);
 }
 
+/// Brings 16-bit samples to the range of 8-bit ones: 65535 becomes 255.
+Tensor in_8_bit_range(const Tensor& image, DType wanted) {
+  std::vector<double> values = to_doubles(image);
+  for (double& value : values) {
+    value = is_float(wanted) ? value / 257 : std::round(value / 257);
+  }
+  return from_doubles(is_float(wanted) ? wanted : DType::UInt8, image.shape(), values);
+}
+
 }  // namespace
 
 Tensor image_input(std::string_view bytes, const ValueInfo& input, Resize resize) {
@@ -77,6 +86,9 @@ Tensor image_input(std::string_view bytes, const ValueInfo& input, Resize resize
   const bool channels_first = first || !last;
   Tensor image = resized(decode_image(bytes, first.value_or(last.value_or(3))),
                          &shape[shape.size() - (channels_first ? 2 : 3)], input.name, resize);
+  if (image.dtype() == DType::UInt16) {
+    image = in_8_bit_range(image, input.dtype);
+  }
   if (channels_first) {
     image = transposed_view(image, {2, 0, 1});
   }

@@ -1,2 +1,2 @@
 # The quantiser. It edits ONNX graphs, and runs them through the public API.
-offramp_layer(quantize FOLDERS . LINKS offramp_api offramp_io offramp_json)
+offramp_layer(quantize FOLDERS . LINKS offramp_analysis offramp_io offramp_json)

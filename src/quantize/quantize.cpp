@@ -1,4 +1,5 @@
 #include "offramp/quantize.hpp"
+#include "analysis/overwriting.hpp"
 
 #include <algorithm>
 #include <numeric>
@@ -223,6 +224,10 @@ QuantizeReport quantize(const ModelSource& source, const std::filesystem::path& 
   }
 
   SampleReader reader(calibration, model->file(), options);
+  refuse_to_overwrite_model(output, source);
+  for (const std::filesystem::path& sample : reader.files()) {
+    refuse_to_overwrite(output, sample, "the calibration sample");
+  }
   Quantizer quantizer(*model, settings, options);
   quantizer.calibrate(reader);
   if (reader.count() == 0 && !std::holds_alternative<std::monostate>(calibration.content)) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "io/file.hpp"
+#include "io/image.hpp"
 #include "io/image_input.hpp"
 #include "io/npy.hpp"
 #include "io/npz.hpp"
@@ -24,7 +25,11 @@ std::string extension_of(const fs::path& path) {
   return extension;
 }
 
-std::vector<fs::path> list_samples(const fs::path& folder) {
+std::vector<fs::path> list_samples(const Calibration& calibration) {
+  if (!std::holds_alternative<fs::path>(calibration.content)) {
+    return {};
+  }
+  const auto& folder = std::get<fs::path>(calibration.content);
   constexpr auto known = std::to_array<std::string_view>({".npz", ".npy", ".png", ".jpg", ".jpeg"});
   std::vector<fs::path> files;
   std::error_code error;
@@ -47,9 +52,23 @@ std::vector<fs::path> list_samples(const fs::path& folder) {
   return files;
 }
 
-Model load_preparer(const FilePtr& model, const Options& options) {
+bool is_16_bit_png(const fs::path& path) {
+  try {
+    return extension_of(path) == ".png" && io::is_16_bit_image(io::read_file(path));
+  } catch (...) {
+    rethrow_with_context(path.string());
+  }
+}
+
+Model load_preparer(const FilePtr& model, const Options& options,
+                    const std::vector<fs::path>& files) {
   Options identity{
       .devices = {"cpu"}, .threads = 1, .limits = options.limits, .preprocess = options.preprocess};
+  for (auto& [name, steps] : identity.preprocess) {
+    if (std::ranges::any_of(files, is_16_bit_png)) {
+      steps.dtype = DType::Float32;
+    }
+  }
   for (const onnx::PortDef& input : model->graph.inputs) {
     identity.outputs.emplace_back(input.name);
   }
@@ -77,11 +96,9 @@ bool has_fixed_size(const ValueInfo& image) {
 
 SampleReader::SampleReader(const Calibration& calibration, const FilePtr& model,
                            const Options& options)
-    : calibration_(&calibration), preparer_(load_preparer(model, options)) {
-  if (const auto* folder = std::get_if<fs::path>(&calibration.content)) {
-    files_ = list_samples(*folder);
-  }
-}
+    : calibration_(&calibration),
+      files_(list_samples(calibration)),
+      preparer_(load_preparer(model, options, files_)) {}
 
 std::optional<NamedValues> SampleReader::next() {
   name_ = count_ < std::ssize(files_) ? files_[count_].string()

@@ -18,6 +18,8 @@ class SampleReader {
   /// Of the latest sample, for errors.
   const std::string& name() const { return name_; }
   std::int64_t count() const { return count_; }
+  /// Empty unless the samples are in a folder.
+  const std::vector<std::filesystem::path>& files() const { return files_; }
 
  private:
   std::optional<NamedValues> read();
@@ -25,9 +27,9 @@ class SampleReader {
   NamedValues prepare(const NamedValues& given) const;
 
   const Calibration* calibration_;
+  std::vector<std::filesystem::path> files_;
   /// Checks, converts and preprocesses the inputs, and gives them back.
   Model preparer_;
-  std::vector<std::filesystem::path> files_;
   std::string name_;
   std::int64_t count_ = 0;
 };

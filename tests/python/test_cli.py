@@ -84,6 +84,33 @@ def test_run_scales_a_16_bit_png_to_8(workspace):
     np.testing.assert_array_equal(run("m.onnx", "-i", "x.png")["y"][0, 0], PIXELS[..., 0])
 
 
+def test_a_16_bit_png_keeps_its_fraction(workspace):
+    depths = np.uint16([[0, 1, 100], [200, 40000, 65535]])
+    Image.fromarray(depths).save("x.png")
+    (workspace / "m.onnx").write_bytes(identity("float", "n, 1, h, w"))
+    np.testing.assert_allclose(run("m.onnx", "-i", "x.png")["y"][0, 0], depths / 257, rtol=1e-6)
+    y = run("m.onnx", "-i", "x.png", "--scale", "257")["y"]
+    np.testing.assert_allclose(y[0, 0], depths, rtol=1e-6)
+    (workspace / "m.onnx").write_bytes(identity("uint8", "h, w"))
+    assert run("m.onnx", "-i", "x.png")["y"].tolist() == [[0, 0, 0], [1, 156, 255]]
+    Image.fromarray(np.full((8, 8), 100, np.uint16)).save("x.png")
+    (workspace / "m.onnx").write_bytes(identity("float", "1, 3, 2, 2"))
+    y = run("m.onnx", "-i", "x.png", "--resize", "stretch")["y"]
+    np.testing.assert_allclose(y, np.full((1, 3, 2, 2), 100 / 257), rtol=1e-6)
+
+
+@pytest.mark.parametrize(("steps", "largest"), [([], 100 / 257), (["--scale", "257"], 100)])
+def test_so_does_one_that_calibrates(workspace, steps, largest):
+    conv = "g (float[n, 1, 2, 2] x) => (float[n, 1, 2, 2] y) <float[1, 1, 1, 1] w = {2}>"
+    (workspace / "m.onnx").write_bytes(parse(conv + "{ y = Conv(x, w) }"))
+    (workspace / "samples").mkdir()
+    Image.fromarray(np.uint16([[0, 30], [60, 100]])).save("samples/depth.png")
+    settings = ["--calibration", "samples", "--method", "minmax", "--input-dtype", "uint8"]
+    offramp("quantize", "m.onnx", "-o", "q.onnx", "-d", "cpu", *settings, *steps)
+    (x,) = json.loads(offramp("inspect", "q.onnx", "--json"))["inputs"]
+    assert x["quantization"]["scale"] == pytest.approx(largest / 255)
+
+
 @pytest.mark.parametrize("name", ["x.jpg", "x.png"])
 @pytest.mark.parametrize("orientation", range(1, 9))
 def test_run_turns_a_photo_upright(workspace, name, orientation):
