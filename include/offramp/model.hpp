@@ -78,6 +78,8 @@ class OFFRAMP_API Model {
   explicit Model(std::shared_ptr<Impl> impl) : impl_(std::move(impl)) {}
 
  private:
+  friend class ModelGraph;
+
   std::shared_ptr<Impl> impl_;
 };
 

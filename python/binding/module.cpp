@@ -5,6 +5,7 @@
 
 #include <chrono>
 
+#include "analysis/batching.hpp"
 #include "dlpack.hpp"
 #include "gil.hpp"
 #include "offramp/offramp.hpp"
@@ -144,6 +145,7 @@ void define_model(nb::module_& module) {
       .def("weight", [](const Model& model,
                         nb::handle name) { return from_value(model.weight(from_python(name))); })
       .def("set_weights", set_weights)
+      .def("require_independent_rows", require_independent_rows, without_gil)
       .def("release_memory", &Model::release_memory, without_gil);
   module.def("load", load_model);
 }

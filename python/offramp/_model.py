@@ -6,7 +6,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from offramp import _core
-from offramp._errors import InputError
+from offramp._errors import InputError, UnsupportedError
 from offramp._options import whole
 from offramp._reports import Explanation, Profile, to_profile, to_report
 from offramp._requests import Request, RequestPool
@@ -126,6 +126,14 @@ class Model:
     def __repr__(self) -> str:
         outputs = [info.name for info in self._outputs]
         return f"<offramp.Model inputs={list(self._inputs)} outputs={outputs}>"
+
+    def _why_rows_may_mix(self) -> str | None:
+        """None if the graph shows that a row's outputs do not depend on the rest of its batch."""
+        try:
+            self._core.require_independent_rows()
+        except (InputError, UnsupportedError) as error:
+            return str(error)
+        return None
 
     def _request(
         self, inputs: Mapping[str, Any], out: Mapping[str, Any] | None, on_device: bool

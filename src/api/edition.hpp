@@ -22,6 +22,8 @@ class Edition {
           const ir::Graph* foreign = nullptr);
 
   const onnx::ModelFile& file() const { return *file_; }
+  /// Imports the file anew.
+  ir::Graph imported() const { return onnx::import_model(file_, options_); }
   const std::vector<ValueInfo>& inputs() const;
   const std::vector<ValueInfo>& outputs() const;
 

@@ -11,6 +11,7 @@
 #include "api/environment.hpp"
 #include "api/foreign_model.hpp"
 #include "api/fork_guard.hpp"
+#include "api/model_graph.hpp"
 #include "api/profiler.hpp"
 #include "api/request_queue.hpp"
 #include "api/weights.hpp"
@@ -34,6 +35,7 @@ class Model::Impl {
   Impl(const FilePtr& file, const Options& options, EnvironmentPtr environment,
        const ir::Graph* foreign)
       : guard(uses_drivers(*environment)),
+        is_foreign(foreign != nullptr),
         import_options_(import_options(*file, options)),
         environment_(std::move(environment)),
         edition_(std::make_shared<const Edition>(file, import_options_, environment_, foreign)) {
@@ -90,6 +92,11 @@ class Model::Impl {
     edition_.swap(changed);
   }
 
+  ir::Graph imported() {
+    const std::scoped_lock one_import_at_a_time(change_mutex_);
+    return edition()->imported();
+  }
+
   std::future<NamedValues> submit(NamedValues given, RunOptions options) {
     return requests_.submit(
         RequestQueue::Request([this, given = std::move(given), options = std::move(options)] {
@@ -101,6 +108,7 @@ class Model::Impl {
 
   ForkGuard guard;
   // These never change.
+  bool is_foreign;
   std::vector<ValueInfo> inputs;
   std::vector<ValueInfo> outputs;
   std::map<std::string, std::string> metadata;
@@ -171,6 +179,14 @@ void Model::release_memory() const {
 #ifdef __GLIBC__
   malloc_trim(0);
 #endif
+}
+
+ir::Graph ModelGraph::of(const Model& model) {
+  if (model.impl_->is_foreign) {
+    throw UnsupportedError("a model in OpenVINO's format can be run, but not looked into");
+  }
+  const ForkGuard::Call call(model.impl_->guard);
+  return model.impl_->imported();
 }
 
 namespace {
