@@ -11,6 +11,7 @@ from huggingface_hub import hf_hub_download
 from small_models import assert_agrees, skip_unless_available
 
 import offramp
+from offramp.serve import Settings, create_app
 
 
 @pytest.fixture(scope="module")
@@ -45,6 +46,13 @@ def test_changing_batch_sizes_and_lengths_agree_with_onnx_runtime(path, device):
 def test_a_text_longer_than_the_position_table_is_an_error_that_says_so(path):
     with pytest.raises(offramp.InputError, match=r"/embeddings/Add_1.*sequence_length = 513"):
         offramp.load(path).run(tokens(1, 513))
+
+
+def test_its_requests_may_be_batched_unless_it_is_dynamically_quantised(path, tmp_path):
+    create_app({"m": offramp.load(path, "cpu")}, Settings(max_batch=8))
+    offramp.quantize(path, tmp_path / "q.onnx", dynamic=True, devices="cpu")
+    with pytest.raises(offramp.InputError, match=r"\(DynamicQuantizeLinear\) works across"):
+        create_app({"m": offramp.load(tmp_path / "q.onnx", "cpu")}, Settings(max_batch=8))
 
 
 def test_the_demo_puts_the_sentences_on_the_topic_first(path):

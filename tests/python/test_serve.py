@@ -6,14 +6,13 @@ import signal
 import socket
 import subprocess
 import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import numpy as np
 import pytest
 import tritonclient.http as triton
-from servers import serving, triton_input
+from servers import metric, one_input, post, serving, trips, triton_input, wait_for_queue
 from small_models import AFFINE, ENDLESS, identity, parse
 from tritonclient.utils import InferenceServerException
 
@@ -23,6 +22,7 @@ MODELS = {
     "affine": AFFINE,
     "endless": ENDLESS,
     "text": identity("string", "n"),
+    "reals": identity("float", "n"),
     "flags": identity("bool", "n"),
     "bytes": identity("uint8", "n"),
     "lookup": parse("""g (int64[n, k] x) => (float[n, k] y) <float[3] table = {10, 20, 30}> {
@@ -50,31 +50,6 @@ def server(folder):
 def client(server):
     with triton.InferenceServerClient(server.address) as connected:
         yield connected
-
-
-def post(server, model, **request):
-    url = f"http://{server.address}/v2/models/{model}/infer"
-    return httpx.post(url, trust_env=False, **{"timeout": 30, **request})
-
-
-def one_input(data, datatype="FP32", shape=(2, 3), name="x", **more):
-    return {"inputs": [{"name": name, "datatype": datatype, "shape": shape, "data": data, **more}]}
-
-
-def trips(count):
-    return one_input([count], "INT64", (), "trips")
-
-
-def metric(server, name):
-    text = httpx.get(f"http://{server.address}/metrics", trust_env=False).text
-    return next((float(it.split()[-1]) for it in text.splitlines() if it.startswith(name)), 0)
-
-
-def wait_for_queue(server, model, length):
-    deadline = time.monotonic() + 30
-    while metric(server, f'offramp_queued_requests{{model="{model}"}}') != length:
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
 
 
 def test_health_and_metadata(client):
@@ -127,6 +102,37 @@ def binary(size, payload):
 
 
 ZIPPED = {"Content-Encoding": "gzip"}
+RAW = {"Inference-Header-Content-Length": "0"}
+
+
+def test_a_raw_request_is_the_one_inputs_bytes(server):
+    def send(model, content):
+        response = post(server, model, content=content, headers=RAW)
+        length = int(response.headers["Inference-Header-Content-Length"])
+        return triton.InferResult.from_response_body(response.content, header_length=length)
+
+    np.testing.assert_array_equal(send("affine", X.tobytes()).as_numpy("doubled"), 2 * X)
+    assert send("text", b"\xff any bytes").as_numpy("y").tolist() == [b"\xff any bytes"]
+    ambiguous = post(server, "lookup", content=bytes(16), headers=RAW)
+    assert "at most one open size" in ambiguous.json()["error"]
+
+
+def test_nan_and_infinities_travel_as_strict_json(server, client):
+    words = ["NaN", "Infinity", "-Infinity", 1.5]
+    response = post(server, "reals", json=one_input(words, shape=[4]))
+    assert json.loads(response.text, parse_constant=pytest.fail)["outputs"][0]["data"] == words
+    x, wanted = (
+        np.float32([np.nan, np.inf, -np.inf, 0.1]),
+        [triton.InferRequestedOutput("y", False)],
+    )
+    y = client.infer("reals", [triton_input("x", x, False)], outputs=wanted).as_numpy("y")
+    np.testing.assert_array_equal(y, x)
+
+
+def test_bytes_that_are_no_text_are_not_put_into_json(client):
+    x, wanted = np.array([b"\xff"], object), [triton.InferRequestedOutput("y", False)]
+    with pytest.raises(InferenceServerException, match="ask for it as binary data"):
+        client.infer("text", [triton_input("x", x)], outputs=wanted)
 
 
 @pytest.mark.parametrize(
@@ -139,6 +145,16 @@ ZIPPED = {"Content-Encoding": "gzip"}
         ({"json": {"inputs": []}}, 400, "'x' is missing"),
         ({"json": one_input([1] * 6, name="z")}, 400, "input 'z'"),
         ({"json": one_input([1] * 5)}, 400, "needs 6 elements, found 5"),
+        ({"json": one_input([[1, 2], [3, 4, 5, 6]])}, 400, "ragged"),
+        ({"json": one_input([[1, 2, 3], [4, 5, [6]]])}, 400, "ragged"),
+        ({"json": one_input([[1] * 9000, [1] * 9001, [1] * 8999], shape=(9000, 3))}, 400, "ragged"),
+        ({"json": one_input([[1, 2], [3, 4], [5, 6]])}, 400, "nested as [3, 2]"),
+        ({"content": json.dumps({**one_input([1] * 6), "id": "\ud800"})}, 400, "surrogate"),
+        ({"content": json.dumps(one_input(["\ud800"] * 6, "BYTES"))}, 400, "surrogate \\ud800"),
+        ({"content": json.dumps(one_input(["\udc80"] * 6, "BYTES"))}, 400, "surrogate \\udc80"),
+        ({"content": json.dumps(one_input([1] * 6, name="\ud800"))}, 400, "expected each of"),
+        ({"content": bytes(20), "headers": RAW}, 400, "a multiple of 12 bytes, found 20"),
+        ({"json": one_input([], "BYTES", (2**20 + 1,))}, 400, "at most 1048576 strings"),
         ({"json": one_input(["1"] * 6)}, 400, "found a str"),
         ({"json": one_input([10**400] * 6)}, 400, "does not fit"),
         ({"json": one_input([300] * 6, "UINT8")}, 400, "does not fit UINT8"),
@@ -181,6 +197,10 @@ def test_a_full_queue_gives_503_until_its_clients_leave(server):
         wait_for_queue(server, "endless", 2)
         refused = post(server, "endless", json=trips(1))
         assert (refused.status_code, refused.headers["Retry-After"]) == (503, "1")
+        assert (
+            httpx.get(f"http://{server.address}/v2/health/ready", trust_env=False).status_code
+            == 503
+        )
         assert post(server, "affine", json=one_input(X.tolist())).status_code == 200
         assert all(isinstance(it.exception(), httpx.ReadTimeout) for it in stuck)
     wait_for_queue(server, "endless", 0)
@@ -202,8 +222,28 @@ def test_a_token_guards_all_but_health(folder):
             assert response.status_code == status
 
 
+def test_a_token_file_is_read_as_editors_save_it(folder, tmp_path):
+    file = tmp_path / "token"
+    file.write_bytes(b"\xef\xbb\xbfsesame\r\n")
+    with serving(folder / "affine.onnx", "--token-file", file) as server:
+        headers = {"Authorization": "Bearer sesame"}
+        assert post(server, "affine", json=one_input([1] * 6), headers=headers).status_code == 200
+    for encoding, cause in [
+        ("utf-16", "token: the token is not UTF-8"),
+        ("utf-16-le", "printable"),
+    ]:
+        file.write_text("sesame", encoding)
+        test_a_server_that_cannot_start_says_why(
+            folder, ["affine.onnx", "--token-file", file], cause
+        )
+
+
 def test_sigterm_finishes_what_is_in_flight(folder):
-    with serving(f"slow={folder / 'endless.onnx'}") as server, ThreadPoolExecutor() as pool:
+    patient = ["--shutdown-timeout", "120", "--run-timeout", "120"]
+    with (
+        serving(f"slow={folder / 'endless.onnx'}", *patient) as server,
+        ThreadPoolExecutor() as pool,
+    ):
         slow = pool.submit(post, server, "slow", json=trips(1_000_000), timeout=120)
         wait_for_queue(server, "slow", 1)
         server.send_signal(signal.SIGTERM)

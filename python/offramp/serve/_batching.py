@@ -1,12 +1,12 @@
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from offramp import Error, InputError, Model
+from offramp import Error
 from offramp.serve._protocol import Arrays
 
 # One batch is put together and copied while the other runs.
@@ -30,17 +30,17 @@ class Batcher:
     """Joins requests along their first axis, and gives each its own rows of the outputs."""
 
     def __init__(
-        self, model: Model, max_rows: int, wait: float, observe: Callable[[int], None]
+        self,
+        run_joined: Callable[[list[Arrays]], Awaitable[Arrays]],
+        max_rows: int,
+        wait: float,
+        observe: Callable[[int], None],
     ) -> None:
-        """`observe` is told the number of requests in each batch."""
-        ports = model.inputs + model.outputs
-        axes = {info.shape[0] if info.shape else None for info in ports}
-        if len(axes) != 1 or not isinstance(axes.pop(), str):
-            shapes = {info.name: info.shape for info in ports}
-            raise InputError(
-                f"batching needs one open first axis in all inputs and outputs, found {shapes}"
-            )
-        self._model = model
+        """`run_joined` runs a model whose rows are independent on the rows of several requests.
+
+        `observe` is told the number of requests in each batch.
+        """
+        self._run_joined = run_joined
         self._max_rows = max_rows
         self._wait = wait
         self._observe = observe
@@ -51,7 +51,7 @@ class Batcher:
     async def run(self, inputs: Arrays) -> Arrays:
         rows = {len(array) if array.ndim else -1 for array in inputs.values()}
         if len(rows) != 1 or not 0 < min(rows) < self._max_rows:
-            return await self._model.run_async(inputs)
+            return await self._run_joined([inputs])
         request = _Waiting(inputs, rows.pop(), asyncio.get_running_loop().create_future())
         self._waiting.append(request)
         self._arrived.set()
@@ -84,7 +84,7 @@ class Batcher:
 
     async def _answer(self, batch: list[_Waiting]) -> None:
         self._observe(len(batch))
-        running = asyncio.ensure_future(self._run_joined(batch))
+        running = asyncio.ensure_future(self._run_and_split(batch))
         # Once every client has gone, so may the run.
         answered = asyncio.gather(*(it.future for it in batch), return_exceptions=True)
         answered.add_done_callback(lambda _: running.cancel())
@@ -104,16 +104,9 @@ class Batcher:
             else:
                 request.future.set_exception(error)
 
-    async def _run_joined(self, batch: list[_Waiting]) -> list[Arrays]:
-        joined = {
-            name: np.concatenate([it.inputs[name] for it in batch]) for name in batch[0].inputs
-        }
-        outputs = await self._model.run_async(joined)
-        if len(batch) == 1:
-            return [outputs]
+    async def _run_and_split(self, batch: list[_Waiting]) -> list[Arrays]:
+        outputs = await self._run_joined([it.inputs for it in batch])
         ends = np.cumsum([it.rows for it in batch])
-        if any(len(array) != ends[-1] for array in outputs.values()):
-            raise InputError("the outputs do not have a row for each row of the inputs")
         return [
             {name: array[end - it.rows : end] for name, array in outputs.items()}
             for it, end in zip(batch, ends, strict=True)

@@ -1,7 +1,9 @@
 """`offramp serve`."""
 
 import argparse
+import contextlib
 import ipaddress
+import math
 import os
 import signal
 import socket
@@ -10,10 +12,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import uvicorn
-
 import offramp
-from offramp.serve import Settings, create_app
+from offramp.serve import Settings, _uvicorn, create_app
 
 _TOKEN_VARIABLE = "OFFRAMP_TOKEN"
 
@@ -29,8 +29,7 @@ def serve(argv: Sequence[str]) -> int:
                 signal.signal(number, lambda *_: sys.exit(0))
             listener.listen()
             _announce(listener, settings)
-            config = uvicorn.Config(app, log_level="warning", access_log=False, lifespan="off")
-            uvicorn.Server(config).run([listener])
+            _uvicorn.run(app, listener, settings, arguments.shutdown_timeout)
     except (offramp.Error, OSError, UnicodeError) as error:
         print(f"offramp: error: {error}", file=sys.stderr)
         return 1
@@ -48,13 +47,17 @@ def _parser() -> argparse.ArgumentParser:
     add("--token-file", type=Path, help=f"holds the bearer token; or set {_TOKEN_VARIABLE}")
     for name, kind, text in [
         ("max_request_bytes", int, "a larger body gets 413"),
-        ("read_timeout", float, "seconds for a body to arrive"),
+        ("max_response_bytes", int, "a request for a larger answer gets 400"),
+        ("read_timeout", float, "seconds for the headers to arrive, and then for the body"),
+        ("run_timeout", float, "seconds after which a run is stopped, and gets 504"),
         ("max_queue", int, "requests that one model holds; the next gets 503"),
         ("max_batch", int, "above 1, joins requests along their first axis up to this many rows"),
         ("batch_wait", float, "seconds that a request waits for others to join it"),
     ]:
         flag = "--" + name.replace("_", "-")
         add(flag, type=kind, default=getattr(defaults, name), help=f"{text} (default %(default)s)")
+    text = "seconds that requests get to finish after SIGTERM (default %(default)s)"
+    add("--shutdown-timeout", type=_seconds, default=20, help=text)
     add("-d", "--device", default="auto", metavar="NAME,...", help="in order of preference")
     add("--fallback", default="warn", choices=["allow", "warn", "forbid"])
     add("--precision", default="fp32", choices=["fp32", "tf32", "fp16", "bf16"])
@@ -65,6 +68,13 @@ def _parser() -> argparse.ArgumentParser:
     add("--max-memory", type=int, help="the most working memory of each model, in bytes")
     add("--max-allocation", type=int, help="the largest tensor or arena, in bytes")
     return parser
+
+
+def _seconds(text: str) -> float:
+    with contextlib.suppress(ValueError):
+        if 0 <= float(text) < math.inf:
+            return float(text)
+    raise argparse.ArgumentTypeError(f"expected 0 or more seconds, found {text!r}")
 
 
 def _shape(text: str) -> tuple[str, list[int]]:
@@ -82,14 +92,22 @@ def _setting(text: str) -> tuple[str, str]:
     return key, value
 
 
-def _settings(arguments: argparse.Namespace) -> Settings:
+def _read_token(file: Path | None) -> str | None:
     """The token is never an argument, where other users could read it."""
-    file = arguments.token_file
-    token = file.read_text("utf-8-sig") if file else os.environ.get(_TOKEN_VARIABLE)
+    try:
+        return file.read_text("utf-8-sig") if file else os.environ.get(_TOKEN_VARIABLE)
+    except UnicodeError as error:
+        raise offramp.InputError(f"{file}: the token is not UTF-8; save the file so") from error
+
+
+def _settings(arguments: argparse.Namespace) -> Settings:
+    token = _read_token(arguments.token_file)
     return Settings(
         token=token and token.strip(),
         max_request_bytes=arguments.max_request_bytes,
+        max_response_bytes=arguments.max_response_bytes,
         read_timeout=arguments.read_timeout,
+        run_timeout=arguments.run_timeout,
         max_queue=arguments.max_queue,
         max_batch=arguments.max_batch,
         batch_wait=arguments.batch_wait,

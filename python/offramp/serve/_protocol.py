@@ -1,19 +1,23 @@
-"""The messages of the Open Inference Protocol. A malformed request is an InputError."""
+"""The Open Inference Protocol's metadata and requests. A malformed request is an InputError."""
 
-import json
-from collections.abc import Mapping
+import math
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+import numpy as np
 from numpy.typing import NDArray
 
 from offramp import InputError, Model, UnsupportedError, ValueInfo
-from offramp.serve import _tensors
+from offramp.serve import _json, _tensors
+from offramp.serve._settings import Settings
 
 HEADER_LENGTH = "Inference-Header-Content-Length"
 VERSION = "1"
 
 _MAX_RANK = 32
+# Handing strings to a model holds the GIL, for a time that follows from their number.
+_MAX_STRINGS = 1 << 20
 _REFUSED_PARAMETERS = ("classification", "shared_memory_region")
 _JSON_NAMES = {
     dict: "an object",
@@ -46,41 +50,85 @@ def describe(name: str, model: Model) -> dict[str, Any]:
     }
 
 
-def parse_request(body: bytes, header_length: str | None, model: Model) -> InferenceRequest:
-    length = len(body) if header_length is None else _parse_length(header_length, len(body))
-    try:
-        message = json.loads(body[:length])
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"the request is not JSON: {error}") from error
-    message = _expect(message, dict, "the request")
-    return InferenceRequest(
-        _expect(message["id"], str, "'id'") if message.get("id") is not None else None,
-        _parse_inputs(message.get("inputs"), memoryview(body)[length:], model),
-        _parse_outputs(message, model),
-    )
+@dataclass(frozen=True)
+class Parser:
+    model: Model
+    settings: Settings
+    # Is called between the steps of long work.
+    checkpoint: Callable[[], None]
 
+    def parse(self, body: bytes, header_length: str | None) -> InferenceRequest:
+        length = len(body) if header_length is None else _parse_length(header_length, len(body))
+        if header_length is not None and length == 0:
+            return self._parse_raw(body)
+        message = _expect(_json.loads(body[:length], self.checkpoint), dict, "the request")
+        if (request_id := message.get("id")) is not None:
+            _tensors.require_unicode(_expect(request_id, str, "'id'"), "'id'")
+        inputs = self._parse_inputs(message.get("inputs"), memoryview(body)[length:])
+        return InferenceRequest(request_id, inputs, _parse_outputs(message, self.model))
 
-def format_response(
-    name: str, request: InferenceRequest, results: Arrays
-) -> tuple[bytes, int | None]:
-    """The body, and the length of its JSON if raw bytes follow that."""
-    outputs, blobs = [], []
-    for output, is_binary in request.outputs.items():
-        array = results[output]
-        entry: dict[str, Any] = {
-            "name": output,
-            "datatype": _tensors.DATATYPE_NAMES[array.dtype],
-            "shape": array.shape,
-        }
-        if is_binary:
-            blobs.append(_tensors.to_bytes(array))
-            entry["parameters"] = {"binary_data_size": len(blobs[-1])}
-        else:
-            entry["data"] = _tensors.to_json(array)
-        outputs.append(entry)
-    message = {"model_name": name, "model_version": VERSION, "outputs": outputs}
-    header = json.dumps(message if request.id is None else {"id": request.id, **message}).encode()
-    return b"".join([header, *blobs]), len(header) if blobs else None
+    def _parse_raw(self, body: bytes) -> InferenceRequest:
+        """The binary extension's request without JSON: the body is the model's one input."""
+        if len(self.model.inputs) != 1:
+            found = len(self.model.inputs)
+            raise InputError(f"a raw request needs a model with one input, but this has {found}")
+        (port,) = self.model.inputs
+        dtype = np.dtype(port.dtype)
+        try:
+            if dtype.kind == "O":
+                # The body is a single string, with no length before it.
+                array = np.array(body, object).reshape([1] * len(port.shape or ()))
+            else:
+                shape = _deduce_shape(port, len(body), dtype.itemsize, self.settings.max_batch > 1)
+                array = _tensors.from_bytes(memoryview(body), dtype, shape, self.checkpoint)
+        except InputError as error:
+            raise InputError(f"input '{port.name}': {error}") from error
+        outputs = {info.name: True for info in self.model.outputs}
+        return InferenceRequest(None, {port.name: array}, outputs)
+
+    def _parse_inputs(self, entries: Any, raw: memoryview) -> Arrays:
+        # An initializer that the file lists as an input is not offered: it would compile the model.
+        known = [info.name for info in self.model.inputs]
+        inputs: Arrays = {}
+        for entry in _expect(entries, list, "'inputs'"):
+            name = _expect(_expect(entry, dict, "each input").get("name"), str, "an input's 'name'")
+            if name not in known or name in inputs:
+                raise InputError(f"input {name[:100]!r}: expected each of {known} once")
+            try:
+                inputs[name], raw = self._parse_tensor(entry, raw)
+                self._refuse_if_vast(inputs[name])
+            except InputError as error:
+                raise InputError(f"input '{name}': {error}") from error
+        if len(raw) > 0:
+            raise InputError(f"{len(raw)} bytes follow the last input")
+        return inputs
+
+    def _parse_tensor(
+        self, entry: Mapping[str, Any], raw: memoryview
+    ) -> tuple[NDArray[Any], memoryview]:
+        dtype = _tensors.DATATYPES.get(_expect(entry.get("datatype"), str, "'datatype'"))
+        if dtype is None:
+            raise InputError(f"expected 'datatype' as one of {list(_tensors.DATATYPES)}")
+        shape = _expect(entry.get("shape"), list, "'shape'")
+        if len(shape) > _MAX_RANK or not all(type(it) is int and 0 <= it < 2**63 for it in shape):
+            raise InputError(f"expected 'shape' as at most {_MAX_RANK} sizes from 0 up")
+        if dtype.kind == "O" and (count := math.prod(shape)) > _MAX_STRINGS:
+            raise InputError(f"expected at most {_MAX_STRINGS} strings, found {count}")
+        size = _parameters_of(entry).get("binary_data_size")
+        if size is None:
+            return _tensors.from_json(entry.get("data"), dtype, shape, self.checkpoint), raw
+        if not 0 <= _expect(size, int, "'binary_data_size'") <= len(raw):
+            raise InputError(f"'binary_data_size' is {size}, but {len(raw)} bytes are left")
+        return _tensors.from_bytes(raw[:size], dtype, shape, self.checkpoint), raw[size:]
+
+    def _refuse_if_vast(self, array: NDArray[Any]) -> None:
+        """An empty tensor costs nothing to send, but a model still works along its other axes."""
+        limit = self.settings.max_request_bytes
+        if array.size == 0 and math.prod(filter(None, array.shape)) * array.itemsize > limit:
+            raise InputError(
+                f"shape {list(array.shape)} is empty, but its other axes span more than "
+                f"the limit of {limit} bytes"
+            )
 
 
 def _describe_port(model_name: str, info: ValueInfo) -> dict[str, Any]:
@@ -113,36 +161,19 @@ def _parse_length(text: str, most: int) -> int:
     return int(text)
 
 
-def _parse_inputs(entries: Any, raw: memoryview, model: Model) -> Arrays:
-    # An initializer that the file lists as an input is not offered: giving one compiles the model.
-    known = [info.name for info in model.inputs]
-    inputs: Arrays = {}
-    for entry in _expect(entries, list, "'inputs'"):
-        name = _expect(_expect(entry, dict, "each input").get("name"), str, "an input's 'name'")
-        if name not in known or name in inputs:
-            raise InputError(f"input {name[:100]!r}: expected each of {known} once")
-        try:
-            inputs[name], raw = _parse_tensor(entry, raw)
-        except InputError as error:
-            raise InputError(f"input '{name}': {error}") from error
-    if len(raw) > 0:
-        raise InputError(f"{len(raw)} bytes follow the last input")
-    return inputs
-
-
-def _parse_tensor(entry: Mapping[str, Any], raw: memoryview) -> tuple[NDArray[Any], memoryview]:
-    dtype = _tensors.DATATYPES.get(_expect(entry.get("datatype"), str, "'datatype'"))
-    if dtype is None:
-        raise InputError(f"expected 'datatype' as one of {list(_tensors.DATATYPES)}")
-    shape = _expect(entry.get("shape"), list, "'shape'")
-    if len(shape) > _MAX_RANK or not all(type(it) is int and 0 <= it < 2**63 for it in shape):
-        raise InputError(f"expected 'shape' as at most {_MAX_RANK} sizes from 0 up")
-    size = _parameters_of(entry).get("binary_data_size")
-    if size is None:
-        return _tensors.from_json(entry.get("data"), dtype, shape), raw
-    if not 0 <= _expect(size, int, "'binary_data_size'") <= len(raw):
-        raise InputError(f"'binary_data_size' is {size}, but {len(raw)} bytes are left")
-    return _tensors.from_bytes(raw[:size], dtype, shape), raw[size:]
+def _deduce_shape(port: ValueInfo, size: int, itemsize: int, is_batched: bool) -> list[int]:
+    """The shape in which `size` bytes fill the port."""
+    sizes = [it if isinstance(it, int) else None for it in port.shape or ()]
+    if is_batched and sizes.count(None) > 1:
+        sizes[0] = 1
+    if port.shape is None or sizes.count(None) > 1:
+        raise InputError(
+            f"a raw request needs at most one open size, but the shape is {port.shape}"
+        )
+    step = math.prod(it for it in sizes if it is not None) * itemsize
+    if None in sizes and (step == 0 or size % step):
+        raise InputError(f"shape {list(port.shape)} needs a multiple of {step} bytes, found {size}")
+    return [size // step if it is None else it for it in sizes]
 
 
 def _parse_outputs(message: Mapping[str, Any], model: Model) -> dict[str, bool]:
