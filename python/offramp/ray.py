@@ -75,7 +75,7 @@ class Predictor:
             for group in groups
         ]
         return {
-            name: _columns.to_column([outputs[name] for outputs in results], groups)
+            name: _columns.to_column([np.asarray(outputs[name]) for outputs in results], groups)
             for name in results[0]
         }
 

@@ -14,6 +14,7 @@
 #include "analysis/axis_flow.hpp"
 #include "api/model_graph.hpp"
 #include "ir/ops/control.hpp"
+#include "ir/ops/lookup.hpp"
 #include "ir/ops/resize.hpp"
 #include "ir/ops/views.hpp"
 #include "support/fail.hpp"
@@ -285,10 +286,22 @@ Dim first_axis_of_inputs(const ir::Graph& graph) {
   return first[0];
 }
 
+/// A classifier's last node makes a map of each row of a matrix, so the matrix can stand for it.
+ir::Graph without_final_maps(ir::Graph graph) {
+  for (const ir::NodeId id : graph.nodes()) {
+    const ir::Node& node = graph.node(id);
+    if (node.op.is<ir::ZipMap>() && graph.uses(node.output()).empty()) {
+      graph.replace_uses(node.output(), node.input(0));
+    }
+  }
+  graph.compact();
+  return graph;
+}
+
 }  // namespace
 
 void require_independent_rows(const Model& model) {
-  const ir::Graph graph = ModelGraph::of(model);
+  const ir::Graph graph = without_final_maps(ModelGraph::of(model));
   const RowTracker tracker(first_axis_of_inputs(graph));
   const RowsList outputs =
       tracker.through_graph(graph, RowsList(graph.inputs().size(), RowLayout()));

@@ -173,6 +173,62 @@ def test_what_cannot_be_split_into_rows_is_refused(nodes, inputs, cause):
         serve_batched(load(nodes, inputs))
 
 
+def test_a_classifier_that_ends_in_maps_has_independent_rows():
+    model = onnx.parser.parse_model("""
+        <ir_version: 10, opset_import: ["" : 21, "ai.onnx.ml" : 3]>
+        g (float[n, 2] x) => (int64[n] label, seq(map(int64, float)) chances) {
+            label, scores = ai.onnx.ml.LinearClassifier<coefficients = [1.0, 2.0, 3.0, 4.0],
+                intercepts = [0.0, 1.0], classlabels_ints = [3, 5], post_transform = "SOFTMAX">(x)
+            chances = ai.onnx.ml.ZipMap<classlabels_int64s = [3, 5]>(scores)
+        }""")
+    assert offramp.load(model.SerializeToString(), "cpu", "allow")._why_rows_may_mix() is None
+
+
+def random_step(random, x, earlier):
+    """The nodes of one step on a value of rank 3. Most such steps move or mix some axis."""
+    axis, order = random.integers(3), random.permutation(3).tolist()
+    axes = ["zero", "one", "two"][axis]
+    sizes = random.permutation(["n", *random.choice(["two", "four", "one", "minus"], 2)])
+    steps = [
+        f"Transpose<perm = {order}>({x})",
+        f"Reshape({x}, {x}_to)",
+        f"Reshape({x}, shape)",
+        f"Softmax<axis = {axis}>({x})",
+        f"ReduceMax({x}, {axes})",
+        f"Slice({x}, zero, two, {axes})",
+        f"Gather<axis = {axis}>({x}, minus)",
+        f"Concat<axis = {axis}>({x}, {earlier})",
+        f"Expand({x}, {x}_to)",
+        f"Sub({x}, {earlier})",
+        f"Mul({x}, w44)",
+        f"MatMul({x}, {earlier})",
+    ]
+    return f"{x}_to = Concat<axis = 0>({', '.join(sizes)}) {x}_ = {random.choice(steps)}"
+
+
+def test_whatever_random_graph_is_accepted_has_independent_rows():
+    random, accepted, refused = np.random.default_rng(2), 0, 0
+    for _ in range(600):
+        names = ["x" + "_" * i for i in range(random.integers(2, 6))]
+        steps = [
+            random_step(random, it, random.choice(names[: i + 1])) for i, it in enumerate(names)
+        ]
+        try:
+            model = load(" ".join(steps))
+        except offramp.ModelError:
+            continue
+        if model._why_rows_may_mix():
+            refused += 1
+            continue
+        try:
+            together, alone = together_and_alone(model)
+        except offramp.InputError:
+            continue
+        accepted += 1
+        np.testing.assert_allclose(together, alone, rtol=1e-4, atol=1e-4, err_msg=str(steps))
+    assert accepted > 20 and refused > 20
+
+
 def test_a_custom_op_is_refused():
     op = offramp.CustomOp("Relu", lambda x: [x], lambda x: [x - x.mean()])
     model = parse("g (float[n] x) => (float[n] y) { y = Relu(x) }")
