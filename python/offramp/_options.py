@@ -18,9 +18,9 @@ class Limits:
     """Bounds on what a model may ask for.
 
     `max_nesting` is how deep subgraphs and functions may nest. `max_allocation` is the largest
-    single tensor or arena in bytes; None means the machine's physical memory. `max_memory` is the
-    most that the arenas of all runs may hold together; runs that do not fit side by side take
-    turns.
+    single tensor or arena in bytes; None means physical memory, or the cgroup's limit if that is
+    less. `max_memory` is the most that the arenas of all runs may hold together; runs that do not
+    fit side by side take turns.
     """
 
     max_nesting: int = 64

@@ -1,9 +1,8 @@
 #include "ir/evaluation.hpp"
 
-#include <unistd.h>
-
 #include "ir/inference.hpp"
 #include "support/fail.hpp"
+#include "support/memory_limit.hpp"
 #include "tensor/convert.hpp"
 #include "tensor/dtype.hpp"
 #include "tensor/shape.hpp"
@@ -72,9 +71,7 @@ std::vector<Value> evaluate(const Op& op, std::vector<Value> inputs) {
 }
 
 void check_allocation(std::size_t bytes, std::size_t max_allocation) {
-  static const std::size_t physical_memory =
-      static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE);
-  const std::size_t limit = max_allocation != 0 ? max_allocation : physical_memory;
+  const std::size_t limit = max_allocation != 0 ? max_allocation : memory_limit();
   if (bytes > limit) {
     fail<ModelError>("{} bytes are needed at once, but the limit is {}; max_allocation sets it",
                      bytes, limit);

@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "backends/cpu/host/machine.hpp"
+#include "support/memory_limit.hpp"
 
 namespace offramp::cpu {
 namespace {
@@ -30,6 +31,30 @@ class Machine : public ::testing::Test {
 
   const std::string root = ::testing::TempDir() + "offramp_machine_" + std::to_string(getpid());
 };
+
+TEST_F(Machine, MemoryIsLimitedByTheTightestGroupAbove) {
+  const std::size_t physical = read_memory_limit(root);
+  EXPECT_EQ(physical, static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE));
+  mount_v2("/pods/one/app");
+  write("/sys/fs/cgroup/pods/one/app/memory.max", "max");
+  write("/sys/fs/cgroup/pods/two/memory.max", "4096");
+  EXPECT_EQ(read_memory_limit(root), physical);
+  write("/sys/fs/cgroup/pods/one/memory.max", "3000000");
+  write("/sys/fs/cgroup/pods/memory.max", "2000000");
+  EXPECT_EQ(read_memory_limit(root), 2'000'000U);
+}
+
+TEST_F(Machine, MemoryIsLimitedByCgroupsOfVersion1) {
+  const std::size_t physical = read_memory_limit(root);
+  write("/proc/self/mountinfo",
+        "31 22 0:27 /docker /sys/fs/cgroup/cpu ro - cgroup cgroup rw,cpu\n"
+        "32 22 0:28 /docker /sys/fs/cgroup/memory ro - cgroup cgroup rw,memory");
+  write("/proc/self/cgroup", "5:cpu:/docker/other\n4:memory:/docker/abc");
+  write("/sys/fs/cgroup/memory/memory.limit_in_bytes", "9223372036854771712");
+  EXPECT_EQ(read_memory_limit(root), physical);
+  write("/sys/fs/cgroup/memory/abc/memory.limit_in_bytes", "5000000");
+  EXPECT_EQ(read_memory_limit(root), 5'000'000U);
+}
 
 TEST_F(Machine, HasNoQuotaWithoutCgroups) {
   EXPECT_EQ(cgroup_quota(root), std::nullopt);
