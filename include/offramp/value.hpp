@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <initializer_list>
+#include <map>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -13,6 +15,8 @@
 #include "offramp/tensor.hpp"
 
 namespace offramp {
+
+class Sequence;
 
 /// What a model takes and returns: nearly always a tensor, but ONNX also has sequences, maps and
 /// optionals. An optional that holds something is just that something.
@@ -38,11 +42,13 @@ class OFFRAMP_API Value {
   const Tensor& values() const;
 
  private:
+  friend class Sequence;
+
   void expect(Kind kind) const;
 
   Kind kind_ = Kind::None;
   Tensor tensor_;
-  std::shared_ptr<const std::vector<Value>> parts_;
+  std::shared_ptr<const Sequence> parts_;
 };
 
 OFFRAMP_API std::string_view to_string(Value::Kind kind);
@@ -67,7 +73,11 @@ class OFFRAMP_API NamedValues {
   auto end() const { return entries_.end(); }
 
  private:
+  std::size_t position_of(std::string_view name) const;
+
   std::vector<Entry> entries_;
+  /// Empty while there are so few entries that searching them is quicker.
+  std::map<std::string, std::size_t, std::less<>> positions_;
 };
 
 /// A fixed size, or the name of an open one.

@@ -46,14 +46,17 @@ std::optional<Quantization> parameters_of(const ir::Graph& graph, const ir::Node
 }
 
 std::optional<Quantization> quantization_of_input(const ir::Graph& graph, ir::ValueId value) {
-  for (const ir::NodeId reader : graph.uses(value)) {
-    const ir::Node& node = graph.node(reader);
-    if (node.op.is<ir::Dequantize>() && node.input(0) == value) {
-      return parameters_of(graph, node);
-    }
-    if (auto found =
-            ir::is_view(node.op) ? quantization_of_input(graph, node.output()) : std::nullopt) {
-      return found;
+  for (ir::ValueIds views = {value}; !views.empty();) {
+    const ir::ValueId view = views.back();
+    views.pop_back();
+    for (const ir::NodeId reader : graph.uses(view)) {
+      const ir::Node& node = graph.node(reader);
+      if (node.op.is<ir::Dequantize>() && node.input(0) == view) {
+        return parameters_of(graph, node);
+      }
+      if (ir::is_view(node.op)) {
+        views.push_back(node.output());
+      }
     }
   }
   return std::nullopt;

@@ -34,10 +34,10 @@ void check_sizes(const Type& type, Inference& inference) {
   }
 }
 
-void collect_symbols(const Type& type, Dims& symbols) {
+void insert_symbols(const Type& type, DimSet& symbols) {
   if (type.is_shaped_tensor()) {
     for (const Dim& size : type.shape) {
-      size.collect_symbols(symbols);
+      symbols.insert_symbols(size);
     }
   }
 }
@@ -116,21 +116,31 @@ NodeId Graph::add_node(Op op, ValueIds inputs, Sources sources) {
 
 NodeId Graph::add_inferred_node(Node node, Types output_types) {
   const auto id = static_cast<NodeId>(nodes_.size());
-  for (const ValueId input : node.inputs) {
-    if (input != ValueId::None) {
-      values_[index(input)].uses.push_back(id);
-    }
-  }
+  const auto input_count = static_cast<int>(node.inputs.size());
   node.outputs.clear();
   for (Type& output : output_types) {
     node.outputs.push_back(add_value({.type = std::move(output), .producer = id}));
   }
   nodes_.push_back({std::move(node)});
+  for (int input = 0; input < input_count; ++input) {
+    add_use(id, input);
+  }
   return id;
 }
 
+void Graph::add_use(NodeId id, int input) {
+  NodeEntry& reader = nodes_[index(id)];
+  if (const ValueId value = reader.node.inputs[input]; value != ValueId::None) {
+    ValueEntry& entry = values_[index(value)];
+    reader.use_positions.resize(reader.node.inputs.size());
+    reader.use_positions[input] = static_cast<int>(entry.uses.size());
+    entry.uses.push_back(id);
+    entry.use_inputs.push_back(input);
+  }
+}
+
 void Graph::add_output(std::string name, ValueId value) {
-  ++values_[index(value)].output_count;
+  values_[index(value)].ports.push_back(static_cast<int>(outputs_.size()));
   outputs_.push_back({std::move(name), value});
 }
 
@@ -174,40 +184,47 @@ std::vector<const Type*> Graph::types_of(const ValueIds& values) const {
 }
 
 Dims Graph::symbols_of(NodeId id) const {
-  Dims symbols;
-  node(id).op.collect_symbols(symbols);
+  Dims in_attributes;
+  node(id).op.collect_symbols(in_attributes);
+  DimSet symbols;
+  for (const Dim& symbol : in_attributes) {
+    symbols.insert(symbol);
+  }
   for (const ValueIds* values : {&node(id).inputs, &node(id).outputs}) {
     for (const ValueId value : *values) {
       if (value != ValueId::None) {
-        collect_symbols(type(value), symbols);
+        insert_symbols(type(value), symbols);
       }
     }
   }
-  return symbols;
+  return std::move(symbols).take();
 }
 
 Dims Graph::captured_symbols() const {
-  Dims used;
-  Dims own;
+  DimSet used;
+  DimSet own;
   for (const Port& input : inputs_) {
-    collect_symbols(type(input.value), used);
-    if (const Type& declared = type(input.value); declared.is_shaped_tensor()) {
-      own.insert(own.end(), declared.shape.begin(), declared.shape.end());
+    const Type& declared = type(input.value);
+    insert_symbols(declared, used);
+    for (int axis = 0; declared.is_shaped_tensor() && axis < declared.rank(); ++axis) {
+      own.insert(declared.shape[axis]);
     }
   }
   for (const NodeId id : nodes()) {
     for (const Dim& symbol : symbols_of(id)) {
-      symbol.collect_symbols(used);
+      used.insert(symbol);
     }
-    own.insert(own.end(), node(id).defines.begin(), node(id).defines.end());
+    for (const Dim& symbol : node(id).defines) {
+      own.insert(symbol);
+    }
   }
   for (const Guard& guard : guards_) {
-    guard.collect_symbols(used);
+    used.insert_symbols(guard.found);
+    used.insert_symbols(guard.expected);
   }
-  std::erase_if(used, [&](const Dim& symbol) {
-    return std::find(own.begin(), own.end(), symbol) != own.end();
-  });
-  return used;
+  Dims captured = std::move(used).take();
+  std::erase_if(captured, [&](const Dim& symbol) { return own.find(symbol).has_value(); });
+  return captured;
 }
 
 void Graph::replace_uses(ValueId from, ValueId to) {
@@ -216,32 +233,37 @@ void Graph::replace_uses(ValueId from, ValueId to) {
   }
   ValueEntry& old = values_[index(from)];
   ValueEntry& replacement = values_[index(to)];
-  for (const NodeId user : old.uses) {
-    ValueIds& inputs = nodes_[index(user)].node.inputs;
-    *std::find(inputs.begin(), inputs.end(), from) = to;
-    replacement.uses.push_back(user);
+  for (std::size_t use = 0; use < old.uses.size(); ++use) {
+    nodes_[index(old.uses[use])].node.inputs[old.use_inputs[use]] = to;
+    add_use(old.uses[use], old.use_inputs[use]);
   }
   old.uses.clear();
-  for (std::size_t i = 0; old.output_count > 0; ++i) {
-    if (outputs_[i].value == from) {
-      outputs_[i].value = to;
-      --old.output_count;
-      ++replacement.output_count;
-    }
+  old.use_inputs.clear();
+  for (const int port : old.ports) {
+    outputs_[port].value = to;
+    replacement.ports.push_back(port);
   }
+  old.ports.clear();
   if (replacement.name.empty()) {
     replacement.name = old.name;
   }
 }
 
 void Graph::remove_node(NodeId id) {
-  nodes_[index(id)].removed = true;
-  for (const ValueId input : node(id).inputs) {
-    if (input != ValueId::None) {
-      std::vector<NodeId>& readers = values_[index(input)].uses;
-      *std::find(readers.rbegin(), readers.rend(), id) = readers.back();
-      readers.pop_back();
+  NodeEntry& entry = nodes_[index(id)];
+  entry.removed = true;
+  for (std::size_t input = 0; input < entry.node.inputs.size(); ++input) {
+    if (entry.node.inputs[input] == ValueId::None) {
+      continue;
     }
+    // The value's last use takes the place of this one.
+    ValueEntry& value = values_[index(entry.node.inputs[input])];
+    const int position = entry.use_positions[input];
+    nodes_[index(value.uses.back())].use_positions[value.use_inputs.back()] = position;
+    value.uses[position] = value.uses.back();
+    value.use_inputs[position] = value.use_inputs.back();
+    value.uses.pop_back();
+    value.use_inputs.pop_back();
   }
 }
 

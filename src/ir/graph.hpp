@@ -94,7 +94,7 @@ class Graph {
   const Tensor* constant(ValueId id) const;
   /// The nodes that read the value, once for each time they do, in no particular order.
   const std::vector<NodeId>& uses(ValueId id) const { return values_[index(id)].uses; }
-  bool is_output(ValueId id) const { return values_[index(id)].output_count > 0; }
+  bool is_output(ValueId id) const { return !values_[index(id)].ports.empty(); }
   /// Whether a node or an output of the graph reads any result of the node.
   bool has_reader(NodeId id) const;
   /// Whether one input of one node is all that needs the value, so that it can be fused away.
@@ -119,6 +119,8 @@ class Graph {
   void set_sources(NodeId id, Sources sources) {
     nodes_[index(id)].node.sources = std::move(sources);
   }
+  /// Swaps in a tensor with the same type and elements.
+  void set_constant(ValueId id, Tensor tensor) { values_[index(id)].constant = std::move(tensor); }
   void set_keep_precision(NodeId id) { nodes_[index(id)].node.keep_precision = true; }
   /// Swaps in an op with the same output types, as when its nested graphs have been simplified.
   void set_op(NodeId id, Op op) { nodes_[index(id)].node.op = std::move(op); }
@@ -140,14 +142,22 @@ class Graph {
     NodeId producer = NodeId::None;
     Tensor constant = {};
     std::vector<NodeId> uses = {};
-    int output_count = 0;
+    /// For each use: which of that node's inputs it is.
+    std::vector<int> use_inputs = {};
+    /// Its positions among the graph's outputs.
+    std::vector<int> ports = {};
   };
   struct NodeEntry {
     Node node;
     bool removed = false;
+    /// For each input: its position among that value's uses. With `use_inputs`, this makes an edit
+    /// independent of how many inputs a node has and how many readers a value.
+    std::vector<int> use_positions = {};
   };
 
   ValueId add_value(ValueEntry entry);
+  /// Lists an input of a node among the uses of the value that it names.
+  void add_use(NodeId id, int input);
 
   std::deque<ValueEntry> values_;
   std::deque<NodeEntry> nodes_;

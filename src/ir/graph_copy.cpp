@@ -114,6 +114,7 @@ void Graph::compact() {
     if (value != ValueId::None && new_ids[index(value)] == ValueId::None) {
       ValueEntry& entry = old.values_[index(value)];
       entry.uses.clear();
+      entry.use_inputs.clear();
       new_ids[index(value)] = add_value(std::move(entry));
     }
     return value == ValueId::None ? value : new_ids[index(value)];
@@ -124,11 +125,9 @@ void Graph::compact() {
   for (const NodeId old_id : order) {
     const auto id = static_cast<NodeId>(nodes_.size());
     Node& node = nodes_.emplace_back(std::move(old.nodes_[index(old_id)])).node;
-    for (ValueId& input : node.inputs) {
-      input = take(input);
-      if (input != ValueId::None) {
-        values_[index(input)].uses.push_back(id);
-      }
+    for (int input = 0; input < std::ssize(node.inputs); ++input) {
+      node.inputs[input] = take(node.inputs[input]);
+      add_use(id, input);
     }
     for (ValueId& output : node.outputs) {
       output = take(output);

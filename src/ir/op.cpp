@@ -62,19 +62,14 @@ class IdentityWriter final : public Fields {
 
 class SymbolCollector final : public Fields {
  public:
-  explicit SymbolCollector(Dims& symbols) : symbols_(&symbols) {}
+  DimSet symbols;
 
-  void dim(std::string_view /*name*/, const Dim& value) override {
-    value.collect_symbols(*symbols_);
-  }
+  void dim(std::string_view /*name*/, const Dim& value) override { symbols.insert_symbols(value); }
   void graph(std::string_view /*name*/, const Graph& value) override {
     for (const Dim& symbol : value.captured_symbols()) {
-      symbol.collect_symbols(*symbols_);
+      symbols.insert(symbol);
     }
   }
-
- private:
-  Dims* symbols_;
 };
 
 }  // namespace
@@ -111,8 +106,12 @@ double Op::flops(const Types& inputs, const Types& outputs) const {
 }
 
 void Op::collect_symbols(Dims& symbols) const {
-  SymbolCollector collector(symbols);
+  SymbolCollector collector;
+  for (const Dim& symbol : symbols) {
+    collector.symbols.insert(symbol);
+  }
   fields(collector);
+  symbols = std::move(collector.symbols).take();
 }
 
 std::string Op::identity() const {

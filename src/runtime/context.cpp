@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <set>
 
 #include "ir/cost.hpp"
 #include "runtime/evaluate_step.hpp"
@@ -44,10 +45,11 @@ Context::Context(const Schedule& schedule, Planner& planner, const Environment& 
       slots_[id].value = &schedule.slots[id].constant;
     }
   }
+  const std::set<SlotId> outputs(schedule.outputs.begin(), schedule.outputs.end());
   for (const Stage& stage : schedule.stages) {
     for (const Step& step : stage.steps) {
       for (std::size_t i = 0; step.kind == Step::Kind::Download && i < step.inputs.size(); ++i) {
-        if (std::ranges::count(schedule.outputs, step.outputs[i]) > 0) {
+        if (outputs.contains(step.outputs[i])) {
           slots_[step.inputs[i]].output_twin = step.outputs[i];
         }
       }

@@ -7,6 +7,7 @@
 #include "runtime/control_flow.hpp"
 #include "support/fail.hpp"
 #include "tensor/convert.hpp"
+#include "tensor/sequence.hpp"
 #include "tensor/shape.hpp"
 
 namespace offramp::runtime {
@@ -25,15 +26,12 @@ bool has_form(const Value& value, const ir::Type& type) {
   if (value.kind() != type.kind) {
     return false;
   }
-  const auto has_dtype = [&](const Value& part) {
-    return !part.is_tensor() || type.dtype == DType::Undefined ||
-           part.tensor().dtype() == type.dtype;
-  };
+  const bool takes_any_dtype = type.dtype == DType::Undefined;
   if (value.kind() == Value::Kind::Sequence) {
-    return std::all_of(value.elements().begin(), value.elements().end(), has_dtype);
+    return takes_any_dtype || Sequence::of(value).has_only(type.dtype);
   }
-  return !value.is_tensor() ||
-         (has_dtype(value) && (!type.ranked || value.tensor().rank() == type.rank()));
+  return !value.is_tensor() || ((takes_any_dtype || value.tensor().dtype() == type.dtype) &&
+                                (!type.ranked || value.tensor().rank() == type.rank()));
 }
 
 /// For a value of the right form.

@@ -171,15 +171,42 @@ View LayoutPlanner::input(ValueId value, const AxisOrder& order) {
 }
 
 View LayoutPlanner::output(ValueId value, const AxisOrder& order, Gaps gaps) {
-  std::optional<View> view = place_in_output(value, order);
-  if (!view && gaps == Gaps::Allowed) {
-    view = place_in_concat(value, order);
+  place(value, order, gaps);
+  return touch(current(value));
+}
+
+/// The first part to be written decides the layout of the whole Concat, which may be part of
+/// another in turn. Such a chain can be as long as the graph, so this keeps a stack of its own.
+void LayoutPlanner::place(ValueId value, const AxisOrder& order, Gaps gaps) {
+  struct Waiting {
+    ValueId value;
+    /// The next of its uses to try.
+    std::size_t use;
+  };
+  std::vector<Waiting> waiting;
+  const auto begin = [&](ValueId next) {
+    if (const std::optional<View> view = place_in_output(next, order)) {
+      views_[index(next)] = {*view};
+    } else {
+      waiting.push_back({next, 0});
+    }
+  };
+  for (begin(value); !waiting.empty();) {
+    auto& [part, use] = waiting.back();
+    const ir::Node* concat = gaps == Gaps::Allowed ? find_concat(part, use) : nullptr;
+    if (concat != nullptr && views_[index(concat->output())].empty()) {
+      begin(concat->output());
+      continue;
+    }
+    const View view = concat != nullptr ? concat_part(*concat, parts_of(*concat).positions.at(part))
+                                        : allocate(storage_type(part), shape(part), order);
+    if (concat == nullptr || follows(view, order)) {
+      views_[index(part)] = {touch(view)};
+      waiting.pop_back();
+    } else {
+      ++use;
+    }
   }
-  if (!view) {
-    view = allocate(storage_type(value), shape(value), order);
-  }
-  views_[index(value)] = {*view};
-  return touch(*view);
 }
 
 /// Follows reshapes and transposes down to a port, to see whether writing `value` densely in
@@ -211,35 +238,37 @@ std::optional<View> LayoutPlanner::place_in_output(ValueId value, const AxisOrde
   return placed;
 }
 
-std::optional<View> LayoutPlanner::place_in_concat(ValueId value, const AxisOrder& order) {
-  for (const ir::NodeId reader : graph_->uses(value)) {
-    const ir::Node& concat = graph_->node(reader);
-    if (!concat.op.is<ir::Concat>() || storage_type(concat.output()) != storage_type(value)) {
-      continue;
-    }
-    // The first part to be written decides the layout of the whole.
-    if (views_[index(concat.output())].empty()) {
-      output(concat.output(), order, Gaps::Allowed);
-    }
-    const auto position = std::find(concat.inputs.begin(), concat.inputs.end(), value);
-    View part = concat_part(concat, position - concat.inputs.begin(), current(concat.output()));
-    if (follows(part, order)) {
-      return part;
+/// Moves `use` on to a reader of `value` that is a Concat which could hold it.
+const ir::Node* LayoutPlanner::find_concat(ValueId value, std::size_t& use) const {
+  for (const std::vector<ir::NodeId>& uses = graph_->uses(value); use < uses.size(); ++use) {
+    const ir::Node& reader = graph_->node(uses[use]);
+    if (reader.op.is<ir::Concat>() && storage_type(reader.output()) == storage_type(value)) {
+      return &reader;
     }
   }
-  return std::nullopt;
+  return nullptr;
 }
 
-View LayoutPlanner::concat_part(const ir::Node& concat, std::size_t position,
-                                const View& whole) const {
+const LayoutPlanner::ConcatParts& LayoutPlanner::parts_of(const ir::Node& concat) {
+  ConcatParts& parts = concats_[concat.output()];
+  if (parts.starts.empty()) {
+    const int axis = concat.op.as<ir::Concat>()->axis;
+    parts.starts.push_back(0);
+    for (const ValueId part : concat.inputs) {
+      parts.positions.emplace(part, parts.starts.size() - 1);
+      parts.starts.push_back(parts.starts.back() + (*bindings_)(graph_->type(part).shape[axis]));
+    }
+  }
+  return parts;
+}
+
+View LayoutPlanner::concat_part(const ir::Node& concat, std::size_t position) {
   const int axis = concat.op.as<ir::Concat>()->axis;
-  const auto length = [&](std::size_t i) {
-    return (*bindings_)(graph_->type(concat.inputs[i]).shape[axis]);
-  };
-  View part = whole;
-  part.shape[axis] = length(position);
-  for (std::size_t i = 0; part.size() > 0 && i < position; ++i) {
-    part.location.offset += length(i) * whole.strides[axis] * element_size(whole.dtype);
+  const std::vector<std::int64_t>& starts = parts_of(concat).starts;
+  View part = current(concat.output());
+  part.shape[axis] = starts[position + 1] - starts[position];
+  if (part.size() > 0) {
+    part.location.offset += starts[position] * part.strides[axis] * element_size(part.dtype);
   }
   return part;
 }
@@ -254,9 +283,8 @@ void LayoutPlanner::alias_concat(const ir::Node& node) {
     output(node.output(), is_port ? row_major(current(largest).rank()) : current(largest).order(),
            Gaps::Allowed);
   }
-  const View whole = current(node.output());
   for (std::size_t i = 0; i < node.inputs.size(); ++i) {
-    copy(current(node.inputs[i]), concat_part(node, i, whole));
+    copy(current(node.inputs[i]), concat_part(node, i));
   }
   end_step();
 }

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <functional>
 #include <optional>
+#include <unordered_map>
 #include <vector>
 
 #include "ir/graph.hpp"
@@ -109,6 +110,13 @@ class LayoutPlanner {
   Layout finish();
 
  private:
+  struct ConcatParts {
+    /// Where each part starts along the axis, and where the last ends.
+    std::vector<std::int64_t> starts;
+    /// The first position of each value.
+    std::unordered_map<ir::ValueId, std::size_t> positions;
+  };
+
   DType storage_type(ir::ValueId value) const;
   int add_block(Layout::Block block, std::size_t bytes);
   View allocate(DType dtype, Shape shape, const AxisOrder& order);
@@ -116,8 +124,10 @@ class LayoutPlanner {
   View touch(View view);
   void copy(const View& from, const View& to);
   std::optional<View> place_in_output(ir::ValueId value, const AxisOrder& order);
-  std::optional<View> place_in_concat(ir::ValueId value, const AxisOrder& order);
-  View concat_part(const ir::Node& concat, std::size_t position, const View& whole) const;
+  void place(ir::ValueId value, const AxisOrder& order, Gaps gaps);
+  const ir::Node* find_concat(ir::ValueId value, std::size_t& use) const;
+  const ConcatParts& parts_of(const ir::Node& concat);
+  View concat_part(const ir::Node& concat, std::size_t position);
   void alias_concat(const ir::Node& node);
   void alias_reshape(const ir::Node& node);
 
@@ -132,6 +142,8 @@ class LayoutPlanner {
   std::vector<View> output_views_;
   /// Per value: its position among the outputs, or -1.
   std::vector<int> output_port_;
+  /// By the Concat's result.
+  std::unordered_map<ir::ValueId, ConcatParts> concats_;
   int step_ = 0;
 };
 

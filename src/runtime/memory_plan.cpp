@@ -2,13 +2,18 @@
 
 #include <algorithm>
 #include <limits>
+#include <map>
 #include <numeric>
+#include <set>
+#include <utility>
 
 #include "support/checked.hpp"
 #include "tensor/dtype.hpp"
 
 namespace offramp::runtime {
 namespace {
+
+constexpr int steps_per_group = 64;
 
 struct Range {
   std::int64_t begin;
@@ -44,8 +49,6 @@ class Occupancy {
   }
 
  private:
-  static constexpr int steps_per_group = 64;
-
   struct Entry {
     int first;
     int last;
@@ -68,26 +71,22 @@ std::int64_t tightest_gap(const std::vector<Range>& taken, std::int64_t bytes) {
   return best >= 0 ? best : free_from;
 }
 
-}  // namespace
+std::int64_t aligned_bytes(const Lifetime& block, std::size_t alignment) {
+  const auto unit = static_cast<std::int64_t>(alignment);
+  return checked_multiply(divide_up(static_cast<std::int64_t>(block.bytes), unit), unit);
+}
 
-MemoryPlan plan_memory(std::span<const Lifetime> blocks, std::size_t alignment) {
+MemoryPlan plan_by_size(std::span<const Lifetime> blocks, std::size_t alignment, int last_step) {
   std::vector<std::size_t> order(blocks.size());
   std::iota(order.begin(), order.end(), 0);
   std::sort(order.begin(), order.end(), [&](std::size_t a, std::size_t b) {
     return std::pair(blocks[a].bytes, b) > std::pair(blocks[b].bytes, a);
   });
-  int last_step = 0;
-  for (const Lifetime& block : blocks) {
-    last_step = std::max(last_step, block.last);
-  }
-
   MemoryPlan plan{std::vector<std::size_t>(blocks.size(), 0), 0};
   Occupancy occupancy(last_step);
   std::vector<Range> taken;
   for (const std::size_t i : order) {
-    const auto unit = static_cast<std::int64_t>(alignment);
-    const std::int64_t bytes =
-        checked_multiply(divide_up(static_cast<std::int64_t>(blocks[i].bytes), unit), unit);
+    const std::int64_t bytes = aligned_bytes(blocks[i], alignment);
     if (bytes == 0) {
       break;
     }
@@ -99,6 +98,115 @@ MemoryPlan plan_memory(std::span<const Lifetime> blocks, std::size_t alignment) 
     plan.bytes = std::max(plan.bytes, storage_size(DType::UInt8, end));
   }
   return plan;
+}
+
+/// A best-fit allocator of offsets, which joins gaps that touch.
+class FreeList {
+ public:
+  std::int64_t take(std::int64_t bytes) {
+    const auto fit = by_size_.lower_bound({bytes, 0});
+    if (fit == by_size_.end()) {
+      return std::exchange(top_, checked_add(top_, bytes));
+    }
+    const auto [size, begin] = *fit;
+    remove(ends_.find(begin));
+    if (size > bytes) {
+      add({begin + bytes, begin + size});
+    }
+    return begin;
+  }
+
+  void give_back(Range range) {
+    if (const auto next = ends_.find(range.end); next != ends_.end()) {
+      range.end = remove(next).end;
+    }
+    if (const auto next = ends_.lower_bound(range.begin);
+        next != ends_.begin() && std::prev(next)->second == range.begin) {
+      range.begin = remove(std::prev(next)).begin;
+    }
+    if (range.end == top_) {
+      top_ = range.begin;
+    } else {
+      add(range);
+    }
+  }
+
+ private:
+  using Ends = std::map<std::int64_t, std::int64_t>;
+
+  void add(Range gap) {
+    ends_.emplace(gap.begin, gap.end);
+    by_size_.emplace(gap.end - gap.begin, gap.begin);
+  }
+
+  Range remove(Ends::iterator place) {
+    const Range gap{place->first, place->second};
+    ends_.erase(place);
+    by_size_.erase({gap.end - gap.begin, gap.begin});
+    return gap;
+  }
+
+  /// Of the gaps below `top_`, by their beginnings.
+  Ends ends_;
+  std::set<std::pair<std::int64_t, std::int64_t>> by_size_;
+  std::int64_t top_ = 0;
+};
+
+MemoryPlan plan_by_time(std::span<const Lifetime> blocks, std::size_t alignment, int last_step) {
+  std::vector<std::vector<std::size_t>> born(last_step + 1);
+  std::vector<std::vector<Range>> dying(last_step + 1);
+  for (std::size_t i = 0; i < blocks.size(); ++i) {
+    if (blocks[i].bytes > 0) {
+      born[blocks[i].first].push_back(i);
+    }
+  }
+  MemoryPlan plan{std::vector<std::size_t>(blocks.size(), 0), 0};
+  FreeList memory;
+  for (int step = 0; step <= last_step; ++step) {
+    for (const std::size_t i : born[step]) {
+      const std::int64_t bytes = aligned_bytes(blocks[i], alignment);
+      const std::int64_t offset = memory.take(bytes);
+      dying[blocks[i].last].push_back({offset, offset + bytes});
+      plan.offsets[i] = static_cast<std::size_t>(offset);
+      plan.bytes = std::max(plan.bytes, storage_size(DType::UInt8, offset + bytes));
+    }
+    for (const Range range : dying[step]) {
+      memory.give_back(range);
+    }
+  }
+  return plan;
+}
+
+/// Whether so many blocks are alive together that comparing each with the others would dominate.
+bool is_crowded(std::span<const Lifetime> blocks, int last_step) {
+  constexpr double comparisons_for_free = 1 << 18;
+  constexpr double comparisons_per_block = 512;
+  std::vector<std::int64_t> changes((last_step / steps_per_group) + 2, 0);
+  for (const Lifetime& block : blocks) {
+    if (block.bytes > 0) {
+      ++changes[block.first / steps_per_group];
+      --changes[(block.last / steps_per_group) + 1];
+    }
+  }
+  double comparisons = 0;
+  double alive = 0;
+  for (const std::int64_t change : changes) {
+    alive += static_cast<double>(change);
+    comparisons += alive * alive;
+  }
+  return comparisons >
+         comparisons_for_free + (comparisons_per_block * static_cast<double>(blocks.size()));
+}
+
+}  // namespace
+
+MemoryPlan plan_memory(std::span<const Lifetime> blocks, std::size_t alignment) {
+  int last_step = 0;
+  for (const Lifetime& block : blocks) {
+    last_step = std::max(last_step, block.last);
+  }
+  return is_crowded(blocks, last_step) ? plan_by_time(blocks, alignment, last_step)
+                                       : plan_by_size(blocks, alignment, last_step);
 }
 
 }  // namespace offramp::runtime

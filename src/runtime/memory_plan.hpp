@@ -19,7 +19,8 @@ struct MemoryPlan {
 };
 
 /// Packs blocks into one arena, largest first, each into the tightest gap that is free for its
-/// life.
+/// life. If hundreds are alive together, they go in the order of time instead, which packs less
+/// tightly but stays quick.
 MemoryPlan plan_memory(std::span<const Lifetime> blocks, std::size_t alignment);
 
 }  // namespace offramp::runtime

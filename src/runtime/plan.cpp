@@ -1,6 +1,7 @@
 #include "runtime/plan.hpp"
 
 #include <algorithm>
+#include <unordered_map>
 
 #include "ir/evaluation.hpp"
 #include "runtime/evaluate_step.hpp"
@@ -22,10 +23,10 @@ std::size_t bytes_of(const Slot& slot, const Bindings& bindings) {
 
 void evaluate_per_shape_steps(const Schedule& schedule, const Stage& stage,
                               const Bindings& bindings, const Limits& limits, Plan& plan) {
+  std::unordered_map<SlotId, Value> made;
   const auto value_of = [&](SlotId id) {
-    const auto found = std::find_if(plan.per_shape_values.rbegin(), plan.per_shape_values.rend(),
-                                    [&](const auto& entry) { return entry.first == id; });
-    return found == plan.per_shape_values.rend() ? schedule.slots[id].constant : found->second;
+    const auto found = made.find(id);
+    return found == made.end() ? schedule.slots[id].constant : found->second;
   };
   for (const Step& step : stage.per_shape_steps) {
     std::vector<Value> inputs;
@@ -36,7 +37,8 @@ void evaluate_per_shape_steps(const Schedule& schedule, const Stage& stage,
     const std::vector<Value> outputs =
         evaluate_step(step, schedule, std::move(inputs), bindings, limits, {});
     for (std::size_t i = 0; i < outputs.size(); ++i) {
-      plan.per_shape_values.emplace_back(step.outputs[i], outputs[i].tensor().contiguous());
+      const Value& value = made[step.outputs[i]] = outputs[i].tensor().contiguous();
+      plan.per_shape_values.emplace_back(step.outputs[i], value);
     }
   }
 }

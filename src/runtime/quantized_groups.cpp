@@ -20,13 +20,10 @@ bool is_dequantized(const ir::Graph& graph, ValueId value) {
 
 /// Looks through the Transpose that a fully connected layer may have on its weights.
 bool is_weight(const ir::Graph& graph, ValueId value) {
-  const NodeId maker = graph.producer(value);
-  if (maker == NodeId::None) {
-    return graph.constant(value) != nullptr;
+  while (graph.produced_by<ir::Dequantize>(value) || graph.produced_by<ir::Transpose>(value)) {
+    value = graph.node(graph.producer(value)).input(0);
   }
-  const ir::Node& node = graph.node(maker);
-  return (node.op.is<ir::Dequantize>() || node.op.is<ir::Transpose>()) &&
-         is_weight(graph, node.input(0));
+  return graph.constant(value) != nullptr;
 }
 
 bool is_epilogue(const ir::Graph& graph, const ir::Node& node) {
@@ -85,12 +82,17 @@ bool unshare_inputs(ir::Graph& graph, NodeId id) {
 }
 
 void add_feeders(const ir::Graph& graph, NodeId id, std::vector<NodeId>& group) {
-  for (const ValueId input : graph.node(id).inputs) {
-    if (input != ValueId::None && graph.producer(input) != NodeId::None &&
-        graph.has_single_use(input) && (is_dequantized(graph, input) || is_weight(graph, input))) {
+  const auto is_feeder = [&](ValueId value) {
+    return graph.producer(value) != NodeId::None && graph.has_single_use(value);
+  };
+  for (ValueId input : graph.node(id).inputs) {
+    if (input == ValueId::None || !(is_dequantized(graph, input) || is_weight(graph, input))) {
+      continue;
+    }
+    for (; is_feeder(input); input = graph.node(group.back()).input(0)) {
       group.push_back(graph.producer(input));
-      if (!is_dequantized(graph, input)) {
-        add_feeders(graph, group.back(), group);
+      if (is_dequantized(graph, input)) {
+        break;
       }
     }
   }

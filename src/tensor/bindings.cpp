@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <unordered_map>
 
 #include "support/checked.hpp"
 #include "support/fail.hpp"
@@ -10,91 +9,103 @@ namespace {
 
 using Kind = DimExpr::Kind;
 
-class Evaluator {
- public:
-  explicit Evaluator(const Bindings& bindings) : bindings_(&bindings) {}
+/// Whether its value is worth remembering. Deep expressions share their parts with each other, as
+/// the sizes along a chain of nodes do.
+bool is_large(const Dim& dim) {
+  constexpr int shallow = 4;
+  constexpr std::size_t few = 16;
+  const DimExpr* expr = DimExpr::of(dim);
+  return expr != nullptr &&
+         (expr->depth > shallow || expr->terms.size() + expr->operands.size() > few);
+}
 
-  std::int64_t operator()(const Dim& dim) {
-    const DimExpr* expr = DimExpr::of(dim);
-    if (expr == nullptr) {
-      return dim.value();
+std::int64_t value_of_sum(const DimExpr::Terms& terms, const Bindings& bindings) {
+  std::int64_t total = 0;
+  for (const DimExpr::Term& term : terms) {
+    std::int64_t part = 1;
+    for (const Dim& factor : term.factors) {
+      part = checked_multiply(part, bindings(factor));
     }
-    if (expr->depth == 0) {
-      if (const std::optional<std::int64_t> value = bindings_->find(dim)) {
-        return *value;
-      }
-      fail<Error>("internal error: the size {} is needed before it is known", dim);
-    }
-    // Deep expressions share parts, which a plain recursion would visit exponentially often.
-    constexpr int shallow = 4;
-    if (expr->depth <= shallow) {
-      return compute(*expr);
-    }
-    if (const auto found = known_.find(expr); found != known_.end()) {
-      return found->second;
-    }
-    const std::int64_t value = compute(*expr);
-    known_.emplace(expr, value);
-    return value;
+    total = checked_add(total, checked_multiply(part, term.coefficient));
   }
+  return total;
+}
 
- private:
-  std::int64_t sum(const DimExpr::Terms& terms) {
-    std::int64_t total = 0;
-    for (const DimExpr::Term& term : terms) {
-      std::int64_t part = 1;
-      for (const Dim& factor : term.factors) {
-        part = checked_multiply(part, (*this)(factor));
-      }
-      total = checked_add(total, checked_multiply(part, term.coefficient));
-    }
-    return total;
+std::int64_t value_from_parts(const DimExpr& expr, const Bindings& bindings) {
+  if (expr.kind == Kind::Sum) {
+    return value_of_sum(expr.terms, bindings);
   }
-
-  std::int64_t compute(const DimExpr& expr) {
-    if (expr.kind == Kind::Sum) {
-      return sum(expr.terms);
+  std::int64_t value = bindings(expr.operands.front());
+  for (std::size_t i = 1; i < expr.operands.size(); ++i) {
+    const std::int64_t next = bindings(expr.operands[i]);
+    switch (expr.kind) {
+      case Kind::FloorDiv: value = floor_quotient(value, next); break;
+      case Kind::Min: value = std::min(value, next); break;
+      case Kind::Max: value = std::max(value, next); break;
+      default: value = value == 1 ? next : value; break;
     }
-    std::int64_t value = (*this)(expr.operands.front());
-    for (std::size_t i = 1; i < expr.operands.size(); ++i) {
-      const std::int64_t next = (*this)(expr.operands[i]);
-      switch (expr.kind) {
-        case Kind::FloorDiv: value = floor_quotient(value, next); break;
-        case Kind::Min: value = std::min(value, next); break;
-        case Kind::Max: value = std::max(value, next); break;
-        default: value = value == 1 ? next : value; break;
-      }
-    }
-    return value;
   }
-
-  const Bindings* bindings_;
-  std::unordered_map<const DimExpr*, std::int64_t> known_;
-};
+  return value;
+}
 
 }  // namespace
 
+std::optional<std::int64_t> Bindings::Values::find(const Dim& dim) const {
+  const std::optional<std::size_t> position = dims.find(dim);
+  return position ? std::optional(numbers[*position]) : std::nullopt;
+}
+
+bool Bindings::Values::set(const Dim& dim, std::int64_t value) {
+  const std::size_t position = dims.insert(dim);
+  const bool had_one = position < numbers.size();
+  numbers.resize(dims.dims().size());
+  numbers[position] = value;
+  return had_one;
+}
+
+void Bindings::Values::clear() {
+  dims.clear();
+  numbers.clear();
+}
+
 void Bindings::bind(const Dim& symbol, std::int64_t value) {
-  for (Entry& entry : entries_) {
-    if (entry.symbol == symbol) {
-      entry.value = value;
-      return;
-    }
+  if (symbols_.set(symbol, value)) {
+    evaluated_.clear();
   }
-  entries_.push_back({symbol, value});
 }
 
 std::optional<std::int64_t> Bindings::find(const Dim& symbol) const {
-  for (const Entry& entry : entries_) {
-    if (entry.symbol == symbol) {
-      return entry.value;
-    }
-  }
-  return std::nullopt;
+  return symbols_.find(symbol);
+}
+
+void Bindings::clear() {
+  symbols_.clear();
+  evaluated_.clear();
 }
 
 std::int64_t Bindings::operator()(const Dim& dim) const {
-  return dim.is_constant() ? dim.value() : Evaluator(*this)(dim);
+  const DimExpr* expr = DimExpr::of(dim);
+  if (expr == nullptr) {
+    return dim.value();
+  }
+  if (expr->depth > 0) {
+    return is_large(dim) ? evaluate_large(dim) : value_from_parts(*expr, *this);
+  }
+  if (const std::optional<std::int64_t> value = find(dim)) {
+    return *value;
+  }
+  fail<Error>("internal error: the size {} is needed before it is known", dim);
+}
+
+std::int64_t Bindings::evaluate_large(const Dim& dim) const {
+  if (!evaluated_.find(dim)) {
+    finish_parts_first(
+        dim, [&](const Dim& part) { return is_large(part) && !evaluated_.find(part); },
+        [&](const Dim& part) {
+          evaluated_.set(part, value_from_parts(*DimExpr::of(part), *this));
+        });
+  }
+  return *evaluated_.find(dim);
 }
 
 Shape Bindings::operator()(std::span<const Dim> dims) const {

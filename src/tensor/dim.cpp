@@ -113,9 +113,12 @@ void Dim::collect_symbols(Dims& symbols) const {
       symbols.push_back(*this);
     }
   } else if (!is_constant()) {
-    for (const Dim& symbol : expr_->symbols) {
-      symbol.collect_symbols(symbols);
+    DimSet all;
+    for (const Dim& symbol : symbols) {
+      all.insert(symbol);
     }
+    all.insert_symbols(*this);
+    symbols = std::move(all).take();
   }
 }
 

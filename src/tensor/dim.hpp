@@ -5,6 +5,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "offramp/tensor.hpp"
@@ -43,7 +44,8 @@ class Dim {
   std::int64_t lower_bound() const;
   std::int64_t upper_bound() const;
 
-  /// Adds the symbols that this depends on to `symbols`, each once.
+  /// Adds the symbols that this depends on to `symbols`, each once. That takes time for each symbol
+  /// that is there already, so gather those of many dims in a `DimSet`.
   void collect_symbols(std::vector<Dim>& symbols) const;
 
   std::uint64_t hash() const;
@@ -76,6 +78,8 @@ Dim is_less(const Dim& a, const Dim& b);
 Dim is_equal(const Dim& a, const Dim& b);
 /// `flag` is 1 or 0.
 Dim select(const Dim& flag, const Dim& if_one, const Dim& if_zero);
+/// In one step, whereas adding one at a time would make every partial sum.
+Dim sum(std::span<const Dim> dims);
 Dim product(std::span<const Dim> dims);
 
 std::string to_string(const Dim& dim);
@@ -84,25 +88,57 @@ Dims to_dims(std::span<const std::int64_t> values);
 /// The values, if all are constant.
 std::optional<Shape> constants_of(std::span<const Dim> dims);
 
-/// The values that symbols have in one run.
+/// Distinct dims in the order in which they were added, each found in constant time.
+class DimSet {
+ public:
+  /// The position of `dim`, which is added unless it is there.
+  std::size_t insert(const Dim& dim);
+  /// Adds the symbols that `dim` depends on.
+  void insert_symbols(const Dim& dim);
+  std::optional<std::size_t> find(const Dim& dim) const;
+  /// Keeps the storage.
+  void clear();
+
+  const Dims& dims() const { return dims_; }
+  Dims take() && { return std::move(dims_); }
+
+ private:
+  void enter(std::size_t position);
+
+  Dims dims_;
+  /// Positions plus one, by hash, with linear probing. Empty while a search of `dims_` is quicker.
+  std::vector<std::size_t> table_;
+};
+
+/// The values that symbols have in one run. It remembers large expressions that it has evaluated,
+/// so only one thread may use it at a time.
 class Bindings {
  public:
   /// Sets or replaces the value of `symbol`.
   void bind(const Dim& symbol, std::int64_t value);
   std::optional<std::int64_t> find(const Dim& symbol) const;
   /// Forgets every value but keeps the storage.
-  void clear() { entries_.clear(); }
+  void clear();
 
   /// These throw if a symbol has no value.
   std::int64_t operator()(const Dim& dim) const;
   Shape operator()(std::span<const Dim> dims) const;
 
  private:
-  struct Entry {
-    Dim symbol;
-    std::int64_t value;
+  struct Values {
+    DimSet dims;
+    std::vector<std::int64_t> numbers;
+
+    std::optional<std::int64_t> find(const Dim& dim) const;
+    /// Says whether that replaced a value.
+    bool set(const Dim& dim, std::int64_t value);
+    void clear();
   };
-  std::vector<Entry> entries_;
+
+  std::int64_t evaluate_large(const Dim& dim) const;
+
+  Values symbols_;
+  mutable Values evaluated_;
 };
 
 }  // namespace offramp

@@ -112,9 +112,12 @@ std::optional<Dim> shared_factor(const Dim& a, const Dim& b) {
   return std::nullopt;
 }
 
-/// The operands of a `kind` expression, or else the dim itself.
+/// The operands of a `kind` expression, or else the dim itself. Members are compared in pairs, so
+/// an expression with very many counts as one.
 Dims members(const Dim& dim, Kind kind) {
-  return DimExpr::is(dim, kind) ? DimExpr::of(dim)->operands : Dims{dim};
+  constexpr std::size_t max_members = 32;
+  const bool is_open = DimExpr::is(dim, kind) && DimExpr::of(dim)->operands.size() <= max_members;
+  return is_open ? DimExpr::of(dim)->operands : Dims{dim};
 }
 
 bool plainly_at_most(const Dim& a, const Dim& b) {
@@ -297,6 +300,19 @@ Dim select(const Dim& flag, const Dim& if_one, const Dim& if_zero) {
   const Dim blend = if_zero + (flag * (if_one - if_zero));
   // Says what the polynomial's own bounds lose: a choice between sizes is a size.
   return if_one.lower_bound() >= 0 && if_zero.lower_bound() >= 0 ? max(blend, 0) : blend;
+}
+
+Dim sum(std::span<const Dim> dims) {
+  Terms terms;
+  for (const Dim& dim : dims) {
+    if (dim.is_unknown()) {
+      return dim;
+    }
+    for (Term& term : terms_of(dim)) {
+      terms.push_back(std::move(term));
+    }
+  }
+  return sum_of(std::move(terms));
 }
 
 Dim product(std::span<const Dim> dims) {

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "support/checked.hpp"
-#include "support/fail.hpp"
 
 namespace offramp {
 namespace {
@@ -11,8 +10,32 @@ namespace {
 using Kind = DimExpr::Kind;
 using Term = DimExpr::Term;
 
-/// Far beyond any real model, and shallow enough for every recursion over a Dim.
-constexpr int max_depth = 1000;
+/// An expression that lets go of its parts without recursion: the outermost destructor on a thread
+/// takes over the parts of those that it sets off.
+struct DeepExpr : DimExpr {
+  static constexpr int least_depth = 32;
+
+  explicit DeepExpr(DimExpr expr) : DimExpr(std::move(expr)) {}
+  DeepExpr(const DeepExpr&) = delete;
+  DeepExpr& operator=(const DeepExpr&) = delete;
+
+  ~DeepExpr() {
+    thread_local Dims* orphans = nullptr;
+    Dims own;
+    Dims& parts = orphans != nullptr ? *orphans : own;
+    for_each_part([&](const Dim& part) { parts.push_back(part); });
+    terms.clear();
+    operands.clear();
+    if (orphans == nullptr) {
+      orphans = &own;
+      while (!own.empty()) {
+        const Dim last = std::move(own.back());
+        own.pop_back();
+      }
+      orphans = nullptr;
+    }
+  }
+};
 
 /// Interval arithmetic in which the limits of int64 stand for infinities.
 struct Interval {
@@ -107,15 +130,20 @@ bool term_before(const Term& a, const Term& b) {
 
 Dim DimExpr::wrap(DimExpr expr) {
   Dim dim;
-  dim.expr_ = std::make_shared<const DimExpr>(std::move(expr));
+  if (expr.depth < DeepExpr::least_depth) {
+    dim.expr_ = std::make_shared<const DimExpr>(std::move(expr));
+  } else {
+    dim.expr_ = std::make_shared<const DeepExpr>(std::move(expr));
+  }
   return dim;
 }
 
 Dim DimExpr::make(DimExpr expr) {
   std::string key(1, static_cast<char>(expr.kind));
+  DimSet symbols;
   const auto include = [&](const Dim& part) {
     append_bytes(key, identity_of(part));
-    part.collect_symbols(expr.symbols);
+    symbols.insert_symbols(part);
     expr.depth = std::max(expr.depth, part.is_constant() ? 1 : of(part)->depth + 1);
   };
   for (const Term& term : expr.terms) {
@@ -124,10 +152,7 @@ Dim DimExpr::make(DimExpr expr) {
     std::for_each(term.factors.begin(), term.factors.end(), include);
   }
   std::for_each(expr.operands.begin(), expr.operands.end(), include);
-  if (expr.depth > max_depth) {
-    fail<ModelError>("a size depends on more than {} nested computations; pin the input shapes",
-                     max_depth);
-  }
+  expr.symbols = std::move(symbols).take();
 
   const Interval bounds = bounds_of(expr);
   if (bounds.lower == bounds.upper) {

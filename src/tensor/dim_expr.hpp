@@ -40,7 +40,21 @@ struct DimExpr {
   std::int64_t upper = highest;
   /// Those it depends on; empty for a symbol itself.
   Dims symbols = {};
+  /// It can grow with the length of a graph, so no recursion may follow it.
   int depth = 0;
+
+  /// Calls `visit` with each factor of each term, and with each operand.
+  template <class Visit>
+  void for_each_part(const Visit& visit) const {
+    for (const Term& term : terms) {
+      for (const Dim& factor : term.factors) {
+        visit(factor);
+      }
+    }
+    for (const Dim& operand : operands) {
+      visit(operand);
+    }
+  }
 
   /// Null for a constant.
   static const DimExpr* of(const Dim& dim) { return dim.expr_.get(); }
@@ -49,6 +63,29 @@ struct DimExpr {
   /// Completes a Sum or an operation, whose parts are canonical. Constant if its bounds meet.
   static Dim make(DimExpr expr);
 };
+
+/// Calls `finish` for `root` and for all within it that `is_pending`, parts before wholes, without
+/// recursion. A Dim that is finished must be pending no more, and a constant never.
+template <class IsPending, class Finish>
+void finish_parts_first(const Dim& root, const IsPending& is_pending, const Finish& finish) {
+  for (std::vector<const Dim*> stack = {&root}; !stack.empty();) {
+    const Dim& dim = *stack.back();
+    const std::size_t height = stack.size();
+    if (!is_pending(dim)) {
+      stack.pop_back();
+      continue;
+    }
+    DimExpr::of(dim)->for_each_part([&](const Dim& part) {
+      if (is_pending(part)) {
+        stack.push_back(&part);
+      }
+    });
+    if (stack.size() == height) {
+      finish(dim);
+      stack.pop_back();
+    }
+  }
+}
 
 /// The order of atoms and of the operands of Min, Max and Broadcast.
 bool canonically_before(const Dim& a, const Dim& b);

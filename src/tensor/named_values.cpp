@@ -11,20 +11,30 @@ NamedValues::NamedValues(std::initializer_list<Entry> entries) {
   }
 }
 
+/// The number of entries if there is none of that name.
+std::size_t NamedValues::position_of(std::string_view name) const {
+  if (positions_.empty()) {
+    return std::ranges::find(entries_, name, &Entry::first) - entries_.begin();
+  }
+  const auto found = positions_.find(name);
+  return found == positions_.end() ? entries_.size() : found->second;
+}
+
 void NamedValues::set(std::string name, Value value) {
-  for (Entry& entry : entries_) {
-    if (entry.first == name) {
-      entry.second = std::move(value);
-      return;
-    }
+  if (const std::size_t position = position_of(name); position < entries_.size()) {
+    entries_[position].second = std::move(value);
+    return;
   }
   entries_.emplace_back(std::move(name), std::move(value));
+  constexpr std::size_t most_searched = 64;
+  while (entries_.size() > most_searched && positions_.size() < entries_.size()) {
+    positions_.emplace(entries_[positions_.size()].first, positions_.size());
+  }
 }
 
 const Value* NamedValues::find(std::string_view name) const {
-  const auto found = std::find_if(entries_.begin(), entries_.end(),
-                                  [&](const Entry& entry) { return entry.first == name; });
-  return found == entries_.end() ? nullptr : &found->second;
+  const std::size_t position = position_of(name);
+  return position < entries_.size() ? &entries_[position].second : nullptr;
 }
 
 const Value& NamedValues::at(std::string_view name) const {

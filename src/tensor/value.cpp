@@ -1,13 +1,14 @@
 #include "offramp/value.hpp"
 
 #include "support/fail.hpp"
+#include "tensor/sequence.hpp"
 
 namespace offramp {
 
 Value Value::sequence(std::vector<Value> elements) {
   Value value;
   value.kind_ = Kind::Sequence;
-  value.parts_ = std::make_shared<const std::vector<Value>>(std::move(elements));
+  value.parts_ = std::make_shared<const Sequence>(std::move(elements));
   return value;
 }
 
@@ -28,17 +29,17 @@ const Tensor& Value::tensor() const {
 
 const std::vector<Value>& Value::elements() const {
   expect(Kind::Sequence);
-  return *parts_;
+  return parts_->elements();
 }
 
 const Tensor& Value::keys() const {
   expect(Kind::Map);
-  return parts_->front().tensor();
+  return parts_->elements().front().tensor();
 }
 
 const Tensor& Value::values() const {
   expect(Kind::Map);
-  return parts_->back().tensor();
+  return parts_->elements().back().tensor();
 }
 
 void Value::expect(Kind kind) const {

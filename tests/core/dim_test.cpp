@@ -30,6 +30,21 @@ TEST_F(DimTest, EqualExpressionsAreProvablyEqual) {
   EXPECT_NE(h, Dim::size_symbol("h"));
 }
 
+TEST_F(DimTest, AnExpressionOfAnyDepthIsEvaluatedAnewForNewValues) {
+  Dim deep = h;
+  for (int i = 0; i < 50'000; ++i) {
+    deep = max(deep - 1, 0);
+  }
+  Bindings bindings;
+  bindings.bind(h, 50'007);
+  EXPECT_EQ(bindings(deep), 7);
+  bindings.bind(h, 50'009);
+  EXPECT_EQ(bindings(deep), 9);
+  bindings.clear();
+  bindings.bind(h, 3);
+  EXPECT_EQ(bindings(deep), 0);
+}
+
 TEST_F(DimTest, BroadcastIsNotMax) {
   Bindings bindings;
   bindings.bind(h, 0);

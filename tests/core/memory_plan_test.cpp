@@ -15,14 +15,27 @@ TEST(MemoryPlan, AChainNeedsOnlyTwoBlocks) {
   EXPECT_EQ(plan_memory(chain, 64).bytes, 2048U);
 }
 
+TEST(MemoryPlan, ACrowdReusesTheMemoryOfTheOneBefore) {
+  std::vector<Lifetime> blocks;
+  for (int i = 0; i < 3000; ++i) {
+    blocks.push_back({64, 0, 1 + (i * 7 % 50)});
+  }
+  blocks.push_back({64, 0, 100});
+  blocks.insert(blocks.end(), 1000, {192, 60, 70});
+  EXPECT_EQ(plan_memory(blocks, 64).bytes, 3001U * 64);
+}
+
 TEST(MemoryPlan, BlocksThatLiveTogetherNeverOverlap) {
   for (unsigned seed = 0; seed < 100; ++seed) {
     std::mt19937 random(seed);
-    std::vector<Lifetime> blocks(150);
+    // The first few are crowded enough to be planned in the order of time.
+    const bool crowded = seed < 3;
+    std::vector<Lifetime> blocks(crowded ? 2000 : 150);
     for (Lifetime& block : blocks) {
       block.bytes = random() % 8 == 0 ? 0 : random() % 5000;
       block.first = static_cast<int>(random() % 300);
-      block.last = block.first + static_cast<int>(random() % (random() % 8 == 0 ? 200 : 10));
+      block.last =
+          block.first + static_cast<int>(random() % (crowded || random() % 8 == 0 ? 200 : 10));
     }
     const MemoryPlan plan = plan_memory(blocks, 256);
     for (std::size_t i = 0; i < blocks.size(); ++i) {

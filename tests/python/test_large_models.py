@@ -1,13 +1,11 @@
 """Files beyond protobuf's 2 GB, and graphs with very many nodes."""
 
-import re
 import shutil
-import subprocess
 import time
-from pathlib import Path
 
 import numpy as np
 import pytest
+from instruction_count import count_instructions
 from onnx import TensorProto, helper
 from onnx_models import assert_close, ints, make_model, noise, port
 
@@ -48,15 +46,7 @@ def residual_chain(node_count):
 
 
 def instructions_to_load(path):
-    program = Path(offramp.__file__).parent / "bin" / "offramp"
-    counts = path.with_suffix(".counts")
-    # It checks the host's caches even when it does not simulate them, and refuses some.
-    caches = [f"--{name}=32768,8,64" for name in ("I1", "D1", "LL")]
-    counter = ["valgrind", "-q", "--tool=cachegrind", "--cache-sim=no", *caches]
-    counter.append(f"--cachegrind-out-file={counts}")
-    command = [program, "explain", path, "--device", "cpu", "--threads", "1"]
-    subprocess.run([*counter, *command], stdout=subprocess.DEVNULL, check=True)
-    return int(re.search(r"^summary: (\d+)", counts.read_text(), re.MULTILINE)[1])
+    return count_instructions(["explain", path, "--device", "cpu", "--threads", "1"], path.parent)
 
 
 @pytest.mark.skipif(not shutil.which("valgrind"), reason="counting instructions needs Valgrind")

@@ -73,14 +73,14 @@ bool lacks_vnni() {
 
 /// The integers behind a value, through any views; `None` if it is not dequantised.
 ir::ValueId stored_form(const ir::Graph& graph, ir::ValueId value) {
-  if (graph.producer(value) == ir::NodeId::None) {
-    return ir::ValueId::None;
+  while (graph.producer(value) != ir::NodeId::None) {
+    const ir::Node& maker = graph.node(graph.producer(value));
+    if (!ir::is_view(maker.op)) {
+      return maker.op.is<ir::Dequantize>() ? maker.input(0) : ir::ValueId::None;
+    }
+    value = maker.input(0);
   }
-  const ir::Node& maker = graph.node(graph.producer(value));
-  if (ir::is_view(maker.op)) {
-    return stored_form(graph, maker.input(0));
-  }
-  return maker.op.is<ir::Dequantize>() ? maker.input(0) : ir::ValueId::None;
+  return ir::ValueId::None;
 }
 
 bool has_seven_bits(const Tensor* weights) {

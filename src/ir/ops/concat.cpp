@@ -11,12 +11,13 @@ void Concat::fields(Fields& fields) const {
 Types Concat::infer(Inference& inference) const {
   Type result = inference.input(0);
   require_axis(result, axis);
+  Dims lengths = {result.shape[axis]};
   for (int i = 1; i < inference.input_count(); ++i) {
     const Type& part = inference.input(i);
     const std::string subject = fmt::format("input {}", i);
     require_dtype(part, result.dtype, subject);
     require_rank(part, result.rank(), subject);
-    const Dim total = result.shape[axis] + part.shape[axis];
+    lengths.push_back(part.shape[axis]);
     result.shape[axis] = part.shape[axis];
     require_shape(inference, part, result.shape, subject);
     for (int other = 0; other < result.rank(); ++other) {
@@ -24,8 +25,8 @@ Types Concat::infer(Inference& inference) const {
         result.shape[other] = part.shape[other];
       }
     }
-    result.shape[axis] = total;
   }
+  result.shape[axis] = sum(lengths);
   return {result};
 }
 

@@ -2,6 +2,7 @@
 
 #include "ir/ops/concat.hpp"
 #include "ir/ops/support.hpp"
+#include "tensor/sequence.hpp"
 
 namespace offramp::ir {
 namespace {
@@ -38,6 +39,14 @@ std::int64_t position_in(const Evaluation& evaluation, int i, std::int64_t size,
   return may_be_end && given[0] == size ? size : resolve_index(given[0], size);
 }
 
+/// ONNX has no op that nests sequences, and a chain of such ops would nest them without limit.
+const Value& new_element(const Evaluation& evaluation, int i) {
+  if (evaluation.any_input(i).kind() == Kind::Sequence) {
+    fail<InputError>("input {}: expected a tensor as the element, found a sequence", i);
+  }
+  return evaluation.any_input(i);
+}
+
 int resolve_axis(std::int64_t axis, int rank) {
   return static_cast<int>(resolve_index(axis, rank));
 }
@@ -60,7 +69,7 @@ void MakeSequence::evaluate(Evaluation& evaluation) const {
   std::vector<Value> elements;
   elements.reserve(evaluation.input_count());
   for (int i = 0; i < evaluation.input_count(); ++i) {
-    elements.push_back(evaluation.any_input(i));
+    elements.push_back(new_element(evaluation, i));
   }
   evaluation.set_output(0, Value::sequence(std::move(elements)));
 }
@@ -70,8 +79,8 @@ Types SequenceAt::infer(Inference& inference) const {
 }
 
 void SequenceAt::evaluate(Evaluation& evaluation) const {
-  const std::vector<Value>& elements = evaluation.any_input(0).elements();
-  evaluation.set_output(0, elements[position_in(evaluation, 1, std::ssize(elements), false)]);
+  const Sequence& sequence = Sequence::of(evaluation.any_input(0));
+  evaluation.set_output(0, sequence.at(position_in(evaluation, 1, sequence.size(), false)));
 }
 
 Types SequenceInsert::infer(Inference& inference) const {
@@ -79,10 +88,9 @@ Types SequenceInsert::infer(Inference& inference) const {
 }
 
 void SequenceInsert::evaluate(Evaluation& evaluation) const {
-  std::vector<Value> elements = evaluation.any_input(0).elements();
-  elements.insert(elements.begin() + position_in(evaluation, 2, std::ssize(elements), true),
-                  evaluation.any_input(1));
-  evaluation.set_output(0, Value::sequence(std::move(elements)));
+  const Sequence& sequence = Sequence::of(evaluation.any_input(0));
+  const std::int64_t position = position_in(evaluation, 2, sequence.size(), true);
+  evaluation.set_output(0, sequence.inserted(position, new_element(evaluation, 1)));
 }
 
 Types SequenceErase::infer(Inference& inference) const {
@@ -90,9 +98,8 @@ Types SequenceErase::infer(Inference& inference) const {
 }
 
 void SequenceErase::evaluate(Evaluation& evaluation) const {
-  std::vector<Value> elements = evaluation.any_input(0).elements();
-  elements.erase(elements.begin() + position_in(evaluation, 1, std::ssize(elements), false));
-  evaluation.set_output(0, Value::sequence(std::move(elements)));
+  const Sequence& sequence = Sequence::of(evaluation.any_input(0));
+  evaluation.set_output(0, sequence.erased(position_in(evaluation, 1, sequence.size(), false)));
 }
 
 Types SequenceLength::infer(Inference& inference) const {
@@ -102,7 +109,7 @@ Types SequenceLength::infer(Inference& inference) const {
 
 void SequenceLength::evaluate(Evaluation& evaluation) const {
   evaluation.allocate_output().data<std::int64_t>()[0] =
-      std::ssize(evaluation.any_input(0).elements());
+      Sequence::of(evaluation.any_input(0)).size();
 }
 
 void SplitToSequence::fields(Fields& fields) const {

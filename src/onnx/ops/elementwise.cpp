@@ -39,12 +39,26 @@ Outputs swapped(Node& node) {
   return second_operand(node).apply(kind, node.input(0));
 }
 
-Wire fold_inputs(Node& node, BinaryKind kind) {
-  Wire result = node.input(0);
-  for (int i = 1; i < node.input_count(); ++i) {
-    result = result.apply(kind, node.input(i));
+/// In groups, and then their results likewise. In one row, the shape of each partial result would
+/// name the open sizes of all inputs before it, which is quadratic.
+Wire fold_in_groups(Wires inputs, BinaryKind kind) {
+  constexpr std::size_t group = 16;
+  while (inputs.size() > 1) {
+    Wires results;
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      if (i % group == 0) {
+        results.push_back(inputs[i]);
+      } else {
+        results.back() = results.back().apply(kind, inputs[i]);
+      }
+    }
+    inputs = std::move(results);
   }
-  return result;
+  return inputs.front();
+}
+
+Wire fold_inputs(Node& node, BinaryKind kind) {
+  return fold_in_groups(node.inputs(), kind);
 }
 
 template <BinaryKind kind>

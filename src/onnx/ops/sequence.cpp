@@ -15,12 +15,13 @@ Wire make_sequence(ir::Builder& builder, const Wires& elements, DType dtype = DT
   return {builder, builder.add(ir::MakeSequence{dtype}, ids_of(elements))};
 }
 
-std::optional<Wires> known_elements(Node& node) {
+/// Null unless the first input is a sequence whose elements are known.
+const ir::ValueIds* known_elements(Node& node) {
   const ir::ValueId sequence = node.any_input(0).id();
   if (node.graph().produced_by<ir::MakeSequence>(sequence) == nullptr) {
-    return std::nullopt;
+    return nullptr;
   }
-  return wires_of(node, node.graph().node(node.graph().producer(sequence)).inputs);
+  return &node.graph().node(node.graph().producer(sequence)).inputs;
 }
 
 Wire optional_value(Node& node, int i) {
@@ -36,18 +37,20 @@ Outputs sequence_construct(Node& node) {
 }
 
 Outputs sequence_at(Node& node) {
-  const std::optional<Wires> elements = known_elements(node);
+  const ir::ValueIds* elements = known_elements(node);
   if (elements && node.any_input(1).constant() != nullptr) {
-    return (*elements)[resolve_axis(node.constant_int(1), static_cast<int>(elements->size()))];
+    const int position = resolve_axis(node.constant_int(1), static_cast<int>(elements->size()));
+    return node.wire((*elements)[position]);
   }
   return node.any_input(0).apply(ir::SequenceAt{}, {node.any_input(1)});
 }
 
 Outputs sequence_insert(Node& node) {
-  std::optional<Wires> elements = known_elements(node);
-  if (elements && !node.has_input(2) && std::ssize(*elements) < longest_dissolved) {
-    elements->push_back(node.any_input(1));
-    return make_sequence(node, *elements);
+  const ir::ValueIds* known = known_elements(node);
+  if (known && !node.has_input(2) && std::ssize(*known) < longest_dissolved) {
+    Wires elements = wires_of(node, *known);
+    elements.push_back(node.any_input(1));
+    return make_sequence(node, elements);
   }
   return node.any_input(0).apply(ir::SequenceInsert{},
                                  {node.any_input(1), optional_value(node, 2)});
@@ -58,7 +61,7 @@ Outputs sequence_erase(Node& node) {
 }
 
 Outputs sequence_length(Node& node) {
-  const std::optional<Wires> elements = known_elements(node);
+  const ir::ValueIds* elements = known_elements(node);
   return elements ? node.wire(node.dim_value(std::ssize(*elements)))
                   : node.any_input(0).apply(ir::SequenceLength{});
 }
@@ -96,14 +99,15 @@ Outputs split_to_sequence(Node& node) {
 Outputs concat_from_sequence(Node& node) {
   const std::int64_t axis = node.integer("axis");
   const bool stack = node.flag("new_axis");
-  std::optional<Wires> elements = known_elements(node);
-  if (!elements || elements->empty()) {
+  const ir::ValueIds* known = known_elements(node);
+  if (!known || known->empty()) {
     return node.any_input(0).apply(ir::JoinSequence{axis, stack});
   }
-  for (Wire& element : *elements) {
+  Wires elements = wires_of(node, *known);
+  for (Wire& element : elements) {
     element = stack ? element.unsqueeze(axis) : element;
   }
-  return concat(*elements, axis);
+  return concat(elements, axis);
 }
 
 Outputs sequence_map(Node& node) {

@@ -101,6 +101,7 @@ class GraphWriter {
   };
 
   Name size(const Dim& dim);
+  Name find_size(const Dim& dim);
   Name read_size(const SizeSource& source);
   Name compute_size(const Dim& dim);
   Name floor_quotient(const Dim& dividend, const Dim& divisor);

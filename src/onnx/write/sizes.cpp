@@ -34,18 +34,31 @@ Name GraphWriter::size(const Dim& dim) {
   if (const std::optional<std::int64_t> value = session_->resolve(dim).constant()) {
     return integers({*value});
   }
-  const SizeSource* source = nullptr;
-  for (const GraphWriter* scope = this; scope != nullptr && source == nullptr;
-       scope = scope->outer_) {
+  const auto is_pending = [&](const Dim& part) {
+    return !session_->resolve(part).is_constant() && find_size(part).empty();
+  };
+  finish_parts_first(dim, is_pending, [&](const Dim& part) {
+    const Name name = compute_size(part);
+    fix_names();
+    sizes_[part.hash()] = name;
+  });
+  return find_size(dim);
+}
+
+/// Empty unless the size has been computed, or a value shows it.
+Name GraphWriter::find_size(const Dim& dim) {
+  for (const GraphWriter* scope = this; scope != nullptr; scope = scope->outer_) {
     if (const auto known = scope->sizes_.find(dim.hash()); known != scope->sizes_.end()) {
       return known->second;
     }
-    const auto found = scope->size_sources_.find(dim.hash());
-    source = found == scope->size_sources_.end() ? nullptr : &found->second;
+    if (const auto source = scope->size_sources_.find(dim.hash());
+        source != scope->size_sources_.end()) {
+      const Name name = read_size(source->second);
+      fix_names();
+      return sizes_[dim.hash()] = name;
+    }
   }
-  const Name name = source != nullptr ? read_size(*source) : compute_size(dim);
-  fix_names();
-  return sizes_[dim.hash()] = name;
+  return {};
 }
 
 Name GraphWriter::read_size(const SizeSource& source) {
