@@ -13,7 +13,7 @@ class Graph;
 
 /// Where a model comes from. It only refers to bytes and graphs, so use it as an argument alone.
 struct ModelSource {
-  /// The file is mapped, and must not change while the model is in use.
+  /// Once `load` returns, nothing done to the model's files affects a run.
   ModelSource(std::filesystem::path path) : content(std::move(path)) {}
   ModelSource(const std::string& path) : content(path) {}
   ModelSource(const char* path) : content(path) {}

@@ -33,7 +33,7 @@ def load(
     """Loads an ONNX model from a path, from bytes or from a Graph, and places it on devices.
 
     Args:
-        model: A file is mapped, and must not change while the model is in use.
+        model: Once this returns, nothing done to the model's files affects a run.
         devices: In order of preference. The CPU is always the last resort.
         fallback: What happens when the named devices all decline a node.
         precision: The lowest in which a device may compute. Inputs and outputs keep their types.

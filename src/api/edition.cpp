@@ -5,9 +5,11 @@
 
 #include "api/conform.hpp"
 #include "api/signature.hpp"
-#include "onnx/model.hpp"
+#include "api/weights.hpp"
+#include "onnx/model_tensors.hpp"
 #include "runtime/program.hpp"
 #include "support/fail.hpp"
+#include "tensor/file_buffer.hpp"
 
 namespace offramp {
 namespace {
@@ -76,14 +78,16 @@ struct Edition::Variant {
 
 Edition::Edition(FilePtr file, onnx::ImportOptions options,
                  std::shared_ptr<const runtime::Environment> environment, const ir::Graph* foreign)
-    : file_(std::move(file)),
-      options_(std::move(options)),
-      environment_(std::move(environment)),
-      main_(foreign == nullptr ? compile({})
-                               : std::make_shared<const Variant>(*foreign, *file_, environment_)) {
+    : file_(std::move(file)), options_(std::move(options)), environment_(std::move(environment)) {
   for (const onnx::DeclaredPort& input : onnx::declared_inputs(*file_)) {
     has_default_[input.name] = input.has_default;
   }
+  // A run that replaces a default compiles the whole model again.
+  if (std::ranges::any_of(has_default_, [](const auto& entry) { return entry.second; })) {
+    keep_weights_readable(*file_);
+  }
+  main_ = foreign == nullptr ? compile(file_, {})
+                             : std::make_shared<const Variant>(*foreign, *file_, environment_);
 }
 
 const std::vector<ValueInfo>& Edition::inputs() const {
@@ -134,14 +138,16 @@ void Edition::release_memory() const {
 }
 
 std::shared_ptr<const Edition::Variant> Edition::compile(
-    std::vector<std::string> overridden) const {
+    const FilePtr& file, std::vector<std::string> overridden) const {
   onnx::ImportOptions options = options_;
   options.overridden = std::move(overridden);
-  ir::Graph graph = onnx::import_model(file_, options);
+  ir::Graph graph = onnx::import_model(file, options);
   if (environment_->simplify) {
     environment_->simplify(graph);
   }
-  return std::make_shared<const Variant>(std::move(graph), *file_, environment_);
+  auto variant = std::make_shared<const Variant>(std::move(graph), *file, environment_);
+  onnx::for_each_tensor(*file, read_if_leased);
+  return variant;
 }
 
 /// Defaults are compiled in as constants, so replacing one takes another compilation.
@@ -163,7 +169,9 @@ std::shared_ptr<const Edition::Variant> Edition::variant_for(const NamedValues& 
   std::sort(overridden.begin(), overridden.end());
   const std::scoped_lock lock(variants_mutex_);
   const auto* cached = variants_.find(overridden);
-  return cached != nullptr ? *cached : variants_.insert(overridden, compile(overridden));
+  return cached != nullptr
+             ? *cached
+             : variants_.insert(overridden, compile(with_own_buffers(*file_), overridden));
 }
 
 }  // namespace offramp

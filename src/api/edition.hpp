@@ -13,7 +13,8 @@
 namespace offramp {
 
 /// A model compiled with one set of weights. Replacing a weight makes a new edition, so that a run
-/// sees either all of a change or none. Thread-safe.
+/// sees either all of a change or none. Once it is made, no run reads the model's files.
+/// Thread-safe, but editions that share weights which are not pinned must be made one at a time.
 class Edition {
  public:
   /// With `foreign`, that is the graph, and `file` only declares its ports.
@@ -39,7 +40,8 @@ class Edition {
   /// Each holds its own packed weights.
   static constexpr std::size_t max_variants = 4;
 
-  std::shared_ptr<const Variant> compile(std::vector<std::string> overridden) const;
+  std::shared_ptr<const Variant> compile(const FilePtr& file,
+                                         std::vector<std::string> overridden) const;
   std::shared_ptr<const Variant> variant_for(const NamedValues& inputs) const;
 
   FilePtr file_;

@@ -15,8 +15,9 @@
 #include "api/profiler.hpp"
 #include "api/request_queue.hpp"
 #include "api/weights.hpp"
-#include "onnx/model.hpp"
+#include "onnx/model_tensors.hpp"
 #include "support/fail.hpp"
+#include "tensor/file_buffer.hpp"
 
 namespace offramp {
 namespace {
@@ -165,7 +166,7 @@ std::vector<ValueInfo> Model::weights() const {
 
 Tensor Model::weight(std::string_view name) const {
   const ForkGuard::Call call(impl_->guard);
-  return find_weight(impl_->edition()->file(), name).clone();
+  return with_own_buffer(find_weight(impl_->edition()->file(), name)).clone();
 }
 
 void Model::set_weights(const NamedValues& weights) {
@@ -222,6 +223,7 @@ Model load_in_place(const std::shared_ptr<Buffer>& bytes, const onnx::ExternalFi
 }
 
 Model load_file(const FilePtr& file, const Options& options) {
+  onnx::for_each_tensor(*file, pin);
   return make_model(file, options, make_environment(options));
 }
 

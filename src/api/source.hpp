@@ -22,7 +22,7 @@ onnx::ImportOptions import_options(const onnx::ModelFile& file, const Options& o
 Model load_in_place(const std::shared_ptr<Buffer>& bytes, const onnx::ExternalFiles& external,
                     const Options& options);
 
-/// `load`, for a file that has been read.
+/// `load`, for a file that the caller goes on using. All its weights stay in memory.
 Model load_file(const FilePtr& file, const Options& options);
 
 }  // namespace offramp

@@ -1,8 +1,11 @@
 #include "api/weights.hpp"
 
+#include <set>
+
 #include "api/conform.hpp"
-#include "onnx/model.hpp"
+#include "onnx/model_tensors.hpp"
 #include "support/fail.hpp"
+#include "tensor/file_buffer.hpp"
 
 namespace offramp {
 namespace {
@@ -53,9 +56,11 @@ const Tensor& find_weight(const onnx::ModelFile& file, std::string_view name) {
 }
 
 FilePtr with_weights(const onnx::ModelFile& file, const NamedValues& weights) {
+  std::map<std::string_view, const Tensor*> olds;
+  for_each_weight(file.graph, [&](onnx::Name name, const Tensor& tensor) { olds[name] = &tensor; });
   std::map<std::string_view, Tensor> replacements;
   for (const auto& [name, value] : weights) {
-    const Tensor& old = find_weight(file, name);
+    const Tensor& old = olds.contains(name) ? *olds.at(name) : find_weight(file, name);
     try {
       replacements[name] = replacement_for(old, value);
     } catch (...) {
@@ -69,6 +74,29 @@ FilePtr with_weights(const onnx::ModelFile& file, const NamedValues& weights) {
     }
   });
   return changed;
+}
+
+void keep_weights_readable(const onnx::ModelFile& file) {
+  std::vector<Tensor> weights;
+  std::set<const Tensor*> places;
+  for_each_weight(file.graph, [&](onnx::Name /*name*/, const Tensor& tensor) {
+    weights.push_back(tensor);
+    places.insert(&tensor);
+  });
+  keep_readable(weights);
+  // Copies of the file share their nested graphs, and so the buffers in them.
+  onnx::for_each_tensor(file, [&](const Tensor& tensor) {
+    if (!places.contains(&tensor)) {
+      pin(tensor);
+    }
+  });
+}
+
+FilePtr with_own_buffers(const onnx::ModelFile& file) {
+  auto copy = std::make_shared<onnx::ModelFile>(file);
+  for_each_weight(copy->graph,
+                  [](onnx::Name /*name*/, Tensor& tensor) { tensor = with_own_buffer(tensor); });
+  return copy;
 }
 
 }  // namespace offramp

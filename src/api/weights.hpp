@@ -17,4 +17,9 @@ const Tensor& find_weight(const onnx::ModelFile& file, std::string_view name);
 /// A file that has copies of these weights, and shares the rest. Each must fit the one it replaces.
 FilePtr with_weights(const onnx::ModelFile& file, const NamedValues& weights);
 
+/// Lets a run compile the model again, whatever happens to its files, from `with_own_buffers`.
+void keep_weights_readable(const onnx::ModelFile& file);
+/// A file whose weights may be compiled while another thread compiles those of this one.
+FilePtr with_own_buffers(const onnx::ModelFile& file);
+
 }  // namespace offramp

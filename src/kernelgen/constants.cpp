@@ -27,7 +27,6 @@ void Constants::flush(const Writer& write) {
   run_in_parallel(pending_.size(), [&](std::size_t i) {
     const auto& [tensor, dtype, buffer] = pending_[i];
     write(tensor.dtype() == dtype ? tensor.contiguous() : cast(tensor, dtype), *buffer);
-    evict(tensor);
   });
   pending_.clear();
 }

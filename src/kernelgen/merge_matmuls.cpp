@@ -54,7 +54,6 @@ void merge(ir::Graph& graph, ir::ValueId input, const std::vector<Projection>& p
   for (const Projection& projection : projections) {
     const std::int64_t columns = projection.weights->shape()[1];
     copy_elements(*projection.weights, narrowed_view(weights, 1, starts.back(), columns));
-    evict(*projection.weights);
     if (projection.bias != nullptr) {
       copy_elements(*projection.bias, narrowed_view(bias, 0, starts.back(), columns));
     }

@@ -14,7 +14,7 @@
 
 namespace offramp::onnx {
 
-/// A parsed ONNX file. Its weights stay where they lie in the mapped file or the given bytes.
+/// A parsed ONNX file. Its weights stay where they lie in the file or the given bytes.
 struct ModelFile;
 
 /// These throw a ModelError that says what is wrong; the caller adds the file's name.

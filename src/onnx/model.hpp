@@ -12,8 +12,8 @@
 
 #include "ir/type.hpp"
 
-// What a model file says, before any of it is interpreted. All text points into the file, or
-// into what `ModelFile::keep` holds.
+// What a model file says, before any of it is interpreted. All text points into
+// `ModelFile::bytes`, or into what `ModelFile::keep` holds.
 
 namespace offramp::onnx {
 

@@ -3,8 +3,11 @@
 #include <algorithm>
 
 #include "ir/ops/control.hpp"
+#include "onnx/model_tensors.hpp"
 #include "onnx/node.hpp"
 #include "tensor/dtype.hpp"
+#include "tensor/file_buffer.hpp"
+#include "tensor/sequence.hpp"
 
 namespace offramp::onnx {
 namespace {
@@ -22,12 +25,9 @@ struct Input {
 };
 
 DType element_dtype(const Value& value) {
-  if (value.is_tensor()) {
-    return value.tensor().dtype();
-  }
-  const bool has_tensors = value.kind() == Value::Kind::Sequence && !value.elements().empty() &&
-                           value.elements().front().is_tensor();
-  return has_tensors ? value.elements().front().tensor().dtype() : DType::Undefined;
+  const bool has_elements = value.kind() == Value::Kind::Sequence && Sequence::of(value).size() > 0;
+  const Value first = has_elements ? Sequence::of(value).at(0) : value;
+  return first.is_tensor() ? first.tensor().dtype() : DType::Undefined;
 }
 
 std::string contents_of(const Tensor& tensor) {
@@ -49,16 +49,14 @@ class FreshSizes {
     if (size.is_constant()) {
       return size;
     }
-    const auto found = std::find(old_.begin(), old_.end(), size);
-    if (found != old_.end()) {
-      return fresh_[found - old_.begin()];
+    if (const std::size_t position = old_.insert(size); position < fresh_.size()) {
+      return fresh_[position];
     }
-    old_.push_back(size);
     return fresh_.emplace_back(Dim::size_symbol(to_string(size)));
   }
 
  private:
-  Dims old_;
+  DimSet old_;
   Dims fresh_;
 };
 
@@ -119,7 +117,8 @@ struct Recipe final : ir::GraphRecipe {
     }
     for (const auto& [name, tensor] : constants) {
       const bool absent = tensor.dtype() == DType::Undefined;
-      scope.bind(name, absent ? ir::ValueId::None : graph.add_constant(tensor, std::string(name)));
+      scope.bind(name, absent ? ir::ValueId::None
+                              : graph.add_constant(with_own_buffer(tensor), std::string(name)));
     }
     const ir::ValueIds results = scope.translate(nodes, outputs);
     for (std::size_t i = 0; i < outputs.size(); ++i) {
@@ -129,6 +128,27 @@ struct Recipe final : ir::GraphRecipe {
     return graph;
   }
 };
+
+/// A run follows the recipe, and must not need the model's files for that.
+void keep_tensors(const Recipe& recipe) {
+  std::vector<Tensor> constants;
+  constants.reserve(recipe.constants.size());
+  for (const Initializer& constant : recipe.constants) {
+    constants.push_back(constant.tensor);
+  }
+  keep_readable(constants);
+  for (const auto& [name, attribute] : recipe.frame->arguments) {
+    for_each_tensor(*attribute, pin);
+  }
+  for (const NodeDef* node : recipe.nodes) {
+    for (const Attribute& attribute : node->attributes) {
+      for_each_tensor(attribute, pin);
+    }
+  }
+  for (const auto& [id, function] : recipe.session.model->functions) {
+    for_each_tensor(function, pin);
+  }
+}
 
 Session resumed_session(Session session, const NodeDef& first) {
   session.stalls = session.resumed_at == &first ? session.stalls + 1 : 0;
@@ -210,6 +230,8 @@ void Remainder::defer(Scope& scope, std::span<const PortDef> outputs) const {
       }
     }
   }
+
+  keep_tensors(*recipe);
 
   ir::Deferred op{recipe, {}};
   for (const PortDef& output : outputs) {

@@ -1,16 +1,18 @@
 #include "onnx/tensor_file.hpp"
 
 #include "offramp/error.hpp"
-#include "onnx/file/mapped_file.hpp"
+#include "onnx/file/origin.hpp"
 #include "onnx/file/tensor_reader.hpp"
 
 namespace offramp::onnx {
 namespace {
 
 Tensor parse_tensor(const std::filesystem::path& path) {
-  const std::shared_ptr<Buffer> file = map_file(path);
+  Origin origin(path);
   try {
-    return TensorReader(file, path, {}, 0).read(Message(text_of(*file))).tensor;
+    Tensor tensor = TensorReader(origin, 0).read(origin.message()).tensor.clone();
+    origin.require_unchanged();
+    return tensor;
   } catch (...) {
     rethrow_wire_error();
   }
@@ -20,7 +22,7 @@ Tensor parse_tensor(const std::filesystem::path& path) {
 
 Tensor read_tensor(const std::filesystem::path& path) {
   try {
-    return parse_tensor(path).clone();
+    return parse_tensor(path);
   } catch (const ModelError& error) {
     throw InputError(error.what());
   }

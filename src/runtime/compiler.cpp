@@ -1,8 +1,12 @@
 #include "runtime/compiler.hpp"
 
+#include <algorithm>
+
+#include "ir/fields.hpp"
 #include "runtime/control_flow.hpp"
 #include "support/fail.hpp"
 #include "support/log.hpp"
+#include "tensor/file_buffer.hpp"
 
 namespace offramp::runtime {
 namespace {
@@ -23,10 +27,42 @@ std::string failure_reason(const CompileError& error) {
   return fmt::format("it failed to compile: {}", error.what());
 }
 
+class AttributePinner final : public ir::Fields {
+ public:
+  void tensor(std::string_view /*name*/, const Tensor& value) override { pin(value); }
+};
+
+/// Pins what a run may read other than through a lease. Every device but the CPU may compile when
+/// it meets a new shape, or fail to and leave its nodes to the next, so it needs all the constants.
+void pin_for_runs(const ir::Graph& graph, const Environment& environment) {
+  AttributePinner pinner;
+  for (const ir::NodeId id : graph.nodes()) {
+    graph.node(id).op.fields(pinner);
+  }
+  const bool compiles_late = std::ranges::any_of(
+      environment.devices, [](const auto& device) { return !device->name().starts_with("cpu"); });
+  for (std::size_t i = 0; compiles_late && i < graph.value_count(); ++i) {
+    if (const Tensor* constant = graph.constant(static_cast<ir::ValueId>(i))) {
+      pin(*constant);
+    }
+  }
+}
+
+void lease_constants(ir::Graph& graph) {
+  for (std::size_t i = 0; i < graph.value_count(); ++i) {
+    const auto id = static_cast<ir::ValueId>(i);
+    if (const Tensor* constant = graph.constant(id)) {
+      graph.set_constant(id, lease(*constant));
+    }
+  }
+}
+
 }  // namespace
 
 Compiler::Compiler(ir::Graph graph, std::shared_ptr<const Environment> environment)
-    : environment_(std::move(environment)), placement_(std::move(graph), *environment_) {}
+    : environment_(std::move(environment)), placement_(std::move(graph), *environment_) {
+  pin_for_runs(placement_.graph(), *environment_);
+}
 
 Schedule Compiler::compile() {
   // Every round that fails moves a node further down a finite list of devices.
@@ -136,6 +172,7 @@ std::unique_ptr<Executable> Compiler::compile_nodes(Nodes nodes, int device) con
   const Border border = border_of(placement_.graph(), nodes);
   ir::Graph graph =
       extract(placement_.graph(), {nodes.begin(), nodes.end()}, border.inputs, border.outputs);
+  lease_constants(graph);
   if (environment_->dump) {
     environment_->dump("partition-" + environment_->devices[device]->name(), graph);
   }

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "support/format.hpp"
+#include "tensor/file_buffer.hpp"
 
 namespace offramp::runtime {
 namespace {
@@ -33,6 +34,9 @@ class Scheduler {
       }
     }
     add_guards_and_outputs();
+    for (std::size_t number = 0; number < stage_symbols_.size(); ++number) {
+      schedule_.stages[number].symbols = std::move(stage_symbols_[number]).take();
+    }
     schedule_.captured_symbols = graph_->captured_symbols();
     return std::move(schedule_);
   }
@@ -43,6 +47,7 @@ class Scheduler {
   void enter_stage(int number) {
     if (number >= std::ssize(schedule_.stages)) {
       schedule_.stages.resize(number + 1);
+      stage_symbols_.resize(number + 1);
       per_shape_done_.clear();
     }
   }
@@ -69,7 +74,7 @@ class Scheduler {
     if (const Tensor* constant = graph_->constant(value)) {
       const SlotId slot = add_slot(value, host, Slot::Home::Constant);
       if (!schedule_.slots[slot].constant.is_tensor()) {
-        schedule_.slots[slot].constant = constant->contiguous();
+        schedule_.slots[slot].constant = lease(*constant).contiguous();
       }
       return slot;
     }
@@ -104,7 +109,7 @@ class Scheduler {
 
   void need_symbols(const Dims& symbols) {
     for (const Dim& symbol : symbols) {
-      symbol.collect_symbols(stage().symbols);
+      stage_symbols_.back().insert(symbol);
     }
   }
 
@@ -177,7 +182,7 @@ class Scheduler {
       enter_stage(number);
       schedule_.stages[number].guards.push_back(guard);
       for (const Dim& symbol : symbols) {
-        symbol.collect_symbols(schedule_.stages[number].symbols);
+        stage_symbols_[number].insert(symbol);
       }
     }
     for (const ir::Port& output : graph_->outputs()) {
@@ -191,6 +196,7 @@ class Scheduler {
   const Environment* environment_;
   Schedule schedule_;
   std::map<std::pair<ValueId, int>, SlotId> slots_;
+  std::vector<DimSet> stage_symbols_;
   std::set<NodeId> per_shape_done_;
 };
 

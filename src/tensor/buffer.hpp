@@ -39,20 +39,26 @@ class Buffer {
 
   const MemorySpace& space() const { return *space_; }
   /// A pointer in host memory; in another space, whatever that space uses as a handle.
-  void* address() const { return address_; }
+  void* address() const { return is_lazy_ ? fetch() : address_; }
   std::size_t size() const { return size_; }
-
-  /// Says that a range will not be read for a long time. A mapped file gives those pages back, so
-  /// that weights which were packed or uploaded do not stay resident twice. They remain readable.
-  virtual void evict(std::size_t /*offset*/, std::size_t /*bytes*/) const {}
+  /// Whether `address` may have to read the bytes from a file first, and so may throw a ModelError.
+  /// Such a buffer is aligned for every type.
+  bool is_lazy() const { return is_lazy_; }
 
   /// Whether the memory is Offramp's own, so that a sole holder may be given it to write to.
   virtual bool is_owned() const { return true; }
 
+ protected:
+  /// A lazy buffer in host memory, which overrides `fetch`.
+  explicit Buffer(std::size_t size) : space_(&host_memory()), size_(size), is_lazy_(true) {}
+
  private:
+  virtual void* fetch() const { return address_; }
+
   const MemorySpace* space_;
-  void* address_;
+  void* address_ = nullptr;
   std::size_t size_;
+  bool is_lazy_ = false;
 };
 
 }  // namespace offramp

@@ -5,6 +5,7 @@
 
 #include "support/fail.hpp"
 #include "tensor/dtype.hpp"
+#include "tensor/file_buffer.hpp"
 
 namespace offramp {
 namespace {
@@ -22,19 +23,17 @@ class StringBuffer final : public Buffer {
 /// A range of another buffer.
 class Window final : public Buffer {
  public:
-  Window(std::shared_ptr<Buffer> whole, std::size_t start, std::size_t size)
-      : Buffer(whole->space(), static_cast<std::byte*>(whole->address()) + start, size),
-        whole_(std::move(whole)),
-        start_(start) {}
-
-  void evict(std::size_t offset, std::size_t bytes) const override {
-    whole_->evict(start_ + offset, bytes);
+  Window(const std::shared_ptr<Buffer>& whole, std::size_t start, std::size_t size)
+      : Buffer(whole->space(), static_cast<std::byte*>(whole->address()) + start, size) {
+    // Never another window, or a chain of them would be destroyed by recursion.
+    const auto* inner = dynamic_cast<const Window*>(whole.get());
+    owner_ = inner != nullptr ? inner->owner_ : whole;
   }
+
   bool is_owned() const override { return false; }
 
  private:
-  std::shared_ptr<Buffer> whole_;
-  std::size_t start_;
+  std::shared_ptr<Buffer> owner_;
 };
 
 }  // namespace
@@ -80,7 +79,7 @@ Tensor tensor_at(const std::shared_ptr<Buffer>& buffer, std::size_t byte_offset,
                      bracketed(shape), bytes, byte_offset, buffer->size());
   }
   Strides strides = dense_strides(shape);
-  return Storage::make(std::make_shared<Window>(buffer, byte_offset, bytes), 0, dtype,
+  return Storage::make(std::make_shared<Window>(lease(buffer), byte_offset, bytes), 0, dtype,
                        std::move(shape), std::move(strides));
 }
 
@@ -103,22 +102,6 @@ Tensor narrowed_view(const Tensor& base, int axis, std::int64_t start, std::int6
   const bool empty = length == 0 || base.size() == 0;
   return strided_view(base, empty ? 0 : start * base.strides()[axis], std::move(shape),
                       base.strides());
-}
-
-void evict(const Tensor& tensor) {
-  if (tensor.size() == 0) {
-    return;
-  }
-  std::int64_t first = Storage::offset(tensor);
-  std::int64_t last = first;
-  for (int axis = 0; axis < tensor.rank(); ++axis) {
-    const std::int64_t reach = (tensor.shape()[axis] - 1) * tensor.strides()[axis];
-    (reach < 0 ? first : last) += reach;
-  }
-  if (first >= 0) {
-    Storage::buffer(tensor)->evict(storage_size(tensor.dtype(), first),
-                                   storage_size(tensor.dtype(), last + 1 - first));
-  }
 }
 
 }  // namespace offramp

@@ -37,7 +37,4 @@ Tensor narrowed_view(const Tensor& base, int axis, std::int64_t start, std::int6
 /// Copies between host tensors of the same dtype and shape, whatever their strides and alignment.
 void copy_elements(const Tensor& from, const Tensor& to);
 
-/// `Buffer::evict` for the bytes that this tensor covers.
-void evict(const Tensor& tensor);
-
 }  // namespace offramp

@@ -105,7 +105,8 @@ bool Tensor::is_contiguous() const {
   if (bits < 8) {
     return offset_ * bits % 8 == 0;
   }
-  return reinterpret_cast<std::uintptr_t>(buffer_->address()) % std::min(bits / 8, 8) == 0;
+  return buffer_->is_lazy() ||
+         reinterpret_cast<std::uintptr_t>(buffer_->address()) % std::min(bits / 8, 8) == 0;
 }
 
 Tensor Tensor::contiguous() const {

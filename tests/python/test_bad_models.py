@@ -1,6 +1,7 @@
 """Mistaken, malformed and hostile model files each get an error that names the cause."""
 
 import itertools
+import os
 import pickle
 
 import numpy as np
@@ -143,6 +144,47 @@ def test_external_data_through_a_download_cache(tmp_path):
     (snapshot / "model.onnx").symlink_to("../blobs/aa")
     (snapshot / "model.data").symlink_to("../blobs/bb")
     assert_close(offramp.load(snapshot / "model.onnx").run({})["y"], -X)
+
+
+@pytest.mark.parametrize(
+    ("link", "target", "location"),
+    [
+        ("data", "../model-2/secret", "data"),
+        ("folder", "../model-2", "folder/secret"),
+        ("up", "..", "up/model-2/secret"),
+    ],
+)
+@pytest.mark.parametrize("through_a_link", [False, True])
+def test_links_may_not_lead_out_of_the_folder(tmp_path, link, target, location, through_a_link):
+    path = save_external(tmp_path / "model", location=location)
+    (tmp_path / "model-2").mkdir()
+    X.tofile(tmp_path / "model-2/secret")
+    (path.parent / link).symlink_to(target)
+    if through_a_link:
+        (tmp_path / "snapshot").mkdir()
+        (tmp_path / "snapshot/model.onnx").symlink_to(path)
+        path = tmp_path / "snapshot/model.onnx"
+    with pytest.raises(offramp.ModelError, match=f"'{location}'.*leads out of the model's folder"):
+        offramp.load(path)
+
+
+def test_links_within_the_folder_are_followed(tmp_path, monkeypatch):
+    folder = save_external(tmp_path / "model", location="inner/data").parent
+    X.tofile(folder / "real")
+    (folder / "inner").symlink_to(".")
+    (folder / "data").symlink_to(folder / "real")
+    (tmp_path / "alias").symlink_to(folder)
+    (tmp_path / "link.onnx").symlink_to(folder / "model.onnx")
+    monkeypatch.chdir(folder)
+    for path in ["model.onnx", tmp_path / "alias/model.onnx", tmp_path / "link.onnx"]:
+        assert_close(offramp.load(path).run({})["y"], -X)
+
+
+def test_a_pipe_is_refused_and_not_waited_for(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    for path in [tmp_path / "pipe", save_external(tmp_path, location="pipe")]:
+        with pytest.raises(offramp.ModelError, match="expected a regular file, found a pipe"):
+            offramp.load(path)
 
 
 def nested_ifs(depth):

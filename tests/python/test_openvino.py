@@ -159,6 +159,35 @@ def test_ir_with_options_that_do_not_fit(tmp_path, options, error, words):
         offramp.load(as_ir(AFFINE, tmp_path), **options)
 
 
+@pytest.mark.parametrize("shapes", [{}, {"x": (2, 3)}])
+def test_ir_runs_on_after_its_files_are_cut(tmp_path, shapes):
+    path = as_ir(AFFINE, tmp_path)
+    model = offramp.load(path, shapes=shapes)
+    for suffix in (".xml", ".bin"):
+        os.truncate(path.with_suffix(suffix), 0)
+    for x in [X] if shapes else [X, X[:1]]:
+        assert_agrees(model.run({"x": x})["y"], np.maximum(2 * x + 1, 0))
+
+
+def test_the_weights_of_ir_stay_in_its_folder(tmp_path):
+    blobs, snapshot = tmp_path / "blobs", tmp_path / "snapshot"
+    blobs.mkdir()
+    snapshot.mkdir()
+    path = as_ir(AFFINE, blobs)
+    for suffix in (".xml", ".bin"):
+        blob = path.with_suffix(suffix).rename(blobs / suffix[1:])
+        (snapshot / f"m{suffix}").symlink_to(blob)
+    assert_agrees(offramp.load(snapshot / "m.xml").run({"x": X})["doubled"], 2 * X)
+
+    (blobs / "xml").replace(snapshot / "m.xml")
+    with pytest.raises(offramp.ModelError, match=r"'m\.bin'.*leads out of the model's folder"):
+        offramp.load(snapshot / "m.xml")
+    (snapshot / "m.bin").unlink()
+    os.mkfifo(snapshot / "m.bin")
+    with pytest.raises(offramp.ModelError, match="found a pipe"):
+        offramp.load(snapshot / "m.xml")
+
+
 def test_ir_that_is_damaged_or_missing(tmp_path):
     path = as_ir(AFFINE, tmp_path)
     path.with_suffix(".bin").unlink()

@@ -114,9 +114,6 @@ class CpuExecutable final : public runtime::Executable {
     for (std::size_t i = 0; i < constants_.size(); ++i) {
       if (const Tensor* constant = graph_.constant(static_cast<ir::ValueId>(i))) {
         constants_[i] = constant->contiguous();
-        if (!constant->is_contiguous()) {
-          evict(*constant);
-        }
       }
     }
   }

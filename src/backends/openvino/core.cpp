@@ -121,9 +121,16 @@ Owned<ov_model_t> Core::read(const std::filesystem::path& path) const {
                                       path.c_str(), "");
 }
 
-Owned<ov_model_t> Core::parse(std::string_view onnx) const {
-  return make<ov_model_t, ModelError>("read the graph", api().ov_core_read_model_from_memory_buffer,
-                                      core_.get(), onnx.data(), onnx.size(), nullptr);
+Owned<ov_model_t> Core::parse(std::string_view text, std::string_view weights) const {
+  Owned<ov_tensor_t> bytes;
+  if (std::int64_t size = std::ssize(weights); size > 0) {
+    constexpr auto unsigned_byte = static_cast<ov_element_type_e>(16);
+    bytes = make<ov_tensor_t, ModelError>("take the weights", api().ov_tensor_create_from_host_ptr,
+                                          unsigned_byte, ov_shape_t{1, &size},
+                                          const_cast<char*>(weights.data()));
+  }
+  return make<ov_model_t, ModelError>("read the model", api().ov_core_read_model_from_memory_buffer,
+                                      core_.get(), text.data(), text.size(), bytes.get());
 }
 
 CompiledModel Core::compile(const std::string& identity,

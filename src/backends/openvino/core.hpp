@@ -14,7 +14,7 @@ namespace offramp::openvino {
 std::vector<runtime::Unit> find_units();
 
 struct CompiledModel {
-  /// What it was imported from, which it may go on reading.
+  /// What it was imported from, or its weights. It may go on reading them.
   std::shared_ptr<const std::string> blob;
   Owned<ov_compiled_model_t> handle;
 };
@@ -31,7 +31,8 @@ class Core {
 
   /// These throw a ModelError.
   Owned<ov_model_t> read(const std::filesystem::path& path) const;
-  Owned<ov_model_t> parse(std::string_view onnx) const;
+  /// `text` is ONNX or IR. The model, and what is compiled from it, point into `weights`.
+  Owned<ov_model_t> parse(std::string_view text, std::string_view weights = {}) const;
 
   /// Takes the compiled model from the disk cache if `identity` is not empty, and otherwise reads
   /// and compiles it. With `avoids_int8`, quantised ops are computed in float. Throws a

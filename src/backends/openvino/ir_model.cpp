@@ -5,9 +5,32 @@
 #include "backends/openvino/requests.hpp"
 #include "ir/fields.hpp"
 #include "ir/ops/control.hpp"
+#include "support/hash.hpp"
+#include "support/input_file.hpp"
 
 namespace offramp::openvino {
 namespace {
+
+using FilesPtr = std::shared_ptr<const IrFiles>;
+
+FilesPtr read_files(const std::filesystem::path& path) {
+  const InputFile text(path);
+  IrFiles files{path, text.contents(), {}};
+  if (files.text.empty()) {
+    throw ModelError("expected a model in OpenVINO's format, found an empty file");
+  }
+  const std::filesystem::path location = path.filename().replace_extension(".bin");
+  try {
+    // A model without constants needs none.
+    if (const std::optional<std::filesystem::path> found = find_beside_model(path, location)) {
+      files.weights = InputFile(*found).contents();
+    }
+  } catch (const Error&) {
+    rethrow_with_context(fmt::format("weights file '{}'", location.string()));
+  }
+  text.require_unchanged();
+  return std::make_shared<const IrFiles>(std::move(files));
+}
 
 struct Signature {
   std::vector<std::string> names;
@@ -84,7 +107,7 @@ ir::Graph one_node_graph(const Signature& inputs, const ir::Op& op,
 }
 
 /// For a model whose inputs are fixed.
-ir::Graph fixed_graph(const ov_model_t* model, const std::filesystem::path& path) {
+ir::Graph fixed_graph(const ov_model_t* model, const FilesPtr& files) {
   const Signature outputs = outputs_of(model);
   for (std::size_t i = 0; i < outputs.types.size(); ++i) {
     if (!is_fixed(outputs.types[i])) {
@@ -94,20 +117,21 @@ ir::Graph fixed_graph(const ov_model_t* model, const std::filesystem::path& path
           outputs.names[i]);
     }
   }
-  return one_node_graph(inputs_of(model), IrModel{path, outputs.types}, outputs.names, path);
+  return one_node_graph(inputs_of(model), IrModel{files, outputs.types}, outputs.names,
+                        files->path);
 }
 
 class Reshaper final : public ir::GraphRecipe {
  public:
-  Reshaper(std::shared_ptr<const Core> core, std::filesystem::path path)
-      : core_(std::move(core)), path_(std::move(path)) {}
+  Reshaper(std::shared_ptr<const Core> core, FilesPtr files)
+      : core_(std::move(core)), files_(std::move(files)) {}
 
   std::string key(std::span<const Value> inputs) const override { return join(types_of(inputs)); }
 
   ir::Graph build(std::span<const Value> inputs) const override {
-    const Owned<ov_model_t> model = core_->read(path_);
+    const Owned<ov_model_t> model = core_->parse(files_->text, files_->weights);
     reshape(model.get(), types_of(inputs));
-    return fixed_graph(model.get(), path_);
+    return fixed_graph(model.get(), files_);
   }
 
  private:
@@ -120,31 +144,26 @@ class Reshaper final : public ir::GraphRecipe {
   }
 
   std::shared_ptr<const Core> core_;
-  std::filesystem::path path_;
+  FilesPtr files_;
 };
 
-/// The files by their place, size and time: the cache would save nothing if it had to read them.
-std::string identity_of(std::filesystem::path path, const ir::Types& inputs) {
+std::string identity_of(const IrFiles& files, const ir::Types& inputs) {
   std::string identity = join(inputs);
-  for (const char* extension : {".xml", ".bin"}) {
-    std::error_code missing;
-    path.replace_extension(extension);
-    identity += fmt::format(" {} {} {}", path.string(), file_size(path, missing),
-                            last_write_time(path, missing).time_since_epoch().count());
-  }
+  append_bytes(identity, fingerprint(files.text));
+  append_bytes(identity, fingerprint(files.weights));
   return identity;
 }
 
 }  // namespace
 
 void IrModel::fields(ir::Fields& fields) const {
-  fields("path", path.string());
+  fields("path", files->path.string());
 }
 
 ir::Graph read_ir_model(const std::shared_ptr<const Core>& core, const std::filesystem::path& path,
                         const std::map<std::string, Shape>& shapes) {
-  const std::filesystem::path whole_path = std::filesystem::absolute(path);
-  const Owned<ov_model_t> model = core->read(whole_path);
+  const FilesPtr files = read_files(path);
+  const Owned<ov_model_t> model = core->parse(files->text, files->weights);
   Signature inputs = inputs_of(model.get());
   for (const auto& [name, shape] : shapes) {
     const auto found = std::find(inputs.names.begin(), inputs.names.end(), name);
@@ -156,26 +175,29 @@ ir::Graph read_ir_model(const std::shared_ptr<const Core>& core, const std::file
   }
   reshape(model.get(), inputs.types);
   if (std::all_of(inputs.types.begin(), inputs.types.end(), is_fixed)) {
-    return fixed_graph(model.get(), whole_path);
+    return fixed_graph(model.get(), files);
   }
   const Signature outputs = outputs_of(model.get());
   return one_node_graph(inputs,
-                        ir::Deferred{std::make_shared<Reshaper>(core, whole_path), outputs.types},
-                        outputs.names, whole_path);
+                        ir::Deferred{std::make_shared<Reshaper>(core, files), outputs.types},
+                        outputs.names, path);
 }
 
 std::unique_ptr<vendor::Compiled> build_ir_model(const Core& core, const ir::Graph& graph) {
   const ir::Node& node = graph.node(graph.nodes().front());
-  const std::filesystem::path& path = node.op.as<IrModel>()->path;
+  const FilesPtr& files = node.op.as<IrModel>()->files;
   ir::Types types;
   for (const ir::ValueId input : node.inputs) {
     types.push_back(graph.type(input));
   }
-  CompiledModel model = core.compile(core.is_cpu() ? "" : identity_of(path, types), [&] {
-    Owned<ov_model_t> read = core.read(path);
+  CompiledModel model = core.compile(core.is_cpu() ? "" : identity_of(*files, types), [&] {
+    Owned<ov_model_t> read = core.parse(files->text, files->weights);
     reshape(read.get(), types);
     return read;
   });
+  if (!model.blob) {
+    model.blob = {files, &files->weights};
+  }
   // The node's inputs and outputs are the model's by position, as some may have no name.
   const auto bind = [&](const std::vector<ir::Port>& ports, const ir::ValueIds& all, auto port_at) {
     std::vector<Binding> bindings;

@@ -9,10 +9,17 @@
 
 namespace offramp::openvino {
 
+/// A model's two files, read once: OpenVINO would map them, and read them again for each shape.
+struct IrFiles {
+  std::filesystem::path path;
+  std::string text;
+  std::string weights;
+};
+
 /// A whole model as one node, at the fixed shapes of its inputs.
 struct IrModel {
   static constexpr std::string_view name = "OpenVinoModel";
-  std::filesystem::path path;
+  std::shared_ptr<const IrFiles> files;
   ir::Types outputs;
 
   void fields(ir::Fields& fields) const;

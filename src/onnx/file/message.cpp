@@ -1,5 +1,6 @@
 #include "onnx/file/message.hpp"
 
+#include "onnx/file/file_image.hpp"
 #include "support/fail.hpp"
 
 namespace offramp::onnx {
@@ -9,6 +10,11 @@ using WireType = protozero::pbf_wire_type;
 bool Message::next() {
   if (unread_) {
     reader_.skip();
+  }
+  if (image_ != nullptr) {
+    // A tag, and then a number or a length.
+    constexpr std::size_t longest_head = 2 * protozero::max_varint_length;
+    image_->read(std::string_view(reader_.data().data(), reader_.length()).substr(0, longest_head));
   }
   unread_ = reader_.next();
   return unread_;
@@ -32,9 +38,17 @@ float Message::real() {
 }
 
 std::string_view Message::bytes() {
+  return image_ != nullptr ? image_->read(place()) : place();
+}
+
+std::string_view Message::place() {
   consume(WireType::length_delimited);
   const protozero::data_view view = reader_.get_view();
   return {view.data(), view.size()};
+}
+
+void Message::read_list() const {
+  Message(*this).bytes();
 }
 
 void Message::append_integers(std::vector<std::int64_t>& values) {
@@ -42,6 +56,7 @@ void Message::append_integers(std::vector<std::int64_t>& values) {
     values.push_back(integer());
     return;
   }
+  read_list();
   consume(WireType::length_delimited);
   for (const std::int64_t value : reader_.get_packed_int64()) {
     values.push_back(value);
@@ -53,6 +68,7 @@ void Message::append_floats(std::vector<double>& values) {
     values.push_back(real());
     return;
   }
+  read_list();
   consume(WireType::length_delimited);
   for (const float value : reader_.get_packed_float()) {
     values.push_back(value);
@@ -65,6 +81,7 @@ void Message::append_doubles(std::vector<double>& values) {
     values.push_back(reader_.get_double());
     return;
   }
+  read_list();
   consume(WireType::length_delimited);
   for (const double value : reader_.get_packed_double()) {
     values.push_back(value);

@@ -7,6 +7,8 @@
 
 namespace offramp::onnx {
 
+class FileImage;
+
 /// The fields of a StringStringEntryProto.
 enum class EntryField : std::uint32_t { Key = 1, Value = 2 };
 
@@ -14,7 +16,9 @@ enum class EntryField : std::uint32_t { Key = 1, Value = 2 };
 /// field has the wire type asked for, and skips those that nobody reads.
 class Message {
  public:
-  explicit Message(std::string_view bytes) : reader_(bytes.data(), bytes.size()) {}
+  /// With an image, `bytes` are a part of it, and are read as they are needed.
+  explicit Message(std::string_view bytes, const FileImage* image = nullptr)
+      : reader_(bytes.data(), bytes.size()), image_(image) {}
 
   bool next();
   template <class Field>
@@ -28,7 +32,9 @@ class Message {
   std::int64_t integer();
   float real();
   std::string_view bytes();
-  Message message() { return Message(bytes()); }
+  /// Where the field's bytes lie. In an image they may not have been read.
+  std::string_view place();
+  Message message() { return Message(place(), image_); }
 
   /// Repeated numbers come packed or one by one.
   void append_integers(std::vector<std::int64_t>& values);
@@ -37,8 +43,11 @@ class Message {
 
  private:
   void consume(protozero::pbf_wire_type expected);
+  /// Makes the next field readable, if it is a packed list.
+  void read_list() const;
 
   protozero::pbf_reader reader_;
+  const FileImage* image_;
   bool unread_ = false;
 };
 

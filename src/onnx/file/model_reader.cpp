@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "onnx/file/foreign_formats.hpp"
-#include "onnx/file/mapped_file.hpp"
 #include "onnx/file/node_order.hpp"
+#include "onnx/file/origin.hpp"
 #include "onnx/file/port_reader.hpp"
 #include "onnx/file/tensor_reader.hpp"
 #include "onnx/import.hpp"
@@ -103,16 +103,14 @@ void refuse_captures(const GraphDef& graph) {
 
 class ModelReader {
  public:
-  ModelReader(const std::shared_ptr<Buffer>& bytes, std::optional<std::filesystem::path> path,
-              const ExternalFiles& external, const Limits& limits)
-      : tensors_(bytes, std::move(path), external, limits.max_allocation),
-        max_nesting_(limits.max_nesting) {
-    model_.bytes = bytes;
+  ModelReader(Origin& origin, const Limits& limits)
+      : tensors_(origin, limits.max_allocation), max_nesting_(limits.max_nesting) {
+    model_.bytes = origin.bytes();
   }
 
-  ModelFile read() && {
+  ModelFile read(Message message) && {
     bool has_graph = false;
-    for (Message message(text_of(*model_.bytes)); message.next();) {
+    while (message.next()) {
       switch (message.field<ModelField>()) {
         case ModelField::Graph:
           model_.graph = read_graph(message.message(), 0);
@@ -234,29 +232,29 @@ class ModelReader {
   int max_nesting_;
 };
 
-std::shared_ptr<const ModelFile> parse(const std::shared_ptr<Buffer>& bytes,
-                                       std::optional<std::filesystem::path> path,
-                                       const ExternalFiles& external, const Limits& limits) {
+std::shared_ptr<const ModelFile> parse(Origin origin, const Limits& limits) {
+  std::shared_ptr<const ModelFile> model;
   try {
-    return std::make_shared<ModelFile>(
-        ModelReader(bytes, std::move(path), external, limits).read());
+    model = std::make_shared<ModelFile>(ModelReader(origin, limits).read(origin.message()));
   } catch (...) {
-    refuse_foreign_format(text_of(*bytes));
+    origin.require_unchanged();
+    refuse_foreign_format(origin.head());
     rethrow_wire_error();
   }
+  origin.require_unchanged();
+  return model;
 }
 
 }  // namespace
 
 std::shared_ptr<const ModelFile> read_model(const std::filesystem::path& path,
                                             const Limits& limits) {
-  return parse(map_file(path), path, {}, limits);
+  return parse(Origin(path), limits);
 }
 
-// NOLINTNEXTLINE(performance-unnecessary-value-param): the model takes a share of the bytes.
 std::shared_ptr<const ModelFile> parse_model(std::shared_ptr<Buffer> bytes, const Limits& limits,
                                              const ExternalFiles& external) {
-  return parse(bytes, std::nullopt, external, limits);
+  return parse(Origin(std::move(bytes), external), limits);
 }
 
 }  // namespace offramp::onnx

@@ -5,7 +5,7 @@
 
 #include "ir/ops/indexing.hpp"
 #include "ir/ops/support.hpp"
-#include "onnx/file/mapped_file.hpp"
+#include "onnx/file/origin.hpp"
 #include "support/parse_number.hpp"
 
 namespace offramp::onnx {
@@ -21,6 +21,7 @@ struct TensorReader::Stored {
   Name name;
   std::int64_t type_code = 0;
   Shape shape;
+  /// Only its place.
   std::optional<std::string_view> raw;
   std::vector<std::int64_t> integers;
   std::vector<double> reals;
@@ -63,17 +64,6 @@ std::size_t parse_size(std::string_view text) {
   return value;
 }
 
-/// Links may lead anywhere, as in a download cache; the model file itself may not point outside.
-void require_inside_folder(std::string_view location) {
-  const std::filesystem::path path(location);
-  const bool climbs = std::find(path.begin(), path.end(), "..") != path.end();
-  if (path.empty() || path.has_root_path() || climbs ||
-      location.find('\0') != std::string_view::npos) {
-    fail<ModelError>("external data must lie in the model's folder, but its location is '{}'",
-                     location.substr(0, location.find('\0')));
-  }
-}
-
 /// The type whose values a list holds in place of those of `dtype`.
 DType listed_as(DType dtype) {
   switch (dtype) {
@@ -111,7 +101,7 @@ TensorReader::Stored::Stored(Message message) {
       case TensorField::UInt64Data: message.append_integers(integers); break;
       case TensorField::StringData: strings.push_back(message.bytes()); break;
       case TensorField::Name: name = message.bytes(); break;
-      case TensorField::RawData: raw = message.bytes(); break;
+      case TensorField::RawData: raw = message.place(); break;
       case TensorField::ExternalData: read_external_entry(message.message()); break;
       case TensorField::DataLocation: is_external = message.integer() == 1; break;
     }
@@ -121,9 +111,9 @@ TensorReader::Stored::Stored(Message message) {
 /// A packed list that holds the whole tensor is laid out like raw data, so it can stay in the file.
 void TensorReader::Stored::read_floats(Message& message) {
   if (message.is_packed() && type_code == static_cast<std::int64_t>(DType::Float32)) {
-    const std::string_view bytes = Message(message).bytes();
+    const std::string_view bytes = Message(message).place();
     if (bytes.size() == storage_size(DType::Float32, element_count(shape)) && reals.empty()) {
-      raw = message.bytes();
+      raw = message.place();
       return;
     }
   }
@@ -179,7 +169,7 @@ Tensor TensorReader::materialize(const Stored& stored) {
   }
   require_amount(stored.raw->size(), storage_size(dtype, element_count(stored.shape)), "bytes",
                  stored.shape);
-  return tensor_at(file_, stored.raw->data() - text_of(*file_).data(), dtype, stored.shape);
+  return origin_->tensor_at(*stored.raw, dtype, stored.shape);
 }
 
 Tensor TensorReader::external_tensor(const Stored& stored, DType dtype) {
@@ -187,44 +177,11 @@ Tensor TensorReader::external_tensor(const Stored& stored, DType dtype) {
     const auto found = stored.external.find(key);
     return found == stored.external.end() ? fallback : found->second;
   };
-  const Name location = entry("location", "");
-  require_inside_folder(location);
   if (const std::size_t length = parse_size(entry("length", "0")); length != 0) {
     require_amount(length, storage_size(dtype, element_count(stored.shape)), "bytes", stored.shape);
   }
-  try {
-    return tensor_at(external_file(location), parse_size(entry("offset", "0")), dtype,
-                     stored.shape);
-  } catch (const Error&) {
-    rethrow_with_context(fmt::format("external data file '{}'", location));
-  }
-}
-
-const std::shared_ptr<Buffer>& TensorReader::external_file(std::string_view location) {
-  if (const auto found = external_files_.find(location); found != external_files_.end()) {
-    return found->second;
-  }
-  if (!path_) {
-#ifdef __EMSCRIPTEN__
-    fail<ModelError>("it is missing; give its bytes in the option external_data");
-#else
-    fail<ModelError>("a model given as bytes has no folder to find it in; load it by its path");
-#endif
-  }
-  // The data may lie beside a link to the model, or beside what the link points to.
-  std::error_code error;
-  for (const auto& model : {*path_, std::filesystem::canonical(*path_, error)}) {
-    const std::filesystem::path path = model.parent_path() / location;
-    if (!model.empty() && std::filesystem::exists(path, error)) {
-      std::shared_ptr<Buffer> file = map_file(path);
-      if (file->size() < 1024 && text_of(*file).starts_with("version https://git-lfs")) {
-        fail<ModelError>("it is a Git LFS pointer, not the data; run 'git lfs pull'");
-      }
-      return external_files_[std::string(location)] = std::move(file);
-    }
-  }
-  fail<ModelError>("it is missing; it belongs beside the model, at '{}'",
-                   (path_->parent_path() / location).string());
+  return origin_->external_tensor(entry("location", ""), parse_size(entry("offset", "0")), dtype,
+                                  stored.shape);
 }
 
 Initializer TensorReader::read_sparse(Message message) {

@@ -1,13 +1,11 @@
 #pragma once
 
-#include <filesystem>
-#include <optional>
-
-#include "onnx/external_files.hpp"
 #include "onnx/file/message.hpp"
 #include "onnx/model.hpp"
 
 namespace offramp::onnx {
+
+class Origin;
 
 /// Throws unless `code` is one of ONNX's element types.
 DType dtype_from_code(std::int64_t code);
@@ -15,13 +13,8 @@ DType dtype_from_code(std::int64_t code);
 /// Turns the tensor messages of one file into tensors, without copying raw or external data.
 class TensorReader {
  public:
-  /// `path` is where `file` came from, if it has a place.
-  TensorReader(std::shared_ptr<Buffer> file, std::optional<std::filesystem::path> path,
-               ExternalFiles external, std::size_t max_allocation)
-      : file_(std::move(file)),
-        path_(std::move(path)),
-        max_allocation_(max_allocation),
-        external_files_(std::move(external)) {}
+  TensorReader(Origin& origin, std::size_t max_allocation)
+      : origin_(&origin), max_allocation_(max_allocation) {}
 
   Initializer read(Message message);
   Initializer read_sparse(Message message);
@@ -31,12 +24,9 @@ class TensorReader {
 
   Tensor materialize(const Stored& stored);
   Tensor external_tensor(const Stored& stored, DType dtype);
-  const std::shared_ptr<Buffer>& external_file(std::string_view location);
 
-  std::shared_ptr<Buffer> file_;
-  std::optional<std::filesystem::path> path_;
+  Origin* origin_;
   std::size_t max_allocation_;
-  ExternalFiles external_files_;
 };
 
 }  // namespace offramp::onnx

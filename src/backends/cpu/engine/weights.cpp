@@ -50,7 +50,8 @@ const WeightStore::Entry& WeightStore::add(const Tensor& constant, const Arrange
                       is_dense(constant.shape(), constant.strides(), row_major(constant.rank()));
   Tensor source = usable ? constant : constant.clone();
   Arrangement arrangement = arranger.arrange(source.shape(), source.strides());
-  std::vector<const Entry*>& same_source = by_source_[source.bytes()];
+  std::vector<const Entry*>& same_source =
+      by_source_[{Storage::buffer(source).get(), Storage::offset(source)}];
   for (const Entry* entry : same_source) {
     if (entry->arrangement == arrangement) {
       return *entry;
@@ -81,14 +82,14 @@ void WeightStore::pack(Team& team) {
                            [](const auto& place) { return aligned_size(*place.first); });
   for (const auto& [entry, place] : places) {
     pack_all(team, entry->arrangement, entry->source.bytes(), place);
-    evict(entry->source);
     entry->source = {};
     entry->packed = place;
   }
-  for (const auto& [bytes, pack] : std::exchange(packers_, {})) {
-    pack(team, reinterpret_cast<std::byte*>(next));
+  for (auto& [bytes, pack] : packers_) {
+    std::exchange(pack, nullptr)(team, reinterpret_cast<std::byte*>(next));
     next += aligned_floats(bytes);
   }
+  packers_.clear();
 }
 
 Panels Weights::plan(Planner& planner, ir::ValueId value) const {

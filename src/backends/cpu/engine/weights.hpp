@@ -1,8 +1,9 @@
 #pragma once
 
 #include <deque>
+#include <map>
 #include <memory>
-#include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "backends/cpu/engine/panels.hpp"
@@ -43,13 +44,14 @@ class WeightStore {
   /// For weights of other types, which `pack` writes into `bytes` of aligned memory.
   using Packer = std::function<void(Team& team, std::byte* memory)>;
   void add_packer(Index bytes, Packer pack) { packers_.emplace_back(bytes, std::move(pack)); }
-  /// Packs every entry, and gives its source back to the system.
+  /// Packs every entry, and lets go of each source as soon as it is packed.
   void pack(Team& team);
 
  private:
   std::deque<Entry> entries_;
   std::vector<std::pair<Index, Packer>> packers_;
-  std::unordered_map<const std::byte*, std::vector<const Entry*>> by_source_;
+  /// By buffer and offset: asking for an address would read every weight before any is packed.
+  std::map<std::pair<const Buffer*, Index>, std::vector<const Entry*>> by_source_;
   std::shared_ptr<Buffer> memory_;
 };
 

@@ -48,7 +48,6 @@ void BytePanels::pack(Team& team, std::byte* memory) {
     pack_panel(i / layout_.panels(), i % layout_.panels());
   });
   has_zeros_ = std::any_of(zeros_.begin(), zeros_.end(), [](int zero) { return zero != 0; });
-  evict(weights_.values);
   weights_.values = {};
   source_ = {};
 }

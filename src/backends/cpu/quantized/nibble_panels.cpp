@@ -93,8 +93,6 @@ void NibblePanels::pack(Team& team, const BlockWeights& weights, std::byte* memo
       pack_column(weights, panel * layout_.panel_width + column);
     }
   });
-  evict(weights.values);
-  evict(weights.scales);
 }
 
 /// Columns past the end repeat the last, and rows past the end meet only zeros.
