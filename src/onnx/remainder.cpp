@@ -14,7 +14,7 @@ namespace {
 
 /// A node learns one more thing about its inputs in each round, and none needs this many.
 constexpr int max_stalls = 12;
-/// Each deferred graph runs inside the one before, on the same stack.
+/// Each deferred graph lists all the nodes that are left, so the work grows with their square.
 constexpr int deferrals_per_nesting_level = 8;
 
 /// A value that the remainder takes at run time.

@@ -1,13 +1,12 @@
 #include "runtime/control_flow.hpp"
 
 #include <algorithm>
-#include <mutex>
 
 #include "ir/evaluation.hpp"
 #include "ir/ops/control.hpp"
+#include "runtime/late_program.hpp"
 #include "runtime/program.hpp"
 #include "support/fail.hpp"
-#include "support/lru_cache.hpp"
 #include "tensor/convert.hpp"
 #include "tensor/storage.hpp"
 
@@ -22,10 +21,6 @@ std::int64_t single(const Value& value, std::string_view what) {
                      bracketed(value.tensor().shape()));
   }
   return to_ints(value.tensor()).front();
-}
-
-std::string inner_scope(const std::string& outer, const std::string& node, std::string_view part) {
-  return fmt::format("{}{}{} of {}", outer, outer.empty() ? "" : " > ", part, node);
 }
 
 class Branches final : public ControlFlow {
@@ -151,60 +146,11 @@ class Repetition final : public ControlFlow {
   ir::Types row_types_;
 };
 
-class LateProgram final : public ControlFlow {
- public:
-  LateProgram(const ir::Node& node, const ir::Deferred& op, EnvironmentPtr environment)
-      : name_(describe(node)), recipe_(op.recipe), environment_(std::move(environment)) {}
-
-  std::vector<Value> run(std::vector<Value> inputs, const Bindings& /*bindings*/,
-                         const RunControl& control) const override {
-    return program_for(inputs)->run(inputs, control);
-  }
-
-  /// Only what earlier runs have built can be shown.
-  void explain(const std::string& outer_scope, Explanation& explanation) const override {
-    const std::scoped_lock lock(mutex_);
-    if (programs_.begin() != programs_.end()) {
-      programs_.begin()->second->explain(inner_scope(outer_scope, name_, "the rest"), explanation);
-    } else {
-      explanation.unplaced.push_back(inner_scope(outer_scope, name_, "the rest"));
-    }
-  }
-
-  void release_memory() const override {
-    const std::scoped_lock lock(mutex_);
-    for (const auto& [key, program] : programs_) {
-      program->release_memory();
-    }
-  }
-
- private:
-  /// Each holds its own packed weights.
-  static constexpr std::size_t max_programs = 8;
-
-  std::shared_ptr<const Program> program_for(std::span<const Value> inputs) const {
-    std::string key = recipe_->key(inputs);
-    const std::scoped_lock lock(mutex_);
-    if (const auto* cached = programs_.find(key)) {
-      return *cached;
-    }
-    ir::Graph graph = recipe_->build(inputs);
-    if (environment_->simplify) {
-      environment_->simplify(graph);
-    }
-    auto program = std::make_shared<const Program>(std::move(graph), environment_);
-    program->warn_of_fallback();
-    return programs_.insert(std::move(key), std::move(program));
-  }
-
-  std::string name_;
-  std::shared_ptr<const ir::GraphRecipe> recipe_;
-  EnvironmentPtr environment_;
-  mutable std::mutex mutex_;
-  mutable LruCache<std::string, std::shared_ptr<const Program>> programs_{max_programs};
-};
-
 }  // namespace
+
+std::string inner_scope(const std::string& outer, const std::string& node, std::string_view part) {
+  return fmt::format("{}{}{} of {}", outer, outer.empty() ? "" : " > ", part, node);
+}
 
 std::shared_ptr<const ControlFlow> compile_control_flow(const ir::Node& node,
                                                         const EnvironmentPtr& environment) {
@@ -214,8 +160,8 @@ std::shared_ptr<const ControlFlow> compile_control_flow(const ir::Node& node,
   if (const auto* op = node.op.as<ir::Loop>()) {
     return std::make_shared<Repetition>(node, *op, environment);
   }
-  if (const auto* op = node.op.as<ir::Deferred>()) {
-    return std::make_shared<LateProgram>(node, *op, environment);
+  if (node.op.is<ir::Deferred>()) {
+    return make_late_program(node, environment);
   }
   return nullptr;
 }

@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "runtime/environment.hpp"
@@ -19,6 +20,9 @@ class ControlFlow {
   virtual void explain(const std::string& outer_scope, Explanation& explanation) const = 0;
   virtual void release_memory() const = 0;
 };
+
+/// What reports call a graph of `node`, such as "body of node 'loop' (Loop)".
+std::string inner_scope(const std::string& outer, const std::string& node, std::string_view part);
 
 /// Null for a node that owns no graph.
 std::shared_ptr<const ControlFlow> compile_control_flow(

@@ -234,6 +234,20 @@ def test_a_long_chain_fits_a_small_stack(make, tmp_path):
     on_a_small_stack("optimize", tmp_path / "m.onnx", "-o", tmp_path / "written.onnx")
 
 
+def test_a_chain_of_ranks_that_depend_on_data_fits_a_small_stack(tmp_path):
+    def link(i, a, b):
+        return [
+            node("Unique", [a], [f"u{i}"]),
+            node("Squeeze", [f"u{i}"], [f"s{i}"]),
+            node("Add", [f"s{i}", "one"], [b]),
+        ]
+
+    case = chain(500, link, ramp(3), ramp(3) + 500)
+    case.expected |= {f"x{i}": ramp(3) + i for i in (2, 499, 1, 250)}
+    on_a_small_stack(*case.save(tmp_path))
+    case.check(tmp_path)
+
+
 @pytest.fixture(scope="module")
 def instructions_to_start(tmp_path_factory):
     folder = tmp_path_factory.mktemp("start")

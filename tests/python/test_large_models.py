@@ -15,7 +15,7 @@ import offramp
 def test_weights_beyond_four_gigabytes(tmp_path):
     rows, width = 1_100_000, 1024
     last_row = noise(1, width)
-    # Only the last row is written, so the file takes next to no disk.
+    # Only the last row is written, so the file takes next to no disk. It is read whole.
     with (tmp_path / "weights").open("wb") as file:
         file.seek((rows - 1) * last_row.nbytes)
         file.write(last_row.tobytes())
