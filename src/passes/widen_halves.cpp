@@ -14,6 +14,7 @@
 #include "ir/ops/quantize.hpp"
 #include "ir/ops/scatter.hpp"
 #include "ir/ops/views.hpp"
+#include "tensor/file_buffer.hpp"
 
 namespace offramp::passes {
 namespace {
@@ -94,7 +95,12 @@ class Widener {
     }
     const auto [entry, is_new] = casts_.try_emplace(source);
     if (is_new) {
-      entry->second = add_cast(source, {DType::Float32}, sources);
+      // Folding a Cast would keep a weight in memory beside its packed form.
+      const Tensor* weight = source == value ? graph_->constant(source) : nullptr;
+      const std::optional<Tensor> wide =
+          weight != nullptr ? widened_when_read(*weight) : std::nullopt;
+      entry->second = wide ? graph_->add_constant(*wide, graph_->name(source))
+                           : add_cast(source, {DType::Float32}, sources);
     }
     return entry->second;
   }

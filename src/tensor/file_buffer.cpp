@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <functional>
 #include <map>
 #include <mutex>
 #include <optional>
@@ -11,6 +12,7 @@
 #include "support/hash.hpp"
 #include "support/input_file.hpp"
 #include "support/memory_limit.hpp"
+#include "tensor/convert.hpp"
 #include "tensor/storage.hpp"
 
 namespace offramp {
@@ -66,10 +68,11 @@ class FileRange {
   std::atomic<bool> has_failed_ = false;
 };
 
+using Reader = std::function<std::shared_ptr<Buffer>()>;
+
 class LeasedBuffer final : public Buffer {
  public:
-  explicit LeasedBuffer(std::shared_ptr<FileRange> range)
-      : Buffer(range->size()), range_(std::move(range)) {}
+  LeasedBuffer(std::size_t size, Reader read) : Buffer(size), read_(std::move(read)) {}
 
   bool is_owned() const override { return false; }
 
@@ -77,13 +80,13 @@ class LeasedBuffer final : public Buffer {
   void* fetch() const override {
     if (bytes_ == nullptr) {
       const std::scoped_lock lock(mutex_);
-      memory_ = memory_ ? memory_ : range_->read();
+      memory_ = memory_ ? memory_ : read_();
       bytes_ = memory_->address();
     }
     return bytes_;
   }
 
-  std::shared_ptr<FileRange> range_;
+  Reader read_;
   mutable std::mutex mutex_;
   mutable std::shared_ptr<Buffer> memory_;
   mutable std::atomic<void*> bytes_ = nullptr;
@@ -92,15 +95,25 @@ class LeasedBuffer final : public Buffer {
 /// Gives everyone the same lease on a range, so that its bytes are in memory at most once.
 class Lender {
  public:
-  explicit Lender(std::shared_ptr<FileRange> range) : range_(std::move(range)) {}
+  explicit Lender(const std::shared_ptr<FileRange>& range)
+      : range_(range), size_(range->size()), read_([range] { return range->read(); }) {}
+
+  /// Lends as float32 the 16-bit floats that `narrow` lends.
+  Lender(const std::shared_ptr<Lender>& narrow, DType dtype)
+      : range_(narrow->range_), size_(2 * narrow->size_), read_([narrow, dtype] {
+          const auto count = static_cast<std::int64_t>(narrow->size_ / 2);
+          const Tensor stored = Storage::make(narrow->lease(), 0, dtype, {count}, {1});
+          return Storage::buffer(cast(stored, DType::Float32));
+        }) {}
 
   const FileRange& range() const { return *range_; }
+  std::size_t size() const { return size_; }
 
   std::shared_ptr<Buffer> lease() {
     const std::scoped_lock lock(mutex_);
     std::shared_ptr<Buffer> leased = lease_.lock();
     if (!leased) {
-      lease_ = leased = std::make_shared<LeasedBuffer>(range_);
+      lease_ = leased = std::make_shared<LeasedBuffer>(size_, read_);
     }
     return leased;
   }
@@ -119,6 +132,8 @@ class Lender {
 
  private:
   std::shared_ptr<FileRange> range_;
+  std::size_t size_;
+  Reader read_;
   mutable std::mutex mutex_;
   std::weak_ptr<Buffer> lease_;
   std::shared_ptr<Buffer> pinned_;
@@ -128,7 +143,7 @@ class Lender {
 class FileBuffer final : public Buffer {
  public:
   explicit FileBuffer(std::shared_ptr<Lender> lender)
-      : Buffer(lender->range().size()), lender_(std::move(lender)) {}
+      : Buffer(lender->size()), lender_(std::move(lender)) {}
 
   static FileBuffer* of(const std::shared_ptr<Buffer>& buffer) {
     return buffer && buffer->is_lazy() ? dynamic_cast<FileBuffer*>(buffer.get()) : nullptr;
@@ -142,6 +157,31 @@ class FileBuffer final : public Buffer {
     own_lease_.reset();
   }
 
+  /// Null if the same bits have been widened as another type already.
+  std::shared_ptr<FileBuffer> widened(DType dtype) {
+    const std::scoped_lock lock(mutex_);
+    std::shared_ptr<FileBuffer> wide = widened_.lock();
+    if (!wide) {
+      widened_ = wide = std::make_shared<FileBuffer>(std::make_shared<Lender>(lender_, dtype));
+      widened_from_ = dtype;
+    }
+    return widened_from_ == dtype ? wide : nullptr;
+  }
+
+  /// See `read_if_leased`.
+  void settle() {
+    let_go();
+    // Some errors are caught on the way, such as those of a branch that may never be taken.
+    if (lender_->is_leased() || lender_->range().has_failed()) {
+      lender_->lease()->address();
+    }
+    std::unique_lock lock(mutex_);
+    if (const std::shared_ptr<FileBuffer> wide = widened_.lock()) {
+      lock.unlock();
+      wide->settle();
+    }
+  }
+
  private:
   void* fetch() const override {
     const std::scoped_lock lock(mutex_);
@@ -152,6 +192,8 @@ class FileBuffer final : public Buffer {
   std::shared_ptr<Lender> lender_;
   mutable std::mutex mutex_;
   mutable std::shared_ptr<Buffer> own_lease_;
+  std::weak_ptr<FileBuffer> widened_;
+  DType widened_from_ = DType::Undefined;
 };
 
 Tensor over_buffer(const Tensor& tensor, std::shared_ptr<Buffer> buffer) {
@@ -187,6 +229,16 @@ Tensor with_own_buffer(const Tensor& tensor) {
                             : over_buffer(tensor, std::make_shared<FileBuffer>(in_file->lender()));
 }
 
+std::optional<Tensor> widened_when_read(const Tensor& tensor) {
+  FileBuffer* in_file = FileBuffer::of(Storage::buffer(tensor));
+  std::shared_ptr<Buffer> wide = in_file != nullptr ? in_file->widened(tensor.dtype()) : nullptr;
+  if (!wide) {
+    return std::nullopt;
+  }
+  return Storage::make(std::move(wide), Storage::offset(tensor), DType::Float32, tensor.shape(),
+                       tensor.strides());
+}
+
 void pin(const Tensor& tensor) {
   if (const FileBuffer* in_file = FileBuffer::of(Storage::buffer(tensor))) {
     in_file->lender()->pin();
@@ -218,11 +270,7 @@ void keep_readable(std::span<const Tensor> tensors) {
 
 void read_if_leased(const Tensor& tensor) {
   if (FileBuffer* in_file = FileBuffer::of(Storage::buffer(tensor))) {
-    in_file->let_go();
-    // Some errors are caught on the way, such as those of a branch that may never be taken.
-    if (Lender& lender = *in_file->lender(); lender.is_leased() || lender.range().has_failed()) {
-      lender.lease()->address();
-    }
+    in_file->settle();
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <span>
 
 #include "offramp/tensor.hpp"
@@ -31,6 +32,10 @@ Tensor lease(const Tensor& tensor);
 /// The same tensor in another file buffer, whose pointers no lease on the original affects. Each
 /// thread that reads a weight which is not pinned needs its own.
 Tensor with_own_buffer(const Tensor& tensor);
+
+/// A 16-bit float tensor as float32, in a file buffer that converts what it reads; none unless it
+/// is in a file buffer itself. `read_if_leased` of the original covers it too.
+std::optional<Tensor> widened_when_read(const Tensor& tensor);
 
 /// Reads the bytes now and keeps them for good.
 void pin(const Tensor& tensor);

@@ -95,6 +95,21 @@ def test_runs_never_read_the_files(tmp_path, name, device, external, damage):
     model.profile(OTHER, runs=1)
 
 
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("name", ["packed", "tied", "in place", "branches", "loop", "deferred"])
+def test_runs_never_read_weights_of_16_bits(tmp_path, name, device):
+    text = f"g {PORTS} {{ {BODIES[name]} }}".replace("float[", "float16[")
+    original = parse(text)
+    for key, weights in {"w": W, "v": V}.items():
+        original.graph.initializer.append(numpy_helper.from_array(weights.astype("f2"), key))
+    path, _ = save(original, tmp_path)
+    model = offramp.load(path, device)
+    overwrite(path)
+    for feeds in FEEDS:
+        expected = load(original, device).run(feeds)["y"]
+        np.testing.assert_array_equal(model.run(feeds)["y"], expected)
+
+
 @needs_test_device
 def test_a_partition_that_fails_later_moves_on_without_the_file(tmp_path):
     original = weighted(BODIES["packed"])
