@@ -2,8 +2,7 @@
 //
 // - It is shared: neither its shape nor its elements depend on the rows, or on their number.
 // - It holds rows: one axis has a multiple of the batch size, no other size depends on that, and
-// the
-//   positions that belong to a row hold just what a run of that row alone would put there.
+//   the positions that belong to a row hold just what a run of that row alone would put there.
 //
 // A node whose result cannot be shown to be either ends the analysis.
 

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "api/foreign_model.hpp"
-#include "onnx/file/mapped_file.hpp"
 #include "onnx/file/message.hpp"
+#include "onnx/file/origin.hpp"
 #include "support/fail.hpp"
 
 namespace offramp {
@@ -85,8 +85,8 @@ std::set<std::string> weight_locations(const std::filesystem::path& model) {
     return {model.filename().replace_extension(".bin").string()};
   }
   try {
-    const auto file = onnx::map_file(model);
-    return external_locations(onnx::Message(onnx::text_of(*file)));
+    const onnx::Origin file(model);
+    return external_locations(file.message());
   } catch (const std::exception&) {
     // Loading fails too, before anything is written, and says why.
     return {};

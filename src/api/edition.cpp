@@ -131,6 +131,10 @@ Explanation Edition::explain() const {
   return explanation;
 }
 
+ir::Graph Edition::imported() const {
+  return onnx::import_model(with_own_buffers(*file_), options_);
+}
+
 void Edition::release_memory() const {
   main_->program.release_memory();
   const std::scoped_lock lock(variants_mutex_);

@@ -24,7 +24,7 @@ class Edition {
 
   const onnx::ModelFile& file() const { return *file_; }
   /// Imports the file anew.
-  ir::Graph imported() const { return onnx::import_model(file_, options_); }
+  ir::Graph imported() const;
   const std::vector<ValueInfo>& inputs() const;
   const std::vector<ValueInfo>& outputs() const;
 

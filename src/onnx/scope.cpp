@@ -153,7 +153,7 @@ ir::ValueIds Scope::build(const NodeDef& node) {
 
 ir::ValueIds Scope::call_function(const FunctionDef& function, const NodeDef& caller) {
   Frame frame{&function.opsets, {}, frame_->callers};
-  frame.callers.push_back(&caller);
+  frame.callers.emplace_back(caller.outputs.front());
   for (const Attribute& attribute : function.defaults) {
     frame.arguments[attribute.name] = &attribute;
   }

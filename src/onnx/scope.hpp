@@ -25,16 +25,16 @@ struct Session {
   std::shared_ptr<RandomSeries> random_series = {};
 };
 
-using NodeDefs = std::vector<const NodeDef*>;
-
 /// What the nodes of one function call, or of the main graph, are read against.
 struct Frame {
   const Opsets* opsets;
   /// The caller's attributes, and the function's defaults for the rest.
   std::map<Name, const Attribute*> arguments = {};
-  /// The calls that lead here, outermost first.
-  NodeDefs callers = {};
+  /// The first output of each call that leads here, outermost first.
+  std::vector<std::string> callers = {};
 };
+
+using NodeDefs = std::vector<const NodeDef*>;
 
 /// The nodes of `graph` that `outputs` depend on, in order.
 NodeDefs needed_nodes(const GraphDef& graph, std::span<const PortDef> outputs);

@@ -17,8 +17,8 @@ Wire noise(Node& node, const Dims& shape, bool normal = false) {
     const double given = std::fmod(node.real("seed"), 0x1p32);
     seed = static_cast<std::uint32_t>(std::isnan(given) ? 0 : static_cast<std::int64_t>(given));
   }
-  NodeDefs path = node.scope().frame()->callers;
-  path.push_back(&node.definition());
+  std::vector<std::string> path = node.scope().frame()->callers;
+  path.emplace_back(node.definition().outputs.front());
   const ir::Random op{normal, shape, seed, node.scope().session().random_series->counter_of(path)};
   return node.wire(node.add(op, {}));
 }
