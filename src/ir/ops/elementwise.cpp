@@ -145,6 +145,10 @@ std::optional<ScalarExpr> scalar_expr_of(const Op& op, const std::vector<DType>&
   if (const auto* elementwise = op.as<Elementwise>()) {
     return elementwise->expr;
   }
+  constexpr std::size_t most_operands = 3;
+  if (inputs.size() > most_operands) {
+    return std::nullopt;
+  }
   ScalarExpr expr;
   std::vector<ScalarExpr::Ref> operands;
   operands.reserve(inputs.size());
