@@ -35,7 +35,8 @@ OFFRAMP_API Precision parse_precision(std::string_view word);
 struct Limits {
   /// How deep subgraphs and functions may nest.
   int max_nesting = 64;
-  /// The largest single tensor or arena, in bytes. Zero means the machine's physical memory.
+  /// The largest single tensor or arena, in bytes. Zero means physical memory, or the cgroup's
+  /// limit if that is less.
   std::size_t max_allocation = 0;
   /// The most bytes that the arenas of all runs may hold together, on all devices. Runs that do not
   /// fit side by side take turns. Zero means no bound.

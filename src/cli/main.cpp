@@ -135,7 +135,7 @@ void add_model_options(CLI::App& command, Request& request) {
                });
   add_preprocessing_options(command, request);
   command.add_option("--max-allocation", options.limits.max_allocation,
-                     "The largest tensor or arena, in bytes (default: the machine's memory)");
+                     "The largest tensor or arena, in bytes (default: the usable memory)");
   command.add_option("--max-nesting", options.limits.max_nesting,
                      "How deep subgraphs and functions may nest (default 64)");
 }

@@ -203,7 +203,7 @@ std::optional<std::filesystem::path> find_beside_model(const std::filesystem::pa
   const std::array folders = {fs::canonical(fs::absolute(model, error).parent_path(), error),
                               fs::canonical(model, error).parent_path()};
   for (const fs::path& folder : folders) {
-    const fs::path target = folder.empty() ? fs::path() : fs::canonical(folder / location, error);
+    fs::path target = folder.empty() ? fs::path() : fs::canonical(folder / location, error);
     if (target.empty()) {
       continue;
     }

@@ -121,6 +121,18 @@ def test_a_partition_that_fails_later_moves_on_without_the_file(tmp_path):
     assert [part.device for part in model.explain().partitions] == ["cpu"]
 
 
+def test_a_table_in_an_attribute_is_kept(tmp_path):
+    keys = np.arange(1000, dtype=np.int64)
+    tables = {"keys_tensor": keys, "values_tensor": -keys, "default_tensor": ints(7)}
+    tables = {name: numpy_helper.from_array(table) for name, table in tables.items()}
+    node = helper.make_node("LabelEncoder", ["i"], ["y"], domain="ai.onnx.ml", **tables)
+    original = make_model([node], [port("i", ints(0, 0))], ["y"], opsets={"": 18, "ai.onnx.ml": 4})
+    path, _ = save(original, tmp_path)
+    model = offramp.load(path, "cpu")
+    truncate(path)
+    assert_close(model.run({"i": ints(999, 1000)})["y"], ints(-999, 7))
+
+
 def test_a_default_is_replaced_without_the_file(tmp_path):
     original = weighted("h = MatMul(x, w)  y = MatMul(h, v)")
     original.graph.input.append(port("v", V))
