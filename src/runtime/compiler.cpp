@@ -1,6 +1,7 @@
 #include "runtime/compiler.hpp"
 
 #include <algorithm>
+#include <set>
 
 #include "ir/fields.hpp"
 #include "runtime/control_flow.hpp"
@@ -187,6 +188,19 @@ void Compiler::evict(const Step& step, const Bindings* bindings, const CompileEr
   for (const Culprit& culprit : culprits) {
     placement_.move(culprit.nodes, step.device + 1, culprit.reason);
   }
+}
+
+void Compiler::withdraw(const Step& step, const ir::Sources& sources, const std::string& reason) {
+  std::set<std::string_view> names;
+  for (const ir::Source& source : sources) {
+    names.insert(source.name);
+  }
+  std::vector<ir::NodeId> nodes = step.nodes;
+  std::erase_if(nodes, [&](ir::NodeId id) {
+    return std::ranges::none_of(placement_.graph().node(id).sources,
+                                [&](const ir::Source& it) { return names.contains(it.name); });
+  });
+  placement_.move(nodes.empty() ? step.nodes : nodes, step.device + 1, reason);
 }
 
 /// Halves nodes that are known to fail, down to the smallest runs that still do.

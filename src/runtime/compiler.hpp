@@ -21,6 +21,8 @@ class Compiler {
   /// Moves on the nodes that made a partition fail: to specialise at `bindings`, or else to
   /// compile.
   void evict(const Step& step, const Bindings* bindings, const CompileError& error);
+  /// Moves on the nodes of a partition that came from `sources`, or all if none did.
+  void withdraw(const Step& step, const ir::Sources& sources, const std::string& reason);
 
   const Placement& placement() const { return placement_; }
 

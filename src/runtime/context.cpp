@@ -7,6 +7,7 @@
 #include "ir/cost.hpp"
 #include "runtime/evaluate_step.hpp"
 #include "runtime/explain.hpp"
+#include "runtime/run_refusal.hpp"
 #include "runtime/step_costs.hpp"
 #include "support/fail.hpp"
 #include "support/log.hpp"
@@ -203,10 +204,14 @@ void Context::run_kernel(const Step& step, const Plan::StepPlan& planned, Region
       control.profile != nullptr ? planned.kernel->steps() : std::vector<StepInfo>();
   std::vector<double> seconds(infos.size(), 0);
   const std::span<const Region> regions = regions_;
-  planned.kernel->enqueue(
-      stream_for_work(step.device),
-      {regions.first(step.inputs.size()), regions.subspan(step.inputs.size()), scratch, seconds},
-      state);
+  try {
+    planned.kernel->enqueue(
+        stream_for_work(step.device),
+        {regions.first(step.inputs.size()), regions.subspan(step.inputs.size()), scratch, seconds},
+        state);
+  } catch (const RunRefusal& refusal) {
+    throw StepRefusal(refusal, step);
+  }
 
   const Device& device = *environment_->devices[step.device];
   if (device.memory().is_host()) {

@@ -6,6 +6,7 @@
 #include "runtime/context.hpp"
 #include "runtime/control_flow.hpp"
 #include "runtime/explain.hpp"
+#include "runtime/run_refusal.hpp"
 #include "support/format.hpp"
 #include "support/log.hpp"
 
@@ -105,6 +106,7 @@ Program::~Program() = default;
 std::vector<Value> Program::run(std::span<const Value> inputs, const RunControl& control,
                                 const Bindings& outer, const Delivery& delivery) const {
   // A run changes nothing that the caller can see, so it is safe to start again.
+  const std::size_t steps_before = control.profile != nullptr ? control.profile->size() : 0;
   for (;;) {
     const auto [build, graph] = current_build(control.profile != nullptr);
     try {
@@ -112,7 +114,14 @@ std::vector<Value> Program::run(std::span<const Value> inputs, const RunControl&
                         delivery);
     } catch (const SpecialiseError& error) {
       rebuild(error);
-      warn_of_fallback();
+    } catch (const StepRefusal& refusal) {
+      rebuild(build->schedule(), [&](Compiler& compiler) {
+        compiler.withdraw(*refusal.step, refusal.sources(), refusal.what());
+      });
+    }
+    warn_of_fallback();
+    if (control.profile != nullptr) {
+      control.profile->resize(steps_before);
     }
   }
 }
@@ -130,13 +139,19 @@ Program::Current Program::current_build(bool with_graph) const {
 }
 
 void Program::rebuild(const SpecialiseError& error) const {
+  rebuild(*error.schedule,
+          [&](Compiler& compiler) { compiler.evict(*error.step, error.bindings.get(), error); });
+}
+
+void Program::rebuild(const Schedule& failed,
+                      const std::function<void(Compiler&)>& move_nodes) const {
   const std::scoped_lock lock(mutex_);
-  if (error.schedule != &build_->schedule()) {
+  if (&failed != &build_->schedule()) {
     return;  // Another thread has replaced the build already.
   }
   // On a copy, so that a refusal under Fallback::Forbid leaves the model as it was.
   Compiler revised = *compiler_;
-  revised.evict(*error.step, error.bindings.get(), error);
+  move_nodes(revised);
   build_ = std::make_shared<Build>(revised.compile(), *environment_);
   *compiler_ = std::move(revised);
   graph_copy_.reset();

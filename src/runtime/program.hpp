@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <span>
@@ -12,11 +13,13 @@ namespace offramp::runtime {
 
 class Compiler;
 class SpecialiseError;
+struct Schedule;
 
 /// A graph that is placed, partitioned and compiled. Any number of threads may run it at once.
 ///
-/// Runs share an immutable build. If a device fails to compile for a new shape, the nodes at fault
-/// move on and a new build takes its place, while runs in flight finish on the old one.
+/// Runs share an immutable build. If a device fails to compile for a new shape, or refuses a run,
+/// the nodes at fault move on and a new build takes its place, while runs in flight finish on the
+/// old one.
 class Program {
  public:
   /// `graph` is compact. If its shapes are fixed, it is planned here too.
@@ -48,6 +51,8 @@ class Program {
 
   Current current_build(bool with_graph) const;
   void rebuild(const SpecialiseError& error) const;
+  /// Does nothing if `failed` is no longer the current build's.
+  void rebuild(const Schedule& failed, const std::function<void(Compiler&)>& move_nodes) const;
 
   std::shared_ptr<const Environment> environment_;
   /// Guards the three below.
