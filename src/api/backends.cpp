@@ -14,7 +14,9 @@ DeviceInfo probe(const std::string& name) {
   DeviceInfo info;
   info.name = name;
   try {
-    for (const runtime::Unit& unit : find_backend(name).units()) {
+    const runtime::Backend& backend = find_backend(name);
+    const std::vector<runtime::Unit> units = backend.units();
+    for (const runtime::Unit& unit : working_units(backend, units, units.size())) {
       info.units.push_back(
           {unit.suffix.empty() ? name : name + ":" + unit.suffix, unit.description});
     }
@@ -39,6 +41,25 @@ const runtime::Backend& find_backend(const std::string& name) {
                       join(module_names));
   }
   throw DeviceError(runtime::why_missing(name));
+}
+
+std::vector<runtime::Unit> working_units(const runtime::Backend& backend,
+                                         const std::vector<runtime::Unit>& units,
+                                         std::size_t most) {
+  std::vector<runtime::Unit> working;
+  std::vector<std::string> reasons;
+  for (std::size_t i = 0; i < units.size() && working.size() < most; ++i) {
+    try {
+      backend.check(units[i]);
+      working.push_back(units[i]);
+    } catch (const DeviceError& error) {
+      reasons.emplace_back(error.what());
+    }
+  }
+  if (working.empty()) {
+    throw DeviceError(reasons.front());
+  }
+  return working;
 }
 
 std::vector<DeviceInfo> devices() {

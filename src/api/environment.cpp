@@ -45,13 +45,17 @@ std::shared_ptr<runtime::Device> open_device(const std::string& name, const Opti
   try {
     const runtime::Backend& backend = find_backend(backend_name);
     std::vector<std::string> suffixes;
+    std::vector<runtime::Unit> named;
     for (const runtime::Unit& unit : backend.units()) {
       suffixes.push_back(unit.suffix);
+      if (suffix.empty() || unit.suffix == suffix) {
+        named.push_back(unit);
+      }
     }
-    if (!suffix.empty() && std::find(suffixes.begin(), suffixes.end(), suffix) == suffixes.end()) {
+    if (named.empty()) {
       fail<DeviceError>("it has no unit '{}'; its units are {}", suffix, bracketed(suffixes));
     }
-    runtime::DeviceConfig config{name, suffix.empty() ? suffixes.front() : suffix,
+    runtime::DeviceConfig config{name, working_units(backend, named, 1).front().suffix,
                                  options.precision, options.threads};
     for (const auto& [key, value] : options.options) {
       if (const auto parts = split(key, '.'); parts.first == backend_name) {
@@ -66,17 +70,27 @@ std::shared_ptr<runtime::Device> open_device(const std::string& name, const Opti
 
 /// Null if the CPU is the best there is.
 std::shared_ptr<runtime::Device> open_best_hardware(const Options& options) {
+  const auto pass_over = [](const std::string& name, const DeviceError& error) {
+    log(LogLevel::Debug, fmt::format("auto passes over {}: {}", name, error.what()));
+  };
   for (const std::string_view module : module_names) {
     const std::string name(module);
+    std::vector<runtime::Unit> units;
     try {
-      const std::vector<runtime::Unit> units = find_backend(name).units();
-      const auto real = std::find_if(units.begin(), units.end(),
-                                     [](const runtime::Unit& unit) { return unit.is_hardware; });
-      if (real != units.end()) {
-        return open_device(real == units.begin() ? name : name + ":" + real->suffix, options);
-      }
+      units = find_backend(name).units();
     } catch (const DeviceError& error) {
-      log(LogLevel::Debug, fmt::format("auto passes over {}: {}", name, error.what()));
+      pass_over(name, error);
+    }
+    for (std::size_t i = 0; i < units.size(); ++i) {
+      try {
+        if (units[i].is_hardware) {
+          // The bare name would pick a later unit if this one did not work.
+          find_backend(name).check(units[i]);
+          return open_device(i == 0 ? name : name + ":" + units[i].suffix, options);
+        }
+      } catch (const DeviceError& error) {
+        pass_over(name, error);
+      }
     }
   }
   return nullptr;

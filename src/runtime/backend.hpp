@@ -43,6 +43,9 @@ class Backend {
 
   /// At least one, the default first; or throws a DeviceError that says what is missing.
   virtual std::vector<Unit> units() const = 0;
+  /// Throws a DeviceError if one of those units would turn out not to work. It may take a while the
+  /// first time, so it is asked only of a unit that is about to be opened or shown to the user.
+  virtual void check(const Unit& /*unit*/) const {}
   /// Works without a driver.
   virtual std::vector<std::string> option_keys() const = 0;
   virtual std::shared_ptr<Device> open(const DeviceConfig& config) const = 0;

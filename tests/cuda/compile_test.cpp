@@ -61,6 +61,11 @@ class Compiles : public ::testing::Test {
   std::map<std::string, std::string> origins_;
 };
 
+TEST_F(Compiles, TheProbeOnlyForAGpuThatNvrtcKnows) {
+  EXPECT_FALSE(cuda::probe_kernel(hopper.version).empty());
+  EXPECT_THROW(cuda::probe_kernel(30), DeviceError);
+}
+
 TEST_F(Compiles, TheDifferentialSuite) {
   for (const Case& one : all_cases()) {
     for (const Precision precision :

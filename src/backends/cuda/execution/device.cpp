@@ -105,7 +105,7 @@ class Backend final : public runtime::Backend {
  public:
   std::vector<runtime::Unit> units() const override {
     int count = 0;
-    check(driver().cuDeviceGetCount(&count), "count the GPUs");
+    cuda::check(driver().cuDeviceGetCount(&count), "count the GPUs");
     if (count == 0) {
       fail<DeviceError>("the NVIDIA driver finds no GPU");
     }
@@ -118,6 +118,10 @@ class Backend final : public runtime::Backend {
       units[ordinal] = {std::to_string(ordinal), gpu_name(ordinal)};
     }
     return units;
+  }
+
+  void check(const runtime::Unit& unit) const override {
+    probe_kernel(compute_capability(std::stoi(unit.suffix)));
   }
 
   std::vector<std::string> option_keys() const override { return {"tuned_shapes"}; }
@@ -138,6 +142,8 @@ std::shared_ptr<runtime::Device> open_with_route(const runtime::DeviceConfig& co
                                                  std::optional<std::size_t> route) {
   Gpu& gpu = Gpu::get(std::stoi(config.unit));
   const ContextScope scope(gpu.context());
+  // Only a GPU that has been started shows whether its driver takes what NVRTC makes.
+  load_code(gpu, probe_kernel(gpu.architecture().version));
   return std::make_shared<Device>(config, gpu, route);
 }
 

@@ -45,10 +45,14 @@ std::string gpu_name(int ordinal) {
   return name.data();
 }
 
+int compute_capability(int ordinal) {
+  return (10 * attribute(ordinal, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)) +
+         attribute(ordinal, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+}
+
 Gpu::Gpu(int ordinal) : name_(fmt::format("cuda:{}", ordinal)), model_(gpu_name(ordinal)) {
   architecture_ = {
-      .version = (10 * attribute(ordinal, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)) +
-                 attribute(ordinal, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR),
+      .version = compute_capability(ordinal),
       .multiprocessors = attribute(ordinal, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
       .shared_bytes = attribute(ordinal, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)};
   check(driver().cuDevicePrimaryCtxRetain(&context_, device_at(ordinal)), "start " + model_);

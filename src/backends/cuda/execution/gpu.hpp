@@ -9,8 +9,9 @@
 
 namespace offramp::cuda {
 
-/// The name of a GPU, which asking for does not start it.
+/// The name of a GPU, and its compute capability, such as 90. Asking does not start it.
 std::string gpu_name(int ordinal);
+int compute_capability(int ordinal);
 
 /// One GPU and its memory. It uses the primary context, which other CUDA code in the process
 /// shares, and lives until the process ends.

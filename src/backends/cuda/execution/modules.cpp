@@ -9,6 +9,17 @@
 
 namespace offramp::cuda {
 
+Owned<CUmodule> load_code(const Gpu& gpu, const std::string& image) {
+  const ContextScope scope(gpu.context());
+  CUmodule code = nullptr;
+  const CUresult loaded = driver().cuModuleLoadData(&code, image.data());
+  if (loaded == CUDA_ERROR_UNSUPPORTED_PTX_VERSION || loaded == CUDA_ERROR_NO_BINARY_FOR_GPU) {
+    throw runtime::CompileError("the NVIDIA driver is too old for the code that NVRTC makes");
+  }
+  check(loaded, "load a kernel");
+  return {code, {gpu.context()}};
+}
+
 Modules::Modules(const Gpu& gpu)
     : gpu_(&gpu), compiler_(compiler_signature(gpu.architecture().version)) {}
 
@@ -34,15 +45,9 @@ void Modules::build(const std::string& source, Module& module) const {
     cache_.store(key, *image);
   }
   const ContextScope scope(gpu_->context());
-  CUmodule code = nullptr;
-  const CUresult loaded = driver().cuModuleLoadData(&code, image->data());
-  if (loaded == CUDA_ERROR_UNSUPPORTED_PTX_VERSION || loaded == CUDA_ERROR_NO_BINARY_FOR_GPU) {
-    throw runtime::CompileError("the NVIDIA driver is too old for the code that NVRTC makes");
-  }
-  check(loaded, "load a kernel");
-  module.code = {code, {gpu_->context()}};
+  module.code = load_code(*gpu_, *image);
   CUfunction function = nullptr;
-  check(driver().cuModuleGetFunction(&function, code, "kernel"), "load a kernel");
+  check(driver().cuModuleGetFunction(&function, module.code.get(), "kernel"), "load a kernel");
   int fixed_bytes = 0;
   check(driver().cuFuncGetAttribute(&fixed_bytes, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, function),
         "describe a kernel");

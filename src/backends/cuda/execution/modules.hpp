@@ -15,6 +15,9 @@ struct Module {
   CUfunction function = nullptr;
 };
 
+/// Throws a CompileError if the driver cannot take what NVRTC made.
+Owned<CUmodule> load_code(const Gpu& gpu, const std::string& image);
+
 /// The kernels of one loaded model. Each source is compiled once, and kept on disk.
 class Modules {
  public:

@@ -3,6 +3,8 @@
 #include <nvrtc.h>
 
 #include <algorithm>
+#include <map>
+#include <mutex>
 #include <vector>
 
 #include "backends/cuda/nvidia/driver.hpp"
@@ -122,6 +124,17 @@ std::string compile_kernel(const std::string& source, int architecture) {
   }
   return is_native ? read(program, api.nvrtcGetCUBINSize, api.nvrtcGetCUBIN)
                    : read(program, api.nvrtcGetPTXSize, api.nvrtcGetPTX);
+}
+
+const std::string& probe_kernel(int architecture) {
+  static std::mutex mutex;
+  static auto* const images = new std::map<int, std::string>;
+  const std::scoped_lock lock(mutex);
+  std::string& image = (*images)[architecture];
+  if (image.empty()) {
+    image = compile_kernel("extern \"C\" __global__ void kernel() {}", architecture);
+  }
+  return image;
 }
 
 std::string compiler_signature(int architecture) {

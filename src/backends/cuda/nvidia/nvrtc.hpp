@@ -11,6 +11,10 @@ int nvrtc_version();
 /// Gives what the driver loads, or throws a CompileError. Needs no driver, and is thread-safe.
 std::string compile_kernel(const std::string& source, int architecture);
 
+/// An empty kernel, as `compile_kernel` gives it. It shows that NVRTC knows the architecture and
+/// has all its parts, so it is compiled once in each process and never taken from the disk.
+const std::string& probe_kernel(int architecture);
+
 /// Everything but the source that the result of `compile_kernel` depends on.
 std::string compiler_signature(int architecture);
 

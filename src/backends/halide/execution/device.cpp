@@ -85,7 +85,13 @@ class Backend final : public runtime::Backend {
   /// Neither counts as hardware, so that "auto" prefers the back ends made for each.
   std::vector<runtime::Unit> units() const override {
     return {{"cpu", compiler_signature({}), false},
-            {"opencl", "the OpenCL device that Halide's runtime picks, if there is one", false}};
+            {"opencl", "the OpenCL device that Halide's runtime picks", false}};
+  }
+
+  void check(const runtime::Unit& unit) const override {
+    if (unit.suffix == "opencl") {
+      gpu_memory();
+    }
   }
 
   std::vector<std::string> option_keys() const override { return {"autoscheduler", "schedule"}; }
