@@ -48,7 +48,20 @@ void fail_to(std::string_view doing) {
   fail<DeviceError>("AscendCL failed to {}{}", doing, recent_message(acl()));
 }
 
+KeptContext::KeptContext(aclrtContext own) {
+  if (acl().aclrtGetCurrentContext(&earlier_) != ACL_SUCCESS || earlier_ == own) {
+    earlier_ = nullptr;
+  }
+}
+
+KeptContext::~KeptContext() {
+  if (earlier_ != nullptr) {
+    acl().aclrtSetCurrentContext(earlier_);
+  }
+}
+
 Context::Context(int chip) : chip_(chip) {
+  const KeptContext kept;
   check(acl().aclrtSetDevice(chip), "open the chip");
   try {
     check(acl().aclrtCreateContext(&handle_, chip), "create a context");
@@ -59,6 +72,7 @@ Context::Context(int chip) : chip_(chip) {
 }
 
 Context::~Context() {
+  const KeptContext kept(handle_);
   acl().aclrtDestroyContext(handle_);
   acl().aclrtResetDevice(chip_);
 }

@@ -19,6 +19,7 @@ struct Api {
   OFFRAMP_LIBRARY_FUNCTION(aclrtResetDevice);
   OFFRAMP_LIBRARY_FUNCTION(aclrtCreateContext);
   OFFRAMP_LIBRARY_FUNCTION(aclrtDestroyContext);
+  OFFRAMP_LIBRARY_FUNCTION(aclrtGetCurrentContext);
   OFFRAMP_LIBRARY_FUNCTION(aclrtSetCurrentContext);
   OFFRAMP_LIBRARY_FUNCTION(aclrtMalloc);
   OFFRAMP_LIBRARY_FUNCTION(aclrtFree);
@@ -53,6 +54,20 @@ const Api& acl();
 void check(aclError status, std::string_view doing);
 [[noreturn]] void fail_to(std::string_view doing);
 
+/// Gives the thread its present context back in the end, for the sake of other users of AscendCL.
+/// A thread that has none keeps whichever it is given, as AscendCL cannot take one away.
+class KeptContext {
+ public:
+  /// There is nothing to give back if the present one is `own`.
+  explicit KeptContext(aclrtContext own = nullptr);
+  KeptContext(const KeptContext&) = delete;
+  KeptContext& operator=(const KeptContext&) = delete;
+  ~KeptContext();
+
+ private:
+  aclrtContext earlier_ = nullptr;
+};
+
 /// A chip, opened.
 class Context {
  public:
@@ -61,7 +76,8 @@ class Context {
   Context& operator=(const Context&) = delete;
   ~Context();
 
-  /// Every thread must do this before it uses the chip.
+  aclrtContext handle() const { return handle_; }
+  /// Every thread must do this, under a KeptContext, before it uses the chip.
   aclError make_current() const { return acl().aclrtSetCurrentContext(handle_); }
 
  private:

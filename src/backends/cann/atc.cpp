@@ -7,6 +7,8 @@
 #include <cmath>
 
 #include "backends/cann/ascend.hpp"
+#include "ir/builder.hpp"
+#include "ir/ops/activation.hpp"
 #include "onnx/write/write.hpp"
 #include "runtime/device.hpp"
 #include "support/fail.hpp"
@@ -17,10 +19,12 @@ namespace {
 
 using runtime::CompileError;
 
-/// The first two keep float32.
+/// Only the first keeps float32. Despite its name, force_fp32 is cube_fp16in_fp32out: it gives
+/// convolutions and products float16 inputs.
 constexpr auto precision_modes = std::to_array<std::string_view>(
-    {"must_keep_origin_dtype", "force_fp32", "force_fp16", "allow_fp32_to_fp16",
-     "allow_mix_precision", "allow_fp32_to_bf16", "allow_mix_precision_bf16"});
+    {"must_keep_origin_dtype", "force_fp32", "cube_fp16in_fp32out", "force_fp16",
+     "allow_fp32_to_fp16", "allow_mix_precision", "allow_mix_precision_fp16", "allow_fp32_to_bf16",
+     "allow_mix_precision_bf16"});
 
 std::string precision_mode_of(const runtime::DeviceConfig& config) {
   std::string mode =
@@ -44,23 +48,37 @@ std::string input_shapes(const ir::Graph& graph) {
   return join(shapes, ";");
 }
 
+/// What every chip can run in every precision mode.
+ir::Graph plainest_graph() {
+  ir::Graph graph;
+  const ir::ValueId x = graph.add_input("input0", {DType::Float16, {1, 16}});
+  graph.add_output("output0",
+                   ir::Builder(graph).add(ir::Activation{ir::ActivationKind::Relu}, {x}));
+  return graph;
+}
+
 }  // namespace
 
+std::filesystem::path find_atc() {
+  std::filesystem::path program = toolkit_folder() / "bin/atc";
+  if (access(program.c_str(), X_OK) != 0) {
+    fail<DeviceError>("CANN's compiler is missing; expected it at {}", program.string());
+  }
+  return program;
+}
+
 Atc::Atc(const runtime::DeviceConfig& config, const std::string& chip)
-    : program_(toolkit_folder() / "bin/atc"),
+    : program_(find_atc()),
       chip_(config.text("soc_version", chip)),
       precision_mode_(precision_mode_of(config)),
       time_limit_(config.number("compile_seconds", 1800)) {
-  if (access(program_.c_str(), X_OK) != 0) {
-    fail<DeviceError>("CANN's compiler is missing; expected it at {}", program_.string());
-  }
   if (std::isnan(time_limit_) || time_limit_ <= 0) {
     fail<InputError>("option 'cann.compile_seconds': expected more than 0, found {}", time_limit_);
   }
 }
 
 bool Atc::lowers_precision() const {
-  return precision_mode_ != precision_modes[0] && precision_mode_ != precision_modes[1];
+  return precision_mode_ != precision_modes.front();
 }
 
 /// AscendCL gives only the version of its interface, so the toolkit goes by atc's file.
@@ -74,6 +92,31 @@ std::string Atc::identity() const {
 }
 
 std::string Atc::compile(const ir::Graph& fixed) const {
+  if (is_broken_) {
+    fail<CompileError>("{}", probe_failure_);
+  }
+  try {
+    return run(fixed);
+  } catch (const CompileError&) {
+    if (!has_hung_) {
+      std::call_once(probed_, [&] { probe(); });
+    }
+    throw;
+  }
+}
+
+void Atc::probe() const {
+  try {
+    run(plainest_graph());
+  } catch (const CompileError& error) {
+    probe_failure_ = fmt::format(
+        "atc cannot compile even a single Relu, and is not tried again for this model: {}",
+        error.what());
+    is_broken_ = true;
+  }
+}
+
+std::string Atc::run(const ir::Graph& fixed) const {
   if (has_hung_) {
     fail<CompileError>(
         "atc was stopped after {} seconds, and is not tried again for this model; "

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <filesystem>
+#include <mutex>
 
 #include "onnx/write/export.hpp"
 #include "runtime/backend.hpp"
@@ -10,6 +11,9 @@ namespace offramp::cann {
 
 /// As old as will do, for older toolkits: reshaping to open sizes needs 14.
 constexpr onnx::ExportOptions export_options = {.opset = 14, .tabulates_resize = true};
+
+/// Throws a DeviceError if there is none.
+std::filesystem::path find_atc();
 
 /// CANN's compiler, from ONNX to offline models. Thread-safe.
 class Atc {
@@ -27,12 +31,21 @@ class Atc {
   std::string compile(const ir::Graph& fixed) const;
 
  private:
+  std::string run(const ir::Graph& fixed) const;
+  /// After the first failure, finds out whether atc can compile anything at all. If not, the search
+  /// for the nodes at fault would start it for each of them.
+  void probe() const;
+
   std::filesystem::path program_;
   std::string chip_;
   std::string precision_mode_;
   double time_limit_;
   /// The search for the nodes at fault would otherwise wait out the limit for each of them.
   mutable std::atomic<bool> has_hung_ = false;
+  mutable std::once_flag probed_;
+  /// Set before `is_broken_`.
+  mutable std::string probe_failure_;
+  mutable std::atomic<bool> is_broken_ = false;
 };
 
 }  // namespace offramp::cann

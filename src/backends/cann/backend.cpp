@@ -92,7 +92,7 @@ class Backend final : public runtime::Backend {
  public:
   std::vector<runtime::Unit> units() const override {
     std::uint32_t count = 0;
-    check(acl().aclrtGetDeviceCount(&count), "count the chips");
+    cann::check(acl().aclrtGetDeviceCount(&count), "count the chips");
     if (count == 0) {
       fail<DeviceError>("CANN finds no Ascend chip");
     }
@@ -103,6 +103,8 @@ class Backend final : public runtime::Backend {
     }
     return chips;
   }
+
+  void check(const runtime::Unit& /*unit*/) const override { find_atc(); }
 
   std::vector<std::string> option_keys() const override {
     return {"compile_seconds", Device::Traits::kept_shapes_key, "precision_mode", "soc_version"};

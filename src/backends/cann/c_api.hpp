@@ -30,6 +30,7 @@ aclError aclrtSetDevice(std::int32_t);
 aclError aclrtResetDevice(std::int32_t);
 aclError aclrtCreateContext(aclrtContext*, std::int32_t);
 aclError aclrtDestroyContext(aclrtContext);
+aclError aclrtGetCurrentContext(aclrtContext*);
 aclError aclrtSetCurrentContext(aclrtContext);
 
 aclError aclrtMalloc(void**, std::size_t, aclrtMemMallocPolicy);

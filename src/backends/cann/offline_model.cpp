@@ -121,11 +121,15 @@ class OfflineModel final : public vendor::Compiled {
   }
 
   /// The members are released in this context.
-  ~OfflineModel() override { context_.make_current(); }
+  ~OfflineModel() override {
+    kept_.emplace(context_.handle());
+    context_.make_current();
+  }
 
   void run(std::span<const std::byte* const> inputs, std::span<std::byte* const> outputs) override {
     // A loaded model has one workspace.
     const std::scoped_lock lock(mutex_);
+    const KeptContext kept(context_.handle());
     check(context_.make_current(), "enter its context");
     for (const Dataset::Slot& slot : inputs_->slots) {
       check(acl().aclrtMemcpy(slot.memory.get(), slot.bytes, inputs[slot.position], slot.bytes,
@@ -141,6 +145,8 @@ class OfflineModel final : public vendor::Compiled {
   }
 
  private:
+  /// Set by the destructor, and outlives the other members.
+  std::optional<KeptContext> kept_;
   const Context& context_;
   LoadedModel model_;
   std::optional<Dataset> inputs_;
@@ -152,6 +158,7 @@ class OfflineModel final : public vendor::Compiled {
 
 std::unique_ptr<vendor::Compiled> load_offline_model(const Context& context, std::string bytes,
                                                      const ir::Graph& graph) {
+  const KeptContext kept(context.handle());
   check(context.make_current(), "enter its context");
   return std::make_unique<OfflineModel>(context, std::move(bytes), graph);
 }
