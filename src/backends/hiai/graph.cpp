@@ -59,7 +59,8 @@ Target::Handle Target::input(const ir::Graph& source, std::size_t position) {
   auto data = add<hiai::op::Data>();
   data.update_input_desc_x(ge::TensorDesc(ge::Shape(shape_of(source, source.inputs()[position])),
                                           ge::FORMAT_NCHW, ge::DT_FLOAT));
-  inputs.push_back(data.set_attr_index(static_cast<std::int64_t>(position)));
+  // Its attribute `index` is reserved and must stay 0. The order is that of `inputs`.
+  inputs.push_back(data);
   return data.GetOutput(0);
 }
 

@@ -92,7 +92,13 @@ class Manager::Model final : public vendor::Compiled {
         name_, manager_.frequency_, hiai::HIAI_FRAMEWORK_NONE, hiai::HIAI_MODELTYPE_ONLINE,
         hiai::AiModelDescription_DeviceType_NPU)};
     check(descriptions[0]->SetModelBuffer(bytes_.data(), bytes_.size()), "take a model");
-    check(manager_.client_->Load(descriptions), "load a model");
+    const hiai::AIStatus status = manager_.client_->Load(descriptions);
+    if (status != hiai::AI_SUCCESS) {
+      // The DDK has unloaded all the others, unless it failed very early. This leaves no doubt.
+      manager_.client_->UnLoadModel();
+      ++manager_.epoch_;
+    }
+    check(status, "load a model");
     loaded_in_ = manager_.epoch_;
   }
 

@@ -32,8 +32,8 @@ class Manager {
   std::string firmware_;
   std::mutex mutex_;
   int model_count_ = 0;
-  /// The client can only unload all its models at once, which starts a new epoch. The others are
-  /// loaded again when they are next run.
+  /// The client can only unload all its models at once, as it also does when one fails to load.
+  /// That starts a new epoch, and the others are loaded again when they are next run.
   int epoch_ = 0;
 };
 
