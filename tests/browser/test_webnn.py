@@ -63,6 +63,33 @@ def test_it_keeps_to_the_limits_of_the_context(webnn_page, form, reason):
         assert reasons(model) == [("Relu", "this browser " + reason)]
 
 
+def test_it_builds_no_tensor_larger_than_the_context_takes(webnn_page):
+    configure(webnn_page, limits={"maxTensorByteLength": 2 * X.nbytes})
+    with webnn_page.load(AFFINE, devices="webnn", fallback="allow") as model:
+        for rows, device in [(2, "webnn"), (3, "cpu")]:
+            assert model.run({"x": X.repeat(rows, 0)})["y"].tolist() == [[0, 1, 7]] * rows
+            assert model.devices_used() == [device]
+        assert "takes tensors of up to 24 bytes, not float32[3, 3]" in reasons(model)[0][1]
+    assert state(webnn_page)["builds"] == 1
+
+
+@pytest.mark.parametrize("rows", [1, 2], ids=["built_before", "new_shape"])
+def test_a_lost_context_hands_over_to_the_cpu_unless_that_is_forbidden(webnn_page, rows):
+    x = {"x": X.repeat(rows, 0)}
+    with (
+        webnn_page.load(AFFINE, devices="webnn", fallback="allow") as model,
+        webnn_page.load(AFFINE, devices="webnn", fallback="forbid") as strict,
+    ):
+        model.run({"x": X})
+        strict.run({"x": X})
+        webnn_page.evaluate("bridge.loseContexts('the GPU was reset')")
+        assert model.run(x)["y"].tolist() == [[0, 1, 7]] * rows
+        assert model.devices_used() == ["cpu"]
+        assert "context was lost: the GPU was reset" in reasons(model)[0][1]
+        with pytest.raises(offramp.UnsupportedError, match="the GPU was reset"):
+            strict.run(x)
+
+
 @pytest.mark.parametrize("call", ["build", "createTensor"])
 def test_what_cannot_be_built_moves_to_the_cpu(webnn_page, call):
     configure(webnn_page, failing=call)
@@ -117,7 +144,12 @@ def test_an_index_out_of_range_is_an_error(webnn_page):
 
 def test_int64_stays_exact(webnn_page):
     file = parse("g (int64[2] x) => (int64[2] y) { y = Mul(x, x) }")
-    with webnn_page.load(file, devices="webnn", fallback="forbid") as model:
-        for x in (np.array([-7, 40_000]), np.array([-7, 50_000])):
+    small, large = np.array([-7, 40_000]), np.array([-7, 50_000])
+    with webnn_page.load(file, devices="webnn", fallback="allow") as model:
+        for x, device in [(small, "webnn"), (large, "cpu")]:
             assert_agrees(model.run({"x": x})["y"], x * x)
-    assert state(webnn_page)["dispatches"] == 1
+            assert model.devices_used() == [device]
+    with webnn_page.load(file, devices="webnn", fallback="forbid") as model:
+        with pytest.raises(offramp.UnsupportedError, match="beyond 2147483647"):
+            model.run({"x": large})
+        assert_agrees(model.run({"x": small})["y"], small * small)

@@ -6,6 +6,15 @@ export const state = { contexts: 0, graphs: 0, tensors: 0, builds: 0, dispatches
 /** Tests change these. `failing` names a call, and `limits` replaces what is reported. */
 export const settings = { accelerated: true, failing: "", limits: {}, createdWith: undefined };
 
+const contexts = [];
+
+/** As when the browser's GPU process dies. */
+export function loseContexts(message) {
+  for (const context of contexts.splice(0)) {
+    context.lose(message);
+  }
+}
+
 const sizes = { float32: 4, float16: 2, int32: 4, int8: 1, uint8: 1 };
 const byteLength = ({ dataType, shape }) => shape.reduce((a, b) => a * b, sizes[dataType]);
 const describe = ({ dataType, shape }) => `${dataType}[${shape}]`;
@@ -48,6 +57,8 @@ class Context extends Resource {
   resources = [];
   accelerated = settings.accelerated;
   timeline = Promise.resolve();
+  #loss = Promise.withResolvers();
+  lost = this.#loss.promise;
 
   opSupportLimits() {
     return structuredClone(this.limits);
@@ -90,6 +101,11 @@ class Context extends Resource {
   }
 
   destroy() {
+    this.lose("it was destroyed");
+  }
+
+  lose(message) {
+    this.#loss.resolve({ message });
     super.destroy();
     for (const resource of this.resources) {
       resource.destroy();
@@ -110,6 +126,9 @@ class Context extends Resource {
 }
 
 function Builder(context) {
+  if (context.destroyed) {
+    throw new DOMException("the context is lost", "InvalidStateError");
+  }
   const calls = [];
   const record = (method, ...given) => ({ operand: calls.push({ method, given }) - 1 });
   const own = {
@@ -133,7 +152,8 @@ Object.defineProperty(navigator, "ml", {
   value: {
     async createContext(options) {
       settings.createdWith = options;
-      return new Context("contexts", null, { limits: { ...limits, ...settings.limits } });
+      contexts.push(new Context("contexts", null, { limits: { ...limits, ...settings.limits } }));
+      return contexts.at(-1);
     },
   },
 });

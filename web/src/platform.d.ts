@@ -18,6 +18,7 @@ interface MLTensor {
 
 interface MLContext {
   readonly accelerated?: boolean;
+  readonly lost: Promise<{ message?: string }>;
   opSupportLimits(): object;
   createTensor(
     descriptor: MLOperandDescriptor & { readable?: boolean; writable?: boolean },

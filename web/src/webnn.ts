@@ -31,6 +31,8 @@ export type WebnnRequest =
   | ({ verb: "build" } & BuildRequest)
   | ({ verb: "run" } & RunRequest);
 
+type Answer = { value: unknown } | { error: string } | { lost: string };
+
 /** The tensors are in the order of the ports. */
 interface BuiltGraph {
   context: MLContext;
@@ -78,16 +80,19 @@ function destroy({ graph, inputs, outputs }: BuiltGraph): void {
 export class WebnnHost {
   readonly #contexts: MLContext[] = [];
   readonly #graphs = new Map<number, BuiltGraph>();
+  /** The contexts that the browser has taken away, with its message. */
+  readonly #lost = new WeakMap<MLContext, string>();
   #nextGraph = 0;
 
   constructor(private readonly heap: Heap) {}
 
   /** Never rejects: an exception must not unwind through C++. */
-  async answer(request: WebnnRequest): Promise<{ value: unknown } | { error: string }> {
+  async answer(request: WebnnRequest): Promise<Answer> {
     try {
-      return { value: (await this.#perform(request)) ?? null };
+      const value = (await this.#perform(request)) ?? null;
+      return this.#lossFor(request) ?? { value };
     } catch (error) {
-      return { error: String(error) };
+      return this.#lossFor(request) ?? { error: String(error) };
     }
   }
 
@@ -107,6 +112,17 @@ export class WebnnHost {
     }
   }
 
+  #lossFor(request: WebnnRequest): Answer | undefined {
+    let context: MLContext | undefined;
+    if (request.verb === "build") {
+      context = this.#contexts[request.context];
+    } else if (request.verb === "run") {
+      context = this.#graphs.get(request.graph)?.context;
+    }
+    const lost = context && this.#lost.get(context);
+    return lost === undefined ? undefined : { lost };
+  }
+
   async #perform(request: WebnnRequest): Promise<unknown> {
     switch (request.verb) {
       case "probe": {
@@ -117,6 +133,7 @@ export class WebnnHost {
       }
       case "open": {
         const context = await createContext({ powerPreference: request.powerPreference });
+        context.lost.then(({ message }) => this.#lost.set(context, message || "no cause is given"));
         const id = this.#contexts.push(context) - 1;
         return { id, accelerated: context.accelerated ?? true, limits: context.opSupportLimits() };
       }

@@ -49,11 +49,14 @@ class Device final : public vendor::Device {
 
   void check(const ir::Graph& graph, ir::NodeId node) const override {
     Target discarded(limits_);
-    translator().translate(translate::isolate(graph, node), discarded);
+    const ir::Graph alone = translate::isolate(graph, node);
+    translator().translate(alone, discarded);
+    limits_.check_sizes(alone);
   }
 
   std::unique_ptr<vendor::Compiled> build(const ir::Graph& graph,
                                           bool /*is_only_shape*/) const override {
+    limits_.check_sizes(graph);
     Target target(limits_);
     translator().translate(graph, target);
     return build_graph(graph, context_, target.recording());

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <cstdlib>
 
+#include "runtime/run_refusal.hpp"
 #include "support/fail.hpp"
 
 // See web/imports.js.
@@ -22,6 +23,10 @@ Json ask_browser(std::string_view verb, Json request) {
     throw DeviceError("out of host memory");
   }
   Json reply = Json::parse(text.get());
+  if (reply.contains("lost")) {
+    throw runtime::RunRefusal("the browser's WebNN context was lost: " +
+                              reply["lost"].get<std::string>());
+  }
   if (reply.contains("error")) {
     throw DeviceError(reply["error"].get<std::string>());
   }

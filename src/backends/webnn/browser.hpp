@@ -10,7 +10,7 @@ namespace offramp::webnn {
 using Json = nlohmann::ordered_json;
 
 /// Suspends the WebAssembly stack until the answer is there. Throws a DeviceError with the
-/// browser's message.
+/// browser's message, which is a RunRefusal if the request's context is lost.
 Json ask_browser(std::string_view verb, Json request = Json::object());
 
 /// Destroys a built graph and its tensors, without suspending.

@@ -1,6 +1,9 @@
 #include "backends/webnn/support_limits.hpp"
 
+#include <cmath>
+
 #include "support/fail.hpp"
+#include "tensor/dtype.hpp"
 
 namespace offramp::webnn {
 namespace {
@@ -45,6 +48,20 @@ DType carrier_of(DType dtype) {
 void SupportLimits::check_port(std::string_view role, Form form) const {
   const std::string subject = fmt::format("{} of a graph", role);
   check_form(member(reported_, role, subject), form, subject);
+}
+
+void SupportLimits::check_sizes(const ir::Graph& graph) const {
+  const double most = reported_.value("maxTensorByteLength", HUGE_VAL);
+  for (std::size_t i = 0; i < graph.value_count(); ++i) {
+    const ir::Type& type = graph.type(static_cast<ir::ValueId>(i));
+    double bytes = bit_width(type.dtype == DType::Int64 ? DType::Int32 : type.dtype) / 8.0;
+    for (const Dim& size : type.shape) {
+      bytes *= static_cast<double>(size.constant().value_or(1));
+    }
+    if (bytes > most) {
+      fail<UnsupportedError>("this browser takes tensors of up to {} bytes, not {}", most, type);
+    }
+  }
 }
 
 void SupportLimits::check_operand(std::string_view method, std::string_view operand,

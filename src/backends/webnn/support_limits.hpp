@@ -1,6 +1,7 @@
 #pragma once
 
 #include "backends/webnn/browser.hpp"
+#include "ir/graph.hpp"
 #include "offramp/dtype.hpp"
 
 namespace offramp::webnn {
@@ -25,6 +26,8 @@ class SupportLimits {
   void check_port(std::string_view role, Form form) const;
   /// `operand` is as the specification names it.
   void check_operand(std::string_view method, std::string_view operand, Form form) const;
+  /// For every value of `graph`, with 1 for each open size.
+  void check_sizes(const ir::Graph& graph) const;
 
  private:
   Json reported_;
