@@ -34,8 +34,9 @@ class Device final : public vendor::Device {
     // shape.
     const bool is_worth_keeping = is_only_shape || !core_->is_cpu();
     std::optional<vendor::WorkFolder> folder;
+    const ir::Graph given = adapted(graph);
     CompiledModel model = core_->compile(
-        is_worth_keeping ? vendor::identity_of(graph) : "", [&] { return convert(graph, folder); },
+        is_worth_keeping ? vendor::identity_of(given) : "", [&] { return convert(given, folder); },
         core_->is_cpu() && int8_may_saturate(graph));
     const auto bind = [&](const std::vector<ir::Port>& ports, auto port_named) {
       std::vector<Binding> bindings;
@@ -56,7 +57,7 @@ class Device final : public vendor::Device {
   /// A graph too large for one message goes through `folder`.
   Owned<ov_model_t> convert(const ir::Graph& graph,
                             std::optional<vendor::WorkFolder>& folder) const {
-    const onnx::ModelFile file = onnx::export_graph(adapted(graph), export_options);
+    const onnx::ModelFile file = onnx::export_graph(graph, export_options);
     if (onnx::weight_bytes(file) < onnx::max_message_bytes / 2) {
       return core_->parse(onnx::to_bytes(file));
     }

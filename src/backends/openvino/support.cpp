@@ -1,11 +1,16 @@
 #include "backends/openvino/support.hpp"
 
+#include <algorithm>
+
+#include "ir/ops/attention.hpp"
 #include "ir/ops/elementwise.hpp"
 #include "ir/ops/gather.hpp"
 #include "ir/ops/pad.hpp"
 #include "ir/ops/quantize.hpp"
 #include "ir/ops/reduce.hpp"
 #include "ir/ops/resize.hpp"
+#include "ir/ops/scatter.hpp"
+#include "tensor/convert.hpp"
 #include "tensor/dtype.hpp"
 #include "vendor/checks.hpp"
 
@@ -44,6 +49,29 @@ void check_integers(const ir::Graph& graph, const ir::Node& node) {
   }
 }
 
+void check_floats(const ir::Graph& graph, const ir::Node& node) {
+  if (!is_float(graph.type(node.output()).dtype)) {
+    return;
+  }
+  const auto* binary = node.op.as<ir::Binary>();
+  require(binary == nullptr ||
+              (binary->kind != ir::BinaryKind::Mod && binary->kind != ir::BinaryKind::Fmod),
+          "its remainders of floats are wrong for large and infinite operands");
+  if (const auto* attention = node.op.as<ir::Attention>()) {
+    require(
+        attention->zero_rows == ir::ZeroRows::None ||
+            (attention->zero_rows == ir::ZeroRows::Masked && node.input(4) == ir::ValueId::None),
+        "its softmax does not show which rows are NaN");
+  }
+  const auto* elements = node.op.as<ir::ScatterElements>();
+  const auto* slices = node.op.as<ir::ScatterNd>();
+  for (const ir::BinaryKind kind : {ir::BinaryKind::Min, ir::BinaryKind::Max}) {
+    require((elements == nullptr || elements->combine != kind) &&
+                (slices == nullptr || slices->combine != kind),
+            "its scattered minima and maxima do not pass NaN on");
+  }
+}
+
 void check_parameters(const ir::Graph& graph, const ir::Node& node) {
   const auto* pad = node.op.as<ir::Pad>();
   require(pad == nullptr || pad->mode != ir::PadMode::Wrap, "its padding cannot wrap around");
@@ -52,6 +80,11 @@ void check_parameters(const ir::Graph& graph, const ir::Node& node) {
       require(parameter == ir::ValueId::None || graph.constant(parameter) != nullptr,
               "it gets this right only with constant parameters");
     }
+  }
+  if (node.op.is<ir::Quantize>()) {
+    require(std::ranges::all_of(to_doubles(*graph.constant(node.input(1))),
+                                [](double scale) { return scale > 0; }),
+            "it quantises only with positive scales");
   }
   if (const auto* gather = node.op.as<ir::GatherElements>()) {
     Dims shape = graph.type(node.input(0)).shape;
@@ -68,6 +101,7 @@ void check_support(const ir::Graph& graph, ir::NodeId id) {
   vendor::require_types(graph, node, node.op.is<ir::Dequantize>() ? stored_types : computed_types,
                         max_rank);
   check_integers(graph, node);
+  check_floats(graph, node);
   check_parameters(graph, node);
   if (const std::optional<std::string> reason = onnx::export_refusal(graph, id, export_options)) {
     require(false, *reason);

@@ -6,7 +6,8 @@
 
 namespace offramp::openvino {
 
-/// The graph with the nodes that OpenVINO would get wrong only at infinities spelled another way.
+/// A compact graph of fixed shapes, with the nodes that OpenVINO would get wrong spelled another
+/// way.
 ir::Graph adapted(ir::Graph graph);
 
 /// On x86 without VNNI, OpenVINO adds pairs of 8-bit products in 16 bits. That is safe only for
