@@ -7,7 +7,7 @@ add_library(offramp_vendor_suite OBJECT ${sources})
 target_include_directories(offramp_vendor_suite PUBLIC .)
 target_compile_definitions(offramp_vendor_suite PUBLIC DOUBLES_FOLDER="${doubles}")
 target_compile_options(offramp_vendor_suite PRIVATE $<$<CONFIG:Release>:-O0>)
-target_link_libraries(offramp_vendor_suite PUBLIC offramp_harness)
+target_link_libraries(offramp_vendor_suite PUBLIC offramp_harness GTest::gmock)
 
 function(offramp_double target folder name)
   target_include_directories(${target} PRIVATE . ${PROJECT_SOURCE_DIR}/src)
@@ -55,7 +55,7 @@ if(TARGET offramp_timvx_module)
   # The vendor's simulator lies beside the library, as in its PyPI package.
   cmake_path(SET simulator NORMALIZE ${TIMVX_ROOT}/../../prebuilt-sdk/x86_64_linux)
   add_test(NAME TimVx COMMAND timvx_test
-           --gtest_filter=TimVx.*:*quantized_uint8_ops:*quantized_borders:*idle_ops:*the_window)
+           --gtest_filter=TimVx.*:TimVxRefusals.*:*quantized_uint8_ops:*quantized_borders:*idle_ops:*the_window)
   if(EXISTS ${simulator})
     set_property(TEST TimVx PROPERTY ENVIRONMENT VIVANTE_SDK_DIR=${simulator}
                  LD_LIBRARY_PATH=${simulator}/lib VSIMULATOR_CONFIG=GCNANOULTRA31_VIP2_PID0X15
