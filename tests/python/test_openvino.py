@@ -123,6 +123,12 @@ def test_ir_with_fixed_sizes_is_reshaped_on_request(tmp_path):
     assert_agrees(model.run({"x": X.T})["y"], np.maximum(X.T, 0))
 
 
+def test_ir_with_integer_ports(tmp_path):
+    largest = parse("g (int64[2, 3] x) => (int64[2, 1] y) { y = ArgMax<axis = 1>(x) }")
+    x = np.int64([[1, 2**30, 3], [9, 0, 2]])
+    assert offramp.load(as_ir(largest, tmp_path)).run({"x": x})["y"].tolist() == [[1], [0]]
+
+
 def test_ir_with_fp16_weights(tmp_path):
     path = as_ir(AFFINE, tmp_path, in_fp16=True)
     assert 'element_type="f16"' in path.read_text()
