@@ -11,43 +11,43 @@ include(Toolchain)
 include(Targets)
 include(Dependencies)
 
-# Dependencies point one way: tensor <- ir <- {onnx, passes, runtime} <- back ends <- api
-# <- analysis.
-offramp_layer(tensor FOLDERS src/support src/tensor LINKS fmt::fmt offramp_xxhash Threads::Threads
-              NOT_IN_BROWSER src/support/library_search.cpp)
+# The layers, from the bottom up. docs/architecture.md says which may use which.
+offramp_layer(support FOLDERS src/support LINKS fmt::fmt offramp_xxhash)
+offramp_layer(platform FOLDERS src/platform LINKS offramp_support Threads::Threads ${CMAKE_DL_LIBS}
+              NOT_IN_BROWSER child_process.cpp library_search.cpp parallel.cpp work_folder.cpp)
+offramp_layer(tensor FOLDERS src/tensor LINKS offramp_platform)
 offramp_layer(ir FOLDERS src/ir LINKS offramp_tensor)
-offramp_layer(onnx FOLDERS src/onnx LINKS offramp_ir offramp_protozero COLD)
 offramp_layer(passes FOLDERS src/passes LINKS offramp_ir COLD)
-offramp_layer(runtime FOLDERS src/runtime LINKS offramp_ir ${CMAKE_DL_LIBS}
-              NOT_IN_BROWSER src/runtime/modules.cpp)
+offramp_layer(formats FOLDERS src/formats LINKS offramp_ir offramp_protozero COLD)
+offramp_layer(device FOLDERS src/device LINKS offramp_ir NOT_IN_BROWSER modules.cpp)
+offramp_layer(runtime FOLDERS src/runtime LINKS offramp_device)
 
 if(EMSCRIPTEN)
-  set(back_ends src/backends/cpu/CMakeLists.txt src/backends/webnn/CMakeLists.txt)
+  set(parts toolkits/whole_graph toolkits/graph_builder backends/cpu backends/webnn)
 else()
-  set(back_ends src/kernelgen/CMakeLists.txt src/backends/*/CMakeLists.txt)
+  set(parts toolkits/* backends/*)
 endif()
-file(GLOB parts CONFIGURE_DEPENDS src/vendor/CMakeLists.txt src/translate/CMakeLists.txt
-     ${back_ends})
+list(TRANSFORM parts REPLACE "(.+)" "src/\\1/CMakeLists.txt")
+file(GLOB parts CONFIGURE_DEPENDS ${parts})
 foreach(part IN LISTS parts)
   cmake_path(GET part PARENT_PATH folder)
   add_subdirectory(${folder})
 endforeach()
 
-offramp_layer(api FOLDERS src/api LINKS offramp_onnx offramp_passes offramp_runtime offramp_cpu)
-add_subdirectory(src/analysis)
+offramp_layer(api FOLDERS src/api LINKS offramp_formats offramp_passes offramp_runtime offramp_cpu)
+add_subdirectory(src/tools/analysis)
 add_subdirectory(web/binding)
 if(EMSCRIPTEN)
   add_subdirectory(web)
   return()
 endif()
 
-add_subdirectory(src/io)
-add_subdirectory(src/quantize)
-offramp_layer(c_api FOLDERS src/c_api LINKS offramp_analysis COLD)
+add_subdirectory(src/tools/io)
+add_subdirectory(src/tools/quantize)
 
 # The shared library: the public API, and nothing else exported.
 add_library(offramp SHARED $<TARGET_OBJECTS:offramp_analysis> $<TARGET_OBJECTS:offramp_api>
-                           $<TARGET_OBJECTS:offramp_c_api> $<TARGET_OBJECTS:offramp_quantize>
+                           $<TARGET_OBJECTS:offramp_quantize> $<TARGET_OBJECTS:offramp_support>
                            $<TARGET_OBJECTS:offramp_tensor>)
 add_library(offramp::offramp ALIAS offramp)
 target_link_libraries(offramp PRIVATE offramp_api offramp_io)
@@ -57,7 +57,7 @@ target_compile_features(offramp PUBLIC cxx_std_20)
 target_include_directories(offramp PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                           $<INSTALL_INTERFACE:include>)
 
-add_subdirectory(src/cli)
+add_subdirectory(src/tools/cli)
 if(OFFRAMP_BUILD_PYTHON)
   add_subdirectory(python)
 endif()

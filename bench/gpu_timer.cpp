@@ -12,7 +12,7 @@
 #include <sstream>
 
 #include "api/environment.hpp"
-#include "onnx/import.hpp"
+#include "formats/onnx/import.hpp"
 #include "runtime/program.hpp"
 #include "support/fail.hpp"
 #include "support/timing.hpp"

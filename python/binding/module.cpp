@@ -5,12 +5,12 @@
 
 #include <chrono>
 
-#include "analysis/batching.hpp"
 #include "dlpack.hpp"
 #include "gil.hpp"
 #include "offramp/offramp.hpp"
 #include "options.hpp"
 #include "tools.hpp"
+#include "tools/analysis/batching.hpp"
 #include "values.hpp"
 
 namespace offramp::python {

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "backends/cpu/backend.hpp"
+#include "device/modules.hpp"
 #include "offramp/devices.hpp"
-#include "runtime/modules.hpp"
 #include "support/fail.hpp"
 
 namespace offramp {

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "runtime/backend.hpp"
+#include "device/backend.hpp"
 
 namespace offramp {
 

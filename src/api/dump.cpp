@@ -5,10 +5,10 @@
 #include <cstdlib>
 #include <filesystem>
 
+#include "formats/onnx/write/export.hpp"
+#include "formats/onnx/write/write.hpp"
 #include "offramp/error.hpp"
-#include "onnx/write/export.hpp"
-#include "onnx/write/write.hpp"
-#include "support/draft_file.hpp"
+#include "platform/draft_file.hpp"
 #include "support/format.hpp"
 #include "support/log.hpp"
 

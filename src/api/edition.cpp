@@ -6,7 +6,7 @@
 #include "api/conform.hpp"
 #include "api/signature.hpp"
 #include "api/weights.hpp"
-#include "onnx/model_tensors.hpp"
+#include "formats/onnx/model_tensors.hpp"
 #include "runtime/program.hpp"
 #include "support/fail.hpp"
 #include "tensor/file_buffer.hpp"

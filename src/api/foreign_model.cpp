@@ -4,7 +4,7 @@
 
 #include "api/backends.hpp"
 #include "api/environment.hpp"
-#include "onnx/model.hpp"
+#include "formats/onnx/model.hpp"
 #include "support/fail.hpp"
 
 namespace offramp {

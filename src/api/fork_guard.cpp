@@ -1,7 +1,7 @@
 #include "api/fork_guard.hpp"
 
+#include "platform/fork.hpp"
 #include "support/fail.hpp"
-#include "support/fork.hpp"
 
 namespace offramp {
 namespace {

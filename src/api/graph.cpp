@@ -5,7 +5,7 @@
 #include "api/graph_reader.hpp"
 #include "api/signature.hpp"
 #include "api/source.hpp"
-#include "onnx/write/write.hpp"
+#include "formats/onnx/write/write.hpp"
 #include "support/fail.hpp"
 
 namespace offramp {

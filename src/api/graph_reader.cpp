@@ -1,7 +1,7 @@
 #include "api/graph_reader.hpp"
 
-#include "onnx/file/node_order.hpp"
-#include "onnx/write/public_attributes.hpp"
+#include "formats/onnx/file/node_order.hpp"
+#include "formats/onnx/write/public_attributes.hpp"
 #include "support/fail.hpp"
 
 namespace offramp {

@@ -2,8 +2,8 @@
 
 #include <memory>
 
+#include "formats/onnx/model.hpp"
 #include "offramp/graph.hpp"
-#include "onnx/model.hpp"
 
 namespace offramp {
 

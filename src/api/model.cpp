@@ -15,7 +15,7 @@
 #include "api/profiler.hpp"
 #include "api/request_queue.hpp"
 #include "api/weights.hpp"
-#include "onnx/model_tensors.hpp"
+#include "formats/onnx/model_tensors.hpp"
 #include "support/fail.hpp"
 #include "tensor/file_buffer.hpp"
 

@@ -6,8 +6,8 @@
 #include <thread>
 #include <vector>
 
+#include "platform/fork.hpp"
 #include "support/fail.hpp"
-#include "support/fork.hpp"
 
 namespace offramp {
 

@@ -2,9 +2,9 @@
 
 #include <vector>
 
+#include "formats/onnx/import.hpp"
 #include "ir/graph.hpp"
 #include "offramp/model.hpp"
-#include "onnx/import.hpp"
 
 namespace offramp {
 

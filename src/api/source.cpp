@@ -5,7 +5,7 @@
 
 #include "api/foreign_model.hpp"
 #include "api/graph_reader.hpp"
-#include "onnx/model.hpp"
+#include "formats/onnx/model.hpp"
 #include "support/fail.hpp"
 #include "tensor/buffer.hpp"
 

@@ -3,8 +3,8 @@
 #include <memory>
 #include <string>
 
+#include "formats/onnx/import.hpp"
 #include "offramp/model.hpp"
-#include "onnx/import.hpp"
 
 namespace offramp {
 

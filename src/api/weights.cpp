@@ -3,7 +3,7 @@
 #include <set>
 
 #include "api/conform.hpp"
-#include "onnx/model_tensors.hpp"
+#include "formats/onnx/model_tensors.hpp"
 #include "support/fail.hpp"
 #include "tensor/file_buffer.hpp"
 

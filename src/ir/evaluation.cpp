@@ -1,8 +1,8 @@
 #include "ir/evaluation.hpp"
 
 #include "ir/inference.hpp"
+#include "platform/memory_limit.hpp"
 #include "support/fail.hpp"
-#include "support/memory_limit.hpp"
 #include "tensor/convert.hpp"
 #include "tensor/dtype.hpp"
 #include "tensor/shape.hpp"

@@ -5,9 +5,9 @@
 #include <memory>
 #include <vector>
 
+#include "device/device.hpp"
 #include "offramp/options.hpp"
 #include "offramp/report.hpp"
-#include "runtime/device.hpp"
 
 namespace offramp::runtime {
 

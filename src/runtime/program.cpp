@@ -2,11 +2,11 @@
 
 #include <set>
 
-#include "runtime/compiler.hpp"
-#include "runtime/context.hpp"
+#include "device/run_refusal.hpp"
+#include "runtime/compile/compiler.hpp"
 #include "runtime/control_flow.hpp"
-#include "runtime/explain.hpp"
-#include "runtime/run_refusal.hpp"
+#include "runtime/execute/context.hpp"
+#include "runtime/execute/explain.hpp"
 #include "support/format.hpp"
 #include "support/log.hpp"
 

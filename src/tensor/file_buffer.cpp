@@ -8,10 +8,10 @@
 #include <optional>
 #include <utility>
 
+#include "platform/input_file.hpp"
+#include "platform/memory_limit.hpp"
 #include "support/fail.hpp"
 #include "support/hash.hpp"
-#include "support/input_file.hpp"
-#include "support/memory_limit.hpp"
 #include "tensor/convert.hpp"
 #include "tensor/storage.hpp"
 

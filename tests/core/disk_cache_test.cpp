@@ -1,4 +1,4 @@
-#include "runtime/disk_cache.hpp"
+#include "device/disk_cache.hpp"
 
 #include <gtest/gtest.h>
 

@@ -1,4 +1,4 @@
-#include "runtime/memory_plan.hpp"
+#include "device/memory_plan.hpp"
 
 #include <gtest/gtest.h>
 

@@ -3,7 +3,7 @@
 #include <fstream>
 #include <set>
 
-#include "onnx/ops/catalogue.hpp"
+#include "formats/onnx/ops/catalogue.hpp"
 
 namespace offramp::onnx {
 namespace {

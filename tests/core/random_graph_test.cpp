@@ -9,7 +9,7 @@
 #include "harness/compare.hpp"
 #include "passes/fuse_elementwise.hpp"
 #include "passes/simplify.hpp"
-#include "runtime/partition.hpp"
+#include "runtime/compile/partition.hpp"
 
 namespace offramp::testing {
 namespace {

@@ -6,8 +6,8 @@
 #include <fstream>
 #include <thread>
 
-#include "backends/cpu/host/machine.hpp"
-#include "support/memory_limit.hpp"
+#include "platform/machine.hpp"
+#include "platform/memory_limit.hpp"
 
 namespace offramp::cpu {
 namespace {

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "backends/cpu/engine/target.hpp"
+#include "device/device.hpp"
 #include "ir/builder.hpp"
-#include "runtime/device.hpp"
 
 namespace offramp::cpu {
 

@@ -9,7 +9,7 @@
 #include "cuda/offline.hpp"
 #include "cuda/quantized_layers.hpp"
 #include "harness/cases.hpp"
-#include "kernelgen/parallel.hpp"
+#include "platform/parallel.hpp"
 #include "support/format.hpp"
 
 namespace offramp::testing {

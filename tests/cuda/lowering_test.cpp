@@ -8,8 +8,8 @@
 #include "harness/cases.hpp"
 #include "harness/layers.hpp"
 #include "ir/ops/softmax.hpp"
-#include "kernelgen/code.hpp"
 #include "support/format.hpp"
+#include "toolkits/gpu/loop_ir/code.hpp"
 
 namespace offramp::testing {
 namespace {

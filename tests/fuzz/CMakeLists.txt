@@ -9,5 +9,5 @@ function(offramp_fuzzer name library)
   target_link_options(${name}_fuzzer PRIVATE -fsanitize=fuzzer)
 endfunction()
 
-offramp_fuzzer(onnx offramp_onnx)
+offramp_fuzzer(onnx offramp_formats)
 offramp_fuzzer(npy offramp_io)

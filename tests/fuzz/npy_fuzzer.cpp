@@ -2,8 +2,8 @@
 
 #include <cstdlib>
 
-#include "io/npy.hpp"
 #include "offramp/error.hpp"
+#include "tools/io/npy.hpp"
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   using namespace offramp;

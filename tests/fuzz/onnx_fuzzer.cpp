@@ -1,8 +1,8 @@
 // Reads and imports arbitrary bytes as a model. Import evaluates small ops on constants, so seeds
 // whose inputs are initializers reach the evaluators too.
 
+#include "formats/onnx/import.hpp"
 #include "offramp/error.hpp"
-#include "onnx/import.hpp"
 #include "tensor/buffer.hpp"
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {

@@ -3,8 +3,8 @@
 #include <fstream>
 
 #include "api/environment.hpp"
+#include "gpu_toolkit/suite/suite.hpp"
 #include "harness/layers.hpp"
-#include "kernelgen/suite/suite.hpp"
 
 namespace offramp::testing {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/device.hpp"
+#include "device/device.hpp"
 
 namespace offramp::testing {
 

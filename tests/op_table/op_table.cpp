@@ -5,11 +5,11 @@
 
 #include "api/environment.hpp"
 #include "backends/cuda/lowering/lower.hpp"
+#include "formats/onnx/import.hpp"
+#include "formats/onnx/ops/catalogue.hpp"
+#include "formats/onnx/tensor_file.hpp"
 #include "ir/ops/control.hpp"
-#include "onnx/import.hpp"
-#include "onnx/ops/catalogue.hpp"
-#include "onnx/tensor_file.hpp"
-#include "runtime/placement.hpp"
+#include "runtime/compile/placement.hpp"
 #include "support/format.hpp"
 
 namespace offramp {

@@ -1,4 +1,4 @@
 if(TARGET offramp_opencl)
-  offramp_test(opencl FOLDERS . LINKS offramp_kernelgen_suite offramp_opencl)
+  offramp_test(opencl FOLDERS . LINKS offramp_gpu_suite offramp_opencl)
   add_dependencies(opencl_test offramp_opencl_module)
 endif()

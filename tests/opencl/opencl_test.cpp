@@ -2,7 +2,7 @@
 
 #include "backends/opencl/driver/api.hpp"
 #include "backends/opencl/driver/backend.hpp"
-#include "kernelgen/suite/suite.hpp"
+#include "gpu_toolkit/suite/suite.hpp"
 
 namespace {
 bool is_lost = false;

@@ -18,7 +18,7 @@ function(offramp_double target folder name)
   add_dependencies(vendors_test ${target})
 endfunction()
 
-offramp_test(vendors FOLDERS programs LINKS offramp_vendor_suite offramp_vendor offramp_harness GTest::gmock)
+offramp_test(vendors FOLDERS programs LINKS offramp_vendor_suite offramp_whole_graph offramp_harness GTest::gmock)
 add_dependencies(vendors_test offramp_openvino_module offramp_cann_module)
 
 add_library(ascendcl_double MODULE doubles/cann/ascendcl.cpp)
@@ -26,7 +26,7 @@ target_link_libraries(ascendcl_double PRIVATE offramp)
 offramp_double(ascendcl_double cann/lib64 ascendcl)
 
 add_executable(atc_double doubles/cann/atc.cpp)
-target_link_libraries(atc_double PRIVATE offramp_onnx)
+target_link_libraries(atc_double PRIVATE offramp_formats)
 offramp_double(atc_double cann/bin atc)
 
 # Without the DDK, the back end's sources are built against its double.
@@ -35,12 +35,12 @@ if(TARGET offramp_hiai_module)
 else()
   add_library(hiai_double SHARED doubles/hiai/interpret.cpp doubles/hiai/service.cpp)
   target_include_directories(hiai_double PUBLIC doubles/hiai/include)
-  target_link_libraries(hiai_double PRIVATE offramp_onnx offramp)
+  target_link_libraries(hiai_double PRIVATE offramp_formats offramp)
   offramp_double(hiai_double hiai hiai)
 
   offramp_sources(sources ${PROJECT_SOURCE_DIR}/src/backends/hiai)
   offramp_module(hiai_on_double NO_INSTALL SOURCES ${sources}
-                 LINKS offramp_vendor offramp_translate hiai_double)
+                 LINKS offramp_whole_graph offramp_graph_builder hiai_double)
   offramp_double(offramp_hiai_on_double_module hiai offramp_hiai)
   target_compile_definitions(vendors_test PRIVATE HIAI_IS_A_DOUBLE)
 endif()

@@ -6,7 +6,7 @@
 
 #include "backends/vulkan/driver/backend.hpp"
 #include "backends/vulkan/driver/gpu.hpp"
-#include "kernelgen/suite/suite.hpp"
+#include "gpu_toolkit/suite/suite.hpp"
 
 namespace {
 bool is_lost = false;

@@ -7,6 +7,9 @@
 #include <csignal>
 #include <cstring>
 
+#include "formats/onnx/import.hpp"
+#include "formats/onnx/write/export.hpp"
+#include "formats/onnx/write/write.hpp"
 #include "harness/cases.hpp"
 #include "harness/compare.hpp"
 #include "harness/layers.hpp"
@@ -15,9 +18,6 @@
 #include "ir/ops/pool.hpp"
 #include "ir/ops/sizes.hpp"
 #include "ir/ops/views.hpp"
-#include "onnx/import.hpp"
-#include "onnx/write/export.hpp"
-#include "onnx/write/write.hpp"
 #include "tensor/buffer.hpp"
 
 namespace offramp::testing {

@@ -1,12 +1,12 @@
 // What web/src/engine.ts calls. Each function takes a request and gives a reply, both JSON; the
 // reply stays valid until that function's next call. An instance holds one model.
 
-#include "analysis/report_json.hpp"
 #include "api/source.hpp"
 #include "binding/options.hpp"
 #include "offramp/offramp.hpp"
 #include "support/fail.hpp"
 #include "tensor/storage.hpp"
+#include "tools/analysis/report_json.hpp"
 
 namespace offramp::web {
 namespace {

@@ -1,6 +1,6 @@
 // Takes the place of runtime/modules.cpp: a browser loads no libraries.
 
-#include "runtime/modules.hpp"
+#include "device/modules.hpp"
 
 #include "backends/webnn/backend.hpp"
 

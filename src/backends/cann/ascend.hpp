@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include "backends/cann/c_api.hpp"
-#include "support/shared_library.hpp"
+#include "platform/shared_library.hpp"
 
 namespace offramp::cann {
 

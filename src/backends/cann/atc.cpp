@@ -7,12 +7,12 @@
 #include <cmath>
 
 #include "backends/cann/ascend.hpp"
+#include "device/device.hpp"
+#include "formats/onnx/write/write.hpp"
 #include "ir/builder.hpp"
 #include "ir/ops/activation.hpp"
-#include "onnx/write/write.hpp"
-#include "runtime/device.hpp"
+#include "platform/child_process.hpp"
 #include "support/fail.hpp"
-#include "vendor/child_process.hpp"
 
 namespace offramp::cann {
 namespace {

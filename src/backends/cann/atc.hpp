@@ -4,8 +4,8 @@
 #include <filesystem>
 #include <mutex>
 
-#include "onnx/write/export.hpp"
-#include "runtime/backend.hpp"
+#include "device/backend.hpp"
+#include "formats/onnx/write/export.hpp"
 
 namespace offramp::cann {
 

@@ -7,9 +7,9 @@
 #include "support/fail.hpp"
 #include "tensor/dtype.hpp"
 #include "tensor/shape.hpp"
-#include "vendor/cached_build.hpp"
-#include "vendor/checks.hpp"
-#include "vendor/fixed_graph.hpp"
+#include "toolkits/whole_graph/cached_build.hpp"
+#include "toolkits/whole_graph/checks.hpp"
+#include "toolkits/whole_graph/fixed_graph.hpp"
 
 namespace offramp::cann {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "backends/cann/ascend.hpp"
-#include "vendor/device.hpp"
+#include "toolkits/whole_graph/device.hpp"
 
 namespace offramp::cann {
 

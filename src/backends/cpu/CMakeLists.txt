@@ -2,7 +2,7 @@
 # theirs function by function, so that shared inline code stays runnable everywhere.
 offramp_find_header(highway hwy/highway.h libhwy-dev)
 offramp_layer(cpu FOLDERS ${CMAKE_CURRENT_SOURCE_DIR}
-              LINKS offramp_runtime offramp_passes offramp_highway)
+              LINKS offramp_device offramp_passes offramp_highway)
 target_compile_options(offramp_cpu PRIVATE -fno-math-errno $<$<BOOL:${EMSCRIPTEN}>:-O2>)
 
 # Each of these compiles the same templates for an instruction set of its own.

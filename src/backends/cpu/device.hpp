@@ -4,7 +4,7 @@
 #include <string>
 
 #include "backends/cpu/engine/target.hpp"
-#include "runtime/device.hpp"
+#include "device/device.hpp"
 
 namespace offramp::cpu {
 

@@ -4,7 +4,7 @@
 
 #include "backends/cpu/engine/target.hpp"
 #include "backends/cpu/host/thread_pool.hpp"
-#include "runtime/device.hpp"
+#include "device/device.hpp"
 
 namespace offramp::cpu {
 

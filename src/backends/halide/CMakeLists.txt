@@ -17,8 +17,7 @@ endif()
 cmake_path(GET OFFRAMP_HALIDE_LIBRARY PARENT_PATH library_dir)
 
 offramp_layer(halide FOLDERS lowering codegen execution
-              LINKS offramp_kernelgen offramp_cpu
-                    ${OFFRAMP_HALIDE_LIBRARY} ${OFFRAMP_LLVM_LIBRARY} COLD)
+              LINKS offramp_gpu ${OFFRAMP_HALIDE_LIBRARY} ${OFFRAMP_LLVM_LIBRARY} COLD)
 target_include_directories(offramp_halide SYSTEM PRIVATE ${OFFRAMP_HALIDE_DIR} ${OFFRAMP_LLVM_DIR})
 target_compile_definitions(offramp_halide PRIVATE OFFRAMP_HALIDE_PLUGINS="${library_dir}/halide14")
 offramp_module(halide SOURCES module.cpp LINKS offramp_halide)

@@ -21,7 +21,7 @@ if("${include_dirs};${libraries}" MATCHES "NOTFOUND")
 endif()
 
 offramp_sources(sources .)
-offramp_module(hiai SOURCES ${sources} LINKS offramp_vendor offramp_translate ${libraries})
+offramp_module(hiai SOURCES ${sources} LINKS offramp_whole_graph offramp_graph_builder ${libraries})
 target_include_directories(offramp_hiai_module SYSTEM PRIVATE ${include_dirs}
                            ${HIAI_DDK_ROOT}/api/infra)
 target_compile_options(offramp_hiai_module PRIVATE $<$<CONFIG:Release>:-O1>)

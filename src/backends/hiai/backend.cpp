@@ -3,8 +3,8 @@
 #include "backends/hiai/graph.hpp"
 #include "backends/hiai/manager.hpp"
 #include "support/fail.hpp"
-#include "vendor/cached_build.hpp"
-#include "vendor/fixed_graph.hpp"
+#include "toolkits/whole_graph/cached_build.hpp"
+#include "toolkits/whole_graph/fixed_graph.hpp"
 
 // The namespace is not `hiai`, which is the DDK's.
 

@@ -1,7 +1,7 @@
 #include <hiai_ir_build.h>
 
 #include "backends/hiai/target.hpp"
-#include "runtime/device.hpp"
+#include "device/device.hpp"
 #include "tensor/convert.hpp"
 
 namespace offramp::kirin {

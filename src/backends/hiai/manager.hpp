@@ -2,7 +2,7 @@
 
 #include <mutex>
 
-#include "vendor/device.hpp"
+#include "toolkits/whole_graph/device.hpp"
 
 namespace hiai {
 class AiModelMngerClient;

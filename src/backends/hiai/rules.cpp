@@ -12,7 +12,7 @@
 #include "ir/ops/softmax.hpp"
 #include "ir/ops/views.hpp"
 #include "tensor/convert.hpp"
-#include "vendor/checks.hpp"
+#include "toolkits/whole_graph/checks.hpp"
 
 namespace offramp::kirin {
 namespace {

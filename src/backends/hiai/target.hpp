@@ -3,7 +3,7 @@
 #include <graph/op/all_ops.h>
 
 #include "backends/hiai/graph.hpp"
-#include "translate/translator.hpp"
+#include "toolkits/graph_builder/translator.hpp"
 
 namespace offramp::kirin {
 

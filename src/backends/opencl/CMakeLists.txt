@@ -12,7 +12,7 @@ if(NOT OFFRAMP_OPENCL_DIR OR NOT OFFRAMP_OPENCL_LIBRARY)
   return()
 endif()
 
-offramp_layer(opencl FOLDERS driver LINKS offramp_kernelgen ${OFFRAMP_OPENCL_LIBRARY} COLD)
+offramp_layer(opencl FOLDERS driver LINKS offramp_gpu ${OFFRAMP_OPENCL_LIBRARY} COLD)
 target_include_directories(offramp_opencl SYSTEM PUBLIC ${OFFRAMP_OPENCL_DIR})
 target_compile_definitions(offramp_opencl PUBLIC CL_TARGET_OPENCL_VERSION=120)
 offramp_module(opencl SOURCES module.cpp LINKS offramp_opencl)

@@ -2,7 +2,7 @@
 set(OFFRAMP_OPENVINO_HEADERS "" CACHE PATH
     "OpenVINO's include folder, to check this back end's declarations against")
 offramp_sources(sources .)
-offramp_module(openvino SOURCES ${sources} LINKS offramp_vendor offramp_onnx)
+offramp_module(openvino SOURCES ${sources} LINKS offramp_whole_graph offramp_formats)
 target_compile_options(offramp_openvino_module PRIVATE $<$<CONFIG:Release>:-O1>)
 if(OFFRAMP_OPENVINO_HEADERS)
   target_include_directories(offramp_openvino_module SYSTEM PRIVATE ${OFFRAMP_OPENVINO_HEADERS})

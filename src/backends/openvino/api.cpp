@@ -4,7 +4,7 @@
 #include <array>
 #include <cstdlib>
 
-#include "support/library_search.hpp"
+#include "platform/library_search.hpp"
 
 namespace offramp::openvino {
 namespace {

@@ -7,8 +7,8 @@
 #include "backends/openvino/c_api.hpp"
 #include "ir/type.hpp"
 #include "offramp/error.hpp"
+#include "platform/shared_library.hpp"
 #include "support/fail.hpp"
-#include "support/shared_library.hpp"
 
 namespace offramp::openvino {
 

@@ -2,10 +2,10 @@
 #include "backends/openvino/requests.hpp"
 #include "backends/openvino/support.hpp"
 #include "backends/openvino/workarounds.hpp"
-#include "onnx/write/encode.hpp"
-#include "onnx/write/write.hpp"
-#include "vendor/fixed_graph.hpp"
-#include "vendor/work_folder.hpp"
+#include "formats/onnx/write/encode.hpp"
+#include "formats/onnx/write/write.hpp"
+#include "platform/work_folder.hpp"
+#include "toolkits/whole_graph/fixed_graph.hpp"
 
 namespace offramp::openvino {
 namespace {

@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <atomic>
 
-#include "runtime/device.hpp"
-#include "support/library_search.hpp"
+#include "device/device.hpp"
+#include "platform/library_search.hpp"
+#include "platform/work_folder.hpp"
 #include "support/log.hpp"
-#include "vendor/work_folder.hpp"
 
 namespace offramp::openvino {
 namespace {

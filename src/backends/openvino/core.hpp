@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "backends/openvino/api.hpp"
-#include "runtime/backend.hpp"
-#include "runtime/disk_cache.hpp"
+#include "device/backend.hpp"
+#include "device/disk_cache.hpp"
 
 namespace offramp::openvino {
 

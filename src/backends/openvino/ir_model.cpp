@@ -5,8 +5,8 @@
 #include "backends/openvino/requests.hpp"
 #include "ir/fields.hpp"
 #include "ir/ops/control.hpp"
+#include "platform/input_file.hpp"
 #include "support/hash.hpp"
-#include "support/input_file.hpp"
 
 namespace offramp::openvino {
 namespace {

@@ -3,7 +3,7 @@
 #include <map>
 
 #include "backends/openvino/core.hpp"
-#include "vendor/device.hpp"
+#include "toolkits/whole_graph/device.hpp"
 
 // Models in OpenVINO's own format, which only OpenVINO can look into.
 

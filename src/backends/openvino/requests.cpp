@@ -1,6 +1,6 @@
 #include "backends/openvino/requests.hpp"
 
-#include "vendor/pool.hpp"
+#include "toolkits/whole_graph/pool.hpp"
 
 namespace offramp::openvino {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "backends/openvino/core.hpp"
-#include "vendor/device.hpp"
+#include "toolkits/whole_graph/device.hpp"
 
 namespace offramp::openvino {
 

@@ -12,7 +12,7 @@
 #include "ir/ops/scatter.hpp"
 #include "tensor/convert.hpp"
 #include "tensor/dtype.hpp"
-#include "vendor/checks.hpp"
+#include "toolkits/whole_graph/checks.hpp"
 
 namespace offramp::openvino {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "onnx/write/export.hpp"
+#include "formats/onnx/write/export.hpp"
 
 namespace offramp::openvino {
 

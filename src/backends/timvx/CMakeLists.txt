@@ -8,6 +8,6 @@ endif()
 
 offramp_sources(sources .)
 offramp_module(timvx SOURCES ${sources}
-               LINKS offramp_vendor offramp_translate ${OFFRAMP_TIMVX_LIBRARY})
+               LINKS offramp_whole_graph offramp_graph_builder ${OFFRAMP_TIMVX_LIBRARY})
 target_include_directories(offramp_timvx_module SYSTEM PRIVATE ${OFFRAMP_TIMVX_INCLUDE_DIR})
 target_compile_options(offramp_timvx_module PRIVATE $<$<CONFIG:Release>:-O1>)

@@ -7,10 +7,10 @@
 #include <mutex>
 
 #include "backends/timvx/target.hpp"
-#include "runtime/disk_cache.hpp"
+#include "device/disk_cache.hpp"
 #include "support/log.hpp"
-#include "vendor/device.hpp"
-#include "vendor/fixed_graph.hpp"
+#include "toolkits/whole_graph/device.hpp"
+#include "toolkits/whole_graph/fixed_graph.hpp"
 
 namespace offramp::timvx {
 namespace {

@@ -32,7 +32,7 @@
 #include "ir/ops/reduce.hpp"
 #include "ir/ops/softmax.hpp"
 #include "ir/ops/views.hpp"
-#include "vendor/checks.hpp"
+#include "toolkits/whole_graph/checks.hpp"
 
 namespace offramp::timvx {
 namespace {

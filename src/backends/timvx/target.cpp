@@ -2,8 +2,8 @@
 
 #include <tim/vx/ops/elementwise.h>
 
+#include "device/device.hpp"
 #include "ir/ops/conv.hpp"
-#include "runtime/device.hpp"
 
 namespace offramp::timvx {
 namespace {

@@ -5,7 +5,7 @@
 #include <tim/vx/operation.h>
 #include <tim/vx/tensor.h>
 
-#include "translate/translator.hpp"
+#include "toolkits/graph_builder/translator.hpp"
 
 namespace offramp::timvx {
 

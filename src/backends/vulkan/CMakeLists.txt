@@ -23,7 +23,7 @@ foreach(prelude IN LISTS preludes)
 endforeach()
 file(CONFIGURE OUTPUT generated/glsl.inc CONTENT "@definitions@" @ONLY)
 
-offramp_layer(vulkan FOLDERS driver LINKS offramp_kernelgen Vulkan::Vulkan ${CMAKE_DL_LIBS} COLD)
+offramp_layer(vulkan FOLDERS driver LINKS offramp_gpu Vulkan::Vulkan ${CMAKE_DL_LIBS} COLD)
 target_include_directories(offramp_vulkan SYSTEM PRIVATE ${OFFRAMP_SHADERC_DIR})
 target_include_directories(offramp_vulkan PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
 

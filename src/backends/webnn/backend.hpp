@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/backend.hpp"
+#include "device/backend.hpp"
 
 namespace offramp::webnn {
 

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <cstdlib>
 
-#include "runtime/run_refusal.hpp"
+#include "device/run_refusal.hpp"
 #include "support/fail.hpp"
 
 // See web/imports.js.

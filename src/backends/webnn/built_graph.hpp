@@ -1,7 +1,7 @@
 #pragma once
 
 #include "backends/webnn/browser.hpp"
-#include "vendor/device.hpp"
+#include "toolkits/whole_graph/device.hpp"
 
 namespace offramp::webnn {
 

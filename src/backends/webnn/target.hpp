@@ -1,7 +1,7 @@
 #pragma once
 
 #include "backends/webnn/support_limits.hpp"
-#include "translate/translator.hpp"
+#include "toolkits/graph_builder/translator.hpp"
 
 namespace offramp::webnn {
 

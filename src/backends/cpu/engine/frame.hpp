@@ -6,7 +6,7 @@
 #include "backends/cpu/engine/target.hpp"
 #include "backends/cpu/host/denormals.hpp"
 #include "backends/cpu/host/thread_pool.hpp"
-#include "runtime/layout_planner.hpp"
+#include "device/layout_planner.hpp"
 
 namespace offramp::cpu {
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "backends/cpu/host/machine.hpp"
 #include "backends/cpu/kernels/kernels.hpp"
+#include "platform/machine.hpp"
 
 namespace offramp::cpu {
 

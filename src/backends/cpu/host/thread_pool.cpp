@@ -14,7 +14,7 @@
 #include <vector>
 
 #include "backends/cpu/host/denormals.hpp"
-#include "support/fork.hpp"
+#include "platform/fork.hpp"
 
 namespace offramp::cpu {
 namespace {

@@ -1,6 +1,6 @@
 #include "backends/cpu/ops/pool.hpp"
 
-#include "passes/quantized_group.hpp"
+#include "passes/quantized/group.hpp"
 
 namespace offramp::cpu {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "backends/cpu/engine/weights.hpp"
 #include "backends/cpu/quantized/narrow_sums.hpp"
-#include "passes/quantized_group.hpp"
+#include "passes/quantized/group.hpp"
 
 namespace offramp::cpu {
 

@@ -3,7 +3,7 @@
 #include "backends/cpu/ops/lowering.hpp"
 #include "backends/cpu/quantized/encoding.hpp"
 #include "ir/ops/conv.hpp"
-#include "passes/quantized_group.hpp"
+#include "passes/quantized/group.hpp"
 
 namespace offramp::cpu {
 

@@ -5,7 +5,7 @@
 #include "ir/ops/quantize.hpp"
 #include "ir/ops/views.hpp"
 #include "ir/rewrite.hpp"
-#include "passes/quantized_group.hpp"
+#include "passes/quantized/group.hpp"
 
 namespace offramp::cpu {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernelgen/schedule.hpp"
+#include "toolkits/gpu/loop_ir/schedule.hpp"
 
 namespace offramp::cuda {
 

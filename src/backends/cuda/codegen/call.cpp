@@ -2,8 +2,8 @@
 
 #include <numeric>
 
-#include "kernelgen/schedule.hpp"
 #include "support/format.hpp"
+#include "toolkits/gpu/loop_ir/schedule.hpp"
 
 namespace offramp::cuda {
 namespace {

@@ -7,7 +7,7 @@
 #include <variant>
 #include <vector>
 
-#include "kernelgen/window.hpp"
+#include "toolkits/gpu/lower/window.hpp"
 
 // Everything that the GPU is asked to do, as plain data. Making these needs no driver.
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernelgen/dialect.hpp"
+#include "toolkits/gpu/loop_ir/dialect.hpp"
 
 namespace offramp::cuda {
 

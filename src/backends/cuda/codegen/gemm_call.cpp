@@ -5,9 +5,9 @@
 
 #include "backends/cuda/codegen/dialect.hpp"
 #include "backends/cuda/codegen/loop_call.hpp"
-#include "kernelgen/code.hpp"
 #include "support/checked.hpp"
 #include "support/format.hpp"
+#include "toolkits/gpu/loop_ir/code.hpp"
 
 namespace offramp::cuda {
 namespace {

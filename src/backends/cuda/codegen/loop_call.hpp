@@ -1,7 +1,7 @@
 #pragma once
 
 #include "backends/cuda/codegen/call.hpp"
-#include "kernelgen/print.hpp"
+#include "toolkits/gpu/loop_ir/print.hpp"
 
 namespace offramp::cuda {
 

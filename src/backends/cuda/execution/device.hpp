@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <optional>
 
-#include "runtime/backend.hpp"
+#include "device/backend.hpp"
 
 namespace offramp::cuda {
 

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <limits>
 
-#include "kernelgen/replay.hpp"
 #include "support/format.hpp"
 #include "support/log.hpp"
+#include "toolkits/gpu/host/replay.hpp"
 
 namespace offramp::cuda {
 namespace {

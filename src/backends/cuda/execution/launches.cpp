@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "kernelgen/faults.hpp"
 #include "support/checked.hpp"
 #include "support/fail.hpp"
+#include "toolkits/gpu/host/faults.hpp"
 
 namespace offramp::cuda {
 namespace {

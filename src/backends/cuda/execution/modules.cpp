@@ -4,8 +4,8 @@
 #include <utility>
 
 #include "backends/cuda/nvidia/nvrtc.hpp"
-#include "kernelgen/parallel.hpp"
-#include "runtime/device.hpp"
+#include "device/device.hpp"
+#include "platform/parallel.hpp"
 
 namespace offramp::cuda {
 

@@ -4,7 +4,7 @@
 #include <unordered_map>
 
 #include "backends/cuda/execution/gpu.hpp"
-#include "runtime/disk_cache.hpp"
+#include "device/disk_cache.hpp"
 
 namespace offramp::cuda {
 

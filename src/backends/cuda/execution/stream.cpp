@@ -4,10 +4,10 @@
 #include <cstring>
 #include <span>
 
-#include "kernelgen/faults.hpp"
-#include "kernelgen/host_copy.hpp"
-#include "kernelgen/parallel.hpp"
+#include "platform/parallel.hpp"
 #include "support/checked.hpp"
+#include "toolkits/gpu/host/faults.hpp"
+#include "toolkits/gpu/host/host_copy.hpp"
 
 namespace offramp::cuda {
 namespace {

@@ -6,7 +6,7 @@
 #include "backends/cuda/device/parameters.cuh"
 #include "backends/cuda/execution/gpu.hpp"
 #include "backends/cuda/nvidia/library_plan.hpp"
-#include "runtime/device.hpp"
+#include "device/device.hpp"
 
 namespace offramp::cuda {
 

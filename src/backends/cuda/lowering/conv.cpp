@@ -2,10 +2,10 @@
 
 #include "backends/cuda/lowering/byte_input.hpp"
 #include "ir/ops/conv.hpp"
-#include "kernelgen/lower.hpp"
 #include "support/checked.hpp"
 #include "support/format.hpp"
 #include "tensor/storage.hpp"
+#include "toolkits/gpu/lower/lower.hpp"
 
 namespace offramp::cuda {
 namespace {

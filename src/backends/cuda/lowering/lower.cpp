@@ -5,7 +5,7 @@
 #include "ir/ops/conv.hpp"
 #include "ir/ops/matmul.hpp"
 #include "ir/ops/norm.hpp"
-#include "kernelgen/storage_types.hpp"
+#include "toolkits/gpu/passes/storage_types.hpp"
 
 namespace offramp::cuda {
 namespace {

@@ -1,6 +1,6 @@
 #include "backends/cuda/lowering/byte_input.hpp"
-#include "kernelgen/lower.hpp"
-#include "kernelgen/product.hpp"
+#include "toolkits/gpu/lower/lower.hpp"
+#include "toolkits/gpu/lower/product.hpp"
 
 namespace offramp::cuda {
 namespace {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "backends/cuda/codegen/call.hpp"
-#include "kernelgen/plan_builder.hpp"
+#include "toolkits/gpu/host/plan_builder.hpp"
 
 namespace offramp::cuda {
 

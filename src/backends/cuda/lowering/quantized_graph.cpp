@@ -9,9 +9,9 @@
 #include "ir/ops/quantize.hpp"
 #include "ir/ops/views.hpp"
 #include "ir/rewrite.hpp"
-#include "kernelgen/fuse.hpp"
 #include "tensor/convert.hpp"
 #include "tensor/storage.hpp"
+#include "toolkits/gpu/passes/fuse.hpp"
 
 namespace offramp::cuda {
 namespace {

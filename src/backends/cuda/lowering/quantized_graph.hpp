@@ -3,7 +3,7 @@
 #include <map>
 
 #include "ir/graph.hpp"
-#include "passes/quantized_group.hpp"
+#include "passes/quantized/group.hpp"
 
 // A quantised partition becomes a float one, in which some layers also have a route on integers.
 

@@ -4,9 +4,9 @@
 #include "backends/cuda/nvidia/dnn_descriptor.hpp"
 #include "backends/cuda/nvidia/driver.hpp"
 #include "backends/cuda/nvidia/library_plan.hpp"
-#include "kernelgen/schedule.hpp"
 #include "support/fail.hpp"
 #include "support/log.hpp"
+#include "toolkits/gpu/loop_ir/schedule.hpp"
 
 namespace offramp::cuda {
 namespace {

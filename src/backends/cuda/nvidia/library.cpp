@@ -5,8 +5,8 @@
 #include <cstdlib>
 #include <vector>
 
+#include "platform/library_search.hpp"
 #include "support/format.hpp"
-#include "support/library_search.hpp"
 
 namespace offramp::cuda {
 namespace {

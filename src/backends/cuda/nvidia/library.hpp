@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "support/shared_library.hpp"
+#include "platform/shared_library.hpp"
 
 namespace offramp::cuda {
 

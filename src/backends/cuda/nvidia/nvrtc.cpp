@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "backends/cuda/nvidia/driver.hpp"
-#include "runtime/device.hpp"
+#include "device/device.hpp"
 #include "support/fail.hpp"
 
 namespace offramp::cuda {

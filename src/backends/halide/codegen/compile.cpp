@@ -3,10 +3,10 @@
 #include <mutex>
 
 #include "backends/halide/codegen/algorithm.hpp"
-#include "kernelgen/dialect.hpp"
 #include "support/checked.hpp"
 #include "support/fail.hpp"
 #include "support/hash.hpp"
+#include "toolkits/gpu/loop_ir/dialect.hpp"
 
 namespace offramp::halide {
 namespace {

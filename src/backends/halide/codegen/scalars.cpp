@@ -2,8 +2,8 @@
 #include <limits>
 
 #include "backends/halide/codegen/algorithm.hpp"
-#include "kernelgen/dialect.hpp"
 #include "tensor/dtype.hpp"
+#include "toolkits/gpu/loop_ir/dialect.hpp"
 
 namespace offramp::halide {
 namespace {

@@ -2,11 +2,11 @@
 
 #include <mutex>
 
-#include "backends/cpu/host/machine.hpp"
 #include "backends/halide/codegen/compile.hpp"
 #include "backends/halide/execution/kernel.hpp"
 #include "backends/halide/execution/memory.hpp"
-#include "kernelgen/composites.hpp"
+#include "platform/machine.hpp"
+#include "toolkits/gpu/passes/composites.hpp"
 
 namespace offramp::halide {
 namespace {

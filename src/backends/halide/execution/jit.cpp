@@ -10,7 +10,7 @@
 #include <mutex>
 
 #include "backends/halide/codegen/compile.hpp"
-#include "runtime/disk_cache.hpp"
+#include "device/disk_cache.hpp"
 #include "support/fail.hpp"
 #include "support/hash.hpp"
 

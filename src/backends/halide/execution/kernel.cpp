@@ -5,7 +5,7 @@
 
 #include "backends/halide/execution/jit.hpp"
 #include "backends/halide/execution/memory.hpp"
-#include "kernelgen/parallel.hpp"
+#include "platform/parallel.hpp"
 #include "support/format.hpp"
 #include "tensor/dtype.hpp"
 

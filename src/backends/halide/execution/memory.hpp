@@ -2,8 +2,8 @@
 
 #include <HalideRuntime.h>
 
-#include "kernelgen/faults.hpp"
-#include "runtime/device.hpp"
+#include "device/device.hpp"
+#include "toolkits/gpu/host/faults.hpp"
 
 namespace offramp::halide {
 

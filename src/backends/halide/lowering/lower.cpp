@@ -4,9 +4,9 @@
 
 #include "ir/ops/conv.hpp"
 #include "ir/ops/matmul.hpp"
-#include "kernelgen/composites.hpp"
-#include "kernelgen/window.hpp"
 #include "support/fail.hpp"
+#include "toolkits/gpu/lower/window.hpp"
+#include "toolkits/gpu/passes/composites.hpp"
 
 // Convolutions and products are written so that their innermost axis is a *panel*: a few vectors of
 // output channels, whose weights lie together.

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "backends/halide/lowering/schedule.hpp"
-#include "kernelgen/plan_builder.hpp"
+#include "toolkits/gpu/host/plan_builder.hpp"
 
 namespace offramp::halide {
 

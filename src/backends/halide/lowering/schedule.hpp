@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "kernelgen/kernel.hpp"
+#include "toolkits/gpu/loop_ir/kernel.hpp"
 
 namespace offramp::halide {
 

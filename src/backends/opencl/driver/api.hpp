@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "kernelgen/shader/launch.hpp"
+#include "toolkits/gpu/shader/launch.hpp"
 
 namespace offramp::opencl {
 

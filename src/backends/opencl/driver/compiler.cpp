@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "backends/opencl/driver/source.hpp"
-#include "kernelgen/parallel.hpp"
+#include "platform/parallel.hpp"
 #include "support/checked.hpp"
 #include "support/fail.hpp"
 

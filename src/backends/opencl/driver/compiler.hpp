@@ -1,8 +1,8 @@
 #pragma once
 
 #include "backends/opencl/driver/api.hpp"
-#include "kernelgen/shader/gpu.hpp"
-#include "runtime/disk_cache.hpp"
+#include "device/disk_cache.hpp"
+#include "toolkits/gpu/shader/gpu.hpp"
 
 namespace offramp::opencl {
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "backends/opencl/driver/api.hpp"
-#include "kernelgen/shader/gpu.hpp"
+#include "toolkits/gpu/shader/gpu.hpp"
 
 namespace offramp::opencl {
 

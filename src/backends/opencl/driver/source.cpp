@@ -1,7 +1,7 @@
 #include "backends/opencl/driver/source.hpp"
 
-#include "kernelgen/shader/dialect.hpp"
 #include "support/format.hpp"
+#include "toolkits/gpu/shader/dialect.hpp"
 
 namespace offramp::opencl {
 namespace {

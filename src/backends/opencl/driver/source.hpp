@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernelgen/shader/launch.hpp"
+#include "toolkits/gpu/shader/launch.hpp"
 
 namespace offramp::opencl {
 

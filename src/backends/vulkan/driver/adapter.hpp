@@ -1,7 +1,7 @@
 #pragma once
 
 #include "backends/vulkan/driver/api.hpp"
-#include "kernelgen/shader/launch.hpp"
+#include "toolkits/gpu/shader/launch.hpp"
 
 namespace offramp::vulkan {
 

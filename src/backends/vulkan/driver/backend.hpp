@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernelgen/shader/device.hpp"
+#include "toolkits/gpu/shader/device.hpp"
 
 namespace offramp::vulkan {
 

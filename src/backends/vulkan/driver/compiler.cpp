@@ -6,7 +6,7 @@
 #include <cstdlib>
 #include <memory>
 
-#include "runtime/device.hpp"
+#include "device/device.hpp"
 #include "support/fail.hpp"
 #include "support/hash.hpp"
 

@@ -1,7 +1,7 @@
 #include "backends/vulkan/driver/glsl.hpp"
 
-#include "kernelgen/shader/dialect.hpp"
 #include "support/format.hpp"
+#include "toolkits/gpu/shader/dialect.hpp"
 
 namespace offramp::vulkan {
 namespace {

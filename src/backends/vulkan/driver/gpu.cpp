@@ -3,7 +3,7 @@
 #include "backends/vulkan/driver/compiler.hpp"
 #include "backends/vulkan/driver/glsl.hpp"
 #include "backends/vulkan/driver/queue.hpp"
-#include "kernelgen/parallel.hpp"
+#include "platform/parallel.hpp"
 #include "support/checked.hpp"
 #include "support/fail.hpp"
 

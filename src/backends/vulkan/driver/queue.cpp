@@ -5,10 +5,10 @@
 #include <deque>
 
 #include "backends/vulkan/driver/recorder.hpp"
-#include "kernelgen/host_copy.hpp"
 #include "support/checked.hpp"
 #include "support/fail.hpp"
 #include "support/log.hpp"
+#include "toolkits/gpu/host/host_copy.hpp"
 
 namespace offramp::vulkan {
 namespace {

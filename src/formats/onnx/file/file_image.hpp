@@ -1,0 +1,42 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <string_view>
+#include <vector>
+
+#include "platform/input_file.hpp"
+#include "tensor/buffer.hpp"
+
+namespace offramp::onnx {
+
+/// A private copy of a file, of which only the pages that are asked for are read or take memory.
+/// The parser asks for all but the weights; `address` asks for everything. Throws a ModelError if
+/// it cannot read them.
+class FileImage final : public Buffer {
+ public:
+  explicit FileImage(std::shared_ptr<const InputFile> file);
+  ~FileImage() override;
+
+  const std::shared_ptr<const InputFile>& file() const { return file_; }
+  /// Where the whole file goes. What has not been read is zero.
+  std::string_view unread() const { return {start_, size()}; }
+  /// Reads a part of `unread()`, and returns it. `InputFile::require_unchanged` vouches for it.
+  std::string_view read(std::string_view part) const;
+
+  bool is_owned() const override { return false; }
+
+ private:
+  void* fetch() const override;
+
+  std::shared_ptr<const InputFile> file_;
+  char* start_ = nullptr;
+  mutable std::mutex mutex_;
+  mutable std::vector<bool> has_page_;
+};
+
+inline std::string_view text_of(const Buffer& buffer) {
+  return {static_cast<const char*>(buffer.address()), buffer.size()};
+}
+
+}  // namespace offramp::onnx

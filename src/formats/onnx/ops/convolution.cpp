@@ -1,0 +1,163 @@
+// Convolutions and pools.
+
+#include "formats/onnx/ops/activation.hpp"
+#include "formats/onnx/ops/table.hpp"
+#include "formats/onnx/ops/window.hpp"
+#include "ir/ops/conv.hpp"
+#include "ir/ops/pool.hpp"
+#include "ir/ops/scatter.hpp"
+
+namespace offramp::onnx {
+namespace {
+
+Outputs conv(Node& node) {
+  return convolve(node, node.input(0), node.input(1), node.optional_input(2));
+}
+
+Outputs fused_conv(Node& node) {
+  const Wire result = plus_optional(conv(node).wires.front(), node.optional_input(3));
+  Reals parameters = node.reals("activation_params");
+  if (!node.has("activation")) {
+    return result;
+  }
+  return NamedActivation(node.text("activation"), parameters, parameters)(result);
+}
+
+Outputs conv_transpose(Node& node) {
+  const Wire x = node.input(0);
+  const Wire weights = node.input(1);
+  ir::Window window = stated_window(node, kernel_of(node, weights), x.rank() - 2);
+  const AutoPad mode = auto_pad_of(node);
+  const Ints extra = node.integers("output_padding", Ints(window.rank(), 0));
+  require_length(extra.size(), window.rank(), "output pads");
+  Ints wanted = node.integers("output_shape");
+  if (std::ssize(wanted) == x.rank()) {
+    wanted.erase(wanted.begin(), wanted.begin() + 2);
+  }
+  require_length(wanted.size(), wanted.empty() ? 0 : window.rank(), "output sizes");
+  for (int axis = 0; axis < window.rank(); ++axis) {
+    Dim& before = window.pads_before[axis];
+    Dim& after = window.pads_after[axis];
+    if (!wanted.empty() || mode == AutoPad::SameUpper || mode == AutoPad::SameLower) {
+      const Dim stretched = x.size(axis + 2) * window.strides[axis];
+      const Dim full = stretched - window.strides[axis] + window.extent(axis) + extra[axis];
+      const Dim total = full - (wanted.empty() ? stretched : wanted[axis]);
+      before = max(mode == AutoPad::SameUpper ? floor_div(total, 2) : ceil_div(total, 2), 0);
+      after = total - before;
+    }
+    after = after - extra[axis];
+  }
+  return x.apply(ir::ConvTranspose{window, node.integer("group", 1)},
+                 {weights, node.optional_input(2)});
+}
+
+Outputs causal_conv_with_state(Node& node) {
+  const Wire x = node.input(0).of_rank(3);
+  const Wire weights = node.input(1).of_rank(3);
+  const std::int64_t taps = Node::fixed(weights.size(2));
+  const Wire past =
+      node.has_input(3) ? node.input(3) : x.scalar(0).broadcast({x.size(0), x.size(1), taps - 1});
+  const Wire all = concat({past, x}, 2);
+  const Wire y = all.apply(ir::Conv{{{taps}, {1}, {1}, {0}, {0}}, Node::fixed(weights.size(0))},
+                           {weights, node.optional_input(2)});
+  const bool gated =
+      node.choice<bool>("activation", {{"none", false}, {"silu", true}, {"swish", true}});
+  return {gated ? y * y.apply(UnaryKind::Sigmoid) : y, all.narrow(2, x.size(2), taps - 1)};
+}
+
+ir::Pool pool_over(const Node& node, Wire x, ir::PoolKind kind) {
+  // Automatic padding fixes the output size by itself.
+  const bool ceil_mode = node.flag("ceil_mode") && auto_pad_of(node) == AutoPad::Explicit;
+  return {kind, window_over(node, x, node.integers("kernel_shape")), ceil_mode,
+          node.flag("count_include_pad")};
+}
+
+/// Renumbers positions in `x` so that its spatial axes count in column-major order.
+Wire column_major(Wire positions, Wire x) {
+  AxisOrder order = {0, 1};
+  for (int axis = x.rank() - 1; axis >= 2; --axis) {
+    order.push_back(axis);
+  }
+  const Wire numbers = x.iota(product(x.shape())).reshape(permuted(x.shape(), order));
+  return numbers.transpose(order).flatten().gather(0, positions);
+}
+
+Outputs max_pool(Node& node) {
+  const Wire x = node.input(0);
+  const ir::Pool pool = pool_over(node, x, ir::PoolKind::Max);
+  const bool is_column_major = node.flag("storage_order");
+  if (!node.has_output(1)) {
+    return x.apply(pool);
+  }
+  const Wire positions = x.apply(ir::ArgPool{pool.window, pool.ceil_mode});
+  return {x.apply(pool), is_column_major ? column_major(positions, x) : positions};
+}
+
+Outputs average_pool(Node& node) {
+  const Wire x = node.input(0);
+  return x.apply(pool_over(node, x, ir::PoolKind::Average));
+}
+
+Outputs lp_pool(Node& node) {
+  const Wire x = node.input(0);
+  const double p = node.real("p", 2);
+  const Wire powers = x.widened().apply(UnaryKind::Abs).apply(BinaryKind::Pow, p);
+  const Wire sums = powers.apply(pool_over(node, x, ir::PoolKind::Sum));
+  return sums.apply(BinaryKind::Pow, 1 / p).cast(x.dtype());
+}
+
+Outputs max_unpool(Node& node) {
+  const Wire x = node.input(0);
+  const ir::Window window = stated_window(node, node.integers("kernel_shape"), x.rank() - 2);
+  Dims shape = x.sizes(0, 2);
+  for (int axis = 0; axis < window.rank(); ++axis) {
+    shape.push_back(((x.size(axis + 2) - 1) * window.strides[axis]) + window.kernel[axis] -
+                    window.pads_before[axis] - window.pads_after[axis]);
+  }
+  shape = node.has_input(2) ? node.dims(node.input(2)) : shape;
+  const Wire zeros = x.scalar(0).broadcast({product(shape)});
+  return zeros.apply(ir::ScatterElements{0}, {node.input(1).flatten(), x.flatten()}).reshape(shape);
+}
+
+/// Adding blocks back into an image is a transposed convolution whose filters each pick one tap.
+Outputs col2im(Node& node) {
+  const Wire x = node.input(0).of_rank(3);
+  const Shape block = node.constant_ints(2);
+  const Dims image = node.dims(node.input(1));
+  ir::Window window = stated_window(node, block, static_cast<int>(image.size()));
+  const Dim taps = product(to_dims(block));
+  const Dim channels = floor_div(x.size(1), taps);
+  Dims columns = {x.size(0) * channels, taps};
+  for (int axis = 0; axis < window.rank(); ++axis) {
+    const Dim room =
+        image[axis] + window.pads_before[axis] + window.pads_after[axis] - window.extent(axis);
+    const Dim steps = floor_div(room, window.strides[axis]);
+    columns.push_back(steps + 1);
+    window.pads_after[axis] = window.pads_after[axis] - (room - (steps * window.strides[axis]));
+  }
+  const Wire numbers = x.iota(taps);
+  const Wire filters = equal(numbers.unsqueeze(1), numbers).cast(x.dtype());
+  return x.reshape(columns)
+      .apply(ir::ConvTranspose{window}, {filters.reshape(joined({taps, 1}, to_dims(block)))})
+      .reshape(joined({x.size(0), channels}, image));
+}
+
+constexpr OpEntry convolution_table[] = {
+    {"AveragePool", average_pool},
+    {"CausalConvWithState", in_float32<causal_conv_with_state>},
+    {"Col2Im", col2im},
+    {"Conv", conv},
+    {"ConvTranspose", conv_transpose},
+    {"LpPool", lp_pool},
+    {"MaxPool", max_pool},
+    {"MaxUnpool", max_unpool},
+    {"FusedConv", in_float32<fused_conv>, microsoft_domain},
+};
+
+}  // namespace
+
+OpTable convolution_ops() {
+  return convolution_table;
+}
+
+}  // namespace offramp::onnx

@@ -1,0 +1,184 @@
+// Ops that read or change shapes and leave the elements alone.
+
+#include <algorithm>
+
+#include "formats/onnx/ops/table.hpp"
+
+namespace offramp::onnx {
+namespace {
+
+Outputs shape(Node& node) {
+  const Wire x = node.input(0);
+  const auto bound = [&](Name name, std::int64_t fallback) {
+    const std::int64_t axis = node.integer(name, fallback);
+    return static_cast<int>(
+        std::clamp<std::int64_t>(axis < 0 ? axis + x.rank() : axis, 0, x.rank()));
+  };
+  const int start = bound("start", 0);
+  return node.wire(node.dim_values(x.sizes(start, std::max(start, bound("end", x.rank())))));
+}
+
+Outputs size(Node& node) {
+  return node.wire(node.dim_value(product(node.input(0).shape())));
+}
+
+/// Whether an entry of a target shape could be 0 or -1 on purpose. One that follows from the sizes
+/// of tensors is taken literally, which keeps it recognisable as the same size.
+bool may_be_special(const Dim& entry) {
+  Dims symbols;
+  entry.collect_symbols(symbols);
+  return symbols.empty() || std::any_of(symbols.begin(), symbols.end(),
+                                        [](const Dim& symbol) { return symbol.lower_bound() < 0; });
+}
+
+Outputs reshape(Node& node) {
+  const Wire x = node.input(0);
+  Dims target = node.has("shape") ? to_dims(node.integers("shape")) : node.dims(node.input(1));
+  const bool allows_zero = node.flag("allowzero");
+  Dims is_open(target.size(), 0);
+  Dim open_count = 0;
+  Dim known = 1;
+  for (int axis = 0; axis < std::ssize(target); ++axis) {
+    Dim& entry = target[axis];
+    if (may_be_special(entry)) {
+      node.require_at_least(entry, -1, "an entry of the target shape");
+      is_open[axis] = is_less(entry, 0);
+      open_count = open_count + is_open[axis];
+      // An open size counts as 1 until it is inferred.
+      const Dim literal = max(entry, is_open[axis]);
+      const bool copies = !allows_zero && axis < x.rank();
+      entry = copies ? select(is_equal(entry, 0), x.size(axis), literal) : literal;
+    }
+    known = known * entry;
+  }
+  node.require_at_least(1 - open_count, 0, "one less the number of sizes to infer");
+  const Dim inferred = floor_div(product(x.shape()), known);
+  for (std::size_t axis = 0; axis < target.size(); ++axis) {
+    target[axis] = select(is_open[axis], inferred, target[axis]);
+  }
+  return x.reshape(target);
+}
+
+Outputs flatten(Node& node) {
+  const Wire x = node.input(0);
+  const std::int64_t given = node.integer("axis", 1);
+  const int axis = given == x.rank() ? x.rank() : x.axis(given);
+  return x.reshape({product(x.sizes(0, axis)), product(x.sizes_from(axis))});
+}
+
+Outputs squeeze(Node& node) {
+  const Wire x = node.input(0);
+  const std::vector<int> axes = resolve_axes(node.ints_from("axes", 1), x.rank());
+  Dims kept;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    const Dim& length = x.size(axis);
+    if (axes.empty() ? Node::fixed(is_equal(length, 1)) == 1
+                     : std::find(axes.begin(), axes.end(), axis) != axes.end()) {
+      node.require_equal(length, 1, fmt::format("the size of axis {}", axis));
+    } else {
+      kept.push_back(length);
+    }
+  }
+  return x.reshape(kept);
+}
+
+Outputs unsqueeze(Node& node) {
+  const Wire x = node.input(0);
+  const Ints given = node.ints_from("axes", 1);
+  std::vector<int> axes = resolve_axes(given, x.rank() + static_cast<int>(given.size()));
+  std::sort(axes.begin(), axes.end());
+  Dims result = x.shape();
+  for (const int axis : axes) {
+    result.insert(result.begin() + axis, 1);
+  }
+  return x.reshape(result);
+}
+
+Outputs transpose(Node& node) {
+  const Wire x = node.input(0);
+  if (node.has("perm")) {
+    return x.transpose(resolve_axes(node.integers("perm"), x.rank()));
+  }
+  const AxisOrder order = row_major(x.rank());
+  return x.transpose({order.rbegin(), order.rend()});
+}
+
+Outputs expand(Node& node) {
+  const Wire x = node.input(0);
+  return x.broadcast(node.broadcast_shapes(x.shape(), node.dims(node.input(1))));
+}
+
+Outputs tile(Node& node) {
+  const Wire x = node.input(0);
+  Dims repeats(x.rank(), 1);
+  if (node.has_input(2)) {
+    repeats[x.axis(node.constant_int(2))] = node.dim(node.input(1));
+  } else {
+    repeats = node.dims(node.input(1));
+  }
+  require_length(repeats.size(), x.rank(), "repeats");
+  Dims apart;
+  Dims repeated;
+  Dims result;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    if (repeats[axis] != 1) {
+      apart.emplace_back(1);
+      repeated.push_back(repeats[axis]);
+    }
+    apart.push_back(x.size(axis));
+    repeated.push_back(x.size(axis));
+    result.push_back(x.size(axis) * repeats[axis]);
+  }
+  return x.reshape(apart).broadcast(repeated).reshape(result);
+}
+
+Dim block_size(Node& node) {
+  const Dim block = node.integer("blocksize");
+  node.require_at_least(block, 1, "the block size");
+  return block;
+}
+
+Outputs depth_to_space(Node& node) {
+  const Wire x = node.input(0).of_rank(4);
+  const Dim block = block_size(node);
+  const Dims& in = x.shape();
+  const Dim depth = floor_div(in[1], block * block);
+  const Wire moved =
+      node.choice<bool>("mode", {{"DCR", true}, {"CRD", false}})
+          ? x.reshape({in[0], block, block, depth, in[2], in[3]}).transpose({0, 3, 4, 1, 5, 2})
+          : x.reshape({in[0], depth, block, block, in[2], in[3]}).transpose({0, 1, 4, 2, 5, 3});
+  return moved.reshape({in[0], depth, in[2] * block, in[3] * block});
+}
+
+Outputs space_to_depth(Node& node) {
+  const Wire x = node.input(0).of_rank(4);
+  const Dim block = block_size(node);
+  const Dims& in = x.shape();
+  const Dim height = floor_div(in[2], block);
+  const Dim width = floor_div(in[3], block);
+  return x.reshape({in[0], in[1], height, block, width, block})
+      .transpose({0, 3, 5, 1, 2, 4})
+      .reshape({in[0], in[1] * block * block, height, width});
+}
+
+constexpr OpEntry shape_table[] = {
+    {"DepthToSpace", depth_to_space},
+    {"Expand", expand},
+    {"Flatten", flatten},
+    {"Reshape", reshape},
+    {"Shape", shape},
+    {"Size", size},
+    {"SpaceToDepth", space_to_depth},
+    {"Squeeze", squeeze},
+    {"Tile", tile},
+    {"Transpose", transpose},
+    {"Unsqueeze", unsqueeze},
+};
+
+}  // namespace
+
+OpTable shape_ops() {
+  return shape_table;
+}
+
+}  // namespace offramp::onnx

@@ -1,0 +1,204 @@
+// Ops that cut tensors apart, pad them and join them.
+
+#include <algorithm>
+#include <limits>
+
+#include "formats/onnx/ops/table.hpp"
+#include "ir/ops/pad.hpp"
+#include "ir/ops/views.hpp"
+
+namespace offramp::onnx {
+namespace {
+
+/// Beyond any real axis, yet safe to compute with.
+constexpr std::int64_t far = std::int64_t{1} << 48;
+
+/// The position that `bound` means along an axis of `size`, clamped to [low, high].
+Dim resolve_bound(Dim bound, const Dim& size, const Dim& low, const Dim& high) {
+  // Exporters write the limits of int32 as well as those of int64 for "to the end".
+  const std::int64_t open_end = size.is_constant() ? far : std::numeric_limits<std::int32_t>::max();
+  if (bound.lower_bound() >= open_end || bound == size) {
+    return high;
+  }
+  if (bound.upper_bound() <= -open_end) {
+    return low;
+  }
+  if (bound == 0 && low == 0) {
+    return 0;
+  }
+  if (bound.lower_bound() >= 0) {
+    return min(bound, high);
+  }
+  bound = max(min(bound, far), -far);
+  return min(max(bound + (is_less(bound, 0) * size), low), high);
+}
+
+void slice_axis(ir::Slice& slice, int axis, const Dim& start, const Dim& end, std::int64_t step) {
+  if (step == 0) {
+    fail<ModelError>("a step of 0 is not allowed");
+  }
+  step = std::clamp(step, -far, far);
+  const Dim size = slice.sizes[axis];
+  const Dim last = step > 0 ? size : size - 1;
+  const Dim first = resolve_bound(start, size, 0, last);
+  const Dim stop = resolve_bound(end, size, step > 0 ? 0 : -1, last);
+  // The last few elements, spelled so that the count is recognisably at most `size`.
+  const bool is_tail = step > 0 && stop == size && start.upper_bound() < 0 &&
+                       start.lower_bound() > std::numeric_limits<std::int32_t>::min() + 1;
+  const Dim span = is_tail ? min(-start, size) : stop - first;
+  const Dim count = ceil_div(step > 0 ? span : -span, std::abs(step));
+  slice.starts[axis] = first;
+  slice.steps[axis] = step;
+  slice.sizes[axis] = count == size ? size : max(step > 0 ? count : min(count, size), 0);
+}
+
+/// The axes that an op names, or else the first `count`.
+std::vector<int> axes_or_first(const Ints& given, std::size_t count, int rank) {
+  if (!given.empty()) {
+    return resolve_axes(given, rank);
+  }
+  return row_major(static_cast<int>(std::min<std::size_t>(count, rank)));
+}
+
+Outputs slice(Node& node) {
+  const Wire x = node.input(0);
+  const Ints given_axes = node.ints_from("axes", 3);
+  Ints steps = node.ints_from("steps", 4);
+  const Dims starts = node.dims_from("starts", 1);
+  const Dims ends = node.dims_from("ends", 2);
+  const std::vector<int> axes = axes_or_first(given_axes, starts.size(), x.rank());
+  if (steps.empty()) {
+    steps.assign(axes.size(), 1);
+  }
+  require_length(starts.size(), axes.size(), "starts");
+  require_length(ends.size(), axes.size(), "ends");
+  require_length(steps.size(), axes.size(), "steps");
+  const ir::Slice whole{Dims(x.rank(), 0), Ints(x.rank(), 1), x.shape()};
+  ir::Slice op = whole;
+  for (std::size_t i = 0; i < axes.size(); ++i) {
+    slice_axis(op, axes[i], starts[i], ends[i], steps[i]);
+  }
+  return op.sizes == whole.sizes && op.steps == whole.steps ? x : x.apply(op);
+}
+
+Outputs split(Node& node) {
+  const Wire x = node.input(0);
+  const int axis = x.axis(node.integer("axis", 0));
+  const int count = node.output_count();
+  require_length(count, node.integer("num_outputs", count), "outputs, as num_outputs says");
+  Dims lengths = node.dims_from("split", 1);
+  if (lengths.empty()) {
+    lengths.assign(count, ceil_div(x.size(axis), count));
+    if (node.opset() >= 18) {
+      lengths.back() = x.size(axis) - (lengths.front() * (count - 1));
+    }
+  }
+  require_length(lengths.size(), count, "lengths, one for each output");
+  Wires parts;
+  Dim start = 0;
+  for (const Dim& length : lengths) {
+    parts.push_back(x.narrow(axis, start, length));
+    start = start + length;
+  }
+  node.require_equal(start, x.size(axis), "the sum of the parts");
+  return parts;
+}
+
+Outputs concatenate(Node& node) {
+  Wires parts = node.inputs();
+  // Older PyTorch exports join an empty vector to tensors of any rank.
+  const auto is_placeholder = [](Wire part) { return part.shape() == Dims{0}; };
+  if (!std::all_of(parts.begin(), parts.end(), is_placeholder)) {
+    std::erase_if(parts, is_placeholder);
+  }
+  return concat(parts, node.opset() < 4 ? node.integer("axis", 1) : node.integer("axis"));
+}
+
+Wire crop(Wire x, const Dims& before, const Dims& after) {
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    const Dim start = max(-before[axis], 0);
+    x = x.narrow(axis, start, x.size(axis) - start - max(-after[axis], 0));
+  }
+  return x;
+}
+
+/// Negative amounts crop.
+Wire pad_or_crop(Wire x, ir::PadMode mode, const Dims& before, const Dims& after, Wire fill) {
+  ir::Pad op{mode, {}, {}};
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    op.before.push_back(max(before[axis], 0));
+    op.after.push_back(max(after[axis], 0));
+  }
+  if (op.before == op.after && op.before == Dims(x.rank(), 0)) {
+    return crop(x, before, after);
+  }
+  // Cropping may remove constant padding, whereas the other modes repeat only what is left.
+  return mode == ir::PadMode::Constant ? crop(x.apply(op, {fill}), before, after)
+                                       : crop(x, before, after).apply(op);
+}
+
+Wire fill_value(Node& node) {
+  if (node.has_input(2) && product(node.input(2).shape()) != 0) {
+    return node.input(2).item();
+  }
+  return node.real("value", 0) == 0 ? Wire() : node.input(0).scalar(node.real("value"));
+}
+
+Outputs pad(Node& node) {
+  using enum ir::PadMode;
+  const Wire x = node.input(0);
+  const std::vector<int> axes = axes_or_first(node.ints_from("axes", 3), x.rank(), x.rank());
+  const Dims amounts = node.dims_from(node.has("paddings") ? "paddings" : "pads", 1);
+  require_length(amounts.size(), 2 * axes.size(), "pads");
+  Dims before(x.rank(), 0);
+  Dims after(x.rank(), 0);
+  for (std::size_t i = 0; i < axes.size(); ++i) {
+    before[axes[i]] = amounts[i];
+    after[axes[i]] = amounts[i + axes.size()];
+  }
+  const auto mode = node.choice<ir::PadMode>(
+      "mode", {{"constant", Constant}, {"reflect", Reflect}, {"edge", Edge}, {"wrap", Wrap}});
+  return pad_or_crop(x, mode, before, after, fill_value(node));
+}
+
+Outputs center_crop_pad(Node& node) {
+  const Wire x = node.input(0);
+  const Dims target = node.dims(node.input(1));
+  const std::vector<int> axes = axes_or_first(node.integers("axes"), x.rank(), x.rank());
+  require_length(target.size(), axes.size(), "sizes");
+  Dims before(x.rank(), 0);
+  Dims after(x.rank(), 0);
+  for (std::size_t i = 0; i < axes.size(); ++i) {
+    const Dim change = target[i] - x.size(axes[i]);
+    before[axes[i]] = floor_div(max(change, 0), 2) - floor_div(max(-change, 0), 2);
+    after[axes[i]] = change - before[axes[i]];
+  }
+  return pad_or_crop(x, ir::PadMode::Constant, before, after, {});
+}
+
+Outputs triangle(Node& node) {
+  const Wire x = node.input(0);
+  const Wire rows = x.iota(x.size(-2)).unsqueeze(1);
+  const Wire diagonals = x.iota(x.size(-1)) - rows;
+  const Wire edge = node.has_input(1) ? node.input(1).item() : rows.scalar(0);
+  const Wire kept = node.flag("upper", true) ? edge <= diagonals : diagonals <= edge;
+  return where(kept, x, node.wire(Tensor(x.dtype(), {})));
+}
+
+constexpr OpEntry slicing_table[] = {
+    {"CenterCropPad", center_crop_pad},
+    {"Concat", concatenate},
+    {"Pad", pad},
+    {"Slice", slice},
+    {"Split", split},
+    {"Trilu", triangle},
+    {"Trilu", triangle, microsoft_domain},
+};
+
+}  // namespace
+
+OpTable slicing_ops() {
+  return slicing_table;
+}
+
+}  // namespace offramp::onnx

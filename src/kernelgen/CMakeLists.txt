@@ -1,1 +1,0 @@
-offramp_layer(kernelgen FOLDERS . LINKS offramp_runtime offramp_passes COLD)

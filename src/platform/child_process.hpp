@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "platform/work_folder.hpp"
+
+namespace offramp::vendor {
+
+struct Outcome {
+  /// Empty if the program succeeded; otherwise such as "exited with status 2".
+  std::string failure;
+  bool timed_out = false;
+  /// The end of what it printed.
+  std::string log = {};
+};
+
+/// Runs a program in `folder`, without a shell. `command[0]` is its path. Past the time limit, it
+/// is killed along with the processes that it started.
+Outcome run_program(std::vector<std::string> command, const WorkFolder& folder, double seconds);
+
+}  // namespace offramp::vendor

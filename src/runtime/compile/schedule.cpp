@@ -1,0 +1,251 @@
+#include "runtime/compile/schedule.hpp"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "support/format.hpp"
+#include "tensor/file_buffer.hpp"
+
+namespace offramp::runtime {
+namespace {
+
+using ir::NodeId;
+using ir::ValueId;
+
+constexpr int host = -1;
+
+class Scheduler {
+ public:
+  Scheduler(const Placement& placement, const Environment& environment)
+      : placement_(&placement), graph_(&placement.graph()), environment_(&environment) {}
+
+  Schedule make(const std::vector<Partition>& parts) {
+    for (const ir::Port& input : graph_->inputs()) {
+      schedule_.inputs.push_back(add_slot(input.value, host, Slot::Home::Input));
+      schedule_.slots.back().name = input.name;
+    }
+    for (const Partition& part : parts) {
+      enter_stage(part.stage);
+      if (part.device == host) {
+        stage().steps.push_back(evaluation_step(part.nodes.front(), Slot::Home::Heap));
+      } else {
+        add_kernel(part);
+      }
+    }
+    add_guards_and_outputs();
+    for (std::size_t number = 0; number < stage_symbols_.size(); ++number) {
+      schedule_.stages[number].symbols = std::move(stage_symbols_[number]).take();
+    }
+    schedule_.captured_symbols = graph_->captured_symbols();
+    return std::move(schedule_);
+  }
+
+ private:
+  Stage& stage() { return schedule_.stages.back(); }
+
+  void enter_stage(int number) {
+    if (number >= std::ssize(schedule_.stages)) {
+      schedule_.stages.resize(number + 1);
+      stage_symbols_.resize(number + 1);
+      per_shape_done_.clear();
+    }
+  }
+
+  /// Devices that work in host memory need no slots of their own.
+  int memory_of(int device) const {
+    return device == host || environment_->devices[device]->memory().is_host() ? host : device;
+  }
+
+  SlotId add_slot(ValueId value, int memory, Slot::Home home) {
+    const auto [entry, added] = slots_.try_emplace({value, memory}, std::ssize(schedule_.slots));
+    if (added) {
+      const std::string& name = graph_->name(value);
+      schedule_.slots.push_back({.type = graph_->type(value),
+                                 .name = name.empty() ? fmt::format("%{}", index(value)) : name,
+                                 .home = home,
+                                 .device = memory});
+    }
+    return entry->second;
+  }
+
+  /// The slot in which the host finds a value that has been scheduled, or that needs no step.
+  SlotId host_slot(ValueId value) {
+    if (const Tensor* constant = graph_->constant(value)) {
+      const SlotId slot = add_slot(value, host, Slot::Home::Constant);
+      if (!schedule_.slots[slot].constant.is_tensor()) {
+        schedule_.slots[slot].constant = lease(*constant).contiguous();
+      }
+      return slot;
+    }
+    const NodeId producer = graph_->producer(value);
+    if (producer != NodeId::None && placement_->site(producer).kind == Site::Kind::PerShape) {
+      add_per_shape_steps(producer);
+    }
+    return slots_.at({value, host});
+  }
+
+  /// Each stage computes the per-shape values that it reads, so that its plan stands alone.
+  void add_per_shape_steps(NodeId root) {
+    for (std::vector<NodeId> pending = {root}; !pending.empty();) {
+      const NodeId id = pending.back();
+      const ir::ValueIds& inputs = graph_->node(id).inputs;
+      const auto missing = std::find_if(inputs.begin(), inputs.end(), [&](ValueId input) {
+        return input != ValueId::None && graph_->constant(input) == nullptr &&
+               !per_shape_done_.contains(graph_->producer(input));
+      });
+      if (missing != inputs.end()) {
+        pending.push_back(graph_->producer(*missing));
+        continue;
+      }
+      pending.pop_back();
+      if (per_shape_done_.insert(id).second) {
+        Step step = evaluation_step(id, Slot::Home::PerShape);
+        stage().per_shape_steps.push_back(std::move(step));
+        need_symbols(graph_->symbols_of(id));
+      }
+    }
+  }
+
+  void need_symbols(const Dims& symbols) {
+    for (const Dim& symbol : symbols) {
+      stage_symbols_.back().insert(symbol);
+    }
+  }
+
+  Step evaluation_step(NodeId id, Slot::Home home) {
+    Step step{.kind = Step::Kind::Evaluate, .nodes = {id}, .node = graph_->node(id)};
+    for (const ValueId input : step.node->inputs) {
+      step.inputs.push_back(input == ValueId::None ? no_slot : host_slot(input));
+    }
+    for (const ValueId output : step.node->outputs) {
+      step.outputs.push_back(add_slot(output, host, home));
+    }
+    return step;
+  }
+
+  /// Where a kernel's result lives on the host; none if only its own device reads it.
+  std::optional<Slot::Home> host_home(ValueId value, int device) const {
+    std::optional<Slot::Home> home;
+    for (const NodeId reader : graph_->uses(value)) {
+      if (placement_->site(reader).device == host) {
+        return Slot::Home::Heap;
+      }
+      if (placement_->site(reader).device != device || memory_of(device) == host) {
+        home = Slot::Home::Arena;
+      }
+    }
+    return graph_->is_output(value) ? Slot::Home::Heap : home;
+  }
+
+  void add_kernel(const Partition& part) {
+    const Border border = border_of(*graph_, part.nodes);
+    const int memory = memory_of(part.device);
+    Step upload{Step::Kind::Upload, part.device};
+    Step kernel{.kind = Step::Kind::Kernel, .device = part.device, .nodes = part.nodes};
+    Step download{Step::Kind::Download, part.device};
+
+    for (const ValueId input : border.inputs) {
+      if (memory != host && !slots_.contains({input, memory})) {
+        upload.inputs.push_back(host_slot(input));
+        upload.outputs.push_back(add_slot(input, memory, Slot::Home::Arena));
+      }
+      kernel.inputs.push_back(memory == host ? host_slot(input) : slots_.at({input, memory}));
+    }
+    for (const ValueId output : border.outputs) {
+      const std::optional<Slot::Home> home = host_home(output, part.device);
+      kernel.outputs.push_back(
+          add_slot(output, memory, memory == host ? *home : Slot::Home::Arena));
+      if (memory != host && home) {
+        download.inputs.push_back(kernel.outputs.back());
+        download.outputs.push_back(add_slot(output, host, *home));
+      }
+    }
+    for (Step* step : {&upload, &kernel, &download}) {
+      if (!step->outputs.empty()) {
+        stage().steps.push_back(std::move(*step));
+      }
+    }
+    for (const NodeId id : part.nodes) {
+      need_symbols(graph_->symbols_of(id));
+    }
+  }
+
+  void add_guards_and_outputs() {
+    const ir::Dependencies dependencies(*graph_);
+    const std::vector<int> stages = find_stages(*placement_);
+    enter_stage(stages.empty() ? 0 : std::max(*std::max_element(stages.begin(), stages.end()), 0));
+    for (const ir::Guard& guard : graph_->guards()) {
+      Dims symbols;
+      guard.collect_symbols(symbols);
+      const int number = stage_of(symbols, dependencies, stages);
+      enter_stage(number);
+      schedule_.stages[number].guards.push_back(guard);
+      for (const Dim& symbol : symbols) {
+        stage_symbols_[number].insert(symbol);
+      }
+    }
+    for (const ir::Port& output : graph_->outputs()) {
+      schedule_.outputs.push_back(host_slot(output.value));
+      schedule_.output_names.push_back(output.name);
+    }
+  }
+
+  const Placement* placement_;
+  const ir::Graph* graph_;
+  const Environment* environment_;
+  Schedule schedule_;
+  std::map<std::pair<ValueId, int>, SlotId> slots_;
+  std::vector<DimSet> stage_symbols_;
+  std::set<NodeId> per_shape_done_;
+};
+
+void find_lifetimes(Schedule& schedule) {
+  std::vector<Step*> last_users(schedule.slots.size(), nullptr);
+  // An upload may read its source at any time until the run ends.
+  std::vector<bool> kept(schedule.slots.size(), false);
+  for (int number = 0; number < std::ssize(schedule.stages); ++number) {
+    Stage& stage = schedule.stages[number];
+    for (int position = 0; position < std::ssize(stage.steps); ++position) {
+      Step& step = stage.steps[position];
+      for (const SlotId id : step.inputs) {
+        if (id != no_slot) {
+          Slot& slot = schedule.slots[id];
+          kept[id] = kept[id] || step.kind == Step::Kind::Upload;
+          slot.last = kept[id] || slot.stage != number
+                          ? static_cast<int>(schedule.stages[slot.stage].steps.size())
+                          : position;
+          last_users[id] = &step;
+        }
+      }
+      for (const SlotId id : step.outputs) {
+        Slot& slot = schedule.slots[id];
+        slot.stage = number;
+        slot.first = slot.last = position;
+        last_users[id] = &step;
+        if (slot.home == Slot::Home::Arena) {
+          stage.arena_slots.push_back(id);
+        }
+      }
+    }
+  }
+  for (const SlotId id : schedule.outputs) {
+    kept[id] = true;
+  }
+  for (SlotId id = 0; id < std::ssize(schedule.slots); ++id) {
+    if (schedule.slots[id].home == Slot::Home::Heap && !kept[id]) {
+      last_users[id]->releases.push_back(id);
+    }
+  }
+}
+
+}  // namespace
+
+Schedule make_schedule(const Placement& placement, const std::vector<Partition>& parts,
+                       const Environment& environment) {
+  Schedule schedule = Scheduler(placement, environment).make(parts);
+  find_lifetimes(schedule);
+  return schedule;
+}
+
+}  // namespace offramp::runtime

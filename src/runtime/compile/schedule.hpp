@@ -1,0 +1,89 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "runtime/compile/partition.hpp"
+
+namespace offramp::runtime {
+
+class ControlFlow;
+
+/// One value in one place. A value that is needed on the host and on a device has two slots.
+struct Slot {
+  enum class Home : std::uint8_t {
+    /// At a planned offset in the arena of its stage and device.
+    Arena,
+    /// A host value of its own, because an evaluator or the caller may keep hold of it.
+    Heap,
+    Input,
+    Constant,
+    PerShape,
+  };
+
+  ir::Type type;
+  std::string name;
+  Home home = Home::Heap;
+  /// -1 in host memory.
+  int device = -1;
+  /// For a Constant.
+  Value constant = {};
+  /// The steps of `stage` between which it is in use. One that outlives its stage lasts to the end.
+  int stage = 0;
+  int first = 0;
+  int last = 0;
+};
+
+/// An index into `Schedule::slots`; `no_slot` is an absent optional input.
+using SlotId = int;
+constexpr SlotId no_slot = -1;
+
+struct Step {
+  enum class Kind : std::uint8_t { Kernel, Evaluate, Upload, Download };
+
+  Kind kind;
+  int device = -1;
+  /// A transfer copies each input to the output at the same position.
+  std::vector<SlotId> inputs = {};
+  std::vector<SlotId> outputs = {};
+  /// Heap slots that nothing reads after this step.
+  std::vector<SlotId> releases = {};
+
+  /// For a Kernel.
+  std::vector<ir::NodeId> nodes = {};
+  std::shared_ptr<const Executable> executable = {};
+
+  /// For Evaluate; `control` is set if the node owns graphs.
+  std::optional<ir::Node> node = {};
+  std::shared_ptr<const ControlFlow> control = {};
+};
+
+/// Steps whose shapes all follow from symbols that are known when the first of them begins.
+struct Stage {
+  /// All that the plan for this stage depends on.
+  Dims symbols;
+  std::vector<ir::Guard> guards;
+  /// Evaluated when the stage is planned.
+  std::vector<Step> per_shape_steps;
+  std::vector<Step> steps;
+  std::vector<SlotId> arena_slots;
+};
+
+/// A whole graph as straight-line steps with explicit transfers. It does not refer to the graph.
+struct Schedule {
+  std::vector<Slot> slots;
+  std::vector<Stage> stages;
+  std::vector<SlotId> inputs;
+  /// On the host.
+  std::vector<SlotId> outputs;
+  std::vector<std::string> output_names;
+  Dims captured_symbols;
+};
+
+/// Leaves each step's `executable` and `control` for the caller to fill in.
+Schedule make_schedule(const Placement& placement, const std::vector<Partition>& parts,
+                       const Environment& environment);
+
+}  // namespace offramp::runtime

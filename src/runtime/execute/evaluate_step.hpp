@@ -1,0 +1,26 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "runtime/compile/schedule.hpp"
+
+// Host values meet symbolic types here. Kernels trust their shapes, so whatever enters a program or
+// leaves an evaluator is checked against its type.
+
+namespace offramp::runtime {
+
+/// Runs an Evaluate step. Errors name its node.
+std::vector<Value> evaluate_step(const Step& step, const Schedule& schedule,
+                                 std::vector<Value> inputs, const Bindings& bindings,
+                                 const Limits& limits, const RunControl& control);
+
+/// Gives values to the symbols that an Evaluate step defines, from what it read and made.
+void bind_step_symbols(const Step& step, const Schedule& schedule, const Value* first_input,
+                       std::span<const Value> outputs, Bindings& bindings);
+
+/// Binds the symbols that stand alone in the inputs' shapes, unless they are bound already. Throws
+/// an InputError that names the first input that does not fit its type.
+void bind_inputs(const Schedule& schedule, std::span<const Value> inputs, Bindings& bindings);
+
+}  // namespace offramp::runtime

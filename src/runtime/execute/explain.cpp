@@ -1,0 +1,156 @@
+#include "runtime/execute/explain.hpp"
+
+#include <set>
+
+#include "ir/ops/custom.hpp"
+#include "ir/ops/views.hpp"
+#include "runtime/control_flow.hpp"
+#include "support/format.hpp"
+#include "tensor/dtype.hpp"
+
+namespace offramp::runtime {
+namespace {
+
+class Explainer {
+ public:
+  Explainer(const Schedule& schedule, const Placement& placement, const Environment& environment,
+            const std::string& scope, Explanation& explanation)
+      : schedule_(&schedule),
+        placement_(&placement),
+        environment_(&environment),
+        scope_(&scope),
+        explanation_(&explanation) {}
+
+  void add(const Step& step) {
+    if (step.kind == Step::Kind::Upload || step.kind == Step::Kind::Download) {
+      add_transfers(step);
+      return;
+    }
+    if (step.control) {
+      step.control->explain(*scope_, *explanation_);
+      in_reference_run_ = false;
+      return;
+    }
+    const bool is_custom = step.node && step.node->op.is<ir::Custom>();
+    if (placement_->site(step.nodes.front()).kind == Site::Kind::Host && !is_custom) {
+      return;
+    }
+    // Evaluated nodes that follow one another read better as one partition.
+    const bool reference = step.kind == Step::Kind::Evaluate && !is_custom;
+    if (!reference || !in_reference_run_) {
+      explanation_->partitions.push_back({.device = is_custom ? "host" : device_name(step.device),
+                                          .scope = *scope_,
+                                          .nodes = {},
+                                          .reference = reference,
+                                          .fallback = placement_->is_fallback(step.nodes.front())});
+      listed_.clear();
+    }
+    in_reference_run_ = reference;
+    for (const ir::NodeId id : step.nodes) {
+      add_node(id);
+    }
+  }
+
+  /// `kernel` is null if the step has none, or no shape has been planned.
+  void add_fusions(const Step& step, const Kernel* kernel) {
+    std::vector<StepInfo> infos = kernel != nullptr ? kernel->steps() : std::vector<StepInfo>();
+    for (std::size_t i = 0; kernel == nullptr && i < step.nodes.size(); ++i) {
+      const ir::Node& node = placement_->graph().node(step.nodes[i]);
+      if (!ir::is_view(node.op)) {
+        infos.push_back({std::string(node.op.name()), node.sources});
+      }
+    }
+    for (const StepInfo& info : infos) {
+      if (info.sources.size() > 1) {
+        explanation_->fusions.push_back(
+            {device_name(step.device), *scope_, info.kernel, node_names(info.sources)});
+      }
+    }
+  }
+
+ private:
+  std::string device_name(int device) const {
+    return device < 0 ? environment_->host_name : environment_->devices[device]->name();
+  }
+
+  void add_node(ir::NodeId id) {
+    const ir::Node& node = placement_->graph().node(id);
+    std::vector<NodeName> names = node_names(node.sources);
+    if (names.empty()) {
+      names.push_back({fmt::format("#{}", index(id)), std::string(node.op.name())});
+    }
+    for (const NodeName& name : names) {
+      if (listed_.insert(name.name + '\0' + name.op).second) {
+        explanation_->partitions.back().nodes.push_back(name);
+      }
+    }
+    for (const Site::Refusal& refusal : placement_->site(id).refusals) {
+      const std::string device = device_name(refusal.device);
+      if (refused_.insert(names.front().name + '\0' + device + '\0' + refusal.reason).second) {
+        explanation_->refusals.push_back({names.front(), *scope_, device, refusal.reason});
+      }
+    }
+  }
+
+  void add_transfers(const Step& step) {
+    const bool upload = step.kind == Step::Kind::Upload;
+    for (const SlotId id : step.inputs) {
+      const Slot& slot = schedule_->slots[id];
+      std::optional<std::int64_t> bytes = product(slot.type.shape).constant();
+      if (bytes) {
+        bytes = storage_size(slot.type.dtype, *bytes);
+      }
+      explanation_->transfers.push_back({slot.name, *scope_, to_string(slot.type),
+                                         upload ? "host" : device_name(step.device),
+                                         upload ? device_name(step.device) : "host", bytes});
+    }
+  }
+
+  const Schedule* schedule_;
+  const Placement* placement_;
+  const Environment* environment_;
+  const std::string* scope_;
+  Explanation* explanation_;
+  bool in_reference_run_ = false;
+  std::set<std::string> listed_;
+  std::set<std::string> refused_;
+};
+
+}  // namespace
+
+std::vector<NodeName> node_names(const ir::Sources& sources) {
+  std::vector<NodeName> names;
+  for (const ir::Source& source : sources) {
+    names.push_back({source.name, source.op_type});
+  }
+  return names;
+}
+
+StepTime step_time(const Step& step, double seconds, const Environment& environment) {
+  if (step.node && step.node->op.is<ir::Custom>()) {
+    return {"host", "custom op", node_names(step.node->sources), seconds};
+  }
+  if (step.kind == Step::Kind::Evaluate) {
+    return {environment.host_name, fmt::format("reference {}", step.node->op.name()),
+            node_names(step.node->sources), seconds};
+  }
+  return {environment.devices[step.device]->name(),
+          step.kind == Step::Kind::Upload ? "upload" : "download",
+          {},
+          seconds};
+}
+
+void explain(const Schedule& schedule, Planner& planner, const Placement& placement,
+             const Environment& environment, const std::string& scope, Explanation& explanation) {
+  Explainer explainer(schedule, placement, environment, scope, explanation);
+  for (int number = 0; number < std::ssize(schedule.stages); ++number) {
+    const std::vector<Step>& steps = schedule.stages[number].steps;
+    const std::shared_ptr<const Plan> plan = planner.latest(number);
+    for (std::size_t i = 0; i < steps.size(); ++i) {
+      explainer.add(steps[i]);
+      explainer.add_fusions(steps[i], plan ? plan->steps[i].kernel.get() : nullptr);
+    }
+  }
+}
+
+}  // namespace offramp::runtime

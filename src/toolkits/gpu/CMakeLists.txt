@@ -1,0 +1,1 @@
+offramp_layer(gpu FOLDERS . LINKS offramp_device offramp_passes COLD)

@@ -1,0 +1,181 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "device/layout_planner.hpp"
+#include "ir/ops/reduce.hpp"
+#include "ir/scalar_expr.hpp"
+
+// The loop IR. A kernel is a set of stores, each of a pure expression over axes: index arithmetic,
+// loads, scalar formulas and reductions. It has no statements and no threads. A Schedule says how
+// its axes meet the hardware, and a Dialect how it is spelled.
+
+namespace offramp::kernelgen {
+
+using runtime::View;
+
+/// The type of positions and sizes, which is as wide as the kernel needs.
+inline constexpr DType index_type = DType::Undefined;
+
+/// 16-bit floats are only ever stored; arithmetic on them is in float32.
+DType arithmetic_type(DType stored);
+
+enum class AxisRole : std::uint8_t {
+  /// Its positions are independent. Parallel axes are declared from outermost to innermost.
+  Parallel,
+  /// May be both reduced over and stored along, and shared by several threads. At most one.
+  Row,
+  /// Only reduced over, by one thread.
+  Serial,
+  /// The same, but short, and fixed by the op's attributes.
+  Unrolled,
+};
+
+/// `index * stride`, in elements.
+struct Term {
+  int index;
+  std::int64_t stride;
+  /// The index is below this wherever the access takes place.
+  std::int64_t extent;
+};
+
+/// The index map of one load or store. The element lies at the sum of the terms.
+struct Access {
+  DType dtype;
+  runtime::Location location;
+  std::vector<Term> terms;
+  bool is_store = false;
+  /// The elements that it may touch lie in [first, end).
+  std::int64_t first = 0;
+  std::int64_t end = 1;
+};
+
+/// Bad data that only running a kernel reveals.
+enum class Fault : std::uint8_t { IndexOutOfRange = 1, DivisionByZero };
+
+struct Expr {
+  enum class Kind : std::uint8_t {
+    Constant,  ///< `real`
+    Size,      ///< `integer`, which may change with the shapes without changing the code.
+    Axis,      ///< Runs from 0 to `integer`.
+    Quotient,  ///< The operand, which is not negative, over the size `integer`.
+    Given,     ///< Comes from the hand-written kernel that this one is the epilogue of.
+    Load,      ///< Zero where the operand, if any, is false.
+    Unary,
+    Binary,
+    Select,
+    Cast,
+    Reduce,   ///< The operand over `axes`. Outside of them, it depends only on parallel axes.
+    Checked,  ///< The first operand. Where false, it raises `fault` with the other two.
+  };
+
+  Kind kind;
+  DType dtype;
+  /// Earlier expressions, or -1.
+  std::array<int, 3> operands = {-1, -1, -1};
+  double real = 0;
+  std::int64_t integer = 0;
+  int access = -1;
+  std::vector<int> axes = {};
+  AxisRole role = {};
+  ir::UnaryKind unary = {};
+  ir::BinaryKind binary = {};
+  ir::ReduceKind reduce = {};
+  Fault fault = Fault::IndexOutOfRange;
+};
+
+struct Store {
+  int access;
+  int value;
+};
+
+class Kernel;
+
+/// An expression of a kernel that is being built.
+struct Scalar {
+  Kernel* kernel = nullptr;
+  int id = -1;
+
+  explicit operator bool() const { return id >= 0; }
+  DType dtype() const;
+};
+
+/// One position for each axis of a view.
+using Index = std::vector<Scalar>;
+
+class Kernel {
+ public:
+  const std::vector<Expr>& exprs() const { return exprs_; }
+  const std::vector<Access>& accesses() const { return accesses_; }
+  const std::vector<Store>& stores() const { return stores_; }
+  std::vector<int> axes(AxisRole role) const;
+  /// What an expression reads directly: its operands, and the indices of its access.
+  std::vector<int> reads(int expr) const;
+  /// For each expression, whether it changes along `axis`.
+  std::vector<bool> varies_along(int axis) const;
+  /// The product of the parallel axes' extents.
+  std::int64_t parallel_positions() const;
+  /// Whether it may raise a Fault.
+  bool checks_data() const;
+  /// Whether some offset or size does not fit 31 bits.
+  bool needs_wide_indices() const;
+
+  Scalar axis(std::int64_t extent, AxisRole role = AxisRole::Parallel);
+  /// A parallel axis for each entry of `shape` that is not 1, nested in `order`.
+  Index parallel_axes(const Shape& shape, const AxisOrder& order);
+
+  Scalar constant(double value, DType dtype);
+  /// An index that is part of the code, unlike a `size`.
+  Scalar literal(std::int64_t value) { return constant(static_cast<double>(value), index_type); }
+  Scalar size(std::int64_t value);
+  Scalar given(DType dtype);
+  Scalar quotient(Scalar index, std::int64_t divisor);
+  Scalar remainder(Scalar index, std::int64_t divisor);
+  /// The row-major position `flat` as an index into `shape`.
+  Index unflatten(Scalar flat, const Shape& shape);
+  /// Whether `0 <= index < extent`.
+  Scalar within(Scalar index, std::int64_t extent);
+
+  /// A view of lower rank, or with axes of size 1, is broadcast.
+  Scalar load(const View& view, const Index& index, Scalar only_if = {});
+  void store(const View& view, const Index& index, Scalar value);
+
+  Scalar unary(ir::UnaryKind kind, Scalar x);
+  Scalar binary(ir::BinaryKind kind, Scalar a, Scalar b);
+  /// With no condition, gives `if_true`.
+  Scalar select(Scalar condition, Scalar if_true, Scalar if_false);
+  Scalar cast(Scalar x, DType to);
+  Scalar apply(const ir::ScalarExpr& formula, const std::vector<Scalar>& inputs);
+  /// `kind` is not Mean.
+  Scalar reduce(ir::ReduceKind kind, Scalar value, const Index& axes);
+  Scalar checked(Scalar condition, Fault fault, Scalar found, Scalar limit);
+
+ private:
+  Scalar add(Expr expr);
+  int add_access(const View& view, const Index& index, bool is_store);
+  bool is_literal(Scalar x, double value) const;
+  Scalar apply_binary(ir::BinaryKind kind, Scalar a, Scalar b);
+
+  std::vector<Expr> exprs_;
+  std::vector<Access> accesses_;
+  std::vector<Store> stores_;
+  /// The largest offset or size seen.
+  std::int64_t reach_ = 0;
+};
+
+/// What a reduction starts from. For integers an infinity stands for the type's limit.
+double identity_of(ir::ReduceKind kind);
+ir::BinaryKind combiner_of(ir::ReduceKind kind);
+
+Scalar operator+(Scalar a, Scalar b);
+Scalar operator-(Scalar a, Scalar b);
+Scalar operator*(Scalar a, Scalar b);
+Scalar operator/(Scalar a, Scalar b);
+Scalar operator<(Scalar a, Scalar b);
+/// Both conditions; either may be absent.
+Scalar operator&(Scalar a, Scalar b);
+
+}  // namespace offramp::kernelgen

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "toolkits/gpu/loop_ir/dialect.hpp"
+
+namespace offramp::kernelgen {
+
+struct PrintOptions {
+  /// Writes sizes into the code, which makes it a little faster and good for one shape only.
+  bool bake_sizes = false;
+  /// The items that one thread is given. All their loads come before any of their stores.
+  int batch = 1;
+};
+
+/// What one thread does. The back end writes the function around it, which must define
+///
+///     buffer0, buffer1, ...   one for each of the kernel's accesses
+///     size0, size1, ...       one index for each of `sizes`
+///     item[batch]             valid items, even in a thread that has none of its own
+///     active[batch]           whether each item is the thread's own
+///     member                  the thread's place in its group
+///     given[batch][lanes]     in an epilogue
+struct Body {
+  std::string text;
+  std::vector<std::int64_t> sizes;
+};
+
+Body print(const Kernel& kernel, const Schedule& schedule, const Dialect& dialect,
+           const PrintOptions& options);
+
+}  // namespace offramp::kernelgen

@@ -1,0 +1,101 @@
+#include "toolkits/gpu/lower/lower.hpp"
+
+#include <map>
+
+#include "ir/ops/activation.hpp"
+#include "ir/ops/concat.hpp"
+#include "ir/ops/conv.hpp"
+#include "ir/ops/elementwise.hpp"
+#include "ir/ops/gather.hpp"
+#include "ir/ops/matmul.hpp"
+#include "ir/ops/norm.hpp"
+#include "ir/ops/pad.hpp"
+#include "ir/ops/pool.hpp"
+#include "ir/ops/quantize.hpp"
+#include "ir/ops/reduce.hpp"
+#include "ir/ops/resize.hpp"
+#include "ir/ops/sizes.hpp"
+#include "ir/ops/softmax.hpp"
+#include "ir/ops/views.hpp"
+#include "support/format.hpp"
+#include "tensor/dtype.hpp"
+
+namespace offramp::kernelgen {
+namespace {
+
+const std::map<std::string_view, Lowering>& lowerings() {
+  static const std::map<std::string_view, Lowering> table = {
+      {ir::Reshape::name, nullptr},
+      {ir::Transpose::name, nullptr},
+      {ir::Slice::name, nullptr},
+      {ir::Broadcast::name, nullptr},
+      {ir::Concat::name, nullptr},
+      {ir::Unary::name, lower_elementwise},
+      {ir::Binary::name, lower_elementwise},
+      {ir::Select::name, lower_elementwise},
+      {ir::Cast::name, lower_elementwise},
+      {ir::Activation::name, lower_elementwise},
+      {ir::Elementwise::name, lower_elementwise},
+      {ir::Iota::name, lower_iota},
+      {ir::Pad::name, lower_pad},
+      {ir::Quantize::name, lower_quantize},
+      {ir::Dequantize::name, lower_dequantize},
+      {ir::Resize::name, lower_resize},
+      {ir::Gather::name, lower_gather},
+      {ir::GatherElements::name, lower_gather_elements},
+      {ir::GatherNd::name, lower_gather_nd},
+      {ir::Reduce::name, lower_reduce},
+      {ir::ArgReduce::name, lower_arg_reduce},
+      {ir::Cumulative::name, lower_cumulative},
+      {ir::Norm::name, lower_norm},
+      {ir::Softmax::name, lower_softmax},
+      {ir::Pool::name, lower_pool},
+      {ir::Conv::name, lower_conv},
+      {ir::ConvTranspose::name, lower_conv},
+      {ir::MatMul::name, lower_matmul},
+  };
+  return table;
+}
+
+bool has_arithmetic(DType dtype) {
+  if (is_float(dtype)) {
+    return bit_width(dtype) >= 16;
+  }
+  return dtype == DType::Bool || (is_integer(dtype) && is_plain(dtype));
+}
+
+/// Whether the op weighs its inputs by fractions, which integers cannot hold.
+bool averages(const ir::Op& op) {
+  const auto* resize = op.as<ir::Resize>();
+  const auto* pool = op.as<ir::Pool>();
+  return (resize != nullptr && resize->mode != ir::ResizeMode::Nearest) ||
+         (pool != nullptr && pool->kind == ir::PoolKind::Average);
+}
+
+}  // namespace
+
+std::variant<Lowering, std::string> find_lowering(const ir::Graph& graph, const ir::Node& node) {
+  const ir::Op& op = anchor_of(node);
+  const auto entry = lowerings().find(op.name());
+  if (entry == lowerings().end()) {
+    return fmt::format("it has no kernel for {}", op.name());
+  }
+  for (const ir::ValueIds* values : {&node.inputs, &node.outputs}) {
+    for (const ir::ValueId value : *values) {
+      if (value != ir::ValueId::None && !has_arithmetic(graph.type(value).dtype)) {
+        return fmt::format("it has no kernels for {} tensors", graph.type(value).dtype);
+      }
+    }
+  }
+  if (averages(op) && !is_float(graph.type(node.inputs[0]).dtype)) {
+    return fmt::format("its {} kernel averages only floats, not {}", op.name(),
+                       graph.type(node.inputs[0]).dtype);
+  }
+  if (const auto* quantize = op.as<ir::Quantize>();
+      quantize != nullptr && !is_integer(quantize->to)) {
+    return fmt::format("it quantizes only to integers, not to {}", quantize->to);
+  }
+  return entry->second;
+}
+
+}  // namespace offramp::kernelgen

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <string>
+#include <variant>
+
+#include "toolkits/gpu/lower/site.hpp"
+
+namespace offramp::kernelgen {
+
+/// Appends the steps of one node whose result is not empty.
+using Lowering = void (*)(Site& site);
+
+/// How generated kernels compute a node at any shape, or why they cannot, in words for the user.
+/// Views and Concat have a null lowering: they are the LayoutPlanner's.
+std::variant<Lowering, std::string> find_lowering(const ir::Graph& graph, const ir::Node& node);
+
+void lower_elementwise(Site& site);
+void lower_iota(Site& site);
+void lower_pad(Site& site);
+void lower_quantize(Site& site);
+void lower_dequantize(Site& site);
+void lower_resize(Site& site);
+
+void lower_gather(Site& site);
+void lower_gather_elements(Site& site);
+void lower_gather_nd(Site& site);
+
+void lower_reduce(Site& site);
+void lower_arg_reduce(Site& site);
+void lower_cumulative(Site& site);
+void lower_norm(Site& site);
+void lower_softmax(Site& site);
+
+void lower_pool(Site& site);
+/// ConvTranspose too.
+void lower_conv(Site& site);
+void lower_matmul(Site& site);
+
+}  // namespace offramp::kernelgen

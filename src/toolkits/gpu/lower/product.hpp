@@ -1,0 +1,20 @@
+#pragma once
+
+#include "toolkits/gpu/lower/site.hpp"
+
+namespace offramp::kernelgen {
+
+/// A MatMul with its tensors in memory: [..., M, K] times [..., K, N].
+struct Product {
+  View a;
+  View b;
+  Result result;
+};
+
+/// The layout of a right factor in which each column is contiguous.
+AxisOrder column_major(int rank);
+
+/// Computes each output by itself. It suits thin and small products, and any type.
+Kernel direct_kernel(const Product& product);
+
+}  // namespace offramp::kernelgen

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <string>
+
+#include "toolkits/gpu/lower/operands.hpp"
+#include "toolkits/gpu/passes/fuse.hpp"
+
+namespace offramp::kernelgen {
+
+/// What a back end offers to the lowerings that all back ends share.
+class Target {
+ public:
+  virtual ~Target() = default;
+
+  /// Appends a step.
+  virtual void launch(std::string name, Kernel kernel) = 0;
+  /// A constant in device memory, dense in `order` and converted to `dtype`. It is packed once.
+  virtual View constant(ir::ValueId value, const AxisOrder& order, DType dtype) = 0;
+  /// Device memory that holds a tensor made for these shapes.
+  virtual View table(const Tensor& tensor) = 0;
+};
+
+/// One node, fused or not, while it is turned into steps. Inputs are numbered as for its anchor.
+/// Ask for all inputs before the result.
+class Site {
+ public:
+  Site(const ir::Graph& graph, const ir::Node& node, runtime::LayoutPlanner& planner,
+       Target& target);
+
+  template <class T>
+  const T& op() const {
+    return *anchor_of(*node_).as<T>();
+  }
+  const ir::Graph& graph() const { return *graph_; }
+  const ir::Node& node() const { return *node_; }
+  const Bindings& bindings() const { return planner_->bindings(); }
+  Target& target() const { return *target_; }
+
+  bool has_input(int i) const {
+    return i < anchor_inputs_ && node_->inputs[i] != ir::ValueId::None;
+  }
+  bool is_constant(int i) const { return graph_->constant(node_->inputs[i]) != nullptr; }
+  /// The model's type, whatever the input is stored as.
+  DType input_dtype(int i) const { return graph_->type(node_->inputs[i]).dtype; }
+  Shape input_shape(int i) const { return planner_->shape(node_->inputs[i]); }
+  Shape output_shape() const { return planner_->shape(node_->output()); }
+
+  /// As it lies.
+  View input(int i);
+  /// Dense in `order`, of type `dtype`, and aligned for vectors; copied if it is not.
+  View input(int i, const AxisOrder& order, DType dtype);
+  /// A copy of any view that meets the same demands.
+  View copied(const View& view, const AxisOrder& order, DType dtype);
+  /// The first input, with the prologue.
+  Formula data();
+  Result result(const AxisOrder& order,
+                runtime::LayoutPlanner::Gaps gaps = runtime::LayoutPlanner::Gaps::Allowed);
+  /// Lives until the node is done.
+  View temporary(DType dtype, const Shape& shape, const AxisOrder& order);
+
+ private:
+  const ir::Graph* graph_;
+  const ir::Node* node_;
+  const Fused* fused_;
+  runtime::LayoutPlanner* planner_;
+  Target* target_;
+  int anchor_inputs_;
+};
+
+/// A layout of the result that keeps its last axis innermost and makes a Transpose after it free,
+/// such as the one that puts the heads of attention side by side.
+AxisOrder order_for_readers(const Site& site);
+
+/// Whether vectors of `vector_bytes` can start at the view's first element.
+bool is_aligned(const View& view);
+
+}  // namespace offramp::kernelgen

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <string>
+
+#include "ir/ops/window.hpp"
+#include "toolkits/gpu/lower/site.hpp"
+
+namespace offramp::kernelgen {
+
+/// An `ir::Window` at concrete shapes.
+struct Window {
+  Shape kernel;
+  Shape strides;
+  Shape dilations;
+  Shape pads_before;
+  Shape pads_after;
+
+  static Window of(const ir::Window& window, const Bindings& bindings);
+  int rank() const { return static_cast<int>(kernel.size()); }
+};
+
+/// A Conv or ConvTranspose with its tensors in memory. The bias is part of the result's epilogue.
+struct Convolution {
+  View x;
+  View weights;
+  Result result;
+  Window window;
+  std::int64_t groups = 1;
+  bool transposed = false;
+
+  /// Takes the result, channels last, and the bias from `site`.
+  static Convolution of(Site& site, View x, View weights);
+  /// Such as "conv 3x3".
+  std::string name(const Shape& kernel) const;
+};
+
+/// Whether each output channel of the site's Conv reads one input channel of several.
+bool is_depthwise(const Site& site);
+
+/// Computes each output by itself. It suits depthwise and small convolutions, and any type.
+Kernel direct_kernel(const Convolution& convolution);
+
+/// Lays the columns that each window of a 2-D convolution covers side by side as channels, so that
+/// an image with few channels fills whole vectors. `to` is [N, columns * C and zeros, H, windows].
+Kernel unfold_columns_kernel(const View& x, const Window& window, const View& to);
+
+}  // namespace offramp::kernelgen

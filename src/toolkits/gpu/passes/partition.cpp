@@ -1,0 +1,41 @@
+#include "toolkits/gpu/passes/partition.hpp"
+
+#include <algorithm>
+
+#include "ir/rewrite.hpp"
+#include "toolkits/gpu/passes/fuse.hpp"
+#include "toolkits/gpu/passes/move_views.hpp"
+#include "toolkits/gpu/passes/storage_types.hpp"
+
+namespace offramp::kernelgen {
+namespace {
+
+DType narrowed(Precision precision) {
+  return precision == Precision::Fp16   ? DType::Float16
+         : precision == Precision::Bf16 ? DType::BFloat16
+                                        : DType::Float32;
+}
+
+}  // namespace
+
+DType factor_type(const ir::Node& node, DType dtype, Precision precision) {
+  return dtype == DType::Float32 && !node.keep_precision ? narrowed(precision) : dtype;
+}
+
+Partition::Partition(ir::Graph accepted, Precision precision, const Expands& is_expanded)
+    : precision(precision), graph(std::move(accepted)) {
+  ir::rewrite_graph(graph, [&](ir::Builder& builder, const ir::Node& node) -> ir::Patch {
+    if (!is_expanded(builder.graph(), node)) {
+      return std::nullopt;
+    }
+    return node.op.expand(builder, node.inputs);
+  });
+  move_views(graph);
+  merge_matmuls(graph);
+  fuse_kernels(graph);
+  storage_types = choose_storage_types(graph, narrowed(precision));
+  is_static = std::ranges::all_of(graph.nodes(),
+                                  [&](ir::NodeId id) { return graph.symbols_of(id).empty(); });
+}
+
+}  // namespace offramp::kernelgen

@@ -1,0 +1,134 @@
+#include "toolkits/gpu/shader/device.hpp"
+
+#include <cmath>
+
+#include "support/fail.hpp"
+#include "toolkits/gpu/shader/tuner.hpp"
+
+namespace offramp::shader {
+namespace {
+
+/// Timing takes up to seconds, which a model whose shapes keep changing cannot spend on each.
+constexpr int default_tuned_shapes = 4;
+
+int tuned_shapes(const runtime::DeviceConfig& config, const Capabilities& capabilities) {
+  const double count =
+      config.number("tuned_shapes", capabilities.is_hardware ? default_tuned_shapes : 0);
+  if (count < 0 || count > INT32_MAX || count != std::floor(count)) {
+    fail<InputError>("the option {}.tuned_shapes must be a count, but is {}",
+                     config.name.substr(0, config.name.find(':')), count);
+  }
+  return static_cast<int>(count);
+}
+
+/// What the partitions of one model share while they are specialised, one at a time.
+struct Workshop {
+  Workshop(const runtime::DeviceConfig& config, std::shared_ptr<Gpu> opened,
+           const Overrides& overrides)
+      : gpu(std::move(opened)),
+        capabilities(overrides.capabilities.value_or(gpu->capabilities())),
+        forced_route(overrides.route),
+        tuned_shapes(shader::tuned_shapes(config, capabilities)),
+        tuner(*gpu) {}
+
+  std::shared_ptr<Gpu> gpu;
+  Capabilities capabilities;
+  std::optional<std::size_t> forced_route;
+  int tuned_shapes;
+  std::mutex mutex;
+  Tuner tuner;
+};
+
+void upload(kernelgen::Constants& constants, Gpu& gpu) {
+  std::mutex mutex;
+  std::unique_ptr<Queue> queue;
+  constants.flush([&](const Tensor& from, const Buffer& to) {
+    const std::scoped_lock lock(mutex);
+    if (!queue) {
+      queue = gpu.create_queue();
+    }
+    queue->upload(from.bytes(), {&to}, from.byte_size());
+    queue->wait(queue->record());
+  });
+}
+
+class Executable final : public runtime::Executable {
+ public:
+  Executable(Workshop& workshop, ir::Graph graph, Precision precision)
+      : workshop_(&workshop),
+        partition_(prepare(std::move(graph), precision, workshop.capabilities)),
+        constants_(*workshop.gpu) {}
+
+  std::unique_ptr<runtime::Kernel> specialise(const Bindings& bindings) const override {
+    Gpu& gpu = *workshop_->gpu;
+    const std::scoped_lock lock(workshop_->mutex);
+    Plan plan = lower(partition_, bindings, constants_, workshop_->capabilities);
+    upload(constants_, gpu);
+    auto ports = kernelgen::PortSizes::of(partition_.graph, bindings);
+    std::vector<Choice> choices =
+        workshop_->tuner.choose(plan, ports, shapes_seen_++ < workshop_->tuned_shapes);
+    for (auto& [step, route] : choices) {
+      route = std::min(workshop_->forced_route.value_or(route), step->routes.size() - 1);
+    }
+    std::vector<CompiledStep> steps = compile_steps(gpu, choices);
+    return std::make_unique<Kernel>(gpu, std::move(plan), std::move(ports), std::move(steps));
+  }
+
+ private:
+  Workshop* workshop_;
+  kernelgen::Partition partition_;
+  // The workshop's mutex guards these.
+  mutable kernelgen::Constants constants_;
+  mutable std::int64_t shapes_seen_ = 0;
+};
+
+class Device final : public runtime::Device {
+ public:
+  Device(const runtime::DeviceConfig& config, std::shared_ptr<Gpu> gpu, const Overrides& overrides)
+      : name_(config.name),
+        precision_(config.precision),
+        workshop_(config, std::move(gpu), overrides) {}
+
+  std::string name() const override { return name_; }
+  std::string description() const override {
+    const bool narrows = precision_ != Precision::Tf32 && workshop_.capabilities.shorts;
+    return fmt::format("{}, {}", workshop_.gpu->model(), narrows ? precision_ : Precision::Fp32);
+  }
+  MemorySpace& memory() const override { return *workshop_.gpu; }
+  std::unique_ptr<runtime::Stream> create_stream() const override {
+    return workshop_.gpu->create_queue();
+  }
+
+  std::optional<std::string> refusal(const ir::Graph& graph, ir::NodeId node) const override {
+    return shader::refusal(graph, graph.node(node), workshop_.capabilities);
+  }
+
+  std::unique_ptr<runtime::Executable> compile(ir::Graph partition) const override {
+    return std::make_unique<Executable>(workshop_, std::move(partition), precision_);
+  }
+
+  /// Rough rates of any discrete GPU. A software driver is never chosen for its speed, so it keeps
+  /// what it is given.
+  std::optional<Costs> costs() const override {
+    if (!workshop_.capabilities.is_hardware) {
+      return std::nullopt;
+    }
+    return Costs{.flops_per_second = 5e10 * workshop_.capabilities.hardware.cores,
+                 .transfer_bytes_per_second = 5e9,
+                 .round_trip_seconds = 50e-6};
+  }
+
+ private:
+  std::string name_;
+  Precision precision_;
+  mutable Workshop workshop_;
+};
+
+}  // namespace
+
+std::shared_ptr<runtime::Device> Backend::open_with(const runtime::DeviceConfig& config,
+                                                    const Overrides& overrides) const {
+  return std::make_shared<Device>(config, gpu(std::stoul(config.unit)), overrides);
+}
+
+}  // namespace offramp::shader

@@ -1,0 +1,29 @@
+#pragma once
+
+#include "device/backend.hpp"
+#include "toolkits/gpu/shader/gpu.hpp"
+
+namespace offramp::shader {
+
+/// For tests, which must reach the kernels that the tuner and the hardware would not choose.
+struct Overrides {
+  /// Each step takes this route, or its last.
+  std::optional<std::size_t> route = {};
+  /// In place of the device's own, which must include them.
+  std::optional<Capabilities> capabilities = {};
+};
+
+/// A back end whose units are numbered from zero.
+class Backend : public runtime::Backend {
+ public:
+  virtual std::shared_ptr<Gpu> gpu(std::size_t unit) const = 0;
+
+  std::vector<std::string> option_keys() const final { return {"tuned_shapes"}; }
+  std::shared_ptr<runtime::Device> open(const runtime::DeviceConfig& config) const final {
+    return open_with(config, {});
+  }
+  std::shared_ptr<runtime::Device> open_with(const runtime::DeviceConfig& config,
+                                             const Overrides& overrides) const;
+};
+
+}  // namespace offramp::shader

@@ -1,0 +1,54 @@
+#pragma once
+
+#include "toolkits/gpu/shader/gpu.hpp"
+#include "toolkits/gpu/shader/lower.hpp"
+
+namespace offramp::shader {
+
+/// A step with its route chosen and compiled.
+struct CompiledStep {
+  runtime::StepInfo info;
+  /// Its shader's text is gone.
+  Launch launch;
+  const Program* program = nullptr;
+  int fault_site = 0;
+
+  Dispatch dispatch(const kernelgen::Places& places, const runtime::Arguments& arguments,
+                    Queue& queue) const;
+};
+
+/// A route of a step.
+using Choice = std::pair<const Step*, std::size_t>;
+
+/// Compiles them all together.
+std::vector<CompiledStep> compile_steps(Gpu& gpu, const std::vector<Choice>& choices);
+
+/// Clears `waits` in each dispatch that neither reads what the ones since the last wait write, nor
+/// writes what they touch.
+void drop_needless_waits(std::span<const CompiledStep> steps, std::span<Dispatch> dispatches);
+
+/// Records its steps once for each set of addresses that it meets, and replays them.
+class Kernel final : public runtime::Kernel {
+ public:
+  Kernel(Gpu& gpu, kernelgen::Places places, kernelgen::PortSizes ports,
+         std::vector<CompiledStep> steps);
+
+  std::size_t scratch_bytes() const override { return places_.layout.scratch_bytes(); }
+  std::vector<runtime::StepInfo> steps() const override;
+  void enqueue(runtime::Stream& stream, const runtime::Arguments& arguments,
+               std::unique_ptr<runtime::KernelState>& state) const override;
+
+ private:
+  struct State;
+
+  void enqueue_aligned(Queue& queue, const runtime::Arguments& arguments, State& state) const;
+  std::vector<Dispatch> dispatches(Queue& queue, const runtime::Arguments& arguments) const;
+
+  Gpu* gpu_;
+  kernelgen::Places places_;
+  kernelgen::PortSizes ports_;
+  std::vector<CompiledStep> steps_;
+  bool checks_data_;
+};
+
+}  // namespace offramp::shader

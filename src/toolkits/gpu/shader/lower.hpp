@@ -1,0 +1,44 @@
+#pragma once
+
+#include <functional>
+
+#include "toolkits/gpu/host/plan_builder.hpp"
+#include "toolkits/gpu/shader/launch.hpp"
+
+// From graphs to Plans.
+
+namespace offramp::shader {
+
+/// One way to do a step.
+struct Route {
+  /// May be empty.
+  std::string name;
+  /// Most routes are never taken, so their code is printed on demand.
+  std::function<Launch()> launch;
+};
+
+struct Step {
+  std::string name;
+  ir::Sources sources;
+  /// The most promising first.
+  std::vector<Route> routes;
+};
+
+/// A partition at one shape, before any code is compiled or any route chosen.
+struct Plan : kernelgen::Places {
+  std::vector<Step> steps;
+};
+
+/// See `runtime::Device::refusal`.
+std::optional<std::string> refusal(const ir::Graph& graph, const ir::Node& node,
+                                   const Capabilities& capabilities);
+
+/// Fuses a graph of accepted nodes.
+kernelgen::Partition prepare(ir::Graph accepted, Precision precision,
+                             const Capabilities& capabilities);
+
+/// The plan reads constants that have yet to be flushed, and refers to `capabilities`.
+Plan lower(const kernelgen::Partition& partition, const Bindings& bindings,
+           kernelgen::Constants& constants, const Capabilities& capabilities);
+
+}  // namespace offramp::shader

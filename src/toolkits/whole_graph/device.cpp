@@ -1,0 +1,69 @@
+#include "toolkits/whole_graph/device.hpp"
+
+#include <algorithm>
+
+#include "support/fail.hpp"
+#include "tensor/dtype.hpp"
+#include "toolkits/whole_graph/executable.hpp"
+#include "toolkits/whole_graph/integer_bounds.hpp"
+
+namespace offramp::vendor {
+namespace {
+
+/// Every call has done its work when it returns.
+class BlockingStream final : public runtime::Stream {
+ public:
+  Event record() override { return 0; }
+  void wait(Event /*event*/) override {}
+  void download(runtime::Region from, std::byte* to, std::size_t bytes) override {
+    std::copy_n(from.address(), bytes, to);
+  }
+  void upload(const std::byte* from, runtime::Region to, std::size_t bytes) override {
+    std::copy_n(from, bytes, to.address());
+  }
+};
+
+std::size_t kept_shapes_of(const runtime::DeviceConfig& config) {
+  // Each holds its own copy of the weights.
+  constexpr double usual = 8;
+  constexpr double most = 4096;
+  const double count = config.number(Device::Traits::kept_shapes_key, usual);
+  if (count >= 1 && count <= most) {
+    return static_cast<std::size_t>(count);
+  }
+  fail<InputError>("option '{}.{}': expected 1 to {}, found {}",
+                   config.name.substr(0, config.name.find(':')), Device::Traits::kept_shapes_key,
+                   most, count);
+}
+
+}  // namespace
+
+Device::Device(const runtime::DeviceConfig& config, Traits traits)
+    : name_(config.name), traits_(std::move(traits)), kept_shapes_(kept_shapes_of(config)) {}
+
+std::unique_ptr<runtime::Stream> Device::create_stream() const {
+  return std::make_unique<BlockingStream>();
+}
+
+std::optional<std::string> Device::refusal(const ir::Graph& graph, ir::NodeId node) const {
+  if (traits_.lowers_precision && graph.node(node).keep_precision) {
+    return "it is to keep its precision, and the device lowers that of whole partitions";
+  }
+  try {
+    check(graph, node);
+  } catch (const UnsupportedError& reason) {
+    return reason.what();
+  }
+  return traits_.integer_limit ? integer_refusal(graph, graph.node(node), *traits_.integer_limit)
+                               : std::nullopt;
+}
+
+std::unique_ptr<runtime::Executable> Device::compile(ir::Graph partition) const {
+  return make_executable(*this, std::move(partition));
+}
+
+std::size_t bytes_of(const ir::Type& type) {
+  return storage_size(type.dtype, product(type.shape).value());
+}
+
+}  // namespace offramp::vendor

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "toolkits/whole_graph/device.hpp"
+
+namespace offramp::vendor {
+
+/// A partition without open sizes is built at once, so that a failure shows at load.
+std::unique_ptr<runtime::Executable> make_executable(const Device& device, ir::Graph partition);
+
+}  // namespace offramp::vendor

@@ -1,0 +1,22 @@
+#include "tools/cli/print.hpp"
+
+#include <algorithm>
+#include <cstdio>
+
+namespace offramp::cli {
+
+void print_json(const Json& json) {
+  std::puts(json.dump(2, ' ', false, Json::error_handler_t::replace).c_str());
+}
+
+void print_text(std::string text) {
+  const auto is_control = [](unsigned char byte) { return byte < ' ' && byte != '\n'; };
+  std::replace_if(text.begin(), text.end(), is_control, '?');
+  std::fputs(text.c_str(), stdout);
+}
+
+void print_table(const std::vector<Row>& rows, std::string_view alignments) {
+  print_text(format_table(rows, alignments));
+}
+
+}  // namespace offramp::cli

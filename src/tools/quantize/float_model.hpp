@@ -1,0 +1,75 @@
+#pragma once
+
+#include <map>
+#include <set>
+#include <vector>
+
+#include "formats/onnx/model.hpp"
+#include "offramp/quantize.hpp"
+
+namespace offramp::quantizer {
+
+using onnx::Name;
+using NameSet = std::set<Name>;
+
+/// A node whose weights can be quantised.
+struct Layer {
+  /// A Gemm counts as a MatMul. As the writer makes them, its only attribute is `transB`.
+  enum class Kind : std::uint8_t { Conv, MatMul, Embedding };
+
+  Kind kind;
+  const onnx::NodeDef* node;
+  Tensor weights;
+  /// The axis of the weights that has a scale for each index.
+  int channel_axis = 0;
+  /// Of a Conv or a Gemm, unless it is computed. It is zeros if the node has none.
+  Tensor bias = {};
+  /// Of a dynamic product that reads a LayerNormalization: see `balance_after_norm`.
+  std::vector<float> balance = {};
+
+  bool has_bias() const { return bias.dtype() != DType::Undefined; }
+};
+
+/// The values that are kept as bytes from the node that makes them on, each with the value whose
+/// range it has.
+using StoredValues = std::map<Name, Name>;
+
+/// A simplified float model, and what can be quantised in it.
+class FloatModel {
+ public:
+  /// Dynamic quantisation finds no convolutions.
+  FloatModel(std::shared_ptr<const onnx::ModelFile> file, bool dynamic);
+
+  const std::shared_ptr<const onnx::ModelFile>& file() const { return file_; }
+  const std::vector<Layer>& layers() const { return layers_; }
+
+  /// The Relu or Clip that alone reads the node's result; null if there is none.
+  const onnx::NodeDef* clamp_after(const onnx::NodeDef& node) const;
+  /// The result of that, or else of the node itself.
+  Name clamped_result(const onnx::NodeDef& node) const;
+
+  /// Given which layers are quantised. Fewer layers never store more.
+  StoredValues stored_values(const std::vector<bool>& quantized) const;
+
+ private:
+  std::optional<Layer> layer_of(const onnx::NodeDef& node, bool dynamic) const;
+  /// Null unless it is a finite Float32 constant that is not empty.
+  const Tensor* weights_named(Name name) const;
+  /// Empty unless a norm with constant gains makes the value, which has that many channels.
+  std::vector<float> balance_of(Name value, std::int64_t channels) const;
+  NameSet worth_storing(const std::vector<bool>& quantized) const;
+
+  std::shared_ptr<const onnx::ModelFile> file_;
+  std::map<Name, const Tensor*> constants_;
+  std::map<Name, std::vector<const onnx::NodeDef*>> readers_;
+  std::map<Name, const onnx::NodeDef*> norms_;
+  NameSet outputs_;
+  std::vector<Layer> layers_;
+};
+
+/// Fills in what the importer needs of a model that was built or edited.
+std::shared_ptr<const onnx::ModelFile> make_loadable(onnx::ModelFile model);
+
+bool is_float_tensor(const onnx::PortDef& port);
+
+}  // namespace offramp::quantizer

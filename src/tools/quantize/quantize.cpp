@@ -1,0 +1,251 @@
+#include "offramp/quantize.hpp"
+#include "tools/analysis/overwriting.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+#include "api/environment.hpp"
+#include "formats/onnx/write/export.hpp"
+#include "formats/onnx/write/write.hpp"
+#include "support/fail.hpp"
+#include "tensor/buffer.hpp"
+#include "tools/quantize/calibrator.hpp"
+#include "tools/quantize/measure.hpp"
+#include "tools/quantize/samples.hpp"
+#include "tools/quantize/weights.hpp"
+
+namespace offramp {
+namespace quantizer {
+namespace {
+
+/// The samples on which the output's error is measured, and on which the layers' are.
+constexpr std::size_t kept_samples = 16;
+constexpr std::size_t layer_samples = 4;
+
+void check(const QuantizeOptions& settings, const Calibration& calibration) {
+  if (settings.weight_bits != 7 && settings.weight_bits != 8) {
+    fail<InputError>("expected weights of 7 or 8 bits, found {}", settings.weight_bits);
+  }
+  for (const DType dtype : {settings.input_dtype, settings.output_dtype}) {
+    if (dtype != DType::Float32 && dtype != DType::Int8 && dtype != DType::UInt8) {
+      fail<InputError>("expected inputs and outputs of float32, int8 or uint8, found {}", dtype);
+    }
+  }
+  if (settings.max_error && !(*settings.max_error >= 0)) {
+    fail<InputError>("expected an error budget of at least 0, found {}", *settings.max_error);
+  }
+  const bool needs_samples = !settings.dynamic || settings.max_error ||
+                             settings.input_dtype != DType::Float32 ||
+                             settings.output_dtype != DType::Float32;
+  if (needs_samples && std::holds_alternative<std::monostate>(calibration.content)) {
+    fail<InputError>(
+        "calibration samples are needed, unless the quantisation is dynamic, with float inputs "
+        "and outputs and no error budget");
+  }
+}
+
+/// The same model with its constants folded and its batch norms in the convolutions.
+FilePtr simplified(const FilePtr& file, Options options) {
+  options.preprocess.clear();
+  passes::Settings settings = pass_settings(options);
+  // It would only be spelled out again, in a form that other runtimes may not recognise.
+  settings.disabled.emplace_back("raise_attention");
+  ir::Graph graph = onnx::import_model(file, import_options(*file, options));
+  passes::simplify(graph, settings);
+  return make_loadable(onnx::export_graph(graph, {.origin = file.get()}));
+}
+
+std::int64_t weight_bytes(const onnx::ModelFile& file) {
+  std::int64_t bytes = 0;
+  for (const onnx::Initializer& initializer : file.graph.initializers) {
+    bytes += initializer.tensor.dtype() == DType::String ? 0 : initializer.tensor.byte_size();
+  }
+  return bytes;
+}
+
+/// What of the caller's options still applies to the simplified model.
+Options for_running(const Options& options) {
+  return {.devices = options.devices,
+          .fallback = Fallback::Allow,
+          .threads = options.threads,
+          .options = options.options,
+          .limits = options.limits,
+          .custom_ops = options.custom_ops};
+}
+
+class Quantizer {
+ public:
+  Quantizer(const FloatModel& model, const QuantizeOptions& settings, const Options& options)
+      : recipe_{&model, &settings},
+        options_(for_running(options)),
+        run_{.should_stop = settings.should_stop} {}
+
+  void calibrate(SampleReader& reader) {
+    Calibrator calibrator(*recipe_.model, *recipe_.settings, options_);
+    while (std::optional<NamedValues> sample = reader.next()) {
+      try {
+        calibrator.observe(*sample);
+      } catch (const Error&) {
+        rethrow_with_context(reader.name());
+      }
+      if (samples_.size() < kept_samples) {
+        samples_.push_back(std::move(*sample));
+      }
+    }
+    recipe_ = calibrator.recipe();
+  }
+
+  /// Fills in all of the report but the sizes.
+  FilePtr quantize(QuantizeReport& report) {
+    const std::vector<double> errors = samples_.empty() ? weight_errors() : layer_errors();
+    worst_first_.resize(errors.size());
+    std::iota(worst_first_.begin(), worst_first_.end(), 0);
+    std::ranges::stable_sort(worst_first_, std::greater(), [&](int i) { return errors[i]; });
+    const Attempt best = samples_.empty() ? Attempt{0, write(0)} : meet_budget(report);
+    for (const int i : worst_first_) {
+      const onnx::NodeDef& node = *recipe_.model->layers()[i].node;
+      report.layers.push_back({{std::string(node.label()), std::string(node.op_type)},
+                               errors[i],
+                               report.layers.size() >= best.spared});
+    }
+    return best.file;
+  }
+
+ private:
+  /// A model with so many of the worst layers in float.
+  struct Attempt {
+    std::size_t spared;
+    FilePtr file;
+    std::optional<Model> model = {};
+    double error = 0;
+  };
+
+  std::vector<double> weight_errors() const {
+    std::vector<double> errors;
+    for (const Layer& layer : recipe_.model->layers()) {
+      errors.push_back(round_weights(layer.weights, layer.channel_axis, *recipe_.settings).error);
+    }
+    return errors;
+  }
+
+  std::vector<double> layer_errors() const {
+    const FilePtr file = write_twins(recipe_);
+    const Model twins = load_file(file, options_);
+    const std::vector<onnx::PortDef>& ports = file->graph.outputs;
+    std::vector<ErrorMeter> meters(ports.size() / 2);
+    for (std::size_t sample = 0; sample < std::min(samples_.size(), layer_samples); ++sample) {
+      const NamedValues results = twins.run(samples_[sample], run_);
+      for (std::size_t i = 0; i < meters.size(); ++i) {
+        meters[i].add(results.at(ports[2 * i + 1].name), results.at(ports[2 * i].name));
+      }
+    }
+    std::vector<double> errors(meters.size());
+    std::ranges::transform(meters, errors.begin(), &ErrorMeter::error);
+    return errors;
+  }
+
+  FilePtr write(std::size_t spared) const {
+    std::vector<bool> quantized(worst_first_.size(), true);
+    for (std::size_t i = 0; i < spared; ++i) {
+      quantized[worst_first_[i]] = false;
+    }
+    return write_quantized(recipe_, quantized);
+  }
+
+  Attempt attempt(std::size_t spared) const {
+    const FilePtr file = write(spared);
+    const Model model = load_file(file, options_);
+    return {spared, file, model, output_error(model, samples_, exact_, run_)};
+  }
+
+  Attempt meet_budget(QuantizeReport& report) {
+    const Model original = load_file(recipe_.model->file(), options_);
+    for (const NamedValues& sample : samples_) {
+      exact_.push_back(run_on_floats(original, sample, run_));
+    }
+    Attempt best = attempt(0);
+    if (const std::optional<double> budget = recipe_.settings->max_error;
+        budget && best.error > *budget) {
+      best = spare_fewest(*budget);
+    }
+    const std::vector<double> seconds = time_runs({original, *best.model}, samples_.front(), run_);
+    report.float_seconds = seconds[0];
+    report.quantized_seconds = seconds[1];
+    report.error = best.error;
+    return best;
+  }
+
+  /// Bisects, given that sparing none is not enough.
+  Attempt spare_fewest(double budget) const {
+    Attempt enough = attempt(worst_first_.size());
+    if (enough.error > budget) {
+      fail<InputError>("the error budget is {}, but with every layer in float the error is {:.3g}",
+                       budget, enough.error);
+    }
+    for (std::size_t too_few = 0; too_few + 1 < enough.spared;) {
+      Attempt middle = attempt(std::midpoint(too_few, enough.spared));
+      if (middle.error <= budget) {
+        enough = std::move(middle);
+      } else {
+        too_few = middle.spared;
+      }
+    }
+    return enough;
+  }
+
+  Recipe recipe_;
+  Options options_;
+  RunOptions run_;
+  std::vector<NamedValues> samples_;
+  /// The float model's outputs for them.
+  std::vector<NamedValues> exact_;
+  std::vector<int> worst_first_;
+};
+
+}  // namespace
+}  // namespace quantizer
+
+QuantizeReport quantize(const ModelSource& source, const std::filesystem::path& output,
+                        const Calibration& calibration, const QuantizeOptions& settings,
+                        const Options& options) {
+  using namespace quantizer;
+  check(settings, calibration);
+  FilePtr original;
+  std::optional<FloatModel> model;
+  try {
+    original = read_source(source, options.limits);
+    model.emplace(simplified(original, options), settings.dynamic);
+    if (model->layers().empty()) {
+      fail<UnsupportedError>("there is nothing to quantise: no {} has constant float32 weights",
+                             settings.dynamic ? "MatMul or Gemm" : "Conv, MatMul or Gemm");
+    }
+  } catch (...) {
+    rethrow_with_context(describe(source));
+  }
+
+  SampleReader reader(calibration, model->file(), options);
+  refuse_to_overwrite_model(output, source);
+  for (const std::filesystem::path& sample : reader.files()) {
+    refuse_to_overwrite(output, sample, "the calibration sample");
+  }
+  Quantizer quantizer(*model, settings, options);
+  quantizer.calibrate(reader);
+  if (reader.count() == 0 && !std::holds_alternative<std::monostate>(calibration.content)) {
+    fail<InputError>("the calibration has no samples");
+  }
+  QuantizeReport report;
+  report.samples = reader.count();
+  const FilePtr quantized = quantizer.quantize(report);
+  onnx::write_model(*quantized, output);
+
+  // Weights may lie in files of their own.
+  report.float_bytes = std::max<std::int64_t>(original->bytes ? original->bytes->size() : 0,
+                                              weight_bytes(*original));
+  std::error_code unknown;
+  report.quantized_bytes =
+      std::max(static_cast<std::int64_t>(std::filesystem::file_size(output, unknown)),
+               weight_bytes(*quantized));
+  return report;
+}
+
+}  // namespace offramp

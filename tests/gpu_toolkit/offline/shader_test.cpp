@@ -1,0 +1,138 @@
+// What can be said of the shaders' plans without a device.
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+
+#include "harness/layers.hpp"
+#include "ir/ops/attention.hpp"
+#include "toolkits/gpu/shader/kernel.hpp"
+
+namespace offramp::testing {
+namespace {
+
+using shader::Capabilities;
+
+/// A graph lowered for a device that does not exist, on each step's first route.
+struct Lowered {
+  Lowered(const TestGraph& graph, Precision precision, const Capabilities& device)
+      : capabilities(device),
+        partition(shader::prepare(graph.graph(), precision, capabilities)),
+        plan(shader::lower(partition, graph.bindings(0), constants, capabilities)) {}
+
+  /// Whether each step waits, with each port in a buffer of its own.
+  std::vector<bool> waits() const {
+    std::vector<std::shared_ptr<Buffer>> buffers(8);
+    std::vector<runtime::Region> regions;
+    for (std::shared_ptr<Buffer>& buffer : buffers) {
+      buffer = host_memory().allocate(1);
+      regions.push_back({buffer.get()});
+    }
+    const runtime::Arguments arguments{std::span(regions).first(3),
+                                       std::span(regions).subspan(3, 4), regions.back()};
+    std::vector<shader::CompiledStep> steps;
+    std::vector<shader::Dispatch> dispatches(plan.steps.size());
+    for (const shader::Step& step : plan.steps) {
+      steps.push_back({{}, step.routes.front().launch()});
+      for (const shader::Binding& binding : steps.back().launch.bindings) {
+        dispatches[steps.size() - 1].buffers.push_back(plan.resolve(binding.location, arguments));
+      }
+    }
+    shader::drop_needless_waits(steps, dispatches);
+    std::vector<bool> waits(dispatches.size());
+    for (std::size_t i = 0; i < waits.size(); ++i) {
+      waits[i] = dispatches[i].waits;
+    }
+    return waits;
+  }
+
+  Capabilities capabilities;
+  kernelgen::Constants constants{host_memory()};
+  kernelgen::Partition partition;
+  shader::Plan plan;
+};
+
+std::string refusal_of(const TestGraph& g, const Capabilities& capabilities) {
+  const ir::Graph graph = g.graph();
+  return shader::refusal(graph, graph.node(*graph.nodes().begin()), capabilities).value_or("");
+}
+
+TEST(ShaderBarriers, StandOnlyBetweenStepsThatShareMemory) {
+  TestGraph g;
+  const ir::ValueId x = g.input({1, 4, 8, 8});
+  const ir::ValueId left = conv(g, x, 8, square(3));
+  const ir::ValueId right = conv(g, x, 8, square(1));
+  g.output(g.builder().transpose(conv(g, left, 4, square(1)), {0, 2, 3, 1}));
+  g.output(g.builder().transpose(conv(g, right, 4, square(1)), {0, 2, 3, 1}));
+  const std::vector<bool> waits = Lowered(g, Precision::Fp32, {}).waits();
+  ASSERT_EQ(waits.size(), 4);
+  EXPECT_FALSE(waits[0]);
+  EXPECT_LT(std::ranges::count(waits, true), 3);
+  EXPECT_GT(std::ranges::count(waits, true), 0);
+}
+
+TEST(ShaderBarriers, FollowReadsAndWritesOfOverlappingBytes) {
+  const auto buffer = host_memory().allocate(1);
+  const auto second_waits = [&](shader::Binding first, shader::Binding second) {
+    std::vector<shader::CompiledStep> steps(2);
+    steps[0].launch.bindings = {first};
+    steps[1].launch.bindings = {second};
+    std::vector<shader::Dispatch> dispatches(2, {nullptr, {{buffer.get(), 64}}, {}, 1});
+    shader::drop_needless_waits(steps, dispatches);
+    return dispatches[1].waits;
+  };
+  EXPECT_TRUE(second_waits({{}, 0, 16, true}, {{}, 12, 20, false}));
+  EXPECT_TRUE(second_waits({{}, -8, 4, false}, {{}, -16, -4, true}));
+  EXPECT_TRUE(second_waits({{}, 0, 16, true}, {{}, 0, 16, true}));
+  EXPECT_FALSE(second_waits({{}, 0, 16, true}, {{}, 16, 20, true}));
+  EXPECT_FALSE(second_waits({{}, 0, 16, false}, {{}, 0, 16, false}));
+}
+
+TEST(ShaderPlans, RunAttentionAsTwoProductsAndASoftmax) {
+  TestGraph g;
+  const Dims shape = {1, 2, 20, 16};
+  const ir::ValueId mixed =
+      g.add(ir::Attention{0.25}, {g.input(shape), g.input(shape), g.input(shape)});
+  g.output(g.builder().transpose(mixed, {0, 2, 1, 3}));
+  const Lowered lowered(g, Precision::Fp32, {});
+  std::vector<std::string> names;
+  names.reserve(lowered.plan.steps.size());
+  for (const shader::Step& step : lowered.plan.steps) {
+    names.push_back(step.name);
+  }
+  EXPECT_EQ(names, (std::vector<std::string>{"matmul", "softmax", "matmul"}));
+}
+
+TEST(ShaderPlans, KeepToTheDevicesLimits) {
+  TestGraph g;
+  g.output(linear(g, g.input({512, 512}), 512));
+  const Capabilities small{.max_threads = 128, .shared_bytes = 8192};
+  const Lowered lowered(g, Precision::Fp32, small);
+  ASSERT_FALSE(lowered.plan.steps.at(0).routes.empty());
+  for (const shader::Route& route : lowered.plan.steps[0].routes) {
+    const shader::Shader shader = route.launch().shader;
+    EXPECT_LE(shader.threads, small.max_threads);
+    const std::string& array = shader.shared.at(0);
+    EXPECT_LE(16 * std::stoi(array.substr(array.find('[') + 1)), small.shared_bytes) << array;
+  }
+}
+
+TEST(ShaderRefusals, NameWhatTheDeviceLacks) {
+  const auto exponential = [](DType dtype) {
+    TestGraph g;
+    g.output(g.add(ir::Unary{ir::UnaryKind::Exp}, {g.input({100}, dtype)}));
+    return g;
+  };
+  using shader::Float64Support;
+  EXPECT_EQ(refusal_of(exponential(DType::Float64), {}), "the device has no float64 type");
+  EXPECT_EQ(refusal_of(exponential(DType::Float64), {.float64 = Float64Support::Arithmetic}),
+            "the device has no float64 functions");
+  EXPECT_EQ(refusal_of(exponential(DType::Float64), {.float64 = Float64Support::Functions}), "");
+  EXPECT_EQ(refusal_of(exponential(DType::Float16), {.shorts = false}),
+            "the device has no float16 type");
+  EXPECT_EQ(refusal_of(exponential(DType::Float32), {.max_buffer_bytes = 399}),
+            "a float32[100] takes 400 bytes, and the device's largest buffer has 399");
+}
+
+}  // namespace
+}  // namespace offramp::testing

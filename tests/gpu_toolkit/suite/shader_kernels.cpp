@@ -1,0 +1,166 @@
+#include <algorithm>
+#include <cstdlib>
+
+#include "gpu_toolkit/suite/suite.hpp"
+#include "harness/layers.hpp"
+#include "ir/ops/activation.hpp"
+#include "ir/ops/softmax.hpp"
+
+namespace offramp::testing {
+namespace {
+
+constexpr std::size_t every_route = 99;
+
+bool is_quick(const shader::Backend& backend) {
+  try {
+    return std::getenv("OFFRAMP_SLOW_TESTS") != nullptr || backend.units().front().is_hardware;
+  } catch (const DeviceError&) {
+    return false;
+  }
+}
+
+/// Rows, columns and depth all end inside a tile.
+TestGraph one_convolution() {
+  TestGraph g;
+  const ir::ValueId x = g.builder().transpose(g.input({1, 9, 8, 40}), {0, 3, 1, 2});
+  const ir::ValueId y =
+      g.add(ir::Activation{ir::ActivationKind::Relu}, {conv(g, x, 44, square(3, 1, 1))});
+  g.output(g.builder().transpose(y, {0, 2, 3, 1}));
+  return g;
+}
+
+}  // namespace
+
+void PrintTo(const ShaderBackend& it, std::ostream* out) {
+  *out << it.name;
+}
+
+Cases all_if_quick(const shader::Backend& backend, Cases all,
+                   const std::vector<std::string>& names) {
+  if (!is_quick(backend)) {
+    std::erase_if(all, [&](const Case& it) { return std::ranges::count(names, it.name) == 0; });
+  }
+  return all;
+}
+
+void ShaderKernels::SetUp() {
+  try {
+    GetParam().backend->units();
+    gpu_ = GetParam().backend->gpu(0);
+  } catch (const DeviceError& error) {
+    report_missing(GetParam().name, error.what());
+  }
+}
+
+std::shared_ptr<runtime::Device> ShaderKernels::open(Precision precision,
+                                                     const shader::Overrides& overrides) const {
+  return GetParam().backend->open_with(
+      {GetParam().name, "0", precision, 0, {{"tuned_shapes", "0"}}}, overrides);
+}
+
+std::string ShaderKernels::expect_routes_match(const TestGraph& graph, Precision precision,
+                                               shader::Overrides overrides,
+                                               std::size_t most_routes) const {
+  std::string all;
+  std::string previous;
+  for (overrides.route = 0; *overrides.route < most_routes; ++*overrides.route) {
+    const auto device = open(precision, overrides);
+    const auto executable = device->compile(graph.graph());
+    std::string names;
+    for (const runtime::StepInfo& step : executable->specialise(graph.bindings(0))->steps()) {
+      names += step.kernel + "\n";
+    }
+    if (names == previous) {
+      break;
+    }
+    SCOPED_TRACE(names);
+    expect_matches_reference(*load_on(graph, device), graph, tolerance_of(precision));
+    all += previous = names;
+  }
+  return all;
+}
+
+TEST_P(ShaderKernels, MultiplyFloatsInEveryTiling) {
+  const std::string names =
+      expect_routes_match(one_convolution(), Precision::Fp32, {}, every_route);
+  EXPECT_NE(names.find("floats"), std::string::npos) << names;
+  EXPECT_NE(names.find("slices"), std::string::npos) << names;
+  EXPECT_NE(names.find("direct"), std::string::npos) << names;
+}
+
+TEST_P(ShaderKernels, MultiplyHalvesAsFloatsWithoutMatrices) {
+  shader::Capabilities capabilities = gpu_->capabilities();
+  capabilities.matrices.reset();
+  const std::string names =
+      expect_routes_match(one_convolution(), Precision::Fp16, {.capabilities = capabilities},
+                          is_quick(*GetParam().backend) ? every_route : 2);
+  EXPECT_NE(names.find("floats"), std::string::npos) << names;
+}
+
+TEST_P(ShaderKernels, MultiplyMatrices) {
+  if (!gpu_->capabilities().matrices) {
+    GTEST_SKIP() << gpu_->model() << ", or the shader compiler, has no cooperative matrices";
+  }
+  const std::string names = expect_routes_match(one_convolution(), Precision::Fp16, {},
+                                                is_quick(*GetParam().backend) ? every_route : 3);
+  EXPECT_NE(names.find("matrices"), std::string::npos) << names;
+}
+
+TEST_P(ShaderKernels, TileThinProductsAsOnAGpu) {
+  if (!is_quick(*GetParam().backend) && !gpu_->model().starts_with("Oclgrind")) {
+    GTEST_SKIP() << "a software driver takes too long to compile these; set OFFRAMP_SLOW_TESTS";
+  }
+  TestGraph g;
+  g.output(linear(g, g.input({2, 240}), 10));
+  g.output(conv(g, g.input({1, 12, 2, 2}), 5, square(3, 2, 1)));
+  shader::Capabilities capabilities = gpu_->capabilities();
+  capabilities.is_hardware = true;
+  const std::string names =
+      expect_routes_match(g, Precision::Fp32, {.capabilities = capabilities}, every_route);
+  EXPECT_NE(names.find("16 slices"), std::string::npos) << names;
+}
+
+TEST_P(ShaderKernels, ReduceInLargeGroupsWithAndWithoutShuffles) {
+  TestGraph g;
+  g.output(g.add(ir::Softmax{1}, {g.input({2, 2050})}));
+  g.output(g.add(ir::Softmax{0}, {g.input({70, 12})}));
+  shader::Capabilities capabilities = gpu_->capabilities();
+  capabilities.hardware.cores = 100;
+  expect_routes_match(g, Precision::Fp32, {.capabilities = capabilities}, 1);
+  capabilities.shuffles = false;
+  expect_routes_match(g, Precision::Fp32, {.capabilities = capabilities}, 1);
+}
+
+TEST_P(ShaderKernels, AreChosenByTiming) {
+  TestGraph g;
+  g.output(linear(g, g.input({8, 16}), 8));
+  const auto device =
+      GetParam().backend->open({GetParam().name, "0", Precision::Fp32, 0, {{"tuned_shapes", "1"}}});
+  expect_matches_reference(*load_on(g, device), g, tolerance_of(Precision::Fp32));
+}
+
+TEST_P(ShaderKernels, ReportALostDevice) {
+  TestGraph g;
+  g.output(g.add(ir::Unary{ir::UnaryKind::Neg}, {g.input({8})}));
+  const auto program = load_on(g, open(Precision::Fp32, {}));
+  expect_matches_reference(*program, g, 0);
+  *GetParam().is_lost = true;
+  const std::string message = message_of<DeviceError>([&] { program->run(g.inputs(0)); });
+  *GetParam().is_lost = false;
+  EXPECT_TRUE(message.ends_with("its work: the device was lost")) << message;
+  expect_matches_reference(*load_on(g, open(Precision::Fp32, {})), g, 0);
+}
+
+TEST_P(ShaderKernels, MatchOnEveryRouteOfLargerGraphs) {
+  if (!is_quick(*GetParam().backend)) {
+    GTEST_SKIP() << "a software driver takes too long to compile these; set OFFRAMP_SLOW_TESTS";
+  }
+  for (const Case& one : route_cases()) {
+    for (const Precision precision : {Precision::Fp32, Precision::Fp16}) {
+      SCOPED_TRACE(one.name + " at " + std::string(to_string(precision)));
+      expect_routes_match(one.graph(), precision, {}, every_route);
+    }
+  }
+}
+
+}  // namespace offramp::testing

@@ -1,0 +1,93 @@
+#pragma once
+
+#include <cstring>
+#include <deque>
+#include <exception>
+#include <functional>
+#include <utility>
+
+#include "device/device.hpp"
+
+namespace offramp::test_device {
+
+/// Memory that the core may not touch. It starts as NaNs, so that reading too early shows.
+class Memory final : public MemorySpace {
+ public:
+  explicit Memory(const std::string& unit) : name_("test:" + unit) {}
+
+  std::string_view name() const override { return name_; }
+  std::size_t alignment() const override { return 64; }
+
+  std::shared_ptr<Buffer> allocate(std::size_t bytes) override {
+    return std::make_shared<Block>(*this, host_memory().allocate(bytes));
+  }
+
+ private:
+  class Block final : public Buffer {
+   public:
+    Block(const MemorySpace& space, std::shared_ptr<Buffer> storage)
+        : Buffer(space, storage->address(), storage->size()), storage_(std::move(storage)) {
+      std::memset(address(), 0xFF, size());
+    }
+
+   private:
+    std::shared_ptr<Buffer> storage_;
+  };
+
+  std::string name_;
+};
+
+/// Does its work at the last moment that the contract allows: when someone waits for it.
+class LateStream final : public runtime::Stream {
+ public:
+  void enqueue(std::function<void()> work) {
+    queue_.push_back(std::move(work));
+    ++enqueued_;
+  }
+
+  void upload(const std::byte* from, runtime::Region to, std::size_t bytes) override {
+    check(to, bytes);
+    enqueue([=] { std::memcpy(to.address(), from, bytes); });
+  }
+
+  void download(runtime::Region from, std::byte* to, std::size_t bytes) override {
+    check(from, bytes);
+    std::memset(to, 0xFF, bytes);
+    enqueue([=] { std::memcpy(to, from.address(), bytes); });
+  }
+
+  Event record() override { return enqueued_; }
+
+  void wait(Event event) override {
+    std::exception_ptr first_error;
+    for (; enqueued_ - queue_.size() < event; queue_.pop_front()) {
+      try {
+        queue_.front()();
+      } catch (...) {
+        first_error = first_error ? first_error : std::current_exception();
+      }
+    }
+    if (first_error) {
+      std::rethrow_exception(first_error);
+    }
+  }
+
+  /// The caller's stream is a pointer to a std::function, which is work that is still to be done.
+  void follow(void* callers_stream) override {
+    if (callers_stream != nullptr) {
+      enqueue(*static_cast<std::function<void()>*>(callers_stream));
+    }
+  }
+
+  static void check(runtime::Region region, std::size_t bytes) {
+    if (region.buffer->space().is_host() || region.offset + bytes > region.buffer->size()) {
+      throw DeviceError("the test device was handed memory that is not its own");
+    }
+  }
+
+ private:
+  std::deque<std::function<void()>> queue_;
+  Event enqueued_ = 0;
+};
+
+}  // namespace offramp::test_device
