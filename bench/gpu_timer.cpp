@@ -46,13 +46,13 @@ Tensor read_raw(const std::string& path, const ir::Type& type) {
 /// A whole graph as one kernel, with its ports in device memory.
 class Resident {
  public:
-  Resident(const runtime::Device& device, const ir::Graph& graph, const std::vector<Value>& inputs)
+  Resident(const device::Device& device, const ir::Graph& graph, const std::vector<Value>& inputs)
       : is_cuda_(device.name().starts_with("cuda")),
         executable_(device.compile(graph)),
         kernel_(executable_->specialise({})),
         stream_(device.create_stream()) {
     const auto allocate = [&](std::size_t bytes) {
-      return runtime::Region{buffers_.emplace_back(device.memory().allocate(bytes)).get()};
+      return device::Region{buffers_.emplace_back(device.memory().allocate(bytes)).get()};
     };
     for (const Value& input : inputs) {
       const Tensor& tensor = input.tensor();
@@ -105,14 +105,14 @@ class Resident {
 #endif
 
   bool is_cuda_;
-  std::unique_ptr<runtime::Executable> executable_;
-  std::unique_ptr<runtime::Kernel> kernel_;
+  std::unique_ptr<device::Executable> executable_;
+  std::unique_ptr<device::Kernel> kernel_;
   std::vector<std::shared_ptr<Buffer>> buffers_;
-  std::unique_ptr<runtime::Stream> stream_;
-  std::unique_ptr<runtime::KernelState> state_;
-  std::vector<runtime::Region> inputs_;
-  std::vector<runtime::Region> outputs_;
-  runtime::Region scratch_;
+  std::unique_ptr<device::Stream> stream_;
+  std::unique_ptr<device::KernelState> state_;
+  std::vector<device::Region> inputs_;
+  std::vector<device::Region> outputs_;
+  device::Region scratch_;
 };
 
 void serve(const runtime::Program& program, Resident& resident, const std::vector<Value>& inputs) {

@@ -14,9 +14,9 @@ DeviceInfo probe(const std::string& name) {
   DeviceInfo info;
   info.name = name;
   try {
-    const runtime::Backend& backend = find_backend(name);
-    const std::vector<runtime::Unit> units = backend.units();
-    for (const runtime::Unit& unit : working_units(backend, units, units.size())) {
+    const device::Backend& backend = find_backend(name);
+    const std::vector<device::Unit> units = backend.units();
+    for (const device::Unit& unit : working_units(backend, units, units.size())) {
       info.units.push_back(
           {unit.suffix.empty() ? name : name + ":" + unit.suffix, unit.description});
     }
@@ -29,24 +29,23 @@ DeviceInfo probe(const std::string& name) {
 
 }  // namespace
 
-const runtime::Backend& find_backend(const std::string& name) {
+const device::Backend& find_backend(const std::string& name) {
   if (name == "cpu") {
     return cpu::backend();
   }
-  if (const runtime::Backend* backend = runtime::load_module(name)) {
+  if (const device::Backend* backend = device::load_module(name)) {
     return *backend;
   }
   if (std::find(module_names.begin(), module_names.end(), name) == module_names.end()) {
     fail<DeviceError>("there is no such back end; expected one of auto, cpu, {}, reference",
                       join(module_names));
   }
-  throw DeviceError(runtime::why_missing(name));
+  throw DeviceError(device::why_missing(name));
 }
 
-std::vector<runtime::Unit> working_units(const runtime::Backend& backend,
-                                         const std::vector<runtime::Unit>& units,
-                                         std::size_t most) {
-  std::vector<runtime::Unit> working;
+std::vector<device::Unit> working_units(const device::Backend& backend,
+                                        const std::vector<device::Unit>& units, std::size_t most) {
+  std::vector<device::Unit> working;
   std::vector<std::string> reasons;
   for (std::size_t i = 0; i < units.size() && working.size() < most; ++i) {
     try {

@@ -120,7 +120,7 @@ NamedValues Edition::run(const NamedValues& inputs, const RunOptions& options,
 
 Explanation Edition::explain() const {
   Explanation explanation;
-  for (const std::shared_ptr<runtime::Device>& device : environment_->devices) {
+  for (const std::shared_ptr<device::Device>& device : environment_->devices) {
     explanation.devices.push_back({device->name(), device->description()});
   }
   if (environment_->host_name == "reference") {

@@ -40,13 +40,13 @@ void check_option_key(const std::string& key) {
   }
 }
 
-std::shared_ptr<runtime::Device> open_device(const std::string& name, const Options& options) {
+std::shared_ptr<device::Device> open_device(const std::string& name, const Options& options) {
   const auto [backend_name, suffix] = split(name, ':');
   try {
-    const runtime::Backend& backend = find_backend(backend_name);
+    const device::Backend& backend = find_backend(backend_name);
     std::vector<std::string> suffixes;
-    std::vector<runtime::Unit> named;
-    for (const runtime::Unit& unit : backend.units()) {
+    std::vector<device::Unit> named;
+    for (const device::Unit& unit : backend.units()) {
       suffixes.push_back(unit.suffix);
       if (suffix.empty() || unit.suffix == suffix) {
         named.push_back(unit);
@@ -55,8 +55,8 @@ std::shared_ptr<runtime::Device> open_device(const std::string& name, const Opti
     if (named.empty()) {
       fail<DeviceError>("it has no unit '{}'; its units are {}", suffix, bracketed(suffixes));
     }
-    runtime::DeviceConfig config{name, working_units(backend, named, 1).front().suffix,
-                                 options.precision, options.threads};
+    device::DeviceConfig config{name, working_units(backend, named, 1).front().suffix,
+                                options.precision, options.threads};
     for (const auto& [key, value] : options.options) {
       if (const auto parts = split(key, '.'); parts.first == backend_name) {
         config.options[parts.second] = value;
@@ -69,13 +69,13 @@ std::shared_ptr<runtime::Device> open_device(const std::string& name, const Opti
 }
 
 /// Null if the CPU is the best there is.
-std::shared_ptr<runtime::Device> open_best_hardware(const Options& options) {
+std::shared_ptr<device::Device> open_best_hardware(const Options& options) {
   const auto pass_over = [](const std::string& name, const DeviceError& error) {
     log(LogLevel::Debug, fmt::format("auto passes over {}: {}", name, error.what()));
   };
   for (const std::string_view module : module_names) {
     const std::string name(module);
-    std::vector<runtime::Unit> units;
+    std::vector<device::Unit> units;
     try {
       units = find_backend(name).units();
     } catch (const DeviceError& error) {
@@ -143,7 +143,7 @@ std::shared_ptr<runtime::Environment> make_environment(const Options& options) {
   // The CPU and the reference take every node, so a device after them is only checked.
   std::string last_resort;
   for (const std::string& name : options.devices) {
-    std::shared_ptr<runtime::Device> device;
+    std::shared_ptr<device::Device> device;
     if (name == "auto") {
       device = open_best_hardware(options);
       environment->fallback =

@@ -3,7 +3,7 @@
 #include "support/fail.hpp"
 #include "support/parse_number.hpp"
 
-namespace offramp::runtime {
+namespace offramp::device {
 
 std::string DeviceConfig::text(const std::string& key, const std::string& default_value) const {
   const auto found = options.find(key);
@@ -40,4 +40,4 @@ ir::Graph Backend::read_own_format(const Device& device, const std::string& /*pa
   fail<UnsupportedError>("{} has no model format of its own", device.name());
 }
 
-}  // namespace offramp::runtime
+}  // namespace offramp::device

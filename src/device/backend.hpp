@@ -8,7 +8,7 @@
 #include "device/device.hpp"
 #include "offramp/options.hpp"
 
-namespace offramp::runtime {
+namespace offramp::device {
 
 /// One piece of hardware that a back end can drive.
 struct Unit {
@@ -62,11 +62,11 @@ struct ModuleEntry {
   const Backend& (*backend)();
 };
 
-}  // namespace offramp::runtime
+}  // namespace offramp::device
 
 /// Defines the entry point of libofframp_NAME.so, given a function that returns its Backend.
-#define OFFRAMP_BACKEND_MODULE(backend_function)                                             \
-  extern "C" OFFRAMP_API const offramp::runtime::ModuleEntry* offramp_backend_module() {     \
-    static constexpr offramp::runtime::ModuleEntry entry{OFFRAMP_VERSION, backend_function}; \
-    return &entry;                                                                           \
+#define OFFRAMP_BACKEND_MODULE(backend_function)                                            \
+  extern "C" OFFRAMP_API const offramp::device::ModuleEntry* offramp_backend_module() {     \
+    static constexpr offramp::device::ModuleEntry entry{OFFRAMP_VERSION, backend_function}; \
+    return &entry;                                                                          \
   }

@@ -21,7 +21,7 @@
 // The first three are shared by threads, so their const methods must be thread-safe. The core
 // destroys them in the order KernelState, Stream, Kernel, Executable, Device.
 
-namespace offramp::runtime {
+namespace offramp::device {
 
 /// A place in a buffer.
 struct Region {
@@ -144,4 +144,4 @@ class Device {
   virtual std::optional<Costs> costs() const { return std::nullopt; }
 };
 
-}  // namespace offramp::runtime
+}  // namespace offramp::device

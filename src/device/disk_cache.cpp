@@ -18,7 +18,7 @@
 // An entry is a file named after the digest of its key. It holds a checksum of that name and the
 // data, and then the data.
 
-namespace offramp::runtime {
+namespace offramp::device {
 namespace {
 
 constexpr std::size_t digest_size = 32;
@@ -143,4 +143,4 @@ void DiskCache::store(std::string_view key, std::string_view data) const {
   }
 }
 
-}  // namespace offramp::runtime
+}  // namespace offramp::device

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-namespace offramp::runtime {
+namespace offramp::device {
 
 /// Keeps what is slow to make, such as compiled code, for later processes.
 ///
@@ -32,4 +32,4 @@ class DiskCache {
   std::uint64_t most_bytes_;
 };
 
-}  // namespace offramp::runtime
+}  // namespace offramp::device

@@ -7,7 +7,7 @@
 #include "support/fail.hpp"
 #include "tensor/dtype.hpp"
 
-namespace offramp::runtime {
+namespace offramp::device {
 namespace {
 
 using ir::ValueId;
@@ -335,4 +335,4 @@ Layout LayoutPlanner::finish() {
   return std::move(layout_);
 }
 
-}  // namespace offramp::runtime
+}  // namespace offramp::device

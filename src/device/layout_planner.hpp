@@ -11,7 +11,7 @@
 #include "ir/graph.hpp"
 #include "tensor/shape.hpp"
 
-namespace offramp::runtime {
+namespace offramp::device {
 
 /// Where a view begins. `Layout::resolve` turns it into memory once the arguments are known.
 struct Location {
@@ -147,4 +147,4 @@ class LayoutPlanner {
   int step_ = 0;
 };
 
-}  // namespace offramp::runtime
+}  // namespace offramp::device

@@ -10,7 +10,7 @@
 #include "support/checked.hpp"
 #include "tensor/dtype.hpp"
 
-namespace offramp::runtime {
+namespace offramp::device {
 namespace {
 
 constexpr int steps_per_group = 64;
@@ -209,4 +209,4 @@ MemoryPlan plan_memory(std::span<const Lifetime> blocks, std::size_t alignment) 
                                        : plan_by_size(blocks, alignment, last_step);
 }
 
-}  // namespace offramp::runtime
+}  // namespace offramp::device

@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-namespace offramp::runtime {
+namespace offramp::device {
 
 /// A block that is in use from step `first` to step `last`, both included.
 struct Lifetime {
@@ -23,4 +23,4 @@ struct MemoryPlan {
 /// tightly but stays quick.
 MemoryPlan plan_memory(std::span<const Lifetime> blocks, std::size_t alignment);
 
-}  // namespace offramp::runtime
+}  // namespace offramp::device

@@ -11,7 +11,7 @@
 #include "platform/fork.hpp"
 #include "support/fail.hpp"
 
-namespace offramp::runtime {
+namespace offramp::device {
 namespace {
 
 namespace fs = std::filesystem;
@@ -101,4 +101,4 @@ std::string why_missing(const std::string& name) {
                    name);
 }
 
-}  // namespace offramp::runtime
+}  // namespace offramp::device

@@ -6,7 +6,7 @@
 #include "ir/graph.hpp"
 #include "offramp/error.hpp"
 
-namespace offramp::runtime {
+namespace offramp::device {
 
 /// Thrown by `Kernel::enqueue` when only a run shows that the device cannot run some of its nodes.
 /// The core moves them to the next device for good, as fallback allows, and starts the run again.
@@ -22,14 +22,4 @@ class RunRefusal : public DeviceError {
   std::shared_ptr<const ir::Sources> sources_;
 };
 
-struct Step;
-
-/// A RunRefusal on its way from a context to its program.
-class StepRefusal : public RunRefusal {
- public:
-  StepRefusal(const RunRefusal& cause, const Step& step) : RunRefusal(cause), step(&step) {}
-
-  const Step* step;
-};
-
-}  // namespace offramp::runtime
+}  // namespace offramp::device

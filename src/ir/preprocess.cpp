@@ -9,12 +9,12 @@
 #include "tensor/convert.hpp"
 #include "tensor/dtype.hpp"
 
-namespace offramp::onnx {
+namespace offramp::ir {
 namespace {
 
 constexpr int least_rank = 3;
 
-void check(const ir::Type& type, const Preprocessing& steps) {
+void check(const Type& type, const Preprocessing& steps) {
   if (!type.is_shaped_tensor() || type.rank() < least_rank || !is_float(type.dtype)) {
     fail<InputError>("expected a float input such as [N, C, H, W], found {}", type);
   }
@@ -37,17 +37,17 @@ void check(const ir::Type& type, const Preprocessing& steps) {
   }
 }
 
-ir::ValueId reverse_channels(ir::Builder& builder, ir::ValueId x) {
+ValueId reverse_channels(Builder& builder, ValueId x) {
   const int rank = builder.rank(x);
-  ir::Slice slice{Dims(rank, 0), std::vector<std::int64_t>(rank, 1), builder.shape(x)};
+  Slice slice{Dims(rank, 0), std::vector<std::int64_t>(rank, 1), builder.shape(x)};
   builder.require_equal(slice.sizes[1], 3, "the number of channels");
   slice.starts[1] = 2;
   slice.steps[1] = -1;
   return builder.add(std::move(slice), {x});
 }
 
-ir::ValueId per_channel(ir::Builder& builder, ir::BinaryKind kind, ir::ValueId x,
-                        const std::vector<double>& numbers) {
+ValueId per_channel(Builder& builder, BinaryKind kind, ValueId x,
+                    const std::vector<double>& numbers) {
   if (numbers.empty()) {
     return x;
   }
@@ -61,20 +61,20 @@ ir::ValueId per_channel(ir::Builder& builder, ir::BinaryKind kind, ir::ValueId x
 
 }  // namespace
 
-ir::ValueId add_preprocessed_input(ir::Graph& graph, const std::string& name, const ir::Type& type,
-                                   const Preprocessing& steps) {
+ValueId add_preprocessed_input(Graph& graph, const std::string& name, const Type& type,
+                               const Preprocessing& steps) {
   try {
     check(type, steps);
   } catch (const Error&) {
     rethrow_with_context(fmt::format("the preprocessing of '{}'", name));
   }
   const AxisOrder order = steps.channels_last ? channels_last(type.rank()) : row_major(type.rank());
-  ir::Builder builder(graph, ir::Sources{{name, "Preprocess"}});
-  ir::ValueId x = graph.add_input(name, {steps.dtype, permuted(type.shape, order)});
+  Builder builder(graph, Sources{{name, "Preprocess"}});
+  ValueId x = graph.add_input(name, {steps.dtype, permuted(type.shape, order)});
   x = builder.transpose(builder.cast(x, type.dtype), inverse(order));
   x = steps.swap_channels ? reverse_channels(builder, x) : x;
-  x = per_channel(builder, ir::BinaryKind::Sub, x, steps.mean);
-  return per_channel(builder, ir::BinaryKind::Mul, x, steps.scale);
+  x = per_channel(builder, BinaryKind::Sub, x, steps.mean);
+  return per_channel(builder, BinaryKind::Mul, x, steps.scale);
 }
 
 Shape shape_after(const Preprocessing& steps, const Shape& shape) {
@@ -83,4 +83,4 @@ Shape shape_after(const Preprocessing& steps, const Shape& shape) {
                                                    : shape;
 }
 
-}  // namespace offramp::onnx
+}  // namespace offramp::ir

@@ -5,13 +5,13 @@
 #include "ir/graph.hpp"
 #include "offramp/options.hpp"
 
-namespace offramp::onnx {
+namespace offramp::ir {
 
 /// Adds an input that takes images, and the nodes that turn them into a value of `type`.
-ir::ValueId add_preprocessed_input(ir::Graph& graph, const std::string& name, const ir::Type& type,
-                                   const Preprocessing& steps);
+ValueId add_preprocessed_input(Graph& graph, const std::string& name, const Type& type,
+                               const Preprocessing& steps);
 
 /// The shape that the model sees when the images have this one.
 Shape shape_after(const Preprocessing& steps, const Shape& shape);
 
-}  // namespace offramp::onnx
+}  // namespace offramp::ir

@@ -10,9 +10,9 @@
 #include "ir/ops/support.hpp"
 #include "ir/ops/views.hpp"
 
-namespace offramp::onnx {
+namespace offramp::ir {
 
-ir::Builder& Wire::builder() const {
+Builder& Wire::builder() const {
   if (!*this) {
     fail<ModelError>("an input that is needed here is missing");
   }
@@ -20,7 +20,7 @@ ir::Builder& Wire::builder() const {
 }
 
 const Dims& Wire::shape() const {
-  const ir::Type& own = type();
+  const Type& own = type();
   if (own.kind != Value::Kind::Tensor && own.kind != Value::Kind::None) {
     fail<ModelError>("expected a tensor, found {}", own);
   }
@@ -54,16 +54,16 @@ Wire Wire::of_rank(int rank) const {
   return *this;
 }
 
-Wires Wire::apply_multi(ir::Op op, const Wires& others) const {
-  ir::ValueIds inputs = ids_of(others);
+Wires Wire::apply_multi(Op op, const Wires& others) const {
+  ValueIds inputs = ids_of(others);
   inputs.insert(inputs.begin(), id_);
-  while (!inputs.empty() && inputs.back() == ir::ValueId::None) {
+  while (!inputs.empty() && inputs.back() == ValueId::None) {
     inputs.pop_back();
   }
   return wires_of(builder(), builder().add_multi(std::move(op), std::move(inputs)));
 }
 
-Wire Wire::apply(ir::Op op, const Wires& others) const {
+Wire Wire::apply(Op op, const Wires& others) const {
   return apply_multi(std::move(op), others).front();
 }
 
@@ -84,15 +84,15 @@ Wire Wire::scalar_of(const Dim& value) const {
 }
 
 Wire Wire::iota(const Dim& count) const {
-  return {builder(), builder().add(ir::Iota{count}, {})};
+  return {builder(), builder().add(Iota{count}, {})};
 }
 
 Wire Wire::cast(DType to) const {
-  return type().dtype == to ? *this : apply(ir::Cast{.to = to, .is_implicit = is_half(to)});
+  return type().dtype == to ? *this : apply(Cast{.to = to, .is_implicit = is_half(to)});
 }
 
 Wire Wire::widened() const {
-  return cast(ir::accumulator_for(dtype()));
+  return cast(accumulator_for(dtype()));
 }
 
 Wire Wire::reshape(const Dims& shape) const {
@@ -143,7 +143,7 @@ Wire Wire::stride(std::int64_t axis, const Dim& start, std::int64_t step, const 
   if (step == 1) {
     return {builder(), builder().narrow(id_, this->axis(axis), start, count)};
   }
-  ir::Slice slice{Dims(rank(), 0), std::vector<std::int64_t>(rank(), 1), shape()};
+  Slice slice{Dims(rank(), 0), std::vector<std::int64_t>(rank(), 1), shape()};
   slice.starts[this->axis(axis)] = start;
   slice.steps[this->axis(axis)] = step;
   slice.sizes[this->axis(axis)] = count;
@@ -159,24 +159,24 @@ Wire Wire::reverse(std::int64_t axis) const {
 }
 
 Wire Wire::gather(std::int64_t axis, Wire indices) const {
-  return apply(ir::Gather{this->axis(axis)}, {indices});
+  return apply(Gather{this->axis(axis)}, {indices});
 }
 
 bool is_half(DType dtype) {
   return dtype == DType::Float16 || dtype == DType::BFloat16;
 }
 
-ir::ValueIds ids_of(const Wires& wires) {
-  ir::ValueIds ids;
+ValueIds ids_of(const Wires& wires) {
+  ValueIds ids;
   for (const Wire& wire : wires) {
     ids.push_back(wire.id());
   }
   return ids;
 }
 
-Wires wires_of(ir::Builder& builder, const ir::ValueIds& ids) {
+Wires wires_of(Builder& builder, const ValueIds& ids) {
   Wires wires;
-  for (const ir::ValueId id : ids) {
+  for (const ValueId id : ids) {
     wires.emplace_back(builder, id);
   }
   return wires;
@@ -252,7 +252,7 @@ Wire equal(Wire a, Wire b) {
 }
 
 Wire where(Wire condition, Wire if_true, Wire if_false) {
-  ir::Builder& builder = condition.builder();
+  Builder& builder = condition.builder();
   return {builder, builder.select(condition.id(), if_true.id(), if_false.id())};
 }
 
@@ -268,13 +268,13 @@ Wire matmul(Wire a, Wire b) {
   if (a.rank() == 1) {
     return matmul(a.unsqueeze(0), b).squeeze(-2);
   }
-  return a.apply(ir::MatMul{}, {b});
+  return a.apply(MatMul{}, {b});
 }
 
 Wire sum(Wire x, const std::vector<std::int64_t>& axes) {
   std::vector<int> resolved = resolve_axes(axes, x.rank());
   std::sort(resolved.begin(), resolved.end());
-  return axes.empty() ? x : x.apply(ir::Reduce{ir::ReduceKind::Sum, resolved});
+  return axes.empty() ? x : x.apply(Reduce{ReduceKind::Sum, resolved});
 }
 
-}  // namespace offramp::onnx
+}  // namespace offramp::ir

@@ -5,36 +5,34 @@
 
 #include "ir/builder.hpp"
 
-namespace offramp::onnx {
-
-using ir::BinaryKind;
-using ir::UnaryKind;
+namespace offramp::ir {
 
 /// How much of a value must be known. Each level includes those before it.
 enum class Detail : std::uint8_t { Rank, Sizes, Contents };
 
-/// Thrown when a node cannot be translated until run time; `Scope` catches it and defers the node.
+/// Thrown when a node cannot be translated until run time; the importer catches it and defers the
+/// node.
 struct NotYetKnown {
   Detail detail;
   /// `None` stands for all of the node's inputs.
-  ir::ValueId value = ir::ValueId::None;
+  ValueId value = ValueId::None;
 };
 
 class Wire;
 using Wires = std::vector<Wire>;
 
-/// A value of a graph under construction, on which ONNX ops can be spelled out as formulas. Every
-/// method adds nodes through the value's builder. Axes may be negative, and are checked.
+/// A value of a graph under construction, on which a format's ops can be spelled out as formulas.
+/// Every method adds nodes through the value's builder. Axes may be negative, and are checked.
 class Wire {
  public:
   /// An absent optional input. Using it is a ModelError.
   Wire() = default;
-  Wire(ir::Builder& builder, ir::ValueId id) : builder_(&builder), id_(id) {}
+  Wire(Builder& builder, ValueId id) : builder_(&builder), id_(id) {}
 
-  explicit operator bool() const { return id_ != ir::ValueId::None; }
-  ir::ValueId id() const { return id_; }
-  ir::Builder& builder() const;
-  const ir::Type& type() const { return builder().type(id_); }
+  explicit operator bool() const { return id_ != ValueId::None; }
+  ValueId id() const { return id_; }
+  Builder& builder() const;
+  const Type& type() const { return builder().type(id_); }
   /// Null unless the value is a constant.
   const Tensor* constant() const { return builder().graph().constant(id_); }
 
@@ -51,8 +49,8 @@ class Wire {
   Wire of_rank(int rank) const;
 
   /// Adds `op` with this value as its first input.
-  Wire apply(ir::Op op, const Wires& others = {}) const;
-  Wires apply_multi(ir::Op op, const Wires& others = {}) const;
+  Wire apply(Op op, const Wires& others = {}) const;
+  Wires apply_multi(Op op, const Wires& others = {}) const;
   Wire apply(UnaryKind kind) const;
   Wire apply(BinaryKind kind, Wire other) const;
   Wire apply(BinaryKind kind, double other) const { return apply(kind, scalar(other)); }
@@ -89,15 +87,15 @@ class Wire {
   Wire gather(std::int64_t axis, Wire indices) const;
 
  private:
-  ir::Builder* builder_ = nullptr;
-  ir::ValueId id_ = ir::ValueId::None;
+  Builder* builder_ = nullptr;
+  ValueId id_ = ValueId::None;
 };
 
 /// Whether it is float16 or bfloat16.
 bool is_half(DType dtype);
 
-ir::ValueIds ids_of(const Wires& wires);
-Wires wires_of(ir::Builder& builder, const ir::ValueIds& ids);
+ValueIds ids_of(const Wires& wires);
+Wires wires_of(Builder& builder, const ValueIds& ids);
 
 /// Counts a negative axis from the end. Throws a ModelError if it is out of range.
 int resolve_axis(std::int64_t axis, int rank);
@@ -125,4 +123,4 @@ Wire matmul(Wire a, Wire b);
 /// The summed axes stay, with size 1.
 Wire sum(Wire x, const std::vector<std::int64_t>& axes);
 
-}  // namespace offramp::onnx
+}  // namespace offramp::ir

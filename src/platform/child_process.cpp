@@ -10,7 +10,7 @@
 
 #include "support/format.hpp"
 
-namespace offramp::vendor {
+namespace offramp {
 namespace {
 
 constexpr const char* log_name = "program.log";
@@ -76,4 +76,4 @@ Outcome run_program(std::vector<std::string> command, const WorkFolder& folder, 
   return outcome;
 }
 
-}  // namespace offramp::vendor
+}  // namespace offramp

@@ -5,7 +5,7 @@
 
 #include "platform/work_folder.hpp"
 
-namespace offramp::vendor {
+namespace offramp {
 
 struct Outcome {
   /// Empty if the program succeeded; otherwise such as "exited with status 2".
@@ -19,4 +19,4 @@ struct Outcome {
 /// is killed along with the processes that it started.
 Outcome run_program(std::vector<std::string> command, const WorkFolder& folder, double seconds);
 
-}  // namespace offramp::vendor
+}  // namespace offramp

@@ -7,9 +7,9 @@
 
 #include "offramp/error.hpp"
 
-namespace offramp::io {
+namespace offramp {
 
-std::string read_file(const std::filesystem::path& path) {
+std::string read_whole_file(const std::filesystem::path& path) {
   const auto close = [](std::FILE* file) { std::fclose(file); };
   const std::unique_ptr<std::FILE, decltype(close)> file(std::fopen(path.c_str(), "rb"));
   std::string bytes;
@@ -23,4 +23,4 @@ std::string read_file(const std::filesystem::path& path) {
   return bytes;
 }
 
-}  // namespace offramp::io
+}  // namespace offramp

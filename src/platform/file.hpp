@@ -3,9 +3,9 @@
 #include <filesystem>
 #include <string>
 
-namespace offramp::io {
+namespace offramp {
 
 /// Throws an InputError that gives the system's reason; the caller adds the file's name.
-std::string read_file(const std::filesystem::path& path);
+std::string read_whole_file(const std::filesystem::path& path);
 
-}  // namespace offramp::io
+}  // namespace offramp

@@ -12,7 +12,7 @@
 #include <sched.h>
 #endif
 
-namespace offramp::cpu {
+namespace offramp {
 namespace {
 
 std::optional<double> quota_in(const Cgroup& group) {
@@ -93,4 +93,4 @@ std::string processor_name([[maybe_unused]] const std::string& root) {
   return "CPU";
 }
 
-}  // namespace offramp::cpu
+}  // namespace offramp

@@ -6,7 +6,7 @@
 
 // What the operating system says about the processor. `root` is put before every path that is read.
 
-namespace offramp::cpu {
+namespace offramp {
 
 /// The tightest CPU quota, in cores, of this process's cgroup (v1 or v2) and of its ancestors.
 std::optional<double> cgroup_quota(const std::string& root = {});
@@ -25,4 +25,4 @@ CacheSizes cache_sizes(const std::string& root = {});
 /// Such as "AMD EPYC 7763", or "CPU" if unknown.
 std::string processor_name(const std::string& root = {});
 
-}  // namespace offramp::cpu
+}  // namespace offramp

@@ -9,7 +9,7 @@
 #include <thread>
 #include <vector>
 
-namespace offramp::kernelgen {
+namespace offramp {
 namespace {
 
 std::size_t limit_to_cores(std::size_t wanted) {
@@ -60,4 +60,4 @@ void run_in_parallel(std::size_t count, const std::function<void(std::size_t)>& 
   }
 }
 
-}  // namespace offramp::kernelgen
+}  // namespace offramp

@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <functional>
 
-namespace offramp::kernelgen {
+namespace offramp {
 
 /// Each compilation takes some hundred megabytes, so a large host is not filled.
 constexpr std::size_t most_compiler_threads = 16;
@@ -13,4 +13,4 @@ constexpr std::size_t most_compiler_threads = 16;
 void run_in_parallel(std::size_t count, const std::function<void(std::size_t)>& job,
                      std::size_t most_threads = most_compiler_threads);
 
-}  // namespace offramp::kernelgen
+}  // namespace offramp

@@ -6,7 +6,7 @@
 #include "device/device.hpp"
 #include "support/fail.hpp"
 
-namespace offramp::vendor {
+namespace offramp {
 namespace {
 
 struct CloseFile {
@@ -16,7 +16,7 @@ using File = std::unique_ptr<std::FILE, CloseFile>;
 
 [[noreturn]] void fail_to(std::string_view verb, const std::filesystem::path& path) {
   const std::string cause = std::generic_category().message(errno);
-  fail<runtime::CompileError>("cannot {} '{}': {}", verb, path.string(), cause);
+  fail<device::CompileError>("cannot {} '{}': {}", verb, path.string(), cause);
 }
 
 }  // namespace
@@ -53,4 +53,4 @@ std::string WorkFolder::read(const std::string& name) const {
   return bytes;
 }
 
-}  // namespace offramp::vendor
+}  // namespace offramp

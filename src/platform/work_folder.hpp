@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-namespace offramp::vendor {
+namespace offramp {
 
 /// A private temporary folder, for tools that only read and write files. It goes, with all that it
 /// holds, when this does. Failures are CompileErrors.
@@ -23,4 +23,4 @@ class WorkFolder {
   std::filesystem::path path_;
 };
 
-}  // namespace offramp::vendor
+}  // namespace offramp

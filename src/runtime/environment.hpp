@@ -14,7 +14,7 @@ namespace offramp::runtime {
 /// What all the programs of one model share: its main graph, nested graphs and deferred ones.
 struct Environment {
   /// In order of preference. The reference evaluators take whatever all of these decline.
-  std::vector<std::shared_ptr<Device>> devices = {};
+  std::vector<std::shared_ptr<device::Device>> devices = {};
   /// How many of them the user asked for; running on any other is a fallback. None if the user
   /// asked for the CPU or the reference, so that nothing is.
   std::optional<int> wanted_count = {};

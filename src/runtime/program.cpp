@@ -2,7 +2,6 @@
 
 #include <set>
 
-#include "device/run_refusal.hpp"
 #include "runtime/compile/compiler.hpp"
 #include "runtime/control_flow.hpp"
 #include "runtime/execute/context.hpp"

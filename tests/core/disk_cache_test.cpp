@@ -36,14 +36,14 @@ class DiskCacheTest : public ::testing::Test {
 
 TEST_F(DiskCacheTest, GivesBackWhatWasStoredUnderTheSameKey) {
   const std::string data = std::string(200000, '\0') + "end";
-  DiskCache("section").store("key", data);
-  EXPECT_EQ(DiskCache("section").load("key"), data);
-  EXPECT_EQ(DiskCache("section").load("other key"), std::nullopt);
-  EXPECT_EQ(DiskCache("other section").load("key"), std::nullopt);
+  device::DiskCache("section").store("key", data);
+  EXPECT_EQ(device::DiskCache("section").load("key"), data);
+  EXPECT_EQ(device::DiskCache("section").load("other key"), std::nullopt);
+  EXPECT_EQ(device::DiskCache("other section").load("key"), std::nullopt);
 }
 
 TEST_F(DiskCacheTest, ForgetsADamagedEntryUntilItIsStoredAgain) {
-  const DiskCache cache("section");
+  const device::DiskCache cache("section");
   for (const int size : {0, 10, 34}) {
     cache.store("key", "data");
     ASSERT_EQ(cache.load("key"), "data");
@@ -55,7 +55,7 @@ TEST_F(DiskCacheTest, ForgetsADamagedEntryUntilItIsStoredAgain) {
 }
 
 TEST_F(DiskCacheTest, DropsWhatWasUsedLongestAgoOnceItIsFull) {
-  const DiskCache cache("section", 3500);
+  const device::DiskCache cache("section", 3500);
   const auto age_entries = [&] {
     for (const fs::directory_entry& entry : fs::directory_iterator(folder_ / "section")) {
       fs::last_write_time(entry, entry.last_write_time() - std::chrono::hours(1));
@@ -75,7 +75,7 @@ TEST_F(DiskCacheTest, KeepsNothingIfTurnedOffOrUnwritable) {
   std::ofstream(folder_ / "file") << "in the way";
   for (const std::string& root : {std::string(), (folder_ / "file").string()}) {
     setenv("OFFRAMP_CACHE_DIR", root.c_str(), 1);
-    const DiskCache cache("section");
+    const device::DiskCache cache("section");
     cache.store("key", "data");
     EXPECT_EQ(cache.load("key"), std::nullopt);
   }

@@ -4,7 +4,7 @@
 
 #include <random>
 
-namespace offramp::runtime {
+namespace offramp::device {
 namespace {
 
 TEST(MemoryPlan, AChainNeedsOnlyTwoBlocks) {
@@ -54,4 +54,4 @@ TEST(MemoryPlan, BlocksThatLiveTogetherNeverOverlap) {
 }
 
 }  // namespace
-}  // namespace offramp::runtime
+}  // namespace offramp::device

@@ -47,8 +47,8 @@ Compiled::Compiled(const ir::Graph& graph, const std::vector<Tensor>& inputs, co
   result_ = tensor_at(buffers_.back(), 0, type.dtype, shape);
 }
 
-runtime::Region Compiled::guarded(std::size_t bytes) {
-  const runtime::Region region{
+device::Region Compiled::guarded(std::size_t bytes) {
+  const device::Region region{
       buffers_.emplace_back(host_memory().allocate(bytes + guard_bytes)).get()};
   std::memset(region.address(), static_cast<int>(poison), region.buffer->size());
   return region;
@@ -68,9 +68,9 @@ Tensor Compiled::run() {
 }
 
 bool Compiled::has_step(const std::string& name) const {
-  const std::vector<runtime::StepInfo> steps = kernel_->steps();
+  const std::vector<device::StepInfo> steps = kernel_->steps();
   return std::any_of(steps.begin(), steps.end(),
-                     [&](const runtime::StepInfo& step) { return step.kernel == name; });
+                     [&](const device::StepInfo& step) { return step.kernel == name; });
 }
 
 Tensor Rig::random(const Shape& shape, DType dtype, double low, double high) {

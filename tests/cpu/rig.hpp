@@ -26,17 +26,17 @@ class Compiled {
   bool has_step(const std::string& name) const;
 
  private:
-  runtime::Region guarded(std::size_t bytes);
+  device::Region guarded(std::size_t bytes);
 
-  std::shared_ptr<runtime::Device> device_;
-  std::unique_ptr<runtime::Executable> executable_;
-  std::unique_ptr<runtime::Kernel> kernel_;
-  std::unique_ptr<runtime::Stream> stream_;
-  std::unique_ptr<runtime::KernelState> state_;
+  std::shared_ptr<device::Device> device_;
+  std::unique_ptr<device::Executable> executable_;
+  std::unique_ptr<device::Kernel> kernel_;
+  std::unique_ptr<device::Stream> stream_;
+  std::unique_ptr<device::KernelState> state_;
   std::vector<std::shared_ptr<Buffer>> buffers_;
-  std::vector<runtime::Region> inputs_;
-  runtime::Region output_;
-  runtime::Region scratch_;
+  std::vector<device::Region> inputs_;
+  device::Region output_;
+  device::Region scratch_;
   Tensor result_;
 };
 

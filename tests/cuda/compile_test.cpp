@@ -47,11 +47,11 @@ class Compiles : public ::testing::Test {
     const std::vector<std::pair<std::string, std::string>> jobs(origins_.begin(), origins_.end());
     ASSERT_FALSE(jobs.empty());
     RecordProperty("kernels", static_cast<int>(jobs.size()));
-    kernelgen::run_in_parallel(jobs.size(), [&](std::size_t i) {
+    run_in_parallel(jobs.size(), [&](std::size_t i) {
       const auto& [source, origin] = jobs[i];
       try {
         EXPECT_TRUE(cuda::compile_kernel(source, architecture.version).starts_with("\177ELF"));
-      } catch (const runtime::CompileError& error) {
+      } catch (const device::CompileError& error) {
         ADD_FAILURE() << origin << "\n" << error.what() << source;
       }
     });
@@ -110,7 +110,7 @@ TEST_F(Compiles, ForTuringWithoutTheTensorCoreKernels) {
 }
 
 TEST_F(Compiles, NotWhatIsMalformed) {
-  EXPECT_THROW(cuda::compile_kernel("no kernel", hopper.version), runtime::CompileError);
+  EXPECT_THROW(cuda::compile_kernel("no kernel", hopper.version), device::CompileError);
 }
 
 }  // namespace

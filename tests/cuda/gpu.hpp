@@ -20,8 +20,8 @@ class OnGpu : public ::testing::Test {
     }
   }
 
-  static std::shared_ptr<runtime::Device> open(Precision precision = Precision::Fp32,
-                                               std::optional<std::size_t> route = {}) {
+  static std::shared_ptr<device::Device> open(Precision precision = Precision::Fp32,
+                                              std::optional<std::size_t> route = {}) {
     return cuda::open_with_route({"cuda", "0", precision}, route);
   }
 };

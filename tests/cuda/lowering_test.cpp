@@ -89,7 +89,7 @@ TEST(CudaLowering, SaysWhyItRefusesANode) {
 TEST(CudaLowering, DividesExactlyByMultiplying) {
   for (const std::int64_t divisor :
        {1, 2, 3, 7, 49, 641, 65536, 1000003, (1 << 30) + 1, INT32_MAX}) {
-    const kernelgen::Reciprocal reciprocal = kernelgen::reciprocal_of(divisor);
+    const gpu::Reciprocal reciprocal = gpu::reciprocal_of(divisor);
     const std::int64_t last_multiple = INT32_MAX / divisor * divisor;
     for (const std::int64_t n : {std::int64_t{0}, divisor - 1, divisor, last_multiple - 1,
                                  last_multiple, std::int64_t{INT32_MAX}}) {

@@ -8,7 +8,7 @@ namespace {
 
 /// A device that lowers what it is given, and then runs nothing. Going through the core gives it
 /// the very partitions and shapes that a GPU would get.
-class Planner final : public runtime::Device {
+class Planner final : public device::Device {
  public:
   Planner(const cuda::Settings& settings, std::vector<cuda::Plan>& plans)
       : settings_(settings), plans_(&plans) {}
@@ -16,34 +16,33 @@ class Planner final : public runtime::Device {
   std::string name() const override { return "cuda"; }
   std::string description() const override { return "no GPU"; }
   MemorySpace& memory() const override { return host_memory(); }
-  std::unique_ptr<runtime::Stream> create_stream() const override {
+  std::unique_ptr<device::Stream> create_stream() const override {
     return std::make_unique<Idle>();
   }
   std::optional<std::string> refusal(const ir::Graph& graph, ir::NodeId node) const override {
     return cuda::refusal(graph, graph.node(node), settings_);
   }
-  std::unique_ptr<runtime::Executable> compile(ir::Graph partition) const override {
+  std::unique_ptr<device::Executable> compile(ir::Graph partition) const override {
     return std::make_unique<Lowered>(cuda::Partition(std::move(partition), settings_), *plans_);
   }
 
  private:
-  struct Idle final : runtime::Stream, runtime::Kernel {
-    void upload(const std::byte* /*from*/, runtime::Region /*to*/, std::size_t /*bytes*/) override {
-    }
-    void download(runtime::Region /*from*/, std::byte* /*to*/, std::size_t /*bytes*/) override {}
+  struct Idle final : device::Stream, device::Kernel {
+    void upload(const std::byte* /*from*/, device::Region /*to*/, std::size_t /*bytes*/) override {}
+    void download(device::Region /*from*/, std::byte* /*to*/, std::size_t /*bytes*/) override {}
     Event record() override { return 0; }
     void wait(Event /*event*/) override {}
     std::size_t scratch_bytes() const override { return 0; }
-    std::vector<runtime::StepInfo> steps() const override { return {}; }
-    void enqueue(runtime::Stream& /*stream*/, const runtime::Arguments& /*arguments*/,
-                 std::unique_ptr<runtime::KernelState>& /*state*/) const override {}
+    std::vector<device::StepInfo> steps() const override { return {}; }
+    void enqueue(device::Stream& /*stream*/, const device::Arguments& /*arguments*/,
+                 std::unique_ptr<device::KernelState>& /*state*/) const override {}
   };
 
-  struct Lowered final : runtime::Executable {
+  struct Lowered final : device::Executable {
     Lowered(cuda::Partition partition, std::vector<cuda::Plan>& plans)
         : partition(std::move(partition)), plans(&plans) {}
 
-    std::unique_ptr<runtime::Kernel> specialise(const Bindings& bindings) const override {
+    std::unique_ptr<device::Kernel> specialise(const Bindings& bindings) const override {
       cuda::Constants constants(host_memory());
       plans->push_back(lower(partition, bindings, constants));
       return std::make_unique<Idle>();

@@ -70,7 +70,7 @@ AssertionResult matches(const Tensor& found, const Tensor& expected, double tole
 
 std::unique_ptr<runtime::Program> compile(ir::Graph graph, const Options& options) {
   const std::shared_ptr<runtime::Environment> environment = make_environment(options);
-  for (std::shared_ptr<runtime::Device>& device : environment->devices) {
+  for (std::shared_ptr<device::Device>& device : environment->devices) {
     device = guarded(std::move(device));
   }
   if (environment->simplify) {

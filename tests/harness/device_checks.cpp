@@ -9,7 +9,7 @@
 namespace offramp::testing {
 
 std::unique_ptr<runtime::Program> load_unguarded(const TestGraph& graph,
-                                                 std::shared_ptr<runtime::Device> device) {
+                                                 std::shared_ptr<device::Device> device) {
   const auto environment = std::make_shared<runtime::Environment>();
   environment->devices = {std::move(device)};
   environment->wanted_count = 1;
@@ -20,11 +20,11 @@ std::unique_ptr<runtime::Program> load_unguarded(const TestGraph& graph,
 }
 
 std::unique_ptr<runtime::Program> load_on(const TestGraph& graph,
-                                          std::shared_ptr<runtime::Device> device) {
+                                          std::shared_ptr<device::Device> device) {
   return load_unguarded(graph, guarded(std::move(device)));
 }
 
-void expect_bad_indices_are_reported(std::shared_ptr<runtime::Device> device) {
+void expect_bad_indices_are_reported(std::shared_ptr<device::Device> device) {
   TestGraph g;
   g.output(g.add(ir::Gather{0}, {g.weight({5, 8}), g.input({2}, DType::Int64, {-5, 4})}));
   const auto program = load_on(g, std::move(device));
@@ -38,7 +38,7 @@ void expect_bad_indices_are_reported(std::shared_ptr<runtime::Device> device) {
   expect_matches_reference(*program, g, 0);
 }
 
-void expect_division_by_zero_is_reported(std::shared_ptr<runtime::Device> device) {
+void expect_division_by_zero_is_reported(std::shared_ptr<device::Device> device) {
   TestGraph g;
   g.output(g.add(ir::Binary{ir::BinaryKind::Div},
                  {g.input({3}, DType::Int32, {1, 9}), g.input({3}, DType::Int32, {0, 0})}));
@@ -47,7 +47,7 @@ void expect_division_by_zero_is_reported(std::shared_ptr<runtime::Device> device
   EXPECT_TRUE(message.ends_with("integer division by zero")) << message;
 }
 
-void expect_bytes_come_back(const runtime::Device& device, std::size_t mebibytes) {
+void expect_bytes_come_back(const device::Device& device, std::size_t mebibytes) {
   std::vector<std::uint32_t> sent(((mebibytes << 20) / 4) + 3);
   for (std::size_t i = 0; i < sent.size(); ++i) {
     sent[i] = static_cast<std::uint32_t>(i);
@@ -62,7 +62,7 @@ void expect_bytes_come_back(const runtime::Device& device, std::size_t mebibytes
   EXPECT_TRUE(sent == received);
 }
 
-void expect_unaligned_ports_work(const runtime::Device& device, std::int64_t rows,
+void expect_unaligned_ports_work(const device::Device& device, std::int64_t rows,
                                  double most_seconds) {
   constexpr std::int64_t columns = 1024;
   TestGraph g;
@@ -73,12 +73,12 @@ void expect_unaligned_ports_work(const runtime::Device& device, std::int64_t row
   const auto kernel = executable->specialise({});
   const auto ports = device.memory().allocate(x.byte_size() + found.byte_size() + 8);
   const auto scratch = device.memory().allocate(kernel->scratch_bytes());
-  const runtime::Region input{ports.get(), 4};
-  const runtime::Region output{ports.get(), x.byte_size() + 8};
+  const device::Region input{ports.get(), 4};
+  const device::Region output{ports.get(), x.byte_size() + 8};
   std::vector<double> seconds(kernel->steps().size());
 
   const auto stream = device.create_stream();
-  std::unique_ptr<runtime::KernelState> state;
+  std::unique_ptr<device::KernelState> state;
   stream->upload(x.bytes(), input, x.byte_size());
   kernel->enqueue(*stream, {{&input, 1}, {&output, 1}, {scratch.get()}, seconds}, state);
   stream->download(output, found.bytes(), found.byte_size());

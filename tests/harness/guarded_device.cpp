@@ -8,8 +8,8 @@
 namespace offramp::testing {
 namespace {
 
-using runtime::Region;
-using runtime::Stream;
+using device::Region;
+using device::Stream;
 using Bytes = std::vector<std::byte>;
 
 constexpr std::size_t guard_size = 1024;
@@ -35,19 +35,19 @@ Bytes read(Stream& stream, const Buffer& from) {
   return bytes;
 }
 
-class Kernel final : public runtime::Kernel {
+class Kernel final : public device::Kernel {
  public:
-  Kernel(std::unique_ptr<runtime::Kernel> inner, std::vector<std::size_t> output_sizes,
+  Kernel(std::unique_ptr<device::Kernel> inner, std::vector<std::size_t> output_sizes,
          MemorySpace& memory)
       : inner_(std::move(inner)), sizes_(std::move(output_sizes)), memory_(&memory) {
     sizes_.push_back(inner_->scratch_bytes());
   }
 
   std::size_t scratch_bytes() const override { return 0; }
-  std::vector<runtime::StepInfo> steps() const override { return inner_->steps(); }
+  std::vector<device::StepInfo> steps() const override { return inner_->steps(); }
 
-  void enqueue(Stream& stream, const runtime::Arguments& arguments,
-               std::unique_ptr<runtime::KernelState>& state) const override {
+  void enqueue(Stream& stream, const device::Arguments& arguments,
+               std::unique_ptr<device::KernelState>& state) const override {
     if (!state) {
       state = std::make_unique<State>();
     }
@@ -81,20 +81,20 @@ class Kernel final : public runtime::Kernel {
   }
 
  private:
-  struct State final : runtime::KernelState {
+  struct State final : device::KernelState {
     std::vector<std::shared_ptr<Buffer>> buffers;
-    std::unique_ptr<runtime::KernelState> inner;
+    std::unique_ptr<device::KernelState> inner;
   };
 
-  std::unique_ptr<runtime::Kernel> inner_;
+  std::unique_ptr<device::Kernel> inner_;
   /// Of each output, then of the scratch.
   std::vector<std::size_t> sizes_;
   MemorySpace* memory_;
 };
 
-class Executable final : public runtime::Executable {
+class Executable final : public device::Executable {
  public:
-  Executable(const runtime::Device& device, ir::Graph graph) : memory_(&device.memory()) {
+  Executable(const device::Device& device, ir::Graph graph) : memory_(&device.memory()) {
     for (const ir::Port& output : graph.outputs()) {
       outputs_.push_back(graph.type(output.value));
     }
@@ -103,7 +103,7 @@ class Executable final : public runtime::Executable {
 
   void wait_until_ready() override { inner_->wait_until_ready(); }
 
-  std::unique_ptr<runtime::Kernel> specialise(const Bindings& bindings) const override {
+  std::unique_ptr<device::Kernel> specialise(const Bindings& bindings) const override {
     std::vector<std::size_t> sizes;
     for (const ir::Type& output : outputs_) {
       sizes.push_back(storage_size(output.dtype, bindings(product(output.shape))));
@@ -114,12 +114,12 @@ class Executable final : public runtime::Executable {
  private:
   MemorySpace* memory_;
   ir::Types outputs_;
-  std::unique_ptr<runtime::Executable> inner_;
+  std::unique_ptr<device::Executable> inner_;
 };
 
-class Device final : public runtime::Device {
+class Device final : public device::Device {
  public:
-  explicit Device(std::shared_ptr<runtime::Device> inner) : inner_(std::move(inner)) {}
+  explicit Device(std::shared_ptr<device::Device> inner) : inner_(std::move(inner)) {}
 
   std::string name() const override { return inner_->name(); }
   std::string description() const override { return inner_->description(); }
@@ -129,17 +129,17 @@ class Device final : public runtime::Device {
   std::optional<std::string> refusal(const ir::Graph& graph, ir::NodeId node) const override {
     return inner_->refusal(graph, node);
   }
-  std::unique_ptr<runtime::Executable> compile(ir::Graph partition) const override {
+  std::unique_ptr<device::Executable> compile(ir::Graph partition) const override {
     return std::make_unique<Executable>(*inner_, std::move(partition));
   }
 
  private:
-  std::shared_ptr<runtime::Device> inner_;
+  std::shared_ptr<device::Device> inner_;
 };
 
 }  // namespace
 
-std::shared_ptr<runtime::Device> guarded(std::shared_ptr<runtime::Device> device) {
+std::shared_ptr<device::Device> guarded(std::shared_ptr<device::Device> device) {
   return device->name().starts_with("test") ? device : std::make_shared<Device>(std::move(device));
 }
 

@@ -8,6 +8,6 @@ namespace offramp::testing {
 /// it leaves unwritten reads as NaN or -1, and a write out of bounds is a DeviceError.
 ///
 /// The test device is returned as it is: it poisons its own memory, and must stay asynchronous.
-std::shared_ptr<runtime::Device> guarded(std::shared_ptr<runtime::Device> device);
+std::shared_ptr<device::Device> guarded(std::shared_ptr<device::Device> device);
 
 }  // namespace offramp::testing

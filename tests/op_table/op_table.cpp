@@ -32,13 +32,13 @@ The back ends answer as for the drivers and doubles that the tests use, and `cud
 )";
 
 /// It can only be asked.
-class OfflineCuda final : public runtime::Device {
+class OfflineCuda final : public device::Device {
  public:
   std::string name() const override { return "cuda"; }
   std::string description() const override { return name(); }
   MemorySpace& memory() const override { return host_memory(); }
-  std::unique_ptr<runtime::Stream> create_stream() const override { return nullptr; }
-  std::unique_ptr<runtime::Executable> compile(ir::Graph /*partition*/) const override {
+  std::unique_ptr<device::Stream> create_stream() const override { return nullptr; }
+  std::unique_ptr<device::Executable> compile(ir::Graph /*partition*/) const override {
     return nullptr;
   }
   std::optional<std::string> refusal(const ir::Graph& graph, ir::NodeId node) const override {

@@ -27,8 +27,8 @@
 namespace offramp::test_device {
 namespace {
 
-using runtime::CompileError;
-using runtime::DeviceConfig;
+using device::CompileError;
+using device::DeviceConfig;
 
 std::uint64_t seed_of(const DeviceConfig& config) {
   return fingerprint(config.unit + config.text("seed", "0")).low;
@@ -54,7 +54,7 @@ bool picks_any(const DeviceConfig& config, const std::string& option, const ir::
                      [&](ir::NodeId id) { return picks(config, option, graph.node(id)); });
 }
 
-class Executable final : public runtime::Executable {
+class Executable final : public device::Executable {
  public:
   Executable(ir::Graph graph, const DeviceConfig& config, Memory& memory)
       : graph_(std::move(graph)), config_(&config) {
@@ -75,7 +75,7 @@ class Executable final : public runtime::Executable {
     }
   }
 
-  std::unique_ptr<runtime::Kernel> specialise(const Bindings& bindings) const override {
+  std::unique_ptr<device::Kernel> specialise(const Bindings& bindings) const override {
     if (picks_any(*config_, "fail_specialise", graph_)) {
       throw CompileError("the test compiler gave up on this shape");
     }
@@ -108,14 +108,14 @@ class Executable final : public runtime::Executable {
   Constants constants_;
 };
 
-class Device final : public runtime::Device {
+class Device final : public device::Device {
  public:
   explicit Device(DeviceConfig config) : config_(std::move(config)), memory_(config_.unit) {}
 
   std::string name() const override { return config_.name; }
   std::string description() const override { return "a test double"; }
   MemorySpace& memory() const override { return memory_; }
-  std::unique_ptr<runtime::Stream> create_stream() const override {
+  std::unique_ptr<device::Stream> create_stream() const override {
     return std::make_unique<LateStream>();
   }
 
@@ -133,7 +133,7 @@ class Device final : public runtime::Device {
     return std::nullopt;
   }
 
-  std::unique_ptr<runtime::Executable> compile(ir::Graph partition) const override {
+  std::unique_ptr<device::Executable> compile(ir::Graph partition) const override {
     return std::make_unique<Executable>(std::move(partition), config_, memory_);
   }
 
@@ -147,21 +147,21 @@ class Device final : public runtime::Device {
   mutable Memory memory_;
 };
 
-class Backend final : public runtime::Backend {
+class Backend final : public device::Backend {
  public:
-  std::vector<runtime::Unit> units() const override {
+  std::vector<device::Unit> units() const override {
     return {{"0", "a test double", false}, {"1", "a test double", false}};
   }
   std::vector<std::string> option_keys() const override {
     return {"seed",      "refuse",     "fail_compile", "fail_specialise",  "fail_run",
             "safe_size", "round_trip", "miscompute",   "miscompute_fused", "make_nan"};
   }
-  std::shared_ptr<runtime::Device> open(const DeviceConfig& config) const override {
+  std::shared_ptr<device::Device> open(const DeviceConfig& config) const override {
     return std::make_shared<Device>(config);
   }
 };
 
-const runtime::Backend& backend() {
+const device::Backend& backend() {
   static const Backend instance;
   return instance;
 }

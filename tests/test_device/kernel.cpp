@@ -14,12 +14,12 @@
 namespace offramp::test_device {
 namespace {
 
-using runtime::Arguments;
-using runtime::LayoutPlanner;
-using runtime::Region;
-using runtime::View;
+using device::Arguments;
+using device::LayoutPlanner;
+using device::Region;
+using device::View;
 
-class Kernel final : public runtime::Kernel {
+class Kernel final : public device::Kernel {
  public:
   Kernel(const ir::Graph& graph, const Constants& constants, Bindings bindings, std::uint64_t seed,
          Faults faults)
@@ -40,19 +40,19 @@ class Kernel final : public runtime::Kernel {
 
   std::size_t scratch_bytes() const override { return layout_.scratch_bytes(); }
 
-  std::vector<runtime::StepInfo> steps() const override {
-    std::vector<runtime::StepInfo> infos;
+  std::vector<device::StepInfo> steps() const override {
+    std::vector<device::StepInfo> infos;
     infos.reserve(steps_.size());
     for (const Step& step : steps_) {
-      infos.push_back(step.node == nullptr ? runtime::StepInfo{"copy", {}}
-                                           : runtime::StepInfo{std::string(step.node->op.name()),
-                                                               step.node->sources});
+      infos.push_back(step.node == nullptr ? device::StepInfo{"copy", {}}
+                                           : device::StepInfo{std::string(step.node->op.name()),
+                                                              step.node->sources});
     }
     return infos;
   }
 
-  void enqueue(runtime::Stream& stream, const Arguments& arguments,
-               std::unique_ptr<runtime::KernelState>& /*state*/) const override {
+  void enqueue(device::Stream& stream, const Arguments& arguments,
+               std::unique_ptr<device::KernelState>& /*state*/) const override {
     LateStream::check(arguments.scratch, scratch_bytes());
     static_cast<LateStream&>(stream).enqueue(
         [this, inputs = std::vector(arguments.inputs.begin(), arguments.inputs.end()),
@@ -164,14 +164,14 @@ class Kernel final : public runtime::Kernel {
   Bindings bindings_;
   Faults faults_;
   std::vector<Step> steps_;
-  runtime::Layout layout_;
+  device::Layout layout_;
 };
 
 }  // namespace
 
-std::unique_ptr<runtime::Kernel> make_kernel(const ir::Graph& graph, const Constants& constants,
-                                             const Bindings& bindings, std::uint64_t seed,
-                                             Faults faults) {
+std::unique_ptr<device::Kernel> make_kernel(const ir::Graph& graph, const Constants& constants,
+                                            const Bindings& bindings, std::uint64_t seed,
+                                            Faults faults) {
   return std::make_unique<Kernel>(graph, constants, bindings, seed, std::move(faults));
 }
 

@@ -16,8 +16,8 @@ struct Faults {
 
 /// Runs the reference evaluators over memory that the layout planner lays out, in orders drawn from
 /// `seed`. `graph` and `constants` must outlive the kernel.
-std::unique_ptr<runtime::Kernel> make_kernel(const ir::Graph& graph, const Constants& constants,
-                                             const Bindings& bindings, std::uint64_t seed,
-                                             Faults faults);
+std::unique_ptr<device::Kernel> make_kernel(const ir::Graph& graph, const Constants& constants,
+                                            const Bindings& bindings, std::uint64_t seed,
+                                            Faults faults);
 
 }  // namespace offramp::test_device

@@ -38,19 +38,19 @@ class Memory final : public MemorySpace {
 };
 
 /// Does its work at the last moment that the contract allows: when someone waits for it.
-class LateStream final : public runtime::Stream {
+class LateStream final : public device::Stream {
  public:
   void enqueue(std::function<void()> work) {
     queue_.push_back(std::move(work));
     ++enqueued_;
   }
 
-  void upload(const std::byte* from, runtime::Region to, std::size_t bytes) override {
+  void upload(const std::byte* from, device::Region to, std::size_t bytes) override {
     check(to, bytes);
     enqueue([=] { std::memcpy(to.address(), from, bytes); });
   }
 
-  void download(runtime::Region from, std::byte* to, std::size_t bytes) override {
+  void download(device::Region from, std::byte* to, std::size_t bytes) override {
     check(from, bytes);
     std::memset(to, 0xFF, bytes);
     enqueue([=] { std::memcpy(to, from.address(), bytes); });
@@ -79,7 +79,7 @@ class LateStream final : public runtime::Stream {
     }
   }
 
-  static void check(runtime::Region region, std::size_t bytes) {
+  static void check(device::Region region, std::size_t bytes) {
     if (region.buffer->space().is_host() || region.offset + bytes > region.buffer->size()) {
       throw DeviceError("the test device was handed memory that is not its own");
     }

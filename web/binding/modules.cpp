@@ -1,10 +1,10 @@
-// Takes the place of runtime/modules.cpp: a browser loads no libraries.
+// Takes the place of device/modules.cpp: a browser loads no libraries.
 
 #include "device/modules.hpp"
 
 #include "backends/webnn/backend.hpp"
 
-namespace offramp::runtime {
+namespace offramp::device {
 
 const Backend* load_module(const std::string& name) {
   return name == "webnn" ? &webnn::backend() : nullptr;
@@ -14,4 +14,4 @@ std::string why_missing(const std::string& /*name*/) {
   return "the browser build has only the back ends cpu, webnn and reference";
 }
 
-}  // namespace offramp::runtime
+}  // namespace offramp::device

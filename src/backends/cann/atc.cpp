@@ -17,7 +17,7 @@
 namespace offramp::cann {
 namespace {
 
-using runtime::CompileError;
+using device::CompileError;
 
 /// Only the first keeps float32. Despite its name, force_fp32 is cube_fp16in_fp32out: it gives
 /// convolutions and products float16 inputs.
@@ -26,7 +26,7 @@ constexpr auto precision_modes = std::to_array<std::string_view>(
      "allow_fp32_to_fp16", "allow_mix_precision", "allow_mix_precision_fp16", "allow_fp32_to_bf16",
      "allow_mix_precision_bf16"});
 
-std::string precision_mode_of(const runtime::DeviceConfig& config) {
+std::string precision_mode_of(const device::DeviceConfig& config) {
   std::string mode =
       config.text("precision_mode",
                   config.precision == Precision::Fp16 ? "force_fp16" : "must_keep_origin_dtype");
@@ -67,7 +67,7 @@ std::filesystem::path find_atc() {
   return program;
 }
 
-Atc::Atc(const runtime::DeviceConfig& config, const std::string& chip)
+Atc::Atc(const device::DeviceConfig& config, const std::string& chip)
     : program_(find_atc()),
       chip_(config.text("soc_version", chip)),
       precision_mode_(precision_mode_of(config)),
@@ -123,7 +123,7 @@ std::string Atc::run(const ir::Graph& fixed) const {
         "cann.compile_seconds sets the limit",
         time_limit_);
   }
-  const vendor::WorkFolder folder;
+  const WorkFolder folder;
   folder.write("partition.onnx", onnx::to_bytes(onnx::export_graph(fixed, export_options)));
   std::vector<std::string> command = {program_,
                                       "--framework=5",
@@ -134,7 +134,7 @@ std::string Atc::run(const ir::Graph& fixed) const {
   if (const std::string shapes = input_shapes(fixed); !shapes.empty()) {
     command.push_back("--input_shape=" + shapes);
   }
-  const vendor::Outcome outcome = vendor::run_program(std::move(command), folder, time_limit_);
+  const Outcome outcome = run_program(std::move(command), folder, time_limit_);
   if (outcome.timed_out) {
     has_hung_ = true;
   }

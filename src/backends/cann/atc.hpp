@@ -19,7 +19,7 @@ std::filesystem::path find_atc();
 class Atc {
  public:
   /// `chip` is the name that the driver gives. Throws a DeviceError if there is no atc.
-  Atc(const runtime::DeviceConfig& config, const std::string& chip);
+  Atc(const device::DeviceConfig& config, const std::string& chip);
 
   const std::string& chip() const { return chip_; }
   const std::string& precision_mode() const { return precision_mode_; }

@@ -15,7 +15,7 @@ namespace offramp::cann {
 namespace {
 
 using enum DType;
-using vendor::require;
+using whole_graph::require;
 
 constexpr int max_rank = 8;
 constexpr std::array dtypes = {Float32, Float16, Int64, Int32, Int8, UInt8, Bool};
@@ -58,45 +58,46 @@ std::string chip_name() {
   return name;
 }
 
-class Device final : public vendor::Device {
+class Device final : public whole_graph::Device {
  public:
-  Device(const runtime::DeviceConfig& config, std::unique_ptr<Atc> atc)
-      : vendor::Device(config, {fmt::format("{}, {}", atc->chip(), atc->precision_mode()),
-                                atc->lowers_precision()}),
+  Device(const device::DeviceConfig& config, std::unique_ptr<Atc> atc)
+      : whole_graph::Device(config, {fmt::format("{}, {}", atc->chip(), atc->precision_mode()),
+                                     atc->lowers_precision()}),
         atc_(std::move(atc)),
         context_(std::stoi(config.unit)) {}
 
   void check(const ir::Graph& graph, ir::NodeId id) const override {
-    vendor::require_op_among(graph.node(id), ops);
-    vendor::require_types(graph, graph.node(id), dtypes, max_rank);
+    whole_graph::require_op_among(graph.node(id), ops);
+    whole_graph::require_types(graph, graph.node(id), dtypes, max_rank);
     check_layer(graph, graph.node(id));
     if (const std::optional<std::string> reason = onnx::export_refusal(graph, id, export_options)) {
       require(false, *reason);
     }
   }
 
-  std::unique_ptr<vendor::Compiled> build(const ir::Graph& graph,
-                                          bool /*is_only_shape*/) const override {
-    return vendor::load_or_compile(
-        cache_, atc_->identity() + vendor::identity_of(graph), [&] { return atc_->compile(graph); },
+  std::unique_ptr<whole_graph::Compiled> build(const ir::Graph& graph,
+                                               bool /*is_only_shape*/) const override {
+    return whole_graph::load_or_compile(
+        cache_, atc_->identity() + whole_graph::identity_of(graph),
+        [&] { return atc_->compile(graph); },
         [&](std::string bytes) { return load_offline_model(context_, std::move(bytes), graph); });
   }
 
  private:
   std::unique_ptr<Atc> atc_;
   Context context_;
-  runtime::DiskCache cache_{"cann"};
+  device::DiskCache cache_{"cann"};
 };
 
-class Backend final : public runtime::Backend {
+class Backend final : public device::Backend {
  public:
-  std::vector<runtime::Unit> units() const override {
+  std::vector<device::Unit> units() const override {
     std::uint32_t count = 0;
     cann::check(acl().aclrtGetDeviceCount(&count), "count the chips");
     if (count == 0) {
       fail<DeviceError>("CANN finds no Ascend chip");
     }
-    std::vector<runtime::Unit> chips;
+    std::vector<device::Unit> chips;
     chips.reserve(count);
     for (std::uint32_t chip = 0; chip < count; ++chip) {
       chips.push_back({std::to_string(chip), chip_name()});
@@ -104,18 +105,18 @@ class Backend final : public runtime::Backend {
     return chips;
   }
 
-  void check(const runtime::Unit& /*unit*/) const override { find_atc(); }
+  void check(const device::Unit& /*unit*/) const override { find_atc(); }
 
   std::vector<std::string> option_keys() const override {
     return {"compile_seconds", Device::Traits::kept_shapes_key, "precision_mode", "soc_version"};
   }
 
-  std::shared_ptr<runtime::Device> open(const runtime::DeviceConfig& config) const override {
+  std::shared_ptr<device::Device> open(const device::DeviceConfig& config) const override {
     return std::make_shared<Device>(config, std::make_unique<Atc>(config, chip_name()));
   }
 };
 
-const runtime::Backend& backend() {
+const device::Backend& backend() {
   static const Backend instance;
   return instance;
 }

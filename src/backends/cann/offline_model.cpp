@@ -91,15 +91,15 @@ Dataset make_dataset(aclmdlDesc* description, const Queries& ask, const ir::Grap
   for (std::size_t i = 0; i < ask.count(description); ++i) {
     const std::size_t position = find_port(ports, ask.name(description, i));
     const ir::Type& type = graph.type(ports[position].value);
-    if (const std::size_t size = ask.size(description, i); size != vendor::bytes_of(type)) {
+    if (const std::size_t size = ask.size(description, i); size != whole_graph::bytes_of(type)) {
       fail<DeviceError>("expected {}, but the offline model has {} bytes for it", type, size);
     }
-    dataset.add(position, vendor::bytes_of(type));
+    dataset.add(position, whole_graph::bytes_of(type));
   }
   return dataset;
 }
 
-class OfflineModel final : public vendor::Compiled {
+class OfflineModel final : public whole_graph::Compiled {
  public:
   OfflineModel(const Context& context, std::string bytes, const ir::Graph& graph)
       : context_(context), model_(std::move(bytes)) {
@@ -156,8 +156,8 @@ class OfflineModel final : public vendor::Compiled {
 
 }  // namespace
 
-std::unique_ptr<vendor::Compiled> load_offline_model(const Context& context, std::string bytes,
-                                                     const ir::Graph& graph) {
+std::unique_ptr<whole_graph::Compiled> load_offline_model(const Context& context, std::string bytes,
+                                                          const ir::Graph& graph) {
   const KeptContext kept(context.handle());
   check(context.make_current(), "enter its context");
   return std::make_unique<OfflineModel>(context, std::move(bytes), graph);

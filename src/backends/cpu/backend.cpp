@@ -18,15 +18,15 @@ const Kernels& kernels_named(const std::string& isa) {
                    join(names), isa);
 }
 
-class CpuBackend final : public runtime::Backend {
+class CpuBackend final : public device::Backend {
  public:
-  std::vector<runtime::Unit> units() const override {
+  std::vector<device::Unit> units() const override {
     return {{"0", fmt::format("{}, {}", processor_name(), supported_kernels().front()->name)}};
   }
 
   std::vector<std::string> option_keys() const override { return {"isa", "winograd"}; }
 
-  std::shared_ptr<runtime::Device> open(const runtime::DeviceConfig& config) const override {
+  std::shared_ptr<device::Device> open(const device::DeviceConfig& config) const override {
     static const CacheSizes caches = cache_sizes();
     return make_device(config.name,
                        {.kernels = &kernels_named(config.text("isa", "auto")),
@@ -38,7 +38,7 @@ class CpuBackend final : public runtime::Backend {
 
 }  // namespace
 
-const runtime::Backend& backend() {
+const device::Backend& backend() {
   static const CpuBackend instance;
   return instance;
 }

@@ -6,6 +6,6 @@ namespace offramp::cpu {
 
 /// The one back end that is linked into the library. What its kernels decline runs on the reference
 /// evaluators.
-const runtime::Backend& backend();
+const device::Backend& backend();
 
 }  // namespace offramp::cpu

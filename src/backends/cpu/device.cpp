@@ -10,19 +10,19 @@ namespace offramp::cpu {
 namespace {
 
 /// Every call has done its work when it returns.
-class CpuStream final : public runtime::Stream {
+class CpuStream final : public device::Stream {
  public:
-  void upload(const std::byte* from, runtime::Region to, std::size_t bytes) override {
+  void upload(const std::byte* from, device::Region to, std::size_t bytes) override {
     std::copy_n(from, bytes, to.address());
   }
-  void download(runtime::Region from, std::byte* to, std::size_t bytes) override {
+  void download(device::Region from, std::byte* to, std::size_t bytes) override {
     std::copy_n(from.address(), bytes, to);
   }
   Event record() override { return 0; }
   void wait(Event /*event*/) override {}
 };
 
-class CpuDevice final : public runtime::Device {
+class CpuDevice final : public device::Device {
  public:
   CpuDevice(std::string name, const Target& target)
       : name_(std::move(name)), target_(target), pool_(target.threads) {
@@ -41,7 +41,7 @@ class CpuDevice final : public runtime::Device {
                        target_.threads == 1 ? "" : "s");
   }
   MemorySpace& memory() const override { return host_memory(); }
-  std::unique_ptr<runtime::Stream> create_stream() const override {
+  std::unique_ptr<device::Stream> create_stream() const override {
     return std::make_unique<CpuStream>();
   }
 
@@ -55,7 +55,7 @@ class CpuDevice final : public runtime::Device {
     }
   }
 
-  std::unique_ptr<runtime::Executable> compile(ir::Graph partition) const override {
+  std::unique_ptr<device::Executable> compile(ir::Graph partition) const override {
     return compile_partition(std::move(partition), target_, pool_);
   }
 
@@ -67,7 +67,7 @@ class CpuDevice final : public runtime::Device {
 
 }  // namespace
 
-std::shared_ptr<runtime::Device> make_device(std::string name, const Target& target) {
+std::shared_ptr<device::Device> make_device(std::string name, const Target& target) {
   return std::make_shared<CpuDevice>(std::move(name), target);
 }
 

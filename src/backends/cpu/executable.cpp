@@ -19,9 +19,9 @@ std::string describe_all(const ir::Node& node) {
   return names.empty() ? describe(node) : join(names, " or ");
 }
 
-class CpuKernel final : public runtime::Kernel {
+class CpuKernel final : public device::Kernel {
  public:
-  CpuKernel(const Target& target, ThreadPool& pool, runtime::Layout layout, ThreadRegions regions,
+  CpuKernel(const Target& target, ThreadPool& pool, device::Layout layout, ThreadRegions regions,
             std::vector<Step> steps)
       : target_(&target),
         pool_(&pool),
@@ -33,8 +33,8 @@ class CpuKernel final : public runtime::Kernel {
     return checked_add(regions_.start, checked_multiply(regions_.stride, target_->threads));
   }
 
-  std::vector<runtime::StepInfo> steps() const override {
-    std::vector<runtime::StepInfo> infos;
+  std::vector<device::StepInfo> steps() const override {
+    std::vector<device::StepInfo> infos;
     infos.reserve(steps_.size());
     for (const Step& step : steps_) {
       infos.push_back({std::string(step.name), step.node ? step.node->sources : ir::Sources{}});
@@ -42,8 +42,8 @@ class CpuKernel final : public runtime::Kernel {
     return infos;
   }
 
-  void enqueue(runtime::Stream& /*stream*/, const runtime::Arguments& arguments,
-               std::unique_ptr<runtime::KernelState>& /*state*/) const override {
+  void enqueue(device::Stream& /*stream*/, const device::Arguments& arguments,
+               std::unique_ptr<device::KernelState>& /*state*/) const override {
     using Clock = std::chrono::steady_clock;
     // Other libraries leave their own mode on the caller's thread.
     const DenormalScope scope(Denormals::Kept);
@@ -71,12 +71,12 @@ class CpuKernel final : public runtime::Kernel {
 
   const Target* target_;
   ThreadPool* pool_;
-  runtime::Layout layout_;
+  device::Layout layout_;
   ThreadRegions regions_;
   std::vector<Step> steps_;
 };
 
-class CpuExecutable final : public runtime::Executable {
+class CpuExecutable final : public device::Executable {
  public:
   CpuExecutable(ir::Graph graph, const Target& target, ThreadPool& pool)
       : graph_(std::move(graph)), target_(&target), pool_(&pool) {
@@ -87,7 +87,7 @@ class CpuExecutable final : public runtime::Executable {
     keep_constants();
   }
 
-  std::unique_ptr<runtime::Kernel> specialise(const Bindings& bindings) const override {
+  std::unique_ptr<device::Kernel> specialise(const Bindings& bindings) const override {
     Planner planner(*target_, graph_, bindings, [this](ir::ValueId id) { return region_of(id); });
     for (const ir::NodeId id : nodes_) {
       const ir::Node& node = graph_.node(id);
@@ -101,7 +101,7 @@ class CpuExecutable final : public runtime::Executable {
       }
       planner.end_node();
     }
-    runtime::Layout layout = planner.layout().finish();
+    device::Layout layout = planner.layout().finish();
     const ThreadRegions regions = planner.regions_after(layout);
     return std::make_unique<CpuKernel>(*target_, *pool_, std::move(layout), regions,
                                        planner.take_steps());
@@ -118,7 +118,7 @@ class CpuExecutable final : public runtime::Executable {
     }
   }
 
-  runtime::Region region_of(ir::ValueId constant) const {
+  device::Region region_of(ir::ValueId constant) const {
     const Tensor& tensor = constants_[index(constant)];
     const Buffer* buffer = Storage::buffer(tensor).get();
     return {buffer,
@@ -136,8 +136,8 @@ class CpuExecutable final : public runtime::Executable {
 
 }  // namespace
 
-std::unique_ptr<runtime::Executable> compile_partition(ir::Graph graph, const Target& target,
-                                                       ThreadPool& pool) {
+std::unique_ptr<device::Executable> compile_partition(ir::Graph graph, const Target& target,
+                                                      ThreadPool& pool) {
   return std::make_unique<CpuExecutable>(std::move(graph), target, pool);
 }
 

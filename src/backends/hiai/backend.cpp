@@ -14,7 +14,7 @@ namespace {
 /// The first with the operators that graphs are built from.
 constexpr std::string_view oldest_firmware = "100.300.010.011";
 
-int frequency_of(const runtime::DeviceConfig& config) {
+int frequency_of(const device::DeviceConfig& config) {
   constexpr auto names = std::to_array<std::string_view>({"low", "medium", "high", "extreme"});
   const std::string name = config.text("frequency", "high");
   const auto* found = std::find(names.begin(), names.end(), name);
@@ -32,38 +32,38 @@ std::string describe(const Manager& manager) {
   return "Kirin NPU, firmware " + manager.firmware();
 }
 
-class Device final : public vendor::Device {
+class Device final : public whole_graph::Device {
  public:
-  Device(const runtime::DeviceConfig& config, std::unique_ptr<Manager> manager)
-      : vendor::Device(config, {describe(*manager) + ", fp16", true}),
+  Device(const device::DeviceConfig& config, std::unique_ptr<Manager> manager)
+      : whole_graph::Device(config, {describe(*manager) + ", fp16", true}),
         manager_(std::move(manager)) {}
 
   void check(const ir::Graph& graph, ir::NodeId node) const override {
     check_support(graph, node, manager_->firmware());
   }
 
-  std::unique_ptr<vendor::Compiled> build(const ir::Graph& graph,
-                                          bool /*is_only_shape*/) const override {
-    return vendor::load_or_compile(
-        cache_, manager_->firmware() + vendor::identity_of(graph),
+  std::unique_ptr<whole_graph::Compiled> build(const ir::Graph& graph,
+                                               bool /*is_only_shape*/) const override {
+    return whole_graph::load_or_compile(
+        cache_, manager_->firmware() + whole_graph::identity_of(graph),
         [&] { return build_offline_model(graph, manager_->firmware()); },
         [&](std::string bytes) { return manager_->load(std::move(bytes), graph); });
   }
 
  private:
   std::unique_ptr<Manager> manager_;
-  runtime::DiskCache cache_{"hiai"};
+  device::DiskCache cache_{"hiai"};
 };
 
-class Backend final : public runtime::Backend {
+class Backend final : public device::Backend {
  public:
-  std::vector<runtime::Unit> units() const override { return {{"0", describe(Manager(1))}}; }
+  std::vector<device::Unit> units() const override { return {{"0", describe(Manager(1))}}; }
 
   std::vector<std::string> option_keys() const override {
     return {"frequency", Device::Traits::kept_shapes_key};
   }
 
-  std::shared_ptr<runtime::Device> open(const runtime::DeviceConfig& config) const override {
+  std::shared_ptr<device::Device> open(const device::DeviceConfig& config) const override {
     if (config.precision != Precision::Fp16) {
       fail<DeviceError>("the NPU computes only in fp16; ask for that precision");
     }
@@ -71,7 +71,7 @@ class Backend final : public runtime::Backend {
   }
 };
 
-const runtime::Backend& backend() {
+const device::Backend& backend() {
   static const Backend instance;
   return instance;
 }

@@ -7,7 +7,7 @@
 namespace offramp::kirin {
 namespace {
 
-using runtime::CompileError;
+using device::CompileError;
 
 Shape shape_of(const ir::Graph& graph, const ir::Port& port) {
   return four_axes(*constants_of(graph.type(port.value).shape));
@@ -64,7 +64,7 @@ Target::Handle Target::input(const ir::Graph& source, std::size_t position) {
   return data.GetOutput(0);
 }
 
-Target::Handle Target::constant(const Tensor& tensor, const translate::Site& /*reader*/,
+Target::Handle Target::constant(const Tensor& tensor, const graph_builder::Site& /*reader*/,
                                 int /*input*/) {
   return literal(tensor.reshaped(four_axes(tensor.shape())));
 }

@@ -36,7 +36,7 @@ Tensors make_tensors(const std::vector<hiai::TensorDimension>& reported, const i
     const auto& tensor = tensors.emplace_back(std::make_shared<hiai::AiTensor>());
     check(tensor->Init(&sizes, hiai::HIAI_DATATYPE_FLOAT32), "allocate a tensor");
     if (found != four_axes(*constants_of(type.shape)) ||
-        tensor->GetSize() != vendor::bytes_of(type)) {
+        tensor->GetSize() != whole_graph::bytes_of(type)) {
       fail<DeviceError>("expected {}, but HiAI's model has {}", type, bracketed(found));
     }
   }
@@ -45,7 +45,7 @@ Tensors make_tensors(const std::vector<hiai::TensorDimension>& reported, const i
 
 }  // namespace
 
-class Manager::Model final : public vendor::Compiled {
+class Manager::Model final : public whole_graph::Compiled {
  public:
   Model(Manager& manager, std::string bytes) : manager_(manager), bytes_(std::move(bytes)) {}
 
@@ -124,7 +124,7 @@ Manager::Manager(int frequency)
 
 Manager::~Manager() = default;
 
-std::unique_ptr<vendor::Compiled> Manager::load(std::string bytes, const ir::Graph& graph) {
+std::unique_ptr<whole_graph::Compiled> Manager::load(std::string bytes, const ir::Graph& graph) {
   auto model = std::make_unique<Model>(*this, std::move(bytes));
   model->prepare(graph);
   return model;

@@ -22,7 +22,7 @@ class Manager {
   const std::string& firmware() const { return firmware_; }
 
   /// Loads the offline model of `graph`, or throws a DeviceError. This must outlive the result.
-  std::unique_ptr<vendor::Compiled> load(std::string bytes, const ir::Graph& graph);
+  std::unique_ptr<whole_graph::Compiled> load(std::string bytes, const ir::Graph& graph);
 
  private:
   class Model;

@@ -18,7 +18,7 @@ namespace offramp::kirin {
 namespace {
 
 namespace op = hiai::op;
-using translate::Site;
+using graph_builder::Site;
 using Emitter = Translator::Emitter;
 using Facts = Target::Facts;
 using Handles = Translator::Handles;
@@ -108,7 +108,7 @@ Emitter conv(const Site& site, const ir::Conv& own, const Facts& /*facts*/) {
   site.require_constants_from(1);
   return [own](const Step& step) {
     // On the NPU, the depthwise operator takes no explicit padding.
-    if (translate::is_depthwise(step.graph, step.node, own.groups)) {
+    if (graph_builder::is_depthwise(step.graph, step.node, own.groups)) {
       return result_of(
           convolve<op::ConvolutionDepthwise>(step, own.window).set_attr_pad_mode("VALID"));
     }
@@ -134,7 +134,7 @@ Emitter pool(const Site& site, const ir::Pool& own, const Facts& /*facts*/) {
   };
 }
 
-Emitter dense(const Site& site, const translate::Dense& /*own*/, const Facts& /*facts*/) {
+Emitter dense(const Site& site, const graph_builder::Dense& /*own*/, const Facts& /*facts*/) {
   site.require_constants_from(1);
   return [](const Step& step) {
     Target& target = step.target;
@@ -253,7 +253,7 @@ Emitter concat(const Site& site, const ir::Concat& own, const Facts& /*facts*/) 
   };
 }
 
-Emitter split(const Site& site, const translate::Split& own, const Facts& /*facts*/) {
+Emitter split(const Site& site, const graph_builder::Split& own, const Facts& /*facts*/) {
   return [count = own.parts, axis = axis_among_four(site, own.axis)](const Step& step) {
     auto cut = start<op::SplitD>(step).set_attr_split_dim(axis).set_attr_num_split(count);
     cut.create_dynamic_output_y(count);
@@ -308,7 +308,7 @@ Emitter broadcast(const Site& /*site*/, const ir::Broadcast& /*own*/, const Fact
 
 Emitter pad(const Site& site, const ir::Pad& own, const Facts& facts) {
   facts.require(version_320);
-  return [own, fill = translate::constant_fill(site, own)](const Step& step) {
+  return [own, fill = graph_builder::constant_fill(site, own)](const Step& step) {
     Shape amounts(2 * (4 - step.rank()), 0);
     for (int axis = 0; axis < step.rank(); ++axis) {
       amounts.insert(amounts.end(), {own.before[axis].value(), own.after[axis].value()});
@@ -322,7 +322,7 @@ Emitter pad(const Site& site, const ir::Pad& own, const Facts& facts) {
 }
 
 template <class Op>
-Emitter resize_by(const Facts& facts, std::string_view since, translate::PlainResize how) {
+Emitter resize_by(const Facts& facts, std::string_view since, graph_builder::PlainResize how) {
   facts.require(since);
   return [how](const Step& step) {
     return result_of(
@@ -334,14 +334,14 @@ Emitter resize_by(const Facts& facts, std::string_view since, translate::PlainRe
 }
 
 Emitter resize(const Site& site, const ir::Resize& own, const Facts& facts) {
-  const translate::PlainResize how = translate::plain_resize(site, own);
+  const graph_builder::PlainResize how = graph_builder::plain_resize(site, own);
   return how.is_nearest ? resize_by<op::ResizeNearestNeighborV2>(facts, version_500, how)
                         : resize_by<op::ResizeBilinearV2>(facts, version_320, how);
 }
 
 void check_node(const Site& site) {
   constexpr std::array dtypes = {DType::Float32};
-  vendor::require_types(site.graph, site.node, dtypes, 4);
+  whole_graph::require_types(site.graph, site.node, dtypes, 4);
 }
 
 constexpr Translator::Rule rules[] = {
@@ -360,18 +360,18 @@ constexpr Translator::Rule rules[] = {
     Translator::rule<ir::Softmax, softmax>(),
     Translator::rule<ir::Transpose, transpose>(),
     Translator::rule<ir::Unary, unary>(),
-    Translator::rule<translate::Dense, dense>(),
-    Translator::rule<translate::Split, split>(),
+    Translator::rule<graph_builder::Dense, dense>(),
+    Translator::rule<graph_builder::Split, split>(),
 };
 
-constexpr translate::Quirks quirks = {.equal_batches = true,
-                                      .planar_windows = true,
-                                      .plain_pools = true,
-                                      .unpadded_averages = true,
-                                      .unpadded_depthwise = true,
-                                      .no_prelu = true,
-                                      .has_dense = true,
-                                      .has_split = true};
+constexpr graph_builder::Quirks quirks = {.equal_batches = true,
+                                          .planar_windows = true,
+                                          .plain_pools = true,
+                                          .unpadded_averages = true,
+                                          .unpadded_depthwise = true,
+                                          .no_prelu = true,
+                                          .has_dense = true,
+                                          .has_split = true};
 
 }  // namespace
 

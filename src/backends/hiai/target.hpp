@@ -22,7 +22,7 @@ class Target {
   };
 
   Handle input(const ir::Graph& source, std::size_t position);
-  Handle constant(const Tensor& tensor, const translate::Site& reader, int input);
+  Handle constant(const Tensor& tensor, const graph_builder::Site& reader, int input);
   void output(const ir::Graph& source, std::size_t position, const Handle& handle);
 
   /// A new operator with a name of its own. Its copies are the same operator.
@@ -45,7 +45,7 @@ class Target {
   std::vector<ge::Operator> operators_;
 };
 
-using Translator = translate::Translator<Target>;
+using Translator = graph_builder::Translator<Target>;
 
 /// With the rules of rules.cpp.
 Translator translator_for(const std::string& firmware);

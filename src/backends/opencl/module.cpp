@@ -1,5 +1,5 @@
 #include "backends/opencl/driver/backend.hpp"
 
-OFFRAMP_BACKEND_MODULE([]() -> const offramp::runtime::Backend& {
+OFFRAMP_BACKEND_MODULE([]() -> const offramp::device::Backend& {
   return offramp::opencl::backend();
 })

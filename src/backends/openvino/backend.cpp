@@ -10,11 +10,11 @@
 namespace offramp::openvino {
 namespace {
 
-class Device final : public vendor::Device {
+class Device final : public whole_graph::Device {
  public:
-  Device(const runtime::DeviceConfig& config, std::shared_ptr<const Core> core)
-      : vendor::Device(config,
-                       {core->description(), core->lowers_precision(), largest_exact_integer}),
+  Device(const device::DeviceConfig& config, std::shared_ptr<const Core> core)
+      : whole_graph::Device(config,
+                            {core->description(), core->lowers_precision(), largest_exact_integer}),
         core_(std::move(core)) {}
 
   const std::shared_ptr<const Core>& core() const { return core_; }
@@ -25,24 +25,24 @@ class Device final : public vendor::Device {
     }
   }
 
-  std::unique_ptr<vendor::Compiled> build(const ir::Graph& graph,
-                                          bool is_only_shape) const override {
+  std::unique_ptr<whole_graph::Compiled> build(const ir::Graph& graph,
+                                               bool is_only_shape) const override {
     if (graph.node(graph.nodes().front()).op.is<IrModel>()) {
       return build_ir_model(*core_, graph);
     }
     // For the CPU, an entry is little more than the weights again, and there would be one per
     // shape.
     const bool is_worth_keeping = is_only_shape || !core_->is_cpu();
-    std::optional<vendor::WorkFolder> folder;
+    std::optional<WorkFolder> folder;
     const ir::Graph given = adapted(graph);
     CompiledModel model = core_->compile(
-        is_worth_keeping ? vendor::identity_of(given) : "", [&] { return convert(given, folder); },
-        core_->is_cpu() && int8_may_saturate(graph));
+        is_worth_keeping ? whole_graph::identity_of(given) : "",
+        [&] { return convert(given, folder); }, core_->is_cpu() && int8_may_saturate(graph));
     const auto bind = [&](const std::vector<ir::Port>& ports, auto port_named) {
       std::vector<Binding> bindings;
       bindings.reserve(ports.size());
       for (const ir::Port& port : ports) {
-        bindings.push_back({make<ov_output_const_port_t, runtime::CompileError>(
+        bindings.push_back({make<ov_output_const_port_t, device::CompileError>(
                                 "find a port", port_named, model.handle.get(), port.name.c_str()),
                             graph.type(port.value)});
       }
@@ -55,8 +55,7 @@ class Device final : public vendor::Device {
 
  private:
   /// A graph too large for one message goes through `folder`.
-  Owned<ov_model_t> convert(const ir::Graph& graph,
-                            std::optional<vendor::WorkFolder>& folder) const {
+  Owned<ov_model_t> convert(const ir::Graph& graph, std::optional<WorkFolder>& folder) const {
     const onnx::ModelFile file = onnx::export_graph(graph, export_options);
     if (onnx::weight_bytes(file) < onnx::max_message_bytes / 2) {
       return core_->parse(onnx::to_bytes(file));
@@ -69,10 +68,10 @@ class Device final : public vendor::Device {
   std::shared_ptr<const Core> core_;
 };
 
-class Backend final : public runtime::Backend {
+class Backend final : public device::Backend {
  public:
-  std::vector<runtime::Unit> units() const override {
-    static const std::vector<runtime::Unit> found = find_units();
+  std::vector<device::Unit> units() const override {
+    static const std::vector<device::Unit> found = find_units();
     return found;
   }
 
@@ -80,17 +79,17 @@ class Backend final : public runtime::Backend {
     return {"cache", "dump", "extensions", "hint", Device::Traits::kept_shapes_key};
   }
 
-  std::shared_ptr<runtime::Device> open(const runtime::DeviceConfig& config) const override {
+  std::shared_ptr<device::Device> open(const device::DeviceConfig& config) const override {
     return std::make_shared<Device>(config, std::make_shared<const Core>(config));
   }
 
-  ir::Graph read_own_format(const runtime::Device& device, const std::string& path,
+  ir::Graph read_own_format(const device::Device& device, const std::string& path,
                             const std::map<std::string, Shape>& shapes) const override {
     return read_ir_model(static_cast<const Device&>(device).core(), path, shapes);
   }
 };
 
-const runtime::Backend& backend() {
+const device::Backend& backend() {
   static const Backend instance;
   return instance;
 }

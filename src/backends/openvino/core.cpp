@@ -13,7 +13,7 @@
 namespace offramp::openvino {
 namespace {
 
-using runtime::CompileError;
+using device::CompileError;
 
 Owned<ov_core_t> make_core() {
   return make<ov_core_t>("start", api().ov_core_create);
@@ -41,8 +41,8 @@ std::vector<std::string> available_devices(const ov_core_t* core) {
 
 }  // namespace
 
-std::vector<runtime::Unit> find_units() {
-  std::vector<runtime::Unit> units = {{"CPU", "the CPU, through OpenVINO " + version(), false}};
+std::vector<device::Unit> find_units() {
+  std::vector<device::Unit> units = {{"CPU", "the CPU, through OpenVINO " + version(), false}};
   if (may_have_accelerator()) {
     const Owned<ov_core_t> core = make_core();
     for (const std::string& name : available_devices(core.get())) {
@@ -54,7 +54,7 @@ std::vector<runtime::Unit> find_units() {
   return units;
 }
 
-Core::Core(const runtime::DeviceConfig& config)
+Core::Core(const device::DeviceConfig& config)
     : unit_(config.unit),
       core_(make_core()),
       uses_cache_(config.flag("cache", true)),
@@ -182,7 +182,7 @@ std::optional<CompiledModel> Core::import(const std::string& key) const {
 
 void Core::store(const std::string& key, const CompiledModel& model) const {
   try {
-    const vendor::WorkFolder folder;
+    const WorkFolder folder;
     check(
         api().ov_compiled_model_export_model(model.handle.get(), (folder.path() / "blob").c_str()),
         "export");

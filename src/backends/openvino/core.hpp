@@ -11,7 +11,7 @@
 namespace offramp::openvino {
 
 /// The CPU first. It never counts as hardware, because "auto" has Offramp's own kernels for it.
-std::vector<runtime::Unit> find_units();
+std::vector<device::Unit> find_units();
 
 struct CompiledModel {
   /// What it was imported from, or its weights. It may go on reading them.
@@ -22,7 +22,7 @@ struct CompiledModel {
 /// One of OpenVINO's devices, set up for one loaded model. Thread-safe.
 class Core {
  public:
-  explicit Core(const runtime::DeviceConfig& config);
+  explicit Core(const device::DeviceConfig& config);
 
   const std::string& description() const { return description_; }
   bool is_cpu() const { return unit_ == "CPU"; }
@@ -58,7 +58,7 @@ class Core {
   bool favours_throughput_ = false;
   bool uses_cache_;
   std::filesystem::path dump_folder_;
-  runtime::DiskCache cache_{"openvino"};
+  device::DiskCache cache_{"openvino"};
 };
 
 }  // namespace offramp::openvino

@@ -183,7 +183,7 @@ ir::Graph read_ir_model(const std::shared_ptr<const Core>& core, const std::file
                         outputs.names, path);
 }
 
-std::unique_ptr<vendor::Compiled> build_ir_model(const Core& core, const ir::Graph& graph) {
+std::unique_ptr<whole_graph::Compiled> build_ir_model(const Core& core, const ir::Graph& graph) {
   const ir::Node& node = graph.node(graph.nodes().front());
   const FilesPtr& files = node.op.as<IrModel>()->files;
   ir::Types types;

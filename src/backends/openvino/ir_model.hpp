@@ -32,6 +32,6 @@ ir::Graph read_ir_model(const std::shared_ptr<const Core>& core, const std::file
                         const std::map<std::string, Shape>& shapes);
 
 /// For a graph whose only node is an IrModel.
-std::unique_ptr<vendor::Compiled> build_ir_model(const Core& core, const ir::Graph& graph);
+std::unique_ptr<whole_graph::Compiled> build_ir_model(const Core& core, const ir::Graph& graph);
 
 }  // namespace offramp::openvino

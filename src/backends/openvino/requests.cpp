@@ -17,14 +17,14 @@ struct Request {
   std::vector<const std::byte*> addresses;
 };
 
-class Requests final : public vendor::Compiled {
+class Requests final : public whole_graph::Compiled {
  public:
   Requests(CompiledModel model, bool is_asynchronous)
       : model_(std::move(model)), is_asynchronous_(is_asynchronous) {}
 
   void add_port(Binding binding) {
     if (const ir::Type found = type_of(binding.port.get()); found != binding.type) {
-      fail<runtime::CompileError>("expected {}, but OpenVINO made {}", binding.type, found);
+      fail<device::CompileError>("expected {}, but OpenVINO made {}", binding.type, found);
     }
     ports_.push_back({std::move(binding.port), {}, *constants_of(binding.type.shape)});
     check(api().ov_port_get_element_type(ports_.back().handle.get(), &ports_.back().element_type),
@@ -78,14 +78,14 @@ class Requests final : public vendor::Compiled {
   bool is_asynchronous_;
   /// The inputs, then the outputs.
   std::vector<Port> ports_;
-  vendor::Pool<Request> pool_;
+  whole_graph::Pool<Request> pool_;
 };
 
 }  // namespace
 
-std::unique_ptr<vendor::Compiled> make_requests(const Core& core, CompiledModel model,
-                                                std::vector<Binding> inputs,
-                                                std::vector<Binding> outputs) {
+std::unique_ptr<whole_graph::Compiled> make_requests(const Core& core, CompiledModel model,
+                                                     std::vector<Binding> inputs,
+                                                     std::vector<Binding> outputs) {
   auto requests = std::make_unique<Requests>(std::move(model), core.favours_throughput());
   for (std::vector<Binding>* side : {&inputs, &outputs}) {
     for (Binding& binding : *side) {

@@ -13,8 +13,8 @@ struct Binding {
 
 /// Runs a compiled model on the caller's memory, without copies, through a pool of requests. Throws
 /// a CompileError if a port is not of the type expected.
-std::unique_ptr<vendor::Compiled> make_requests(const Core& core, CompiledModel model,
-                                                std::vector<Binding> inputs,
-                                                std::vector<Binding> outputs);
+std::unique_ptr<whole_graph::Compiled> make_requests(const Core& core, CompiledModel model,
+                                                     std::vector<Binding> inputs,
+                                                     std::vector<Binding> outputs);
 
 }  // namespace offramp::openvino

@@ -18,7 +18,7 @@ namespace offramp::openvino {
 namespace {
 
 using enum DType;
-using vendor::require;
+using whole_graph::require;
 
 constexpr int max_rank = 8;
 constexpr std::array computed_types = {Float32, Float16, Int64, Int32, Int8, UInt8, Bool};
@@ -97,9 +97,9 @@ void check_parameters(const ir::Graph& graph, const ir::Node& node) {
 
 void check_support(const ir::Graph& graph, ir::NodeId id) {
   const ir::Node& node = graph.node(id);
-  vendor::require_op_among(node, ops);
-  vendor::require_types(graph, node, node.op.is<ir::Dequantize>() ? stored_types : computed_types,
-                        max_rank);
+  whole_graph::require_op_among(node, ops);
+  whole_graph::require_types(
+      graph, node, node.op.is<ir::Dequantize>() ? stored_types : computed_types, max_rank);
   check_integers(graph, node);
   check_floats(graph, node);
   check_parameters(graph, node);

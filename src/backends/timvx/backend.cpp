@@ -15,13 +15,13 @@
 namespace offramp::timvx {
 namespace {
 
-using runtime::CompileError;
+using device::CompileError;
 
 /// Guards every call, as neither TIM-VX nor its driver promises to be thread-safe.
 std::mutex driver_mutex;
 
 /// The driver ends the process if it finds no chip, so this must not ask it.
-runtime::Unit find_unit() {
+device::Unit find_unit() {
   if (dlopen("libEmulator.so", RTLD_LAZY | RTLD_NOLOAD) != nullptr) {
     const char* chip = secure_getenv("VSIMULATOR_CONFIG");
     if (chip == nullptr || secure_getenv("VIVANTE_SDK_DIR") == nullptr) {
@@ -50,7 +50,7 @@ std::string library_identity() {
   return identity;
 }
 
-class Graph final : public vendor::Compiled {
+class Graph final : public whole_graph::Compiled {
  public:
   explicit Graph(std::unique_ptr<Target> compiled) : target_(std::move(compiled)) {
     target_->constants.clear();
@@ -115,10 +115,10 @@ std::unique_ptr<Target> load_binary(vx::Context& context, std::string binary,
   return loaded->graph->Compile() ? std::move(loaded) : nullptr;
 }
 
-class Device final : public vendor::Device {
+class Device final : public whole_graph::Device {
  public:
-  explicit Device(const runtime::DeviceConfig& config)
-      : vendor::Device(config, {find_unit().description + ", fp32 and int8"}),
+  explicit Device(const device::DeviceConfig& config)
+      : whole_graph::Device(config, {find_unit().description + ", fp32 and int8"}),
         uses_cache_(config.flag("cache", true)) {
     const std::scoped_lock lock(driver_mutex);
     context_ = vx::Context::Create();
@@ -133,8 +133,8 @@ class Device final : public vendor::Device {
     translator().check(graph, node);
   }
 
-  std::unique_ptr<vendor::Compiled> build(const ir::Graph& graph,
-                                          bool /*is_only_shape*/) const override {
+  std::unique_ptr<whole_graph::Compiled> build(const ir::Graph& graph,
+                                               bool /*is_only_shape*/) const override {
     const std::scoped_lock lock(driver_mutex);
     std::unique_ptr<Target> target = uses_cache_ ? through_binary(graph) : nullptr;
     if (!target) {
@@ -156,7 +156,7 @@ class Device final : public vendor::Device {
 
   std::unique_ptr<Target> through_binary(const ir::Graph& graph) const {
     const std::unique_ptr<Target> source = translate(graph);
-    const std::string key = description() + library_identity() + vendor::identity_of(graph);
+    const std::string key = description() + library_identity() + whole_graph::identity_of(graph);
     if (std::optional<std::string> known = cache_.load(key)) {
       if (auto loaded = load_binary(*context_, std::move(*known), *source)) {
         log(LogLevel::Debug, "timvx: took a binary graph from the cache");
@@ -176,24 +176,24 @@ class Device final : public vendor::Device {
   }
 
   bool uses_cache_;
-  runtime::DiskCache cache_{"timvx"};
+  device::DiskCache cache_{"timvx"};
   std::shared_ptr<vx::Context> context_;
 };
 
-class Backend final : public runtime::Backend {
+class Backend final : public device::Backend {
  public:
-  std::vector<runtime::Unit> units() const override { return {find_unit()}; }
+  std::vector<device::Unit> units() const override { return {find_unit()}; }
 
   std::vector<std::string> option_keys() const override {
     return {"cache", Device::Traits::kept_shapes_key};
   }
 
-  std::shared_ptr<runtime::Device> open(const runtime::DeviceConfig& config) const override {
+  std::shared_ptr<device::Device> open(const device::DeviceConfig& config) const override {
     return std::make_shared<Device>(config);
   }
 };
 
-const runtime::Backend& backend() {
+const device::Backend& backend() {
   static const Backend instance;
   return instance;
 }

@@ -38,7 +38,7 @@ namespace offramp::timvx {
 namespace {
 
 namespace ops = vx::ops;
-using translate::Site;
+using graph_builder::Site;
 using Emitter = Translator::Emitter;
 using Facts = Target::Facts;
 using Handles = Translator::Handles;
@@ -77,7 +77,7 @@ Emitter conv(const Site& site, const ir::Conv& op, const Facts& /*facts*/) {
   site.require_planar(op.window, false);
   site.require_constants_from(1);
   // The driver crashes on some of the other grouped convolutions.
-  const bool is_depthwise = translate::is_depthwise(site.graph, site.node, op.groups);
+  const bool is_depthwise = graph_builder::is_depthwise(site.graph, site.node, op.groups);
   Site::require(op.groups == 1 || (is_depthwise && site.type(1).shape[0] == op.groups &&
                                    op.window.dilations == Shape{1, 1}),
                 "its groups have one channel each, and no dilation");
@@ -107,7 +107,7 @@ Emitter pool(const Site& site, const ir::Pool& op, const Facts& /*facts*/) {
   };
 }
 
-Emitter dense(const Site& site, const translate::Dense& /*op*/, const Facts& /*facts*/) {
+Emitter dense(const Site& site, const graph_builder::Dense& /*op*/, const Facts& /*facts*/) {
   site.require_constants_from(1);
   return [](const Step& step) {
     const Shape weights = step.shape(1);
@@ -280,14 +280,14 @@ Emitter broadcast(const Site& site, const ir::Broadcast& /*op*/, const Facts& /*
 }
 
 Emitter pad(const Site& site, const ir::Pad& op, const Facts& /*facts*/) {
-  return [op, fill = translate::constant_fill(site, op)](const Step& step) {
+  return [op, fill = graph_builder::constant_fill(site, op)](const Step& step) {
     return finish<ops::PadV2>(step, {step.input()}, reversed(*constants_of(op.before)),
                               reversed(*constants_of(op.after)), static_cast<float>(fill));
   };
 }
 
 Emitter resize(const Site& site, const ir::Resize& op, const Facts& /*facts*/) {
-  return [how = translate::plain_resize(site, op)](const Step& step) {
+  return [how = graph_builder::plain_resize(site, op)](const Step& step) {
     const Shape shape = step.result_shape();
     return finish<ops::Resize>(
         step, step.inputs(),
@@ -300,9 +300,9 @@ Emitter resize(const Site& site, const ir::Resize& op, const Facts& /*facts*/) {
 void check_node(const Site& site) {
   using enum DType;
   constexpr std::array dtypes = {Float32, Int8, UInt8, Int32};
-  vendor::require_types(site.graph, site.node,
-                        std::span(dtypes).first(site.integers() != nullptr ? dtypes.size() : 1),
-                        max_rank);
+  whole_graph::require_types(
+      site.graph, site.node,
+      std::span(dtypes).first(site.integers() != nullptr ? dtypes.size() : 1), max_rank);
 }
 
 constexpr Translator::Rule rules[] = {
@@ -322,7 +322,7 @@ constexpr Translator::Rule rules[] = {
     Translator::rule<ir::Softmax, softmax>(),
     Translator::rule<ir::Transpose, transpose>(),
     Translator::rule<ir::Unary, unary>(),
-    Translator::rule<translate::Dense, dense>(),
+    Translator::rule<graph_builder::Dense, dense>(),
 };
 
 constexpr auto integer_ops = std::to_array<std::string_view>(

@@ -8,8 +8,8 @@
 namespace offramp::timvx {
 namespace {
 
-using translate::Affine;
-using translate::Site;
+using graph_builder::Affine;
+using graph_builder::Site;
 
 vx::DataType data_type(DType dtype) {
   switch (dtype) {
@@ -36,7 +36,7 @@ vx::TensorSpec spec_of(DType dtype, const Shape& shape, vx::TensorAttribute role
 /// Quantisation belongs to a tensor here, so all who touch one must agree on it.
 std::optional<Affine> affine_of(const ir::Graph& graph, ir::ValueId value) {
   std::vector<std::optional<Affine>> views;
-  if (const auto* maker = graph.produced_by<translate::OnIntegers>(value)) {
+  if (const auto* maker = graph.produced_by<graph_builder::OnIntegers>(value)) {
     views.push_back(maker->output);
   }
   for (const ir::NodeId id : graph.uses(value)) {
@@ -56,7 +56,7 @@ std::optional<Affine> affine_of(const ir::Graph& graph, ir::ValueId value) {
 Target::Handle create(vx::Graph& graph, const vx::TensorSpec& spec, const void* data = nullptr) {
   Target::Handle tensor = graph.CreateTensor(spec, data);
   if (!tensor) {
-    fail<runtime::CompileError>("TIM-VX cannot make a tensor of {} bytes", spec.GetByteSize());
+    fail<device::CompileError>("TIM-VX cannot make a tensor of {} bytes", spec.GetByteSize());
   }
   return tensor;
 }
@@ -78,7 +78,7 @@ bool is_made_in_place(const ir::Graph& graph, ir::ValueId value) {
 
 Target::Target(vx::Context& context) : graph(context.CreateGraph()) {
   if (!graph) {
-    fail<runtime::CompileError>("TIM-VX cannot make a graph");
+    fail<device::CompileError>("TIM-VX cannot make a graph");
   }
 }
 
@@ -91,7 +91,7 @@ Target::Handle Target::constant(const Tensor& tensor, const Site& reader, int in
   int channel_axis = tensor.rank() - 1;
   if (const auto* conv = reader.op().as<ir::Conv>();
       conv != nullptr && input == 1 &&
-      translate::is_depthwise(reader.graph, reader.node, conv->groups)) {
+      graph_builder::is_depthwise(reader.graph, reader.node, conv->groups)) {
     std::swap(shape[0], shape[1]);
     channel_axis = 2;
   }

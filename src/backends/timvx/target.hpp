@@ -26,11 +26,11 @@ class Target {
   explicit Target(vx::Context& context);
 
   Handle input(const ir::Graph& source, std::size_t position);
-  Handle constant(const Tensor& tensor, const translate::Site& reader, int input);
+  Handle constant(const Tensor& tensor, const graph_builder::Site& reader, int input);
   void output(const ir::Graph& source, std::size_t position, Handle handle);
 
   /// Where the node's result goes.
-  Handle result(const translate::Site& site) const;
+  Handle result(const graph_builder::Site& site) const;
   /// An inner tensor with the type and quantisation of another.
   Handle like(const Handle& other, const Shape& shape) const;
 
@@ -50,7 +50,7 @@ class Target {
   std::vector<Handle> outputs;
 };
 
-using Translator = translate::Translator<Target>;
+using Translator = graph_builder::Translator<Target>;
 
 /// With the rules of rules.cpp.
 const Translator& translator();

@@ -20,11 +20,11 @@ const Translator& translator() {
   }();
   static const Translator instance(
       rules, {.planar_windows = true, .plain_pools = true, .unpadded_averages = true},
-      [](const translate::Site&) {}, {});
+      [](const graph_builder::Site&) {}, {});
   return instance;
 }
 
-std::string power_preference(const runtime::DeviceConfig& config) {
+std::string power_preference(const device::DeviceConfig& config) {
   constexpr auto names =
       std::to_array<std::string_view>({"default", "high-performance", "low-power"});
   std::string name = config.text(power_key, "default");
@@ -39,23 +39,23 @@ std::string describe(const Json& context) {
   return context["accelerated"] ? "the browser's WebNN" : "the browser's WebNN, on the CPU";
 }
 
-class Device final : public vendor::Device {
+class Device final : public whole_graph::Device {
  public:
-  Device(const runtime::DeviceConfig& config, const Json& context)
-      : vendor::Device(config, {.description = describe(context),
-                                .integer_limit = std::numeric_limits<std::int32_t>::max()}),
+  Device(const device::DeviceConfig& config, const Json& context)
+      : whole_graph::Device(config, {.description = describe(context),
+                                     .integer_limit = std::numeric_limits<std::int32_t>::max()}),
         context_(context["id"]),
         limits_(context["limits"]) {}
 
   void check(const ir::Graph& graph, ir::NodeId node) const override {
     Target discarded(limits_);
-    const ir::Graph alone = translate::isolate(graph, node);
+    const ir::Graph alone = graph_builder::isolate(graph, node);
     translator().translate(alone, discarded);
     limits_.check_sizes(alone);
   }
 
-  std::unique_ptr<vendor::Compiled> build(const ir::Graph& graph,
-                                          bool /*is_only_shape*/) const override {
+  std::unique_ptr<whole_graph::Compiled> build(const ir::Graph& graph,
+                                               bool /*is_only_shape*/) const override {
     limits_.check_sizes(graph);
     Target target(limits_);
     translator().translate(graph, target);
@@ -68,9 +68,9 @@ class Device final : public vendor::Device {
   SupportLimits limits_;
 };
 
-class Backend final : public runtime::Backend {
+class Backend final : public device::Backend {
  public:
-  std::vector<runtime::Unit> units() const override {
+  std::vector<device::Unit> units() const override {
     const Json context = ask_browser("probe");
     return {{"0", describe(context), context["accelerated"]}};
   }
@@ -79,7 +79,7 @@ class Backend final : public runtime::Backend {
     return {power_key, Device::Traits::kept_shapes_key};
   }
 
-  std::shared_ptr<runtime::Device> open(const runtime::DeviceConfig& config) const override {
+  std::shared_ptr<device::Device> open(const device::DeviceConfig& config) const override {
     return std::make_shared<Device>(
         config, ask_browser("open", {{"powerPreference", power_preference(config)}}));
   }
@@ -87,7 +87,7 @@ class Backend final : public runtime::Backend {
 
 }  // namespace
 
-const runtime::Backend& backend() {
+const device::Backend& backend() {
   static const Backend instance;
   return instance;
 }

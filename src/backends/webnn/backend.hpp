@@ -4,6 +4,6 @@
 
 namespace offramp::webnn {
 
-const runtime::Backend& backend();
+const device::Backend& backend();
 
 }  // namespace offramp::webnn

@@ -24,8 +24,8 @@ Json ask_browser(std::string_view verb, Json request) {
   }
   Json reply = Json::parse(text.get());
   if (reply.contains("lost")) {
-    throw runtime::RunRefusal("the browser's WebNN context was lost: " +
-                              reply["lost"].get<std::string>());
+    throw device::RunRefusal("the browser's WebNN context was lost: " +
+                             reply["lost"].get<std::string>());
   }
   if (reply.contains("error")) {
     throw DeviceError(reply["error"].get<std::string>());

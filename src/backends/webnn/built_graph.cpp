@@ -17,7 +17,7 @@ std::vector<Crossing> crossings(const ir::Graph& graph, std::span<const ir::Port
   std::vector<Crossing> all;
   for (const ir::Port& port : ports) {
     const ir::Type& type = graph.type(port.value);
-    const std::size_t bytes = vendor::bytes_of(type);
+    const std::size_t bytes = whole_graph::bytes_of(type);
     all.push_back({bytes, std::vector<std::int32_t>(
                               type.dtype == DType::Int64 ? bytes / sizeof(std::int64_t) : 0)});
   }
@@ -25,7 +25,7 @@ std::vector<Crossing> crossings(const ir::Graph& graph, std::span<const ir::Port
 }
 
 /// The browser build has one thread, and a model's runs take turns.
-class BuiltGraph final : public vendor::Compiled {
+class BuiltGraph final : public whole_graph::Compiled {
  public:
   BuiltGraph(const ir::Graph& graph, Json request)
       : inputs_(crossings(graph, graph.inputs())),
@@ -60,12 +60,13 @@ class BuiltGraph final : public vendor::Compiled {
 
 }  // namespace
 
-std::unique_ptr<vendor::Compiled> build_graph(const ir::Graph& graph, int context, Json recording) {
+std::unique_ptr<whole_graph::Compiled> build_graph(const ir::Graph& graph, int context,
+                                                   Json recording) {
   recording["context"] = context;
   try {
     return std::make_unique<BuiltGraph>(graph, std::move(recording));
   } catch (const DeviceError& error) {
-    throw runtime::CompileError(error.what());
+    throw device::CompileError(error.what());
   }
 }
 

@@ -6,6 +6,7 @@
 namespace offramp::webnn {
 
 /// Has the browser build what a `Target` recorded of `graph`. Throws a CompileError.
-std::unique_ptr<vendor::Compiled> build_graph(const ir::Graph& graph, int context, Json recording);
+std::unique_ptr<whole_graph::Compiled> build_graph(const ir::Graph& graph, int context,
+                                                   Json recording);
 
 }  // namespace offramp::webnn

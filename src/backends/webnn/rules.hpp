@@ -4,7 +4,7 @@
 
 namespace offramp::webnn {
 
-using Translator = translate::Translator<Target>;
+using Translator = graph_builder::Translator<Target>;
 using Step = Translator::Step;
 using Rules = std::vector<Translator::Rule>;
 
@@ -12,7 +12,7 @@ using Rules = std::vector<Translator::Rule>;
 /// shapes, so emitting a node is also how its support is found out.
 template <class T, Operand (*emit)(const Step&, const T&)>
 Translator::Rule rule() {
-  return {T::name, [](const translate::Site&, const Target::Facts&) -> Translator::Emitter {
+  return {T::name, [](const graph_builder::Site&, const Target::Facts&) -> Translator::Emitter {
             return [](const Step& step) {
               return Translator::Handles{emit(step, *step.op().as<T>())};
             };

@@ -35,7 +35,7 @@ class Target {
   explicit Target(const SupportLimits& limits) : limits_(&limits) {}
 
   Operand input(const ir::Graph& graph, std::size_t position);
-  Operand constant(const Tensor& tensor, const translate::Site& /*reader*/, int /*input*/) {
+  Operand constant(const Tensor& tensor, const graph_builder::Site& /*reader*/, int /*input*/) {
     return constant(tensor);
   }
   void output(const ir::Graph& graph, std::size_t position, Operand operand);

@@ -118,7 +118,7 @@ void add_inputs(Scope& scope, const GraphDef& definition, const ImportOptions& o
       fail<InputError>("preprocessing is given for '{}', but the model has no such input", name);
     }
     if (shapes.contains(name)) {
-      shapes[name] = shape_after(steps, shapes[name]);
+      shapes[name] = ir::shape_after(steps, shapes[name]);
     }
   }
   for (const auto& [name, shape] : shapes) {
@@ -139,9 +139,10 @@ void add_inputs(Scope& scope, const GraphDef& definition, const ImportOptions& o
       type.ranked = true;
     }
     const auto steps = options.preprocess.find(name);
-    scope.bind(port.name, steps == options.preprocess.end()
-                              ? scope.graph().add_input(name, std::move(type))
-                              : add_preprocessed_input(scope.graph(), name, type, steps->second));
+    scope.bind(port.name,
+               steps == options.preprocess.end()
+                   ? scope.graph().add_input(name, std::move(type))
+                   : ir::add_preprocessed_input(scope.graph(), name, type, steps->second));
   }
 }
 

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "formats/onnx/model.hpp"
-#include "ir/wire.hpp"
+#include "formats/onnx/vocabulary.hpp"
 #include "support/fail.hpp"
 #include "tensor/convert.hpp"
 

@@ -5,7 +5,7 @@
 
 #include "formats/onnx/import.hpp"
 #include "formats/onnx/model.hpp"
-#include "ir/wire.hpp"
+#include "formats/onnx/vocabulary.hpp"
 
 namespace offramp::onnx {
 

@@ -24,7 +24,7 @@ std::vector<Step*> steps_of(Schedule& schedule, Step::Kind kind) {
   return steps;
 }
 
-std::string failure_reason(const CompileError& error) {
+std::string failure_reason(const device::CompileError& error) {
   return fmt::format("it failed to compile: {}", error.what());
 }
 
@@ -139,12 +139,12 @@ Compiler::PartitionKey Compiler::key_of(const Step& step) const {
 /// Returns false if it had to move nodes.
 bool Compiler::compile_steps(Schedule& schedule) {
   decltype(executables_) wanted;
-  std::vector<std::pair<Step*, std::shared_ptr<Executable>>> started;
+  std::vector<std::pair<Step*, std::shared_ptr<device::Executable>>> started;
   bool complete = true;
   const auto attempt = [&](const Step& step, const auto& work) {
     try {
       work();
-    } catch (const CompileError& error) {
+    } catch (const device::CompileError& error) {
       evict(step, nullptr, error);
       complete = false;
     }
@@ -169,7 +169,7 @@ bool Compiler::compile_steps(Schedule& schedule) {
   return complete;
 }
 
-std::unique_ptr<Executable> Compiler::compile_nodes(Nodes nodes, int device) const {
+std::unique_ptr<device::Executable> Compiler::compile_nodes(Nodes nodes, int device) const {
   const Border border = border_of(placement_.graph(), nodes);
   ir::Graph graph =
       extract(placement_.graph(), {nodes.begin(), nodes.end()}, border.inputs, border.outputs);
@@ -180,7 +180,8 @@ std::unique_ptr<Executable> Compiler::compile_nodes(Nodes nodes, int device) con
   return environment_->devices[device]->compile(std::move(graph));
 }
 
-void Compiler::evict(const Step& step, const Bindings* bindings, const CompileError& error) {
+void Compiler::evict(const Step& step, const Bindings* bindings,
+                     const device::CompileError& error) {
   log(LogLevel::Info,
       fmt::format("{}: {}", environment_->devices[step.device]->name(), failure_reason(error)));
   std::vector<Culprit> culprits;
@@ -204,8 +205,8 @@ void Compiler::withdraw(const Step& step, const ir::Sources& sources, const std:
 }
 
 /// Halves nodes that are known to fail, down to the smallest runs that still do.
-void Compiler::blame(Nodes nodes, int device, const Bindings* bindings, const CompileError& error,
-                     std::vector<Culprit>& culprits) const {
+void Compiler::blame(Nodes nodes, int device, const Bindings* bindings,
+                     const device::CompileError& error, std::vector<Culprit>& culprits) const {
   const std::size_t found_before = culprits.size();
   const std::size_t middle = nodes.size() / 2;
   for (const Nodes half : {nodes.first(middle), nodes.subspan(middle)}) {
@@ -213,12 +214,12 @@ void Compiler::blame(Nodes nodes, int device, const Bindings* bindings, const Co
       break;
     }
     try {
-      const std::unique_ptr<Executable> executable = compile_nodes(half, device);
+      const std::unique_ptr<device::Executable> executable = compile_nodes(half, device);
       executable->wait_until_ready();
       if (bindings != nullptr) {
         executable->specialise(*bindings);
       }
-    } catch (const CompileError& narrower) {
+    } catch (const device::CompileError& narrower) {
       blame(half, device, bindings, narrower, culprits);
     }
   }

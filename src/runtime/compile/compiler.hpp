@@ -20,7 +20,7 @@ class Compiler {
 
   /// Moves on the nodes that made a partition fail: to specialise at `bindings`, or else to
   /// compile.
-  void evict(const Step& step, const Bindings* bindings, const CompileError& error);
+  void evict(const Step& step, const Bindings* bindings, const device::CompileError& error);
   /// Moves on the nodes of a partition that came from `sources`, or all if none did.
   void withdraw(const Step& step, const ir::Sources& sources, const std::string& reason);
 
@@ -39,13 +39,13 @@ class Compiler {
   void check_fallback() const;
   PartitionKey key_of(const Step& step) const;
   bool compile_steps(Schedule& schedule);
-  std::unique_ptr<Executable> compile_nodes(Nodes nodes, int device) const;
-  void blame(Nodes nodes, int device, const Bindings* bindings, const CompileError& error,
+  std::unique_ptr<device::Executable> compile_nodes(Nodes nodes, int device) const;
+  void blame(Nodes nodes, int device, const Bindings* bindings, const device::CompileError& error,
              std::vector<Culprit>& culprits) const;
 
   std::shared_ptr<const Environment> environment_;
   Placement placement_;
-  std::map<PartitionKey, std::shared_ptr<const Executable>> executables_;
+  std::map<PartitionKey, std::shared_ptr<const device::Executable>> executables_;
   std::map<ir::NodeId, std::shared_ptr<const ControlFlow>> controls_;
 };
 

@@ -207,7 +207,7 @@ bool is_unprofitable_island(const Partition& part, const Placement& placement,
   constexpr double cpu_flops_per_second = 2e10;
 
   const ir::Graph& graph = placement.graph();
-  const std::optional<Device::Costs> costs =
+  const std::optional<device::Device::Costs> costs =
       part.device < 0 ? std::nullopt : environment.devices[part.device]->costs();
   if (!costs || runs_on_cpu(part.nodes.front(), placement, environment)) {
     return false;

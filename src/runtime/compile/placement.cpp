@@ -79,7 +79,7 @@ Placement::Placement(ir::Graph graph, const Environment& environment)
       settle(id, {Site::Kind::Host});
     } else if (is_kept_on_cpu(id)) {
       std::vector<Site::Refusal> refusals;
-      for (const std::shared_ptr<Device>& device : environment.devices) {
+      for (const std::shared_ptr<device::Device>& device : environment.devices) {
         if (!device->name().starts_with("cpu")) {
           refusals.push_back({static_cast<int>(refusals.size()), "keep_on_cpu names it"});
         }

@@ -53,7 +53,7 @@ struct Step {
 
   /// For a Kernel.
   std::vector<ir::NodeId> nodes = {};
-  std::shared_ptr<const Executable> executable = {};
+  std::shared_ptr<const device::Executable> executable = {};
 
   /// For Evaluate; `control` is set if the node owns graphs.
   std::optional<ir::Node> node = {};

@@ -4,7 +4,6 @@
 #include <chrono>
 #include <set>
 
-#include "device/run_refusal.hpp"
 #include "ir/cost.hpp"
 #include "runtime/execute/evaluate_step.hpp"
 #include "runtime/execute/explain.hpp"
@@ -24,7 +23,7 @@ constexpr std::size_t plans_in_use_per_stage = 16;
 
 void Context::StageState::forget_kernel_states() {
   for (auto& [key, used] : plans) {
-    for (std::unique_ptr<KernelState>& state : used.states) {
+    for (std::unique_ptr<device::KernelState>& state : used.states) {
       state.reset();
     }
   }
@@ -188,8 +187,8 @@ void Context::grow_arena(StageState& stage, int arena, std::size_t bytes) {
   arena_bytes_ += bytes;
 }
 
-void Context::run_kernel(const Step& step, const Plan::StepPlan& planned, Region scratch,
-                         std::unique_ptr<KernelState>& state, const RunControl& control) {
+void Context::run_kernel(const Step& step, const Plan::StepPlan& planned, device::Region scratch,
+                         std::unique_ptr<device::KernelState>& state, const RunControl& control) {
   regions_.clear();
   for (const SlotId id : step.inputs) {
     regions_.push_back(read_region(id));
@@ -200,20 +199,20 @@ void Context::run_kernel(const Step& step, const Plan::StepPlan& planned, Region
     }
     regions_.push_back(write_region(step.outputs[i], planned.shapes[i]));
   }
-  const std::vector<StepInfo> infos =
-      control.profile != nullptr ? planned.kernel->steps() : std::vector<StepInfo>();
+  const std::vector<device::StepInfo> infos =
+      control.profile != nullptr ? planned.kernel->steps() : std::vector<device::StepInfo>();
   std::vector<double> seconds(infos.size(), 0);
-  const std::span<const Region> regions = regions_;
+  const std::span<const device::Region> regions = regions_;
   try {
     planned.kernel->enqueue(
         stream_for_work(step.device),
         {regions.first(step.inputs.size()), regions.subspan(step.inputs.size()), scratch, seconds},
         state);
-  } catch (const RunRefusal& refusal) {
+  } catch (const device::RunRefusal& refusal) {
     throw StepRefusal(refusal, step);
   }
 
-  const Device& device = *environment_->devices[step.device];
+  const device::Device& device = *environment_->devices[step.device];
   if (device.memory().is_host()) {
     drain(step.device);  // No download follows that the next step could wait for.
   }
@@ -236,8 +235,8 @@ void Context::run_transfer(const Step& step, const Plan::StepPlan& planned) {
     if (slots_[step.outputs[i]].resident_device == step.device) {
       continue;
     }
-    const Region from = read_region(step.inputs[i]);
-    const Region to = write_region(step.outputs[i], planned.shapes[i]);
+    const device::Region from = read_region(step.inputs[i]);
+    const device::Region to = write_region(step.outputs[i], planned.shapes[i]);
     const std::size_t bytes =
         storage_size(schedule_->slots[step.inputs[i]].type.dtype, element_count(planned.shapes[i]));
     if (bytes > 0 && step.kind == Step::Kind::Upload) {
@@ -247,7 +246,7 @@ void Context::run_transfer(const Step& step, const Plan::StepPlan& planned) {
     }
   }
   if (step.kind == Step::Kind::Download) {
-    const Stream::Event event = stream_for_work(step.device).record();
+    const device::Stream::Event event = stream_for_work(step.device).record();
     queues_[step.device].closing_event = event;
     for (const SlotId id : step.outputs) {
       slots_[id].pending_device = step.device;
@@ -302,7 +301,7 @@ std::vector<Value> Context::take_outputs() {
   return outputs;
 }
 
-Region Context::region_of(const Tensor& tensor) {
+device::Region Context::region_of(const Tensor& tensor) {
   return {Storage::buffer(tensor).get(),
           static_cast<std::size_t>(Storage::offset(tensor) * element_size(tensor.dtype()))};
 }
@@ -327,7 +326,7 @@ void Context::await(SlotId id) {
   }
 }
 
-Region Context::read_region(SlotId id) {
+device::Region Context::read_region(SlotId id) {
   await(id);
   if (schedule_->slots[id].home == Slot::Home::Arena) {
     return slots_[id].region;
@@ -339,7 +338,7 @@ Region Context::read_region(SlotId id) {
   return region_of(slots_[id].value->tensor());
 }
 
-Region Context::write_region(SlotId id, const Shape& shape) {
+device::Region Context::write_region(SlotId id, const Shape& shape) {
   if (schedule_->slots[id].home == Slot::Home::Arena) {
     return slots_[id].region;
   }
@@ -347,7 +346,7 @@ Region Context::write_region(SlotId id, const Shape& shape) {
   return region_of(slots_[id].owned.tensor());
 }
 
-Stream& Context::stream_for_work(int device) {
+device::Stream& Context::stream_for_work(int device) {
   Queue& queue = queues_[device];
   if (!queue.stream) {
     queue.stream = environment_->devices[device]->create_stream();

@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "device/run_refusal.hpp"
 #include "runtime/execute/plan.hpp"
 
 namespace offramp::runtime {
@@ -28,7 +29,7 @@ class Context {
   struct PlanInUse {
     std::shared_ptr<const Plan> plan;
     /// Beside the plan's steps.
-    std::vector<std::unique_ptr<KernelState>> states;
+    std::vector<std::unique_ptr<device::KernelState>> states;
   };
 
   struct StageState {
@@ -44,10 +45,10 @@ class Context {
     const Value* value = nullptr;
     Value owned;
     /// Set for an arena slot.
-    Region region;
+    device::Region region;
     /// The download that will fill the slot.
     int pending_device = -1;
-    Stream::Event pending_event = 0;
+    device::Stream::Event pending_event = 0;
 
     /// A host slot whose value lies on a device instead. `value` is null until the host needs it.
     Tensor resident;
@@ -60,10 +61,10 @@ class Context {
   };
 
   struct Queue {
-    std::unique_ptr<Stream> stream;
+    std::unique_ptr<device::Stream> stream;
     /// Whether work may be in flight, and the event that follows all of it, if one was recorded.
     bool busy = false;
-    std::optional<Stream::Event> closing_event;
+    std::optional<device::Stream::Event> closing_event;
     bool follows_caller = false;
   };
 
@@ -71,8 +72,8 @@ class Context {
   void run_stage(int number, const RunControl& control);
   PlanInUse& enter_stage(int number);
   void grow_arena(StageState& stage, int arena, std::size_t bytes);
-  void run_kernel(const Step& step, const Plan::StepPlan& planned, Region scratch,
-                  std::unique_ptr<KernelState>& state, const RunControl& control);
+  void run_kernel(const Step& step, const Plan::StepPlan& planned, device::Region scratch,
+                  std::unique_ptr<device::KernelState>& state, const RunControl& control);
   void run_transfer(const Step& step, const Plan::StepPlan& planned);
   void run_evaluation(const Step& step, const RunControl& control);
 
@@ -94,12 +95,12 @@ class Context {
   Value deliver(std::size_t output);
   void copy_output(std::size_t output, const Value& made, const Tensor& into);
 
-  static Region region_of(const Tensor& tensor);
+  static device::Region region_of(const Tensor& tensor);
   void set(SlotId id, Value value);
   void await(SlotId id);
-  Region read_region(SlotId id);
-  Region write_region(SlotId id, const Shape& shape);
-  Stream& stream_for_work(int device);
+  device::Region read_region(SlotId id);
+  device::Region write_region(SlotId id, const Shape& shape);
+  device::Stream& stream_for_work(int device);
   void drain(int device);
   void drain_quietly() noexcept;
   void release_values() noexcept;
@@ -115,7 +116,16 @@ class Context {
   std::vector<SlotState> slots_;
   // Kept only for their storage.
   Shape key_;
-  std::vector<Region> regions_;
+  std::vector<device::Region> regions_;
+};
+
+/// A RunRefusal on its way from a context to its program.
+class StepRefusal : public device::RunRefusal {
+ public:
+  StepRefusal(const device::RunRefusal& cause, const Step& step)
+      : device::RunRefusal(cause), step(&step) {}
+
+  const Step* step;
 };
 
 }  // namespace offramp::runtime

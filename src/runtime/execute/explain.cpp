@@ -52,15 +52,16 @@ class Explainer {
   }
 
   /// `kernel` is null if the step has none, or no shape has been planned.
-  void add_fusions(const Step& step, const Kernel* kernel) {
-    std::vector<StepInfo> infos = kernel != nullptr ? kernel->steps() : std::vector<StepInfo>();
+  void add_fusions(const Step& step, const device::Kernel* kernel) {
+    std::vector<device::StepInfo> infos =
+        kernel != nullptr ? kernel->steps() : std::vector<device::StepInfo>();
     for (std::size_t i = 0; kernel == nullptr && i < step.nodes.size(); ++i) {
       const ir::Node& node = placement_->graph().node(step.nodes[i]);
       if (!ir::is_view(node.op)) {
         infos.push_back({std::string(node.op.name()), node.sources});
       }
     }
-    for (const StepInfo& info : infos) {
+    for (const device::StepInfo& info : infos) {
       if (info.sources.size() > 1) {
         explanation_->fusions.push_back(
             {device_name(step.device), *scope_, info.kernel, node_names(info.sources)});

@@ -58,7 +58,7 @@ Plan::StepPlan plan_step(const Schedule& schedule, const Step& step, const Bindi
   if (step.kind == Step::Kind::Kernel) {
     try {
       planned.kernel = step.executable->specialise(bindings);
-    } catch (const CompileError& error) {
+    } catch (const device::CompileError& error) {
       throw SpecialiseError(error, schedule, step, bindings);
     }
   }
@@ -68,7 +68,7 @@ Plan::StepPlan plan_step(const Schedule& schedule, const Step& step, const Bindi
 /// A kernel's scratch is a value that lives for one step.
 void plan_arena(int arena, const Schedule& schedule, const Stage& stage, const Bindings& bindings,
                 const Environment& environment, Plan& plan) {
-  std::vector<Lifetime> blocks;
+  std::vector<device::Lifetime> blocks;
   std::vector<std::size_t*> offsets;
   for (std::size_t i = 0; i < stage.arena_slots.size(); ++i) {
     const Slot& slot = schedule.slots[stage.arena_slots[i]];
@@ -83,7 +83,8 @@ void plan_arena(int arena, const Schedule& schedule, const Stage& stage, const B
       offsets.push_back(&plan.steps[i].scratch_offset);
     }
   }
-  const MemoryPlan packed = plan_memory(blocks, arena_space(arena, environment).alignment());
+  const device::MemoryPlan packed =
+      device::plan_memory(blocks, arena_space(arena, environment).alignment());
   for (std::size_t i = 0; i < blocks.size(); ++i) {
     *offsets[i] = packed.offsets[i];
   }

@@ -13,7 +13,7 @@ namespace offramp::runtime {
 struct Plan {
   struct StepPlan {
     /// Null unless the step is a Kernel.
-    std::unique_ptr<Kernel> kernel = {};
+    std::unique_ptr<device::Kernel> kernel = {};
     std::size_t scratch_offset = 0;
     /// Of the step's outputs; empty for an Evaluate step.
     std::vector<Shape> shapes = {};
@@ -28,11 +28,11 @@ struct Plan {
 };
 
 /// A partition compiled symbolically, but not for these shapes.
-class SpecialiseError : public CompileError {
+class SpecialiseError : public device::CompileError {
  public:
-  SpecialiseError(const CompileError& cause, const Schedule& schedule, const Step& step,
+  SpecialiseError(const device::CompileError& cause, const Schedule& schedule, const Step& step,
                   Bindings bindings)
-      : CompileError(cause),
+      : device::CompileError(cause),
         schedule(&schedule),
         step(&step),
         bindings(std::make_shared<Bindings>(std::move(bindings))) {}

@@ -12,7 +12,7 @@
 #include "ir/rewrite.hpp"
 #include "toolkits/graph_builder/raise.hpp"
 
-namespace offramp::translate {
+namespace offramp::graph_builder {
 namespace {
 
 using namespace ir;
@@ -203,4 +203,4 @@ bool is_depthwise(const Graph& graph, const Node& node, std::int64_t groups) {
   return groups > 1 && graph.type(node.input(1)).shape[1] == 1;
 }
 
-}  // namespace offramp::translate
+}  // namespace offramp::graph_builder

@@ -4,7 +4,7 @@
 
 #include "ir/graph.hpp"
 
-namespace offramp::translate {
+namespace offramp::graph_builder {
 
 /// What a vendor's ops need, as data. Each switches on a rewrite.
 struct Quirks {
@@ -37,4 +37,4 @@ ir::Graph isolate(const ir::Graph& graph, ir::NodeId id);
 
 bool is_depthwise(const ir::Graph& graph, const ir::Node& node, std::int64_t groups);
 
-}  // namespace offramp::translate
+}  // namespace offramp::graph_builder

@@ -3,7 +3,7 @@
 #include "ir/fields.hpp"
 #include "ir/inference.hpp"
 
-namespace offramp::translate {
+namespace offramp::graph_builder {
 
 ir::Types Dense::infer(ir::Inference& inference) const {
   ir::Type result = inference.input(0);
@@ -34,4 +34,4 @@ void OnIntegers::fields(ir::Fields& fields) const {
   show("output", output);
 }
 
-}  // namespace offramp::translate
+}  // namespace offramp::graph_builder

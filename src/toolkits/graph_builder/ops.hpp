@@ -6,7 +6,7 @@
 
 // The ops that legalisation makes, because vendors have them and the core does not.
 
-namespace offramp::translate {
+namespace offramp::graph_builder {
 
 /// A fully connected layer. Inputs: x [..., K], weights [N, K], an optional bias [N]. The last two
 /// are constants, or dequantised ones.
@@ -52,4 +52,4 @@ struct OnIntegers {
   ir::Types infer(ir::Inference& /*inference*/) const { return {result}; }
 };
 
-}  // namespace offramp::translate
+}  // namespace offramp::graph_builder

@@ -7,7 +7,7 @@
 
 // The rewrites that make the ops of ops.hpp.
 
-namespace offramp::translate {
+namespace offramp::graph_builder {
 
 /// A constant, perhaps dequantised, and then perhaps transposed.
 bool is_weight(const ir::Graph& graph, ir::ValueId value);
@@ -20,4 +20,4 @@ ir::Patch raise_group(ir::Builder& b, const ir::Node& node, std::span<const std:
 /// A Quantize or Dequantize outside any group. Weights become floats.
 ir::Patch raise_conversion(ir::Builder& b, const ir::Node& node);
 
-}  // namespace offramp::translate
+}  // namespace offramp::graph_builder

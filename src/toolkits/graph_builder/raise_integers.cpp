@@ -11,7 +11,7 @@
 #include "toolkits/graph_builder/ops.hpp"
 #include "toolkits/graph_builder/raise.hpp"
 
-namespace offramp::translate {
+namespace offramp::graph_builder {
 namespace {
 
 using namespace ir;
@@ -219,4 +219,4 @@ Patch raise_conversion(Builder& b, const Node& node) {
   return std::nullopt;
 }
 
-}  // namespace offramp::translate
+}  // namespace offramp::graph_builder

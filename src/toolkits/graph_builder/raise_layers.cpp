@@ -9,7 +9,7 @@
 #include "toolkits/graph_builder/ops.hpp"
 #include "toolkits/graph_builder/raise.hpp"
 
-namespace offramp::translate {
+namespace offramp::graph_builder {
 namespace {
 
 using namespace ir;
@@ -128,4 +128,4 @@ Patch raise_split(Builder& b, const Node& node) {
              : std::nullopt;
 }
 
-}  // namespace offramp::translate
+}  // namespace offramp::graph_builder

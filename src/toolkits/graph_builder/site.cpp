@@ -2,7 +2,7 @@
 
 #include "support/fail.hpp"
 
-namespace offramp::translate {
+namespace offramp::graph_builder {
 namespace {
 
 using ir::CoordinateMode;
@@ -80,4 +80,4 @@ PlainResize plain_resize(const Site& site, const ir::Resize& op) {
   return {false, is_aligned, is_centred};
 }
 
-}  // namespace offramp::translate
+}  // namespace offramp::graph_builder

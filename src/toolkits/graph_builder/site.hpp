@@ -6,7 +6,7 @@
 #include "ir/ops/window.hpp"
 #include "toolkits/graph_builder/ops.hpp"
 
-namespace offramp::translate {
+namespace offramp::graph_builder {
 
 /// A node of a legalised graph, as a vendor's rule sees it. An OnIntegers shows as the op inside.
 class Site {
@@ -50,4 +50,4 @@ struct PlainResize {
 /// Throws an UnsupportedError unless those terms say exactly what `op` does.
 PlainResize plain_resize(const Site& site, const ir::Resize& op);
 
-}  // namespace offramp::translate
+}  // namespace offramp::graph_builder

@@ -10,7 +10,7 @@
 #include "toolkits/graph_builder/raise.hpp"
 #include "toolkits/graph_builder/site.hpp"
 
-namespace offramp::translate {
+namespace offramp::graph_builder {
 
 /// Walks a graph into a vendor's graph builder. A `Target` wraps that builder, and has
 ///
@@ -130,4 +130,4 @@ class Translator {
   Facts facts_;
 };
 
-}  // namespace offramp::translate
+}  // namespace offramp::graph_builder

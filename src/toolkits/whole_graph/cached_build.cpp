@@ -3,10 +3,10 @@
 #include "support/format.hpp"
 #include "support/log.hpp"
 
-namespace offramp::vendor {
+namespace offramp::whole_graph {
 
 std::unique_ptr<Compiled> load_or_compile(
-    const runtime::DiskCache& cache, const std::string& key,
+    const device::DiskCache& cache, const std::string& key,
     const std::function<std::string()>& compile,
     const std::function<std::unique_ptr<Compiled>(std::string)>& load) {
   if (std::optional<std::string> known = cache.load(key)) {
@@ -21,8 +21,8 @@ std::unique_ptr<Compiled> load_or_compile(
   try {
     return load(std::move(bytes));
   } catch (const DeviceError& error) {
-    throw runtime::CompileError(error.what());
+    throw device::CompileError(error.what());
   }
 }
 
-}  // namespace offramp::vendor
+}  // namespace offramp::whole_graph

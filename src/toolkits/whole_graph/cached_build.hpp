@@ -5,13 +5,13 @@
 #include "device/disk_cache.hpp"
 #include "toolkits/whole_graph/device.hpp"
 
-namespace offramp::vendor {
+namespace offramp::whole_graph {
 
 /// For vendors that compile to bytes and load those. Bytes in the cache that no longer load are
 /// compiled again. `load` throws a DeviceError, which for new bytes becomes a CompileError.
 std::unique_ptr<Compiled> load_or_compile(
-    const runtime::DiskCache& cache, const std::string& key,
+    const device::DiskCache& cache, const std::string& key,
     const std::function<std::string()>& compile,
     const std::function<std::unique_ptr<Compiled>(std::string)>& load);
 
-}  // namespace offramp::vendor
+}  // namespace offramp::whole_graph

@@ -4,7 +4,7 @@
 
 #include "support/fail.hpp"
 
-namespace offramp::vendor {
+namespace offramp::whole_graph {
 
 void require(bool condition, std::string_view reason) {
   if (!condition) {
@@ -36,4 +36,4 @@ void require_types(const ir::Graph& graph, const ir::Node& node, std::span<const
   }
 }
 
-}  // namespace offramp::vendor
+}  // namespace offramp::whole_graph

@@ -7,7 +7,7 @@
 
 // For `Device::check`. Each throws an UnsupportedError in words for the user.
 
-namespace offramp::vendor {
+namespace offramp::whole_graph {
 
 void require(bool condition, std::string_view reason);
 void require_op_among(const ir::Node& node, std::span<const std::string_view> names);
@@ -15,4 +15,4 @@ void require_op_among(const ir::Node& node, std::span<const std::string_view> na
 void require_types(const ir::Graph& graph, const ir::Node& node, std::span<const DType> dtypes,
                    int max_rank);
 
-}  // namespace offramp::vendor
+}  // namespace offramp::whole_graph

@@ -7,23 +7,23 @@
 #include "toolkits/whole_graph/executable.hpp"
 #include "toolkits/whole_graph/integer_bounds.hpp"
 
-namespace offramp::vendor {
+namespace offramp::whole_graph {
 namespace {
 
 /// Every call has done its work when it returns.
-class BlockingStream final : public runtime::Stream {
+class BlockingStream final : public device::Stream {
  public:
   Event record() override { return 0; }
   void wait(Event /*event*/) override {}
-  void download(runtime::Region from, std::byte* to, std::size_t bytes) override {
+  void download(device::Region from, std::byte* to, std::size_t bytes) override {
     std::copy_n(from.address(), bytes, to);
   }
-  void upload(const std::byte* from, runtime::Region to, std::size_t bytes) override {
+  void upload(const std::byte* from, device::Region to, std::size_t bytes) override {
     std::copy_n(from, bytes, to.address());
   }
 };
 
-std::size_t kept_shapes_of(const runtime::DeviceConfig& config) {
+std::size_t kept_shapes_of(const device::DeviceConfig& config) {
   // Each holds its own copy of the weights.
   constexpr double usual = 8;
   constexpr double most = 4096;
@@ -38,10 +38,10 @@ std::size_t kept_shapes_of(const runtime::DeviceConfig& config) {
 
 }  // namespace
 
-Device::Device(const runtime::DeviceConfig& config, Traits traits)
+Device::Device(const device::DeviceConfig& config, Traits traits)
     : name_(config.name), traits_(std::move(traits)), kept_shapes_(kept_shapes_of(config)) {}
 
-std::unique_ptr<runtime::Stream> Device::create_stream() const {
+std::unique_ptr<device::Stream> Device::create_stream() const {
   return std::make_unique<BlockingStream>();
 }
 
@@ -58,7 +58,7 @@ std::optional<std::string> Device::refusal(const ir::Graph& graph, ir::NodeId no
                                : std::nullopt;
 }
 
-std::unique_ptr<runtime::Executable> Device::compile(ir::Graph partition) const {
+std::unique_ptr<device::Executable> Device::compile(ir::Graph partition) const {
   return make_executable(*this, std::move(partition));
 }
 
@@ -66,4 +66,4 @@ std::size_t bytes_of(const ir::Type& type) {
   return storage_size(type.dtype, product(type.shape).value());
 }
 
-}  // namespace offramp::vendor
+}  // namespace offramp::whole_graph

@@ -6,7 +6,7 @@
 #include "device/device.hpp"
 #include "offramp/options.hpp"
 
-namespace offramp::vendor {
+namespace offramp::whole_graph {
 
 /// What a vendor's compiler made of one graph.
 class Compiled {
@@ -21,7 +21,7 @@ class Compiled {
 
 /// A device whose vendor compiles whole graphs of fixed shape, and exchanges tensors with host
 /// memory. A partition is compiled once for each shape, and the last few are kept.
-class Device : public runtime::Device {
+class Device : public device::Device {
  public:
   struct Traits {
     /// The option that every such back end has.
@@ -35,14 +35,14 @@ class Device : public runtime::Device {
     std::optional<double> integer_limit = {};
   };
 
-  Device(const runtime::DeviceConfig& config, Traits traits);
+  Device(const device::DeviceConfig& config, Traits traits);
 
   std::string name() const final { return name_; }
   std::string description() const final { return traits_.description; }
   MemorySpace& memory() const final { return host_memory(); }
-  std::unique_ptr<runtime::Stream> create_stream() const final;
+  std::unique_ptr<device::Stream> create_stream() const final;
   std::optional<std::string> refusal(const ir::Graph& graph, ir::NodeId node) const final;
-  std::unique_ptr<runtime::Executable> compile(ir::Graph partition) const final;
+  std::unique_ptr<device::Executable> compile(ir::Graph partition) const final;
 
   const Traits& traits() const { return traits_; }
   std::size_t kept_shapes() const { return kept_shapes_; }
@@ -62,4 +62,4 @@ class Device : public runtime::Device {
 /// The bytes of a value of fixed shape.
 std::size_t bytes_of(const ir::Type& type);
 
-}  // namespace offramp::vendor
+}  // namespace offramp::whole_graph

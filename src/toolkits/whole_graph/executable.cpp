@@ -12,11 +12,11 @@
 #include "toolkits/whole_graph/fixed_graph.hpp"
 #include "toolkits/whole_graph/integer_bounds.hpp"
 
-namespace offramp::vendor {
+namespace offramp::whole_graph {
 namespace {
 
 /// The addresses of one call. They are kept between calls, so that a warm one allocates nothing.
-struct Call final : runtime::KernelState {
+struct Call final : device::KernelState {
   std::vector<const std::byte*> inputs;
   std::vector<std::byte*> outputs;
 };
@@ -34,11 +34,11 @@ class Instance {
     try {
       compiled_ = screened_.outputs().empty() ? nullptr : device.build(screened_, is_only_shape);
     } catch (const UnsupportedError& error) {
-      throw runtime::CompileError(error.what());
+      throw device::CompileError(error.what());
     }
   }
 
-  void run(const runtime::Arguments& arguments, Call& call) const {
+  void run(const device::Arguments& arguments, Call& call) const {
     using Kind = FixedGraph::Origin::Kind;
     call.inputs.clear();
     call.outputs.clear();
@@ -56,7 +56,7 @@ class Instance {
     for (std::size_t i = 0; i < fixed_.outputs.size(); ++i) {
       const auto& [kind, position, constant, bytes] = fixed_.outputs[i];
       if (kind != Kind::Computed && bytes > 0) {
-        const std::span<const runtime::Region> ports =
+        const std::span<const device::Region> ports =
             kind == Kind::Input ? arguments.inputs : arguments.outputs;
         std::copy_n(kind == Kind::Constant ? constant.bytes() : ports[position].address(), bytes,
                     arguments.outputs[i].address());
@@ -93,7 +93,7 @@ class Instance {
     for (const ir::NodeId id : nodes) {
       sources.insert(sources.end(), graph.node(id).sources.begin(), graph.node(id).sources.end());
     }
-    throw runtime::RunRefusal(reason, std::move(sources));
+    throw device::RunRefusal(reason, std::move(sources));
   }
 
   /// Throws the error that names the node with a bad index or divisor, if there is one. It
@@ -127,7 +127,7 @@ class Instance {
   std::unique_ptr<Compiled> compiled_;
 };
 
-class Executable final : public runtime::Executable {
+class Executable final : public device::Executable {
  public:
   Executable(const Device& device, ir::Graph partition)
       : device_(device), partition_(std::move(partition)), instances_(device.kept_shapes()) {
@@ -142,7 +142,7 @@ class Executable final : public runtime::Executable {
     }
   }
 
-  std::unique_ptr<runtime::Kernel> specialise(const Bindings& bindings) const override;
+  std::unique_ptr<device::Kernel> specialise(const Bindings& bindings) const override;
 
   /// `sizes` are the values of the symbols. Runs at other shapes go on while one is compiled.
   std::shared_ptr<const Instance> instance(const Shape& sizes) const {
@@ -162,7 +162,7 @@ class Executable final : public runtime::Executable {
     return instances_.insert(sizes, std::move(made));
   }
 
-  runtime::StepInfo step() const { return {device_.name() + " partition", sources_}; }
+  device::StepInfo step() const { return {device_.name() + " partition", sources_}; }
 
  private:
   std::shared_ptr<const Instance> find(const Shape& sizes) const {
@@ -182,16 +182,16 @@ class Executable final : public runtime::Executable {
 
 /// It holds no instance, because the core keeps many more kernels than a vendor's copies of the
 /// weights would leave room for.
-class Kernel final : public runtime::Kernel {
+class Kernel final : public device::Kernel {
  public:
   Kernel(const Executable& executable, Shape sizes)
       : executable_(executable), sizes_(std::move(sizes)) {}
 
   std::size_t scratch_bytes() const override { return 0; }
-  std::vector<runtime::StepInfo> steps() const override { return {executable_.step()}; }
+  std::vector<device::StepInfo> steps() const override { return {executable_.step()}; }
 
-  void enqueue(runtime::Stream& /*stream*/, const runtime::Arguments& arguments,
-               std::unique_ptr<runtime::KernelState>& state) const override {
+  void enqueue(device::Stream& /*stream*/, const device::Arguments& arguments,
+               std::unique_ptr<device::KernelState>& state) const override {
     using Clock = std::chrono::steady_clock;
     if (!state) {
       state = std::make_unique<Call>();
@@ -199,8 +199,8 @@ class Kernel final : public runtime::Kernel {
     std::shared_ptr<const Instance> instance;
     try {
       instance = executable_.instance(sizes_);
-    } catch (const runtime::CompileError& error) {
-      throw runtime::RunRefusal(fmt::format("it failed to compile again: {}", error.what()));
+    } catch (const device::CompileError& error) {
+      throw device::RunRefusal(fmt::format("it failed to compile again: {}", error.what()));
     }
     const Clock::time_point start = Clock::now();
     instance->run(arguments, static_cast<Call&>(*state));
@@ -214,7 +214,7 @@ class Kernel final : public runtime::Kernel {
   Shape sizes_;
 };
 
-std::unique_ptr<runtime::Kernel> Executable::specialise(const Bindings& bindings) const {
+std::unique_ptr<device::Kernel> Executable::specialise(const Bindings& bindings) const {
   Shape sizes = bindings(symbols_);
   instance(sizes);
   return std::make_unique<Kernel>(*this, std::move(sizes));
@@ -222,8 +222,8 @@ std::unique_ptr<runtime::Kernel> Executable::specialise(const Bindings& bindings
 
 }  // namespace
 
-std::unique_ptr<runtime::Executable> make_executable(const Device& device, ir::Graph partition) {
+std::unique_ptr<device::Executable> make_executable(const Device& device, ir::Graph partition) {
   return std::make_unique<Executable>(device, std::move(partition));
 }
 
-}  // namespace offramp::vendor
+}  // namespace offramp::whole_graph

@@ -8,7 +8,7 @@
 #include "tensor/convert.hpp"
 #include "tensor/dtype.hpp"
 
-namespace offramp::vendor {
+namespace offramp::whole_graph {
 namespace {
 
 using ir::BinaryKind;
@@ -98,4 +98,4 @@ std::vector<ir::NodeId> add_fault_flag(ir::Graph& graph) {
   return suspects;
 }
 
-}  // namespace offramp::vendor
+}  // namespace offramp::whole_graph

@@ -18,7 +18,7 @@
 #include "support/hash.hpp"
 #include "tensor/dtype.hpp"
 
-namespace offramp::vendor {
+namespace offramp::whole_graph {
 namespace {
 
 using ir::ValueId;
@@ -145,7 +145,7 @@ class Fixer {
       inputs.push_back(input == ValueId::None ? Value() : *graph_.constant(input));
     }
     if (inputs.size() < node.inputs.size() || !node.op.can_evaluate()) {
-      fail<runtime::CompileError>("{} reads an empty tensor", describe(node));
+      fail<device::CompileError>("{} reads an empty tensor", describe(node));
     }
     ir::ValueIds results;
     for (const Value& result : ir::evaluate(node.op, std::move(inputs))) {
@@ -233,4 +233,4 @@ std::string identity_of(const ir::Graph& fixed) {
   return key;
 }
 
-}  // namespace offramp::vendor
+}  // namespace offramp::whole_graph

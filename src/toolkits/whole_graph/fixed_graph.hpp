@@ -2,7 +2,7 @@
 
 #include "ir/graph.hpp"
 
-namespace offramp::vendor {
+namespace offramp::whole_graph {
 
 /// A partition at one shape, without what vendors' compilers choke on: symbols, empty tensors,
 /// unused inputs, and outputs that no node of their own makes.
@@ -32,4 +32,4 @@ FixedGraph fix_shapes(const ir::Graph& partition, const Bindings& bindings);
 /// Equal only for graphs that compute the same thing with the same weights, whatever their names.
 std::string identity_of(const ir::Graph& fixed);
 
-}  // namespace offramp::vendor
+}  // namespace offramp::whole_graph

@@ -16,7 +16,7 @@
 #include "tensor/convert.hpp"
 #include "tensor/dtype.hpp"
 
-namespace offramp::vendor {
+namespace offramp::whole_graph {
 namespace {
 
 using ir::BinaryKind;
@@ -193,4 +193,4 @@ std::vector<ir::NodeId> IntegerBounds::exceeding(double limit,
   return found;
 }
 
-}  // namespace offramp::vendor
+}  // namespace offramp::whole_graph

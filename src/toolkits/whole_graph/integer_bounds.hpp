@@ -7,7 +7,7 @@
 
 // For vendors that compute Int32 and Int64 values in narrower types, exact only up to a limit.
 
-namespace offramp::vendor {
+namespace offramp::whole_graph {
 
 /// Why `IntegerBounds` could not follow this node, or would always find it above `limit`.
 std::optional<std::string> integer_refusal(const ir::Graph& graph, const ir::Node& node,
@@ -31,4 +31,4 @@ class IntegerBounds {
   bool has_any_ = false;
 };
 
-}  // namespace offramp::vendor
+}  // namespace offramp::whole_graph

@@ -4,7 +4,7 @@
 #include <mutex>
 #include <vector>
 
-namespace offramp::vendor {
+namespace offramp::whole_graph {
 
 /// Lends each caller an item of its own, such as a request with its buffers, and keeps it for the
 /// next. It grows to the number of callers at once.
@@ -40,4 +40,4 @@ class Pool {
   std::vector<std::unique_ptr<Item>> idle_;
 };
 
-}  // namespace offramp::vendor
+}  // namespace offramp::whole_graph

@@ -26,7 +26,7 @@ Tensor read_tensor_file(const std::string& name, const std::string& path, const 
   if (path.ends_with(".pb")) {
     return onnx::read_tensor(path);
   }
-  const std::string bytes = io::read_file(path);
+  const std::string bytes = read_whole_file(path);
   if (io::is_npy(bytes)) {
     return io::parse_npy(bytes);
   }
@@ -92,7 +92,7 @@ Options options_of(const Request& request) {
   for (const std::string& argument : request.input_files) {
     const auto [name, path] = split_argument(argument, ports);
     try {
-      if (const std::string bytes = io::read_file(path); io::is_image(bytes)) {
+      if (const std::string bytes = read_whole_file(path); io::is_image(bytes)) {
         options.preprocess[name] = *request.preprocessing;
         if (io::is_16_bit_image(bytes)) {
           options.preprocess[name].dtype = DType::Float32;

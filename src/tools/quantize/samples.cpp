@@ -54,7 +54,7 @@ std::vector<fs::path> list_samples(const Calibration& calibration) {
 
 bool is_16_bit_png(const fs::path& path) {
   try {
-    return extension_of(path) == ".png" && io::is_16_bit_image(io::read_file(path));
+    return extension_of(path) == ".png" && io::is_16_bit_image(read_whole_file(path));
   } catch (...) {
     rethrow_with_context(path.string());
   }
@@ -130,7 +130,7 @@ NamedValues SampleReader::read_file(const fs::path& path) const {
     }
     return sample;
   }
-  const std::string bytes = io::read_file(path);
+  const std::string bytes = read_whole_file(path);
   if (extension_of(path) == ".npy") {
     return {{"", io::parse_npy(bytes)}};
   }

@@ -21,7 +21,7 @@ TEST(RunInParallel, RunsEachJobOnceWithinItsThreads) {
         ++runs[i];
         runners[i] = std::this_thread::get_id();
       };
-      kernelgen::run_in_parallel(count, job, most_threads);
+      run_in_parallel(count, job, most_threads);
       EXPECT_EQ(runs, std::vector<int>(count, 1));
       EXPECT_LE(std::set(runners.begin(), runners.end()).size(), most_threads);
     }
@@ -35,7 +35,7 @@ TEST(RunInParallel, FinishesTheOtherJobsBeforeItThrows) {
       throw std::runtime_error("job 3");
     }
   };
-  EXPECT_THROW(kernelgen::run_in_parallel(runs.size(), job), std::runtime_error);
+  EXPECT_THROW(run_in_parallel(runs.size(), job), std::runtime_error);
   EXPECT_EQ(runs, std::vector<int>(runs.size(), 1));
 }
 

@@ -23,13 +23,13 @@ struct Lowered {
   /// Whether each step waits, with each port in a buffer of its own.
   std::vector<bool> waits() const {
     std::vector<std::shared_ptr<Buffer>> buffers(8);
-    std::vector<runtime::Region> regions;
+    std::vector<device::Region> regions;
     for (std::shared_ptr<Buffer>& buffer : buffers) {
       buffer = host_memory().allocate(1);
       regions.push_back({buffer.get()});
     }
-    const runtime::Arguments arguments{std::span(regions).first(3),
-                                       std::span(regions).subspan(3, 4), regions.back()};
+    const device::Arguments arguments{std::span(regions).first(3), std::span(regions).subspan(3, 4),
+                                      regions.back()};
     std::vector<shader::CompiledStep> steps;
     std::vector<shader::Dispatch> dispatches(plan.steps.size());
     for (const shader::Step& step : plan.steps) {
@@ -47,8 +47,8 @@ struct Lowered {
   }
 
   Capabilities capabilities;
-  kernelgen::Constants constants{host_memory()};
-  kernelgen::Partition partition;
+  gpu::Constants constants{host_memory()};
+  gpu::Partition partition;
   shader::Plan plan;
 };
 

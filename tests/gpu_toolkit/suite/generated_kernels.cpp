@@ -63,7 +63,7 @@ void GeneratedKernels::SetUp() {
   need_device(options());
 }
 
-std::shared_ptr<runtime::Device> GeneratedKernels::open() {
+std::shared_ptr<device::Device> GeneratedKernels::open() {
   return make_environment(options())->devices.front();
 }
 

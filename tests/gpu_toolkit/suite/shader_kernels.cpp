@@ -52,8 +52,8 @@ void ShaderKernels::SetUp() {
   }
 }
 
-std::shared_ptr<runtime::Device> ShaderKernels::open(Precision precision,
-                                                     const shader::Overrides& overrides) const {
+std::shared_ptr<device::Device> ShaderKernels::open(Precision precision,
+                                                    const shader::Overrides& overrides) const {
   return GetParam().backend->open_with(
       {GetParam().name, "0", precision, 0, {{"tuned_shapes", "0"}}}, overrides);
 }
@@ -67,7 +67,7 @@ std::string ShaderKernels::expect_routes_match(const TestGraph& graph, Precision
     const auto device = open(precision, overrides);
     const auto executable = device->compile(graph.graph());
     std::string names;
-    for (const runtime::StepInfo& step : executable->specialise(graph.bindings(0))->steps()) {
+    for (const device::StepInfo& step : executable->specialise(graph.bindings(0))->steps()) {
       names += step.kernel + "\n";
     }
     if (names == previous) {

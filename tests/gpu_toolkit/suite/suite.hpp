@@ -11,7 +11,7 @@ class GeneratedKernels : public ::testing::TestWithParam<std::string> {
  protected:
   void SetUp() override;
   static Options options() { return {.devices = {GetParam()}, .fallback = Fallback::Forbid}; }
-  static std::shared_ptr<runtime::Device> open();
+  static std::shared_ptr<device::Device> open();
 };
 
 struct ShaderBackend {
@@ -27,8 +27,8 @@ void PrintTo(const ShaderBackend& it, std::ostream* out);
 class ShaderKernels : public ::testing::TestWithParam<ShaderBackend> {
  protected:
   void SetUp() override;
-  std::shared_ptr<runtime::Device> open(Precision precision,
-                                        const shader::Overrides& overrides) const;
+  std::shared_ptr<device::Device> open(Precision precision,
+                                       const shader::Overrides& overrides) const;
   /// Runs the graph with each step on its first route, then on its second, and so on. Returns the
   /// names of the kernels that ran.
   std::string expect_routes_match(const TestGraph& graph, Precision precision,

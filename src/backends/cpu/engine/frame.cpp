@@ -14,7 +14,7 @@ std::byte* Frame::address(Location location) const {
   if (location.block < 0) {
     return nullptr;
   }
-  const runtime::Region region = layout_->resolve(location, *arguments_);
+  const device::Region region = layout_->resolve(location, *arguments_);
   return region.buffer == nullptr ? nullptr : region.address();
 }
 

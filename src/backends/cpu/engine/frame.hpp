@@ -10,8 +10,8 @@
 
 namespace offramp::cpu {
 
-using runtime::Location;
-using runtime::View;
+using device::Location;
+using device::View;
 
 /// Scratch memory of which every thread has its own: so many bytes into that thread's region.
 struct Workspace {
@@ -36,8 +36,8 @@ class Frame {
  public:
   using RangeTask = FunctionRef<void(Index begin, Index end, int thread)>;
 
-  Frame(const Target& target, const runtime::Layout& layout, ThreadRegions regions,
-        const runtime::Arguments& arguments, Team& team)
+  Frame(const Target& target, const device::Layout& layout, ThreadRegions regions,
+        const device::Arguments& arguments, Team& team)
       : target_(&target),
         layout_(&layout),
         regions_(regions),
@@ -67,9 +67,9 @@ class Frame {
   std::byte* address(Location location) const;
 
   const Target* target_;
-  const runtime::Layout* layout_;
+  const device::Layout* layout_;
   ThreadRegions regions_;
-  const runtime::Arguments* arguments_;
+  const device::Arguments* arguments_;
   Team* team_;
 };
 

@@ -66,7 +66,7 @@ Matrix Planner::matrix_input(ir::ValueId value, const AxisOrder& order) {
 }
 
 Matrix Planner::matrix_output(ir::ValueId value, const AxisOrder& order) {
-  const View view = layout_.output(value, order, runtime::LayoutPlanner::Gaps::Allowed);
+  const View view = layout_.output(value, order, device::LayoutPlanner::Gaps::Allowed);
   if (const auto matrix = as_matrix(view, order)) {
     return *matrix;
   }
@@ -92,7 +92,7 @@ Workspace Planner::workspace(Index bytes_per_thread) {
   return workspace;
 }
 
-ThreadRegions Planner::regions_after(const runtime::Layout& layout) const {
+ThreadRegions Planner::regions_after(const device::Layout& layout) const {
   const Index gap = target_->threads > 1 && most_workspace_bytes_ > 0 ? prefetch_reach : 0;
   return {round_up(static_cast<Index>(layout.scratch_bytes()), cache_line) + gap,
           checked_add(most_workspace_bytes_, gap)};

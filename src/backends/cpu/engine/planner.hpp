@@ -19,7 +19,7 @@ struct Step {
 /// Collects the steps of one partition at one shape, over a LayoutPlanner.
 class Planner {
  public:
-  using ConstantHook = std::function<runtime::Region(ir::ValueId)>;
+  using ConstantHook = std::function<device::Region(ir::ValueId)>;
 
   Planner(const Target& target, const ir::Graph& graph, const Bindings& bindings,
           ConstantHook constant);
@@ -28,7 +28,7 @@ class Planner {
 
   const Target& target() const { return *target_; }
   const Bindings& bindings() const { return layout_.bindings(); }
-  runtime::LayoutPlanner& layout() { return layout_; }
+  device::LayoutPlanner& layout() { return layout_; }
   Shape shape(ir::ValueId value) const { return layout_.shape(value); }
 
   /// The value in row-major order; an unset location if it is absent.
@@ -51,7 +51,7 @@ class Planner {
 
   /// Call `layout().finish()` first.
   std::vector<Step> take_steps() { return std::move(steps_); }
-  ThreadRegions regions_after(const runtime::Layout& layout) const;
+  ThreadRegions regions_after(const device::Layout& layout) const;
 
  private:
   struct Copy {
@@ -60,7 +60,7 @@ class Planner {
   };
 
   const Target* target_;
-  runtime::LayoutPlanner layout_;
+  device::LayoutPlanner layout_;
   std::vector<Step> steps_;
   const ir::Node* node_ = nullptr;
   std::optional<Copy> copy_at_end_;

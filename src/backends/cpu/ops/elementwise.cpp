@@ -70,7 +70,7 @@ void ElementwiseLoop::run(const Frame& frame, Index cost,
 
 BlockGrid ElementwiseLoop::lay_out(Planner& planner, std::span<const ir::ValueId> inputs,
                                    ir::ValueId output) {
-  using Gaps = runtime::LayoutPlanner::Gaps;
+  using Gaps = device::LayoutPlanner::Gaps;
   const Shape shape = planner.shape(output);
   std::vector<View> views;
   for (const ir::ValueId input : inputs) {

@@ -17,7 +17,7 @@ struct Architecture {
   bool has_clusters() const { return version >= 90; }
   /// Whether a kernel may start before the one before it has ended.
   bool overlaps_launches() const { return version >= 90; }
-  kernelgen::Hardware hardware() const { return {.subgroup = 32, .cores = multiprocessors}; }
+  gpu::Hardware hardware() const { return {.subgroup = 32, .cores = multiprocessors}; }
 };
 
 }  // namespace offramp::cuda

@@ -28,7 +28,7 @@ HeadStrides strides_of(const View& view) {
 
 bool has_aligned_pairs(const View& mask) {
   const HeadStrides strides = strides_of(mask);
-  return strides.element == 1 && kernelgen::is_aligned(mask) &&
+  return strides.element == 1 && gpu::is_aligned(mask) &&
          (mask.shape[3] | strides.batch | strides.head | strides.position) % 2 == 0;
 }
 
@@ -61,7 +61,7 @@ bool Attention::takes_head_size(const Dim& size) {
 
 bool Attention::can_read(const View& view) {
   const HeadStrides strides = strides_of(view);
-  return strides.element == 1 && kernelgen::is_aligned(view) &&
+  return strides.element == 1 && gpu::is_aligned(view) &&
          (strides.batch | strides.head | strides.position) % head_chunk_elements == 0;
 }
 

@@ -34,7 +34,7 @@ std::string describe(const BlasCall& call) {
 }
 
 std::string describe(const DnnCall& call) {
-  const kernelgen::Window& window = call.window;
+  const gpu::Window& window = call.window;
   return fmt::format("dnn {} {} {} {} {} {} {} {} {} {}", call.x.dtype, call.tf32, call.transposed,
                      bracketed(call.x.shape), bracketed(call.weights.shape),
                      bracketed(window.strides), bracketed(window.dilations),
@@ -49,7 +49,7 @@ std::string signature(const Call& call) {
 }
 
 int alignment_of(Location location) {
-  return static_cast<int>(std::gcd(location.offset, kernelgen::vector_bytes));
+  return static_cast<int>(std::gcd(location.offset, gpu::vector_bytes));
 }
 
 }  // namespace offramp::cuda

@@ -13,8 +13,8 @@
 
 namespace offramp::cuda {
 
-using runtime::Location;
-using runtime::View;
+using device::Location;
+using device::View;
 
 struct Argument {
   enum class Kind : std::uint8_t {
@@ -84,7 +84,7 @@ struct BlasCall {
 struct DnnCall {
   bool tf32;
   bool transposed;
-  kernelgen::Window window;
+  gpu::Window window;
   View x;
   View weights;
   View out = {};

@@ -9,14 +9,14 @@
 namespace offramp::cuda {
 namespace {
 
+using gpu::lower_case;
+using gpu::saturated_bits;
 using ir::BinaryKind;
 using ir::UnaryKind;
-using kernelgen::lower_case;
-using kernelgen::saturated_bits;
 
 /// The C operator that means `kind` for this type, if there is one.
 const char* infix_of(BinaryKind kind, DType dtype) {
-  const bool is_real = dtype != kernelgen::index_type && is_float(dtype);
+  const bool is_real = dtype != gpu::index_type && is_float(dtype);
   switch (kind) {
     case BinaryKind::Add: return is_real ? "+" : nullptr;
     case BinaryKind::Sub: return is_real ? "-" : nullptr;
@@ -36,7 +36,7 @@ const char* infix_of(BinaryKind kind, DType dtype) {
 
 std::string type_name(DType dtype) {
   switch (dtype) {
-    case kernelgen::index_type: return "index_t";
+    case gpu::index_type: return "index_t";
     case DType::Bool: return "bool";
     case DType::Int8: return "signed char";
     case DType::UInt8: return "unsigned char";
@@ -112,8 +112,8 @@ std::string Dialect::cast(DType from, DType to, Text x) const {
   if (to == DType::Float16 || to == DType::BFloat16) {
     return fmt::format("widen(narrow<{}>({}))", type(to), x);
   }
-  const bool truncates = from != kernelgen::index_type && to != kernelgen::index_type &&
-                         is_float(from) && is_integer(to);
+  const bool truncates =
+      from != gpu::index_type && to != gpu::index_type && is_float(from) && is_integer(to);
   return fmt::format("{}<{}>({})", truncates ? "op::truncate" : "static_cast", type(to), x);
 }
 
@@ -141,14 +141,14 @@ std::string Dialect::store(DType /*stored*/, Text buffer, Text offset,
 }
 
 std::string Dialect::reduce_group(ir::ReduceKind kind, DType dtype, Text array, int /*count*/,
-                                  const kernelgen::Schedule& schedule) const {
+                                  const gpu::Schedule& schedule) const {
   return fmt::format("reduce_group<{0}, {1}, {2}>({3}, {4}, []({5} a, {5} b) {{ return {6}; }});",
                      schedule.workgroup, schedule.group, schedule.spacing, array,
-                     constant(kernelgen::identity_of(kind), dtype), type(dtype),
-                     binary(kernelgen::combiner_of(kind), dtype, "a", "b"));
+                     constant(gpu::identity_of(kind), dtype), type(dtype),
+                     binary(gpu::combiner_of(kind), dtype, "a", "b"));
 }
 
-std::string Dialect::raise(kernelgen::Fault fault, Text found, Text limit) const {
+std::string Dialect::raise(gpu::Fault fault, Text found, Text limit) const {
   return fmt::format("raise_fault(faults, site, {}, {}, {});", static_cast<int>(fault), found,
                      limit);
 }

@@ -8,7 +8,7 @@ namespace offramp::cuda {
 std::string type_name(DType dtype);
 
 /// CUDA C++, with the functions of device/scalar.cuh.
-class Dialect final : public kernelgen::Dialect {
+class Dialect final : public gpu::Dialect {
  public:
   /// `narrow_results` allows functions that are only as exact as 16-bit floats need.
   explicit Dialect(bool narrow_results) : narrow_results_(narrow_results) {}
@@ -25,8 +25,8 @@ class Dialect final : public kernelgen::Dialect {
   std::string store(DType stored, Text buffer, Text offset,
                     const std::vector<std::string>& values) const override;
   std::string reduce_group(ir::ReduceKind kind, DType dtype, Text array, int count,
-                           const kernelgen::Schedule& schedule) const override;
-  std::string raise(kernelgen::Fault fault, Text found, Text limit) const override;
+                           const gpu::Schedule& schedule) const override;
+  std::string raise(gpu::Fault fault, Text found, Text limit) const override;
 
  private:
   bool narrow_results_;

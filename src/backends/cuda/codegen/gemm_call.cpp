@@ -42,12 +42,12 @@ std::string element_name(DType dtype) {
 }
 
 Divisor divisor_of(std::int64_t value) {
-  const kernelgen::Reciprocal reciprocal = kernelgen::reciprocal_of(value);
+  const gpu::Reciprocal reciprocal = gpu::reciprocal_of(value);
   return {static_cast<int>(value), reciprocal.multiplier, reciprocal.shift};
 }
 
-WindowAxis window_axis(const kernelgen::Convolution& convolution, int axis) {
-  const kernelgen::Window& window = convolution.window;
+WindowAxis window_axis(const gpu::Convolution& convolution, int axis) {
+  const gpu::Window& window = convolution.window;
   return {static_cast<int>(convolution.x.shape[axis + 2]),
           divisor_of(convolution.result.view.shape[axis + 2]),
           static_cast<int>(window.strides[axis]), static_cast<int>(window.dilations[axis]),
@@ -86,17 +86,17 @@ std::int64_t estimate(const GemmShape& shape, const Tiling& tiling, int multipro
 
 }  // namespace
 
-std::optional<Gemm> Gemm::of(const View& a, const View& b, const kernelgen::Result& result,
+std::optional<Gemm> Gemm::of(const View& a, const View& b, const gpu::Result& result,
                              const AxisOrder& order) {
   const std::int64_t rows = a.shape[0];
   const std::int64_t depth = a.shape[1];
   const std::int64_t row_stride = rows == 1 ? depth : a.strides[0];
-  if (kernelgen::arithmetic_type(a.dtype) == a.dtype || a.strides[1] != 1 || row_stride < 0 ||
-      (depth | row_stride) % chunk_elements != 0 || !kernelgen::is_aligned(a) ||
+  if (gpu::arithmetic_type(a.dtype) == a.dtype || a.strides[1] != 1 || row_stride < 0 ||
+      (depth | row_stride) % chunk_elements != 0 || !gpu::is_aligned(a) ||
       !fits_indices(rows * row_stride) || !fits_indices(b.size())) {
     return std::nullopt;
   }
-  Gemm gemm{{}, false, a.dtype, a.location, b.location, kernelgen::epilogue_kernel(result, order)};
+  Gemm gemm{{}, false, a.dtype, a.location, b.location, gpu::epilogue_kernel(result, order)};
   gemm.shape.rows = static_cast<int>(rows);
   gemm.shape.columns = static_cast<int>(b.shape[1]);
   gemm.shape.depth = static_cast<int>(depth);
@@ -104,7 +104,7 @@ std::optional<Gemm> Gemm::of(const View& a, const View& b, const kernelgen::Resu
   return gemm.epilogue.needs_wide_indices() ? std::nullopt : std::optional(std::move(gemm));
 }
 
-std::optional<Gemm> Gemm::of(const kernelgen::Convolution& convolution) {
+std::optional<Gemm> Gemm::of(const gpu::Convolution& convolution) {
   const auto& [x, weights, result, window, groups, transposed] = convolution;
   const Shape& out = result.view.shape;
   if (transposed || groups != 1 || x.rank() != 4 || x.shape[1] % chunk_elements != 0 ||
@@ -160,8 +160,8 @@ KernelCall gemm_call(const Gemm& gemm, const Tiling& tiling) {
   const int threads = tiling.warp_rows * tiling.warp_columns * 32;
   const int lanes = std::gcd(shape.columns, chunk_elements);
   const int batch = std::clamp(tiling.rows * tiling.columns / (2 * lanes * threads), 1, 4);
-  const Fragment epilogue = print_fragment(
-      gemm.epilogue, kernelgen::epilogue_schedule(gemm.epilogue, lanes), {.batch = batch});
+  const Fragment epilogue =
+      print_fragment(gemm.epilogue, gpu::epilogue_schedule(gemm.epilogue, lanes), {.batch = batch});
 
   KernelCall call;
   const int chunks = shape.depth <= 16 ? 2 : shape.depth <= 32 ? 4 : 8;

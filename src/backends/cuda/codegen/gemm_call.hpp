@@ -17,13 +17,13 @@ struct Gemm {
   Location input;
   /// Constant and dense, with the depth innermost.
   Location weights;
-  kernelgen::Kernel epilogue;
+  gpu::Kernel epilogue;
 
   /// `a` is [rows, depth] and `b` [depth, columns]. None if the kernel cannot read them.
-  static std::optional<Gemm> of(const View& a, const View& b, const kernelgen::Result& result,
+  static std::optional<Gemm> of(const View& a, const View& b, const gpu::Result& result,
                                 const AxisOrder& order);
   /// The same for a dense, channels-last, 2-D convolution.
-  static std::optional<Gemm> of(const kernelgen::Convolution& convolution);
+  static std::optional<Gemm> of(const gpu::Convolution& convolution);
 };
 
 struct Tiling {

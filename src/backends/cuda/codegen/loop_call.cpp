@@ -8,13 +8,13 @@
 namespace offramp::cuda {
 namespace {
 
-bool stores_only_narrow_floats(const kernelgen::Kernel& kernel) {
-  return std::ranges::all_of(kernel.accesses(), [](const kernelgen::Access& access) {
-    return !access.is_store || kernelgen::arithmetic_type(access.dtype) != access.dtype;
+bool stores_only_narrow_floats(const gpu::Kernel& kernel) {
+  return std::ranges::all_of(kernel.accesses(), [](const gpu::Access& access) {
+    return !access.is_store || gpu::arithmetic_type(access.dtype) != access.dtype;
   });
 }
 
-Argument index_argument(const kernelgen::Kernel& kernel, std::int64_t value) {
+Argument index_argument(const gpu::Kernel& kernel, std::int64_t value) {
   return kernel.needs_wide_indices() ? Argument::of(value) : Argument::of(static_cast<int>(value));
 }
 
@@ -33,14 +33,13 @@ extern "C" __global__ void __launch_bounds__({threads}) kernel({parameters}, ind
 
 }  // namespace
 
-Fragment print_fragment(const kernelgen::Kernel& kernel, const kernelgen::Schedule& schedule,
-                        const kernelgen::PrintOptions& options) {
-  kernelgen::Body body =
-      print(kernel, schedule, Dialect(stores_only_narrow_floats(kernel)), options);
+Fragment print_fragment(const gpu::Kernel& kernel, const gpu::Schedule& schedule,
+                        const gpu::PrintOptions& options) {
+  gpu::Body body = print(kernel, schedule, Dialect(stores_only_narrow_floats(kernel)), options);
   std::vector<std::string> parameters;
   std::vector<Argument> arguments;
   // No pointer is __restrict__, which would let loads move above the wait for the previous kernel.
-  for (const kernelgen::Access& access : kernel.accesses()) {
+  for (const gpu::Access& access : kernel.accesses()) {
     parameters.push_back(fmt::format("{}{}* buffer{}", access.is_store ? "" : "const ",
                                      type_name(access.dtype), parameters.size()));
     arguments.push_back(Argument::pointer(access.location));
@@ -57,8 +56,7 @@ Fragment print_fragment(const kernelgen::Kernel& kernel, const kernelgen::Schedu
   return {std::move(body.text), join(parameters), std::move(arguments)};
 }
 
-KernelCall loop_call(const kernelgen::Kernel& kernel, const kernelgen::Schedule& schedule,
-                     bool bake_sizes) {
+KernelCall loop_call(const gpu::Kernel& kernel, const gpu::Schedule& schedule, bool bake_sizes) {
   Fragment fragment = print_fragment(kernel, schedule, {.bake_sizes = bake_sizes});
   fragment.arguments.push_back(index_argument(kernel, schedule.items));
   return {fmt::format(fmt::runtime(loop_source),

@@ -13,11 +13,10 @@ struct Fragment {
   std::vector<Argument> arguments;
 };
 
-Fragment print_fragment(const kernelgen::Kernel& kernel, const kernelgen::Schedule& schedule,
-                        const kernelgen::PrintOptions& options);
+Fragment print_fragment(const gpu::Kernel& kernel, const gpu::Schedule& schedule,
+                        const gpu::PrintOptions& options);
 
 /// A generated kernel as a launch of its own.
-KernelCall loop_call(const kernelgen::Kernel& kernel, const kernelgen::Schedule& schedule,
-                     bool bake_sizes);
+KernelCall loop_call(const gpu::Kernel& kernel, const gpu::Schedule& schedule, bool bake_sizes);
 
 }  // namespace offramp::cuda

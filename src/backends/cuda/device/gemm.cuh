@@ -271,7 +271,7 @@ __device__ __forceinline__ void gather_sums(float (&total)[Lanes], int offset) {
   add_sums(total, own);
 }
 
-/// `epilogue` is a `kernelgen::Body` whose items are `Lanes` neighbouring columns, `Batch` at a
+/// `epilogue` is a `gpu::Body` whose items are `Lanes` neighbouring columns, `Batch` at a
 /// time.
 template <class T, class Tile, bool Windows, int Lanes, int Batch, class Epilogue>
 __device__ __forceinline__ void gemm(const GemmShape& shape, const T* input, const T* weights,

@@ -12,7 +12,7 @@ struct FaultRecord {
   long long limit;
 };
 
-/// As `kernelgen::Reciprocal`.
+/// As `gpu::Reciprocal`.
 struct Divisor {
   int value;
   unsigned multiplier;

@@ -26,12 +26,12 @@ struct Workshop {
   std::optional<std::size_t> forced_route;
 };
 
-class Executable final : public runtime::Executable {
+class Executable final : public device::Executable {
  public:
   Executable(Workshop& workshop, ir::Graph graph, const Settings& settings)
       : workshop_(&workshop), partition_(std::move(graph), settings), constants_(*workshop.gpu) {}
 
-  std::unique_ptr<runtime::Kernel> specialise(const Bindings& bindings) const override {
+  std::unique_ptr<device::Kernel> specialise(const Bindings& bindings) const override {
     Gpu& gpu = *workshop_->gpu;
     const std::scoped_lock lock(workshop_->mutex);
     const ContextScope scope(gpu.context());
@@ -53,9 +53,9 @@ class Executable final : public runtime::Executable {
   mutable std::int64_t shapes_seen_ = 0;
 };
 
-class Device final : public runtime::Device {
+class Device final : public device::Device {
  public:
-  Device(const runtime::DeviceConfig& config, Gpu& gpu, std::optional<std::size_t> forced_route)
+  Device(const device::DeviceConfig& config, Gpu& gpu, std::optional<std::size_t> forced_route)
       : name_(config.name),
         settings_{gpu.architecture(), config.precision},
         workshop_(gpu, tuned_shapes(config), forced_route) {}
@@ -66,7 +66,7 @@ class Device final : public runtime::Device {
   }
   MemorySpace& memory() const override { return *workshop_.gpu; }
 
-  std::unique_ptr<runtime::Stream> create_stream() const override {
+  std::unique_ptr<device::Stream> create_stream() const override {
     const ContextScope scope(workshop_.gpu->context());
     return std::make_unique<Stream>(*workshop_.gpu);
   }
@@ -75,7 +75,7 @@ class Device final : public runtime::Device {
     return cuda::refusal(graph, graph.node(node), settings_);
   }
 
-  std::unique_ptr<runtime::Executable> compile(ir::Graph partition) const override {
+  std::unique_ptr<device::Executable> compile(ir::Graph partition) const override {
     return std::make_unique<Executable>(workshop_, std::move(partition), settings_);
   }
 
@@ -88,7 +88,7 @@ class Device final : public runtime::Device {
   }
 
  private:
-  static int tuned_shapes(const runtime::DeviceConfig& config) {
+  static int tuned_shapes(const device::DeviceConfig& config) {
     const double count = config.number("tuned_shapes", default_tuned_shapes);
     if (count < 0 || count > INT32_MAX || count != std::floor(count)) {
       fail<InputError>("the option cuda.tuned_shapes must be a count, but is {}", count);
@@ -101,9 +101,9 @@ class Device final : public runtime::Device {
   mutable Workshop workshop_;
 };
 
-class Backend final : public runtime::Backend {
+class Backend final : public device::Backend {
  public:
-  std::vector<runtime::Unit> units() const override {
+  std::vector<device::Unit> units() const override {
     int count = 0;
     cuda::check(driver().cuDeviceGetCount(&count), "count the GPUs");
     if (count == 0) {
@@ -113,33 +113,33 @@ class Backend final : public runtime::Backend {
     nvrtc_version();
     blas_version();
     dnn_version();
-    std::vector<runtime::Unit> units(count);
+    std::vector<device::Unit> units(count);
     for (int ordinal = 0; ordinal < count; ++ordinal) {
       units[ordinal] = {std::to_string(ordinal), gpu_name(ordinal)};
     }
     return units;
   }
 
-  void check(const runtime::Unit& unit) const override {
+  void check(const device::Unit& unit) const override {
     probe_kernel(compute_capability(std::stoi(unit.suffix)));
   }
 
   std::vector<std::string> option_keys() const override { return {"tuned_shapes"}; }
 
-  std::shared_ptr<runtime::Device> open(const runtime::DeviceConfig& config) const override {
+  std::shared_ptr<device::Device> open(const device::DeviceConfig& config) const override {
     return open_with_route(config, std::nullopt);
   }
 };
 
 }  // namespace
 
-const runtime::Backend& backend() {
+const device::Backend& backend() {
   static const Backend instance;
   return instance;
 }
 
-std::shared_ptr<runtime::Device> open_with_route(const runtime::DeviceConfig& config,
-                                                 std::optional<std::size_t> route) {
+std::shared_ptr<device::Device> open_with_route(const device::DeviceConfig& config,
+                                                std::optional<std::size_t> route) {
   Gpu& gpu = Gpu::get(std::stoi(config.unit));
   const ContextScope scope(gpu.context());
   // Only a GPU that has been started shows whether its driver takes what NVRTC makes.

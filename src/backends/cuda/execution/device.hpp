@@ -7,10 +7,10 @@
 
 namespace offramp::cuda {
 
-const runtime::Backend& backend();
+const device::Backend& backend();
 
 /// As `Backend::open`, but every step takes its route number `route` instead of the fastest.
-std::shared_ptr<runtime::Device> open_with_route(const runtime::DeviceConfig& config,
-                                                 std::optional<std::size_t> route);
+std::shared_ptr<device::Device> open_with_route(const device::DeviceConfig& config,
+                                                std::optional<std::size_t> route);
 
 }  // namespace offramp::cuda

@@ -10,15 +10,15 @@
 namespace offramp::cuda {
 namespace {
 
-using runtime::Arguments;
-using runtime::Region;
+using device::Arguments;
+using device::Region;
 
 const std::byte* address_of(const Region& region) {
   return region.buffer != nullptr ? region.address() : nullptr;
 }
 
 bool is_aligned(const Region& region) {
-  return device_pointer(address_of(region)) % kernelgen::vector_bytes == 0;
+  return device_pointer(address_of(region)) % gpu::vector_bytes == 0;
 }
 
 std::uint64_t start_of(const Buffer& buffer) {
@@ -35,11 +35,11 @@ void copy(Stream& stream, const Region& from, const Region& to, std::size_t byte
 
 }  // namespace
 
-struct Kernel::State final : runtime::KernelState {
+struct Kernel::State final : device::KernelState {
   /// A graph is null until its addresses come a second time.
-  kernelgen::Recordings<Owned<CUgraphExec>> recordings;
+  gpu::Recordings<Owned<CUgraphExec>> recordings;
   bool can_capture = true;
-  kernelgen::AlignedPorts ports;
+  gpu::AlignedPorts ports;
 };
 
 Kernel::Kernel(Gpu& gpu, Plan plan, PortSizes ports, std::vector<Launches> steps)
@@ -50,14 +50,14 @@ Kernel::Kernel(Gpu& gpu, Plan plan, PortSizes ports, std::vector<Launches> steps
   }
 }
 
-std::vector<runtime::StepInfo> Kernel::steps() const {
-  std::vector<runtime::StepInfo> infos(steps_.size());
+std::vector<device::StepInfo> Kernel::steps() const {
+  std::vector<device::StepInfo> infos(steps_.size());
   std::ranges::transform(steps_, infos.begin(), &Launches::info);
   return infos;
 }
 
-void Kernel::enqueue(runtime::Stream& stream, const Arguments& arguments,
-                     std::unique_ptr<runtime::KernelState>& state) const {
+void Kernel::enqueue(device::Stream& stream, const Arguments& arguments,
+                     std::unique_ptr<device::KernelState>& state) const {
   if (steps_.empty()) {
     return;
   }

@@ -10,21 +10,21 @@ namespace offramp::cuda {
 /// A partition at one shape. Its steps are launched one by one the first time that a stream runs
 /// them on some memory, and as one CUDA graph from then on, so a shape that never returns costs no
 /// graph.
-class Kernel final : public runtime::Kernel {
+class Kernel final : public device::Kernel {
  public:
   Kernel(Gpu& gpu, Plan plan, PortSizes ports, std::vector<Launches> steps);
 
   std::size_t scratch_bytes() const override { return scratch_bytes_; }
-  std::vector<runtime::StepInfo> steps() const override;
-  void enqueue(runtime::Stream& stream, const runtime::Arguments& arguments,
-               std::unique_ptr<runtime::KernelState>& state) const override;
+  std::vector<device::StepInfo> steps() const override;
+  void enqueue(device::Stream& stream, const device::Arguments& arguments,
+               std::unique_ptr<device::KernelState>& state) const override;
 
  private:
   struct State;
 
-  void enqueue_aligned(Stream& stream, const runtime::Arguments& arguments, State& state) const;
-  void launch_steps(Stream& stream, const runtime::Arguments& arguments) const;
-  void profile(Stream& stream, const runtime::Arguments& arguments) const;
+  void enqueue_aligned(Stream& stream, const device::Arguments& arguments, State& state) const;
+  void launch_steps(Stream& stream, const device::Arguments& arguments) const;
+  void profile(Stream& stream, const device::Arguments& arguments) const;
 
   Gpu* gpu_;
   /// Only for its addresses: the steps have been dropped.

@@ -25,7 +25,7 @@ std::size_t workspace_offset(const Plan& plan) {
   return round_up(static_cast<std::int64_t>(plan.layout.scratch_bytes()), 256);
 }
 
-Run::Run(Stream& stream, const Plan& plan, const runtime::Arguments& arguments)
+Run::Run(Stream& stream, const Plan& plan, const device::Arguments& arguments)
     : stream(&stream),
       frame{stream.handle(), &stream.dnn(),
             [&](Location location) { return plan.address(location, arguments); },
@@ -49,11 +49,11 @@ std::vector<Launches> Launches::prepare(const Step& step, const Route& route, st
   for (Call& call : calls) {
     if (auto* kernel = std::get_if<KernelCall>(&call)) {
       if (kernel->blocks > INT32_MAX) {
-        fail<runtime::CompileError>("{} needs more blocks than CUDA can launch",
-                                    kernelgen::describe_place(step.name, step.sources));
+        fail<device::CompileError>("{} needs more blocks than CUDA can launch",
+                                   gpu::describe_place(step.name, step.sources));
       }
       if (std::ranges::count(kernel->arguments, Argument::Kind::FaultSite, &Argument::kind) > 0) {
-        launches.fault_site_ = kernelgen::fault_site(step.name, step.sources);
+        launches.fault_site_ = gpu::fault_site(step.name, step.sources);
       }
       const Module& module = modules.request(kernel->source);
       std::string().swap(kernel->source);

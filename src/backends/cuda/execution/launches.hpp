@@ -11,7 +11,7 @@ namespace offramp::cuda {
 
 /// The memory and stream of one run of a plan. Its context is current.
 struct Run {
-  Run(Stream& stream, const Plan& plan, const runtime::Arguments& arguments);
+  Run(Stream& stream, const Plan& plan, const device::Arguments& arguments);
 
   Stream* stream;
   Frame frame;
@@ -28,7 +28,7 @@ class Launches {
   static std::vector<Launches> prepare(const Step& step, const Route& route, std::size_t count,
                                        Modules& modules, Stream& stream);
 
-  const runtime::StepInfo& info() const { return info_; }
+  const device::StepInfo& info() const { return info_; }
   std::size_t workspace_bytes() const { return library_ ? library_->workspace_bytes() : 0; }
   void enqueue(const Run& run) const;
 
@@ -41,7 +41,7 @@ class Launches {
 
   void launch(const OwnKernel& kernel, const Run& run) const;
 
-  runtime::StepInfo info_;
+  device::StepInfo info_;
   std::shared_ptr<const LibraryPlan> library_;
   std::size_t kernels_before_library_ = 0;
   std::vector<OwnKernel> kernels_;

@@ -14,7 +14,7 @@ Owned<CUmodule> load_code(const Gpu& gpu, const std::string& image) {
   CUmodule code = nullptr;
   const CUresult loaded = driver().cuModuleLoadData(&code, image.data());
   if (loaded == CUDA_ERROR_UNSUPPORTED_PTX_VERSION || loaded == CUDA_ERROR_NO_BINARY_FOR_GPU) {
-    throw runtime::CompileError("the NVIDIA driver is too old for the code that NVRTC makes");
+    throw device::CompileError("the NVIDIA driver is too old for the code that NVRTC makes");
   }
   check(loaded, "load a kernel");
   return {code, {gpu.context()}};
@@ -33,8 +33,7 @@ const Module& Modules::request(const std::string& source) {
 
 void Modules::build() {
   const auto batch = std::exchange(requested_, {});
-  kernelgen::run_in_parallel(batch.size(),
-                             [&](std::size_t i) { build(batch[i]->first, batch[i]->second); });
+  run_in_parallel(batch.size(), [&](std::size_t i) { build(batch[i]->first, batch[i]->second); });
 }
 
 void Modules::build(const std::string& source, Module& module) const {

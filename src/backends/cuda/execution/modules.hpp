@@ -32,7 +32,7 @@ class Modules {
   void build(const std::string& source, Module& module) const;
 
   const Gpu* gpu_;
-  runtime::DiskCache cache_{"cuda-kernels"};
+  device::DiskCache cache_{"cuda-kernels"};
   std::string compiler_;
   std::unordered_map<std::string, Module> modules_;
   std::vector<std::pair<const std::string, Module>*> requested_;

@@ -63,7 +63,7 @@ std::byte* Stream::stage(std::size_t bytes) {
   return staged;
 }
 
-void Stream::upload(const std::byte* from, runtime::Region to, std::size_t bytes) {
+void Stream::upload(const std::byte* from, device::Region to, std::size_t bytes) {
   const ContextScope scope(gpu_->context());
   const auto piece_at = [&](std::size_t at) { return std::min(upload_piece_bytes, bytes - at); };
   for (std::size_t done = 0; done < bytes;) {
@@ -82,11 +82,11 @@ void Stream::upload(const std::byte* from, runtime::Region to, std::size_t bytes
                                        piece_at(at), handle()),
             "copy to the GPU");
     };
-    kernelgen::run_in_parallel(staged.size(), send, kernelgen::threads_to_copy(done - first));
+    run_in_parallel(staged.size(), send, gpu::threads_to_copy(done - first));
   }
 }
 
-void Stream::download(runtime::Region from, std::byte* to, std::size_t bytes) {
+void Stream::download(device::Region from, std::byte* to, std::size_t bytes) {
   const ContextScope scope(gpu_->context());
   for (std::size_t done = 0; done < bytes; done += download_piece_bytes) {
     const std::size_t piece = std::min(download_piece_bytes, bytes - done);
@@ -133,9 +133,9 @@ void Stream::deliver(Event event) {
   for (const Arrival& arrival : due) {
     bytes += arrival.bytes;
   }
-  kernelgen::run_in_parallel(
+  run_in_parallel(
       due.size(), [&](std::size_t i) { std::memcpy(due[i].to, due[i].staged, due[i].bytes); },
-      kernelgen::threads_to_copy(bytes));
+      gpu::threads_to_copy(bytes));
   arrivals_.erase(arrivals_.begin(), later);
   if (event >= last_staging_) {
     staged_bytes_ = 0;
@@ -162,7 +162,7 @@ void Stream::wait(Event event) {
     // Later work may be halfway through filling in the record.
     check(driver().cuStreamSynchronize(handle()), "finish its work");
     const auto [kind, site, found, limit] = std::exchange(*faults(), {});
-    kernelgen::throw_fault({kind, site, found, limit});
+    gpu::throw_fault({kind, site, found, limit});
   }
 }
 

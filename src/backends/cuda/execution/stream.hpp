@@ -12,14 +12,14 @@ namespace offramp::cuda {
 
 /// Host data pass through pinned memory in pieces, so that the CPU copies one while the GPU copies
 /// the last. Several threads share the pieces of a large transfer.
-class Stream final : public runtime::Stream {
+class Stream final : public device::Stream {
  public:
   /// The context must be current.
   explicit Stream(const Gpu& gpu);
   ~Stream() override;
 
-  void upload(const std::byte* from, runtime::Region to, std::size_t bytes) override;
-  void download(runtime::Region from, std::byte* to, std::size_t bytes) override;
+  void upload(const std::byte* from, device::Region to, std::size_t bytes) override;
+  void download(device::Region from, std::byte* to, std::size_t bytes) override;
   Event record() override;
   void wait(Event event) override;
   /// Null is the legacy default stream.

@@ -54,7 +54,7 @@ class Stopwatch {
   }
 
  private:
-  runtime::Region allocate(std::size_t bytes) {
+  device::Region allocate(std::size_t bytes) {
     // Zeros would run faster than real data. This byte makes a small number of every float type.
     constexpr unsigned char filler = 0x2b;
     const Buffer& buffer = *buffers_.emplace_back(gpu_->allocate(bytes));
@@ -79,9 +79,9 @@ class Stopwatch {
   Owned<CUevent> start_;
   Owned<CUevent> end_;
   std::vector<std::shared_ptr<Buffer>> buffers_;
-  std::vector<runtime::Region> inputs_;
-  std::vector<runtime::Region> outputs_;
-  runtime::Arguments arguments_;
+  std::vector<device::Region> inputs_;
+  std::vector<device::Region> outputs_;
+  device::Arguments arguments_;
   std::optional<Run> run_;
 };
 
@@ -178,7 +178,7 @@ Launches Tuner::prepare(const Step& step, Choice choice) {
       return std::move(variants.back());
     }
   }
-  fail<runtime::CompileError>("no CUDA kernel can run {}", step.name);
+  fail<device::CompileError>("no CUDA kernel can run {}", step.name);
 }
 
 std::vector<Launches> Tuner::choose(const Plan& plan, const PortSizes& ports, bool may_time) {

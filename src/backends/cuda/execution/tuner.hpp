@@ -10,7 +10,7 @@
 namespace offramp::cuda {
 
 /// The bytes of a partition's inputs and outputs at one shape.
-using kernelgen::PortSizes;
+using gpu::PortSizes;
 
 /// Chooses a route for each step. It remembers what it has timed, in memory and on disk.
 /// One thread uses it at a time, with the context current.
@@ -46,7 +46,7 @@ class Tuner {
   Gpu* gpu_;
   Stream stream_;
   Modules modules_;
-  runtime::DiskCache cache_{"cuda-choices"};
+  device::DiskCache cache_{"cuda-choices"};
   /// What the fastest route depends on, apart from the step.
   std::string machine_;
   std::unordered_map<std::string, Choice> choices_;

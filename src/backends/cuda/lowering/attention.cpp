@@ -3,7 +3,7 @@
 #include "support/format.hpp"
 
 namespace offramp::cuda {
-void lower_attention(kernelgen::Site& site) {
+void lower_attention(gpu::Site& site) {
   PlanBuilder& builder = PlanBuilder::of(site);
   const Settings& settings = builder.settings();
   const DType dtype = settings.factor_type(site.node(), site.input_dtype(0));
@@ -20,8 +20,7 @@ void lower_attention(kernelgen::Site& site) {
       heads(2),
       site.has_input(3) ? std::optional(site.input(3)) : std::nullopt,
       site.has_input(4) ? std::optional(site.input(4)) : std::nullopt,
-      site.result(kernelgen::order_for_readers(site), runtime::LayoutPlanner::Gaps::Forbidden)
-          .view};
+      site.result(gpu::order_for_readers(site), device::LayoutPlanner::Gaps::Forbidden).view};
 
   std::vector<Route> routes;
   for (const int warps : {4, 8, 2}) {

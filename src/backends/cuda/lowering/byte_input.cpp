@@ -19,13 +19,12 @@ constexpr DType pair_stand_in = DType::Float16;
 
 }  // namespace
 
-std::optional<ByteInput> ByteInput::of(kernelgen::Site& site, const AxisOrder& order,
-                                       DType real_type) {
+std::optional<ByteInput> ByteInput::of(gpu::Site& site, const AxisOrder& order, DType real_type) {
   const ByteLayer* layer = PlanBuilder::of(site).byte_layers().find(site.graph(), site.node());
   return layer == nullptr ? std::nullopt : std::optional(ByteInput(site, *layer, order, real_type));
 }
 
-ByteInput::ByteInput(kernelgen::Site& site, const ByteLayer& layer, const AxisOrder& order,
+ByteInput::ByteInput(gpu::Site& site, const ByteLayer& layer, const AxisOrder& order,
                      DType real_type)
     : site_(&site),
       layer_(&layer),
@@ -52,7 +51,7 @@ View ByteInput::packed_weights() const {
       });
 }
 
-kernelgen::Result ByteInput::rescaling(kernelgen::Result result, int trailing_axes) const {
+gpu::Result ByteInput::rescaling(gpu::Result result, int trailing_axes) const {
   constexpr DType real = DType::Float32;
   const std::vector<float>& scales = layer_->weights.scales;
   const auto per_output = [&](std::string_view what, const std::function<double(int)>& value_of) {
@@ -98,7 +97,7 @@ kernelgen::Result ByteInput::rescaling(kernelgen::Result result, int trailing_ax
   return result;
 }
 
-std::optional<Gemm> ByteInput::as_matrices(const kernelgen::Result& result,
+std::optional<Gemm> ByteInput::as_matrices(const gpu::Result& result,
                                            const AxisOrder& order) const {
   const std::int64_t depth = bytes_.shape[order.back()] / 2;
   const std::int64_t columns = result.view.shape[order.back()];
@@ -108,7 +107,7 @@ std::optional<Gemm> ByteInput::as_matrices(const kernelgen::Result& result,
 }
 
 void ByteInput::add(Routes& routes, std::optional<Gemm> gemm) const {
-  kernelgen::Formula formula = site_->data();
+  gpu::Formula formula = site_->data();
   formula.inputs[0] = bytes_;
   routes.precede_all(
       PlanBuilder::of(*site_).deferred_call(elementwise_kernel(std::move(formula), real_)));
@@ -118,13 +117,13 @@ void ByteInput::add(Routes& routes, std::optional<Gemm> gemm) const {
   }
 }
 
-void ByteInput::add_routes(Routes& routes, const kernelgen::Convolution& convolution,
+void ByteInput::add_routes(Routes& routes, const gpu::Convolution& convolution,
                            bool is_pointwise) const {
   if (is_pointwise) {
     add(routes, as_matrices(rescaling(convolution.result, 2), channels_last(4)));
     return;
   }
-  kernelgen::Convolution paired = convolution;
+  gpu::Convolution paired = convolution;
   paired.x.dtype = pair_stand_in;
   paired.x.location = bytes_.location;
   paired.weights.location = packed_weights().location;
@@ -134,7 +133,7 @@ void ByteInput::add_routes(Routes& routes, const kernelgen::Convolution& convolu
   add(routes, Gemm::of(paired));
 }
 
-void ByteInput::add_routes(Routes& routes, const kernelgen::Result& product) const {
+void ByteInput::add_routes(Routes& routes, const gpu::Result& product) const {
   add(routes, as_matrices(rescaling(product, 0), row_major(product.view.rank())));
 }
 

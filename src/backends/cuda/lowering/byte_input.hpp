@@ -9,28 +9,26 @@ namespace offramp::cuda {
 class ByteInput {
  public:
   /// None unless the site is such a layer. Both forms are dense in `order`.
-  static std::optional<ByteInput> of(kernelgen::Site& site, const AxisOrder& order,
-                                     DType real_type);
+  static std::optional<ByteInput> of(gpu::Site& site, const AxisOrder& order, DType real_type);
 
   const View& real() const { return real_; }
 
   /// Each takes the layer as the float routes have it, and comes after those.
-  void add_routes(Routes& routes, const kernelgen::Convolution& convolution,
-                  bool is_pointwise) const;
-  void add_routes(Routes& routes, const kernelgen::Result& product) const;
+  void add_routes(Routes& routes, const gpu::Convolution& convolution, bool is_pointwise) const;
+  void add_routes(Routes& routes, const gpu::Result& product) const;
 
  private:
-  ByteInput(kernelgen::Site& site, const ByteLayer& layer, const AxisOrder& order, DType real_type);
+  ByteInput(gpu::Site& site, const ByteLayer& layer, const AxisOrder& order, DType real_type);
 
   /// A row for each output, in the order in which the kernel meets the bytes.
   Tensor weight_rows() const;
   View packed_weights() const;
   /// Scales sums of integers to the real result before the rest of the epilogue.
-  kernelgen::Result rescaling(kernelgen::Result result, int trailing_axes) const;
-  std::optional<Gemm> as_matrices(const kernelgen::Result& result, const AxisOrder& order) const;
+  gpu::Result rescaling(gpu::Result result, int trailing_axes) const;
+  std::optional<Gemm> as_matrices(const gpu::Result& result, const AxisOrder& order) const;
   void add(Routes& routes, std::optional<Gemm> gemm) const;
 
-  kernelgen::Site* site_;
+  gpu::Site* site_;
   const ByteLayer* layer_;
   View bytes_;
   View real_;

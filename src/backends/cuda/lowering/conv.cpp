@@ -10,9 +10,9 @@
 namespace offramp::cuda {
 namespace {
 
-using kernelgen::Convolution;
-using kernelgen::Site;
-using kernelgen::Window;
+using gpu::Convolution;
+using gpu::Site;
+using gpu::Window;
 
 /// Tensor cores read the channels of 16-bit images in vectors of this many.
 constexpr std::int64_t channel_vector = 8;
@@ -30,7 +30,7 @@ bool is_pointwise(const Convolution& it) {
 
 /// Whether the input has too few channels for tensor cores, as a colour image has.
 bool needs_unfolding(const Site& site, DType dtype) {
-  const auto* conv = kernelgen::anchor_of(site.node()).as<ir::Conv>();
+  const auto* conv = gpu::anchor_of(site.node()).as<ir::Conv>();
   const Shape shape = site.input_shape(0);
   return conv != nullptr && conv->groups == 1 && shape.size() == 4 && shape[1] < channel_vector &&
          shape[2] * shape[3] > 1 && dtype != DType::Float32 && site.is_constant(1);
@@ -137,7 +137,7 @@ void lower_conv(Site& site) {
   const Settings& settings = PlanBuilder::of(site).settings();
   const DType dtype = settings.factor_type(site.node(), site.input_dtype(1));
   if (!is_accelerated(dtype) || is_depthwise(site) || element_count(site.input_shape(0)) == 0) {
-    kernelgen::lower_conv(site);
+    gpu::lower_conv(site);
     return;
   }
   const Shape weights_shape = site.input_shape(1);

@@ -10,14 +10,14 @@
 namespace offramp::cuda {
 namespace {
 
-using kernelgen::Lowering;
+using gpu::Lowering;
 
 /// What the driver aligns allocations to, and what its libraries are fastest with.
 constexpr std::size_t block_alignment = 256;
 
 bool has_attention_kernel(const ir::Graph& graph, const ir::Node& node, const Settings& settings) {
   const DType dtype = settings.factor_type(node, graph.type(node.inputs[0]).dtype);
-  return settings.architecture.has_tensor_cores() && kernelgen::arithmetic_type(dtype) != dtype &&
+  return settings.architecture.has_tensor_cores() && gpu::arithmetic_type(dtype) != dtype &&
          Attention::takes_head_size(graph.type(node.inputs[0]).shape[3]) &&
          Attention::takes_head_size(graph.type(node.inputs[2]).shape[3]);
 }
@@ -31,11 +31,11 @@ bool is_expanded(const ir::Graph& graph, const ir::Node& node, const Settings& s
 }  // namespace
 
 std::variant<Lowering, std::string> find_lowering(const ir::Graph& graph, const ir::Node& node) {
-  const ir::Op& op = kernelgen::anchor_of(node);
+  const ir::Op& op = gpu::anchor_of(node);
   if (op.is<ir::Attention>()) {
     return lower_attention;
   }
-  auto found = kernelgen::find_lowering(graph, node);
+  auto found = gpu::find_lowering(graph, node);
   if (std::holds_alternative<Lowering>(found)) {
     if (op.is<ir::Conv>() || op.is<ir::ConvTranspose>()) {
       return lower_conv;
@@ -48,7 +48,7 @@ std::variant<Lowering, std::string> find_lowering(const ir::Graph& graph, const 
 }
 
 DType Settings::factor_type(const ir::Node& node, DType dtype) const {
-  return kernelgen::factor_type(node, dtype, precision);
+  return gpu::factor_type(node, dtype, precision);
 }
 
 bool Settings::allows_tf32(const ir::Node& node) const {
@@ -70,15 +70,15 @@ Partition::Partition(ir::Graph accepted, const Settings& settings)
                 settings) {}
 
 Partition::Partition(ByteLayers layers, ir::Graph& prepared, const Settings& settings)
-    : kernelgen::Partition(std::move(prepared), settings.precision,
-                           [&](const ir::Graph& graph, const ir::Node& node) {
-                             return is_expanded(graph, node, settings);
-                           }),
+    : gpu::Partition(std::move(prepared), settings.precision,
+                     [&](const ir::Graph& graph, const ir::Node& node) {
+                       return is_expanded(graph, node, settings);
+                     }),
       settings(settings),
       byte_layers(std::move(layers)) {
   if (byte_layers.attach_inputs(graph)) {
     const DType narrow = settings.factor_type({ir::MatMul{}, {}}, DType::Float32);
-    storage_types = kernelgen::choose_storage_types(graph, narrow);
+    storage_types = gpu::choose_storage_types(graph, narrow);
   }
 }
 

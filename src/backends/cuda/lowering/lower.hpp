@@ -12,7 +12,7 @@
 
 namespace offramp::cuda {
 
-using kernelgen::Constants;
+using gpu::Constants;
 
 struct Settings {
   Architecture architecture;
@@ -23,11 +23,11 @@ struct Settings {
   bool allows_tf32(const ir::Node& node) const;
 };
 
-/// See `runtime::Device::refusal`.
+/// See `device::Device::refusal`.
 std::optional<std::string> refusal(const ir::Graph& graph, const ir::Node& node,
                                    const Settings& settings);
 
-struct Partition : kernelgen::Partition {
+struct Partition : gpu::Partition {
   Partition(ir::Graph accepted, const Settings& settings);
 
   Settings settings;
@@ -37,9 +37,9 @@ struct Partition : kernelgen::Partition {
   Partition(ByteLayers layers, ir::Graph& prepared, const Settings& settings);
 };
 
-/// As `kernelgen::find_lowering`, with the routes that only CUDA has.
-std::variant<kernelgen::Lowering, std::string> find_lowering(const ir::Graph& graph,
-                                                             const ir::Node& node);
+/// As `gpu::find_lowering`, with the routes that only CUDA has.
+std::variant<gpu::Lowering, std::string> find_lowering(const ir::Graph& graph,
+                                                       const ir::Node& node);
 
 /// The plan reads constants that have yet to be flushed.
 Plan lower(const Partition& partition, const Bindings& bindings, Constants& constants);

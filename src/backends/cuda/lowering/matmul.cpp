@@ -21,7 +21,7 @@ std::optional<View> stack(const View& view, const Shape& shape) {
 }
 
 /// Copies the view if its type or strides demand it. `batch` is what its leading axes broadcast to.
-Factor make_factor(kernelgen::Site& site, const View& view, Shape batch, const Shape& stacked_shape,
+Factor make_factor(gpu::Site& site, const View& view, Shape batch, const Shape& stacked_shape,
                    DType dtype) {
   batch.insert(batch.end(), view.shape.end() - 2, view.shape.end());
   View whole = view.broadcast_to(batch);
@@ -37,7 +37,7 @@ Factor make_factor(kernelgen::Site& site, const View& view, Shape batch, const S
 }
 
 /// A left factor that is dense in `order`, as one matrix with its rows in that order.
-Factor make_transposed_factor(kernelgen::Site& site, const View& view, const AxisOrder& order,
+Factor make_transposed_factor(gpu::Site& site, const View& view, const AxisOrder& order,
                               DType dtype) {
   const View whole = view.dtype == dtype ? view : site.copied(view, order, dtype);
   const std::int64_t depth = view.shape.back();
@@ -61,13 +61,13 @@ View only_matrix(const View& stacked) {
 
 }  // namespace
 
-void lower_matmul(kernelgen::Site& site) {
+void lower_matmul(gpu::Site& site) {
   const Settings& settings = PlanBuilder::of(site).settings();
   const DType dtype = settings.factor_type(site.node(), site.input_dtype(1));
   const Shape b_shape = site.input_shape(1);
   const std::int64_t depth = b_shape[b_shape.size() - 2];
   if (!is_accelerated(dtype) || depth == 0) {
-    kernelgen::lower_matmul(site);
+    gpu::lower_matmul(site);
     return;
   }
   const Shape shape = site.output_shape();
@@ -87,10 +87,9 @@ void lower_matmul(kernelgen::Site& site) {
                        ? make_factor(site, left, batch_shape, {batch, rows, depth}, dtype)
                        : make_transposed_factor(site, left, order, dtype);
   const Factor b = make_factor(
-      site,
-      site.is_constant(1) ? site.input(1, kernelgen::column_major(b_rank), dtype) : site.input(1),
+      site, site.is_constant(1) ? site.input(1, gpu::column_major(b_rank), dtype) : site.input(1),
       is_one_matrix ? Shape(b_rank - 2, 1) : batch_shape, {batch, depth, columns}, dtype);
-  const kernelgen::Product product{a.whole, b.whole, site.result(order)};
+  const gpu::Product product{a.whole, b.whole, site.result(order)};
 
   Routes routes(site, product.result, order, dtype, depth);
   routes.add(BlasCall{dtype, settings.allows_tf32(site.node()), batch, rows, columns, depth,

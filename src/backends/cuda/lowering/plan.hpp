@@ -29,11 +29,11 @@ struct Step {
 };
 
 /// A partition at one shape, before any code is compiled or any route chosen.
-struct Plan : kernelgen::Places {
+struct Plan : gpu::Places {
   std::vector<Step> steps;
 
-  std::byte* address(Location location, const runtime::Arguments& arguments) const {
-    const runtime::Region region = resolve(location, arguments);
+  std::byte* address(Location location, const device::Arguments& arguments) const {
+    const device::Region region = resolve(location, arguments);
     return region.buffer != nullptr ? region.address() : nullptr;
   }
 };

@@ -5,29 +5,29 @@
 namespace offramp::cuda {
 
 /// Collects the steps of a Plan as nodes are lowered.
-class PlanBuilder final : public kernelgen::PlanBuilder {
+class PlanBuilder final : public gpu::PlanBuilder {
  public:
   PlanBuilder(const Partition& partition, Constants& constants, Plan& plan)
-      : kernelgen::PlanBuilder(partition, constants, plan),
+      : gpu::PlanBuilder(partition, constants, plan),
         settings_(&partition.settings),
         byte_layers_(&partition.byte_layers),
         plan_(&plan) {}
 
   /// The builder of a site that it is the target of.
-  static PlanBuilder& of(kernelgen::Site& site) { return static_cast<PlanBuilder&>(site.target()); }
+  static PlanBuilder& of(gpu::Site& site) { return static_cast<PlanBuilder&>(site.target()); }
 
   const Settings& settings() const { return *settings_; }
   const ByteLayers& byte_layers() const { return *byte_layers_; }
   void add_step(std::string name, std::vector<Route> routes, bool is_worth_timing);
 
   /// One route for each schedule.
-  std::vector<Route> loop_routes(const std::string& name, kernelgen::Kernel kernel) const;
+  std::vector<Route> loop_routes(const std::string& name, gpu::Kernel kernel) const;
   /// Makes the call of a kernel under its most promising schedule.
-  std::function<Call()> deferred_call(kernelgen::Kernel kernel) const;
+  std::function<Call()> deferred_call(gpu::Kernel kernel) const;
 
  private:
-  void add_kernel(std::string name, kernelgen::Kernel kernel) override;
-  std::variant<kernelgen::Lowering, std::string> lowering_of(const ir::Node& node) const override {
+  void add_kernel(std::string name, gpu::Kernel kernel) override;
+  std::variant<gpu::Lowering, std::string> lowering_of(const ir::Node& node) const override {
     return find_lowering(partition().graph, node);
   }
 

@@ -214,12 +214,11 @@ bool ByteLayers::attach_inputs(ir::Graph& graph) const {
     if (layer == nullptr || graph.produced_by<ir::Dequantize>(node.inputs[0]) == nullptr) {
       return std::nullopt;
     }
-    const auto* with_epilogue = node.op.as<kernelgen::Fused>();
-    kernelgen::Fused fused =
-        with_epilogue != nullptr
-            ? *with_epilogue
-            : kernelgen::Fused{node.op, static_cast<int>(node.inputs.size()),
-                               builder.shape(node.inputs[0]), builder.type(node.output())};
+    const auto* with_epilogue = node.op.as<gpu::Fused>();
+    gpu::Fused fused = with_epilogue != nullptr
+                           ? *with_epilogue
+                           : gpu::Fused{node.op, static_cast<int>(node.inputs.size()),
+                                        builder.shape(node.inputs[0]), builder.type(node.output())};
     ir::ValueIds inputs = node.inputs;
     inputs[0] = graph.node(graph.producer(inputs[0])).inputs[0];
     fused.prologue = dequantizing_formula(*layer, builder.dtype(inputs[0]));

@@ -41,7 +41,7 @@ bool collect_addends(const Expr& expr, Expr::Ref step, std::vector<int>& inputs)
 }
 
 bool is_dense_and_aligned(const View& view, const AxisOrder& order) {
-  return view.is_dense(order) && kernelgen::is_aligned(view);
+  return view.is_dense(order) && gpu::is_aligned(view);
 }
 
 void append(std::vector<Route>& to, const std::vector<Route>& more) {
@@ -50,8 +50,8 @@ void append(std::vector<Route>& to, const std::vector<Route>& more) {
 
 }  // namespace
 
-Routes::Routes(kernelgen::Site& site, const kernelgen::Result& result, AxisOrder order,
-               DType factor_type, std::int64_t depth)
+Routes::Routes(gpu::Site& site, const gpu::Result& result, AxisOrder order, DType factor_type,
+               std::int64_t depth)
     : site_(&site),
       builder_(&PlanBuilder::of(site)),
       result_(&result),
@@ -152,7 +152,7 @@ void Routes::add_integer(Gemm gemm) {
   tiled_.resize(std::min<std::size_t>(tiled_.size(), 1));
 }
 
-void Routes::finish(std::string name, kernelgen::Kernel direct) {
+void Routes::finish(std::string name, gpu::Kernel direct) {
   std::vector<Route> plain = builder_->loop_routes("direct", std::move(direct));
   for (Route& route : plain) {
     route.is_last_resort = flops_ > direct_is_hopeless_above;
@@ -188,7 +188,7 @@ std::optional<Matrices> as_matrices(const View& view) {
 }
 
 bool is_accelerated(DType dtype) {
-  return kernelgen::arithmetic_type(dtype) == DType::Float32;
+  return gpu::arithmetic_type(dtype) == DType::Float32;
 }
 
 }  // namespace offramp::cuda

@@ -10,7 +10,7 @@ class Routes {
  public:
   /// The result is laid out in `order`, whose innermost axis is the columns or output channels.
   /// `depth` products are added up for each of its elements.
-  Routes(kernelgen::Site& site, const kernelgen::Result& result, AxisOrder order, DType factor_type,
+  Routes(gpu::Site& site, const gpu::Result& result, AxisOrder order, DType factor_type,
          std::int64_t depth);
 
   /// The routes fill in the calls' `out` and `epilogue`.
@@ -21,7 +21,7 @@ class Routes {
   void precede_all(std::function<Call()> call) { prelude_ = std::move(call); }
   void add_integer(Gemm gemm);
   /// Appends the step. `direct` computes it without a library.
-  void finish(std::string name, kernelgen::Kernel direct);
+  void finish(std::string name, gpu::Kernel direct);
 
  private:
   template <class LibraryCall>
@@ -30,9 +30,9 @@ class Routes {
   std::optional<LibraryEpilogue> library_epilogue();
   const View& raw_result();
 
-  kernelgen::Site* site_;
+  gpu::Site* site_;
   PlanBuilder* builder_;
-  const kernelgen::Result* result_;
+  const gpu::Result* result_;
   AxisOrder order_;
   DType factor_type_;
   double flops_;
@@ -49,8 +49,8 @@ std::optional<Matrices> as_matrices(const View& view);
 /// Whether the libraries and the tiled kernel multiply matrices of this type.
 bool is_accelerated(DType dtype);
 
-void lower_conv(kernelgen::Site& site);
-void lower_matmul(kernelgen::Site& site);
-void lower_attention(kernelgen::Site& site);
+void lower_conv(gpu::Site& site);
+void lower_matmul(gpu::Site& site);
+void lower_attention(gpu::Site& site);
 
 }  // namespace offramp::cuda

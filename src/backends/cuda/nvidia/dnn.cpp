@@ -50,7 +50,7 @@ class OperationGraph {
     return Descriptor(CUDNN_BACKEND_TENSOR_DESCRIPTOR)
         .set(CUDNN_ATTR_TENSOR_UNIQUE_ID, ++last_id_)
         .set(CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE, type)
-        .set(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, kernelgen::vector_bytes)
+        .set(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, gpu::vector_bytes)
         .set(CUDNN_ATTR_TENSOR_DIMENSIONS, shape)
         .set(CUDNN_ATTR_TENSOR_STRIDES,
              dense_strides(shape, channels_last(static_cast<int>(shape.size()))))
@@ -73,7 +73,7 @@ class OperationGraph {
   }
 
   Descriptor window() const {
-    const kernelgen::Window& it = call_->window;
+    const gpu::Window& it = call_->window;
     return Descriptor(CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR)
         .set(CUDNN_ATTR_CONVOLUTION_COMP_TYPE, CUDNN_TYPE_DATA_TYPE, CUDNN_DATA_FLOAT)
         .set(CUDNN_ATTR_CONVOLUTION_CONV_MODE, CUDNN_TYPE_CONVOLUTION_MODE, CUDNN_CROSS_CORRELATION)

@@ -51,7 +51,7 @@ const Nvrtc& nvrtc() {
 
 void check(nvrtcResult result) {
   if (result != NVRTC_SUCCESS) {
-    fail<runtime::CompileError>("NVRTC failed: {}", nvrtc().nvrtcGetErrorString(result));
+    fail<device::CompileError>("NVRTC failed: {}", nvrtc().nvrtcGetErrorString(result));
   }
 }
 
@@ -90,8 +90,8 @@ int nearest_known(int architecture) {
   check(nvrtc().nvrtcGetSupportedArchs(known.data()));
   std::erase_if(known, [&](int it) { return it > architecture; });
   if (known.empty()) {
-    fail<runtime::CompileError>("CUDA {} no longer supports compute capability {}.{}", cuda_major,
-                                architecture / 10, architecture % 10);
+    fail<device::CompileError>("CUDA {} no longer supports compute capability {}.{}", cuda_major,
+                               architecture / 10, architecture % 10);
   }
   return std::ranges::max(known);
 }
@@ -118,7 +118,7 @@ std::string compile_kernel(const std::string& source, int architecture) {
   const Nvrtc& api = nvrtc();
   if (api.nvrtcCompileProgram(program.get(), static_cast<int>(options.size()), options.data()) !=
       NVRTC_SUCCESS) {
-    fail<runtime::CompileError>(
+    fail<device::CompileError>(
         "NVRTC could not compile a kernel: {}",
         read(program, api.nvrtcGetProgramLogSize, api.nvrtcGetProgramLog).c_str());
   }

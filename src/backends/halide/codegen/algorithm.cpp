@@ -6,11 +6,11 @@
 namespace offramp::halide {
 namespace {
 
+using gpu::Access;
+using gpu::AxisRole;
 using Halide::Expr;
 using Halide::Func;
-using kernelgen::Access;
-using kernelgen::AxisRole;
-using Kind = kernelgen::Expr::Kind;
+using Kind = gpu::Expr::Kind;
 
 /// Per expression of the kernel. Axes are filled in first, the rest on demand.
 using Values = std::vector<Expr>;
@@ -24,8 +24,7 @@ struct Port {
 class Translator {
  public:
   /// Sums along a contiguous row are spread over up to `row_lanes` partial sums.
-  Translator(const kernelgen::Kernel& kernel, const std::vector<Port>& ports, bool is_gpu,
-             int row_lanes)
+  Translator(const gpu::Kernel& kernel, const std::vector<Port>& ports, bool is_gpu, int row_lanes)
       : kernel_(&kernel),
         ports_(&ports),
         scalars_(is_gpu),
@@ -53,7 +52,7 @@ class Translator {
   /// In elements. Halide must be able to bound it, even where the access does not take place.
   Expr position(int access, bool is_conditional, Values& values) {
     Expr sum = is_gpu_ ? Expr((*ports_)[access].offset) : Expr(0);
-    for (const kernelgen::Term& term : kernel_->accesses()[access].terms) {
+    for (const gpu::Term& term : kernel_->accesses()[access].terms) {
       const Expr& index = value(term.index, values);
       const Kind kind = expr(term.index).kind;
       const bool may_stray = kind == Kind::Cast || (is_conditional && kind != Kind::Axis);
@@ -73,10 +72,10 @@ class Translator {
   }
 
  private:
-  const kernelgen::Expr& expr(int id) const { return kernel_->exprs()[id]; }
+  const gpu::Expr& expr(int id) const { return kernel_->exprs()[id]; }
 
   Expr compute(int id, Values& values) {
-    const kernelgen::Expr& it = expr(id);
+    const gpu::Expr& it = expr(id);
     const auto operand = [&](int i) { return value(it.operands[i], values); };
     switch (it.kind) {
       case Kind::Constant: return Scalars::constant(it.real, it.dtype);
@@ -93,8 +92,8 @@ class Translator {
     }
   }
 
-  Expr binary(const kernelgen::Expr& it, const Expr& a, const Expr& b) const {
-    if (it.dtype == kernelgen::index_type && it.binary <= ir::BinaryKind::Mul) {
+  Expr binary(const gpu::Expr& it, const Expr& a, const Expr& b) const {
+    if (it.dtype == gpu::index_type && it.binary <= ir::BinaryKind::Mul) {
       return it.binary == ir::BinaryKind::Add   ? a + b
              : it.binary == ir::BinaryKind::Sub ? a - b
                                                 : a * b;
@@ -102,7 +101,7 @@ class Translator {
     return scalars_.binary(it.binary, a, b);
   }
 
-  Expr load(const kernelgen::Expr& it, Values& values) {
+  Expr load(const gpu::Expr& it, Values& values) {
     const Access& access = kernel_->accesses()[it.access];
     Expr zero = Scalars::constant(0, it.dtype);
     if (access.end <= access.first) {
@@ -115,9 +114,9 @@ class Translator {
   }
 
   Expr reduced(int id, const Values& values) {
-    const kernelgen::Expr& it = expr(id);
+    const gpu::Expr& it = expr(id);
     if (std::ranges::any_of(it.axes, [&](int axis) { return expr(axis).integer == 0; })) {
-      return Scalars::constant(kernelgen::identity_of(it.reduce), it.dtype);
+      return Scalars::constant(gpu::identity_of(it.reduce), it.dtype);
     }
     if (!reductions_.contains(id)) {
       Algorithm::Reduction reduction = define_reduction(it);
@@ -136,9 +135,9 @@ class Translator {
   }
 
   /// How many partial results a reduction keeps.
-  int lanes_of(const kernelgen::Expr& it) const {
+  int lanes_of(const gpu::Expr& it) const {
     const auto is_contiguous = [&](const Access& access) {
-      return std::ranges::any_of(access.terms, [&](const kernelgen::Term& term) {
+      return std::ranges::any_of(access.terms, [&](const gpu::Term& term) {
         return term.index == it.axes[0] && term.stride == 1;
       });
     };
@@ -148,17 +147,17 @@ class Translator {
   }
 
   /// Only sums of products may be fused and reordered.
-  Expr combine(const kernelgen::Expr& it, const Expr& total, const Expr& term) const {
-    const kernelgen::Expr& source = expr(it.operands[0]);
+  Expr combine(const gpu::Expr& it, const Expr& total, const Expr& term) const {
+    const gpu::Expr& source = expr(it.operands[0]);
     const bool is_product = it.reduce == ir::ReduceKind::Sum && source.kind == Kind::Binary &&
                             source.binary == ir::BinaryKind::Mul &&
                             expr(source.operands[1]).kind == Kind::Load &&
                             expr(source.operands[0]).kind == Kind::Load;
-    const Expr next = scalars_.binary(kernelgen::combiner_of(it.reduce), total, term);
+    const Expr next = scalars_.binary(gpu::combiner_of(it.reduce), total, term);
     return is_product ? next : strict_float(next);
   }
 
-  Algorithm::Reduction define_reduction(const kernelgen::Expr& it) {
+  Algorithm::Reduction define_reduction(const gpu::Expr& it) {
     const int lanes = lanes_of(it);
     Halide::Region region;
     for (const int axis : it.axes) {
@@ -179,7 +178,7 @@ class Translator {
     }
     const auto accumulate = [&](const Func& func, const std::vector<Expr>& at,
                                 const Halide::RDom& over, const Expr& term) {
-      func(at) = Scalars::constant(kernelgen::identity_of(it.reduce), it.dtype);
+      func(at) = Scalars::constant(gpu::identity_of(it.reduce), it.dtype);
       // The condition ties the update to its domain, even if the term does not change along it.
       func(at) = combine(it, func(at), select(over[0] >= 0, term, term));
     };
@@ -200,7 +199,7 @@ class Translator {
     return reduction;
   }
 
-  const kernelgen::Kernel* kernel_;
+  const gpu::Kernel* kernel_;
   const std::vector<Port>* ports_;
   Scalars scalars_;
   bool is_gpu_;
@@ -209,9 +208,9 @@ class Translator {
 };
 
 /// Goes over the positions that each check depends on, and writes a FaultReport where one fails.
-Func define_faults(const kernelgen::Kernel& kernel, Translator translator, const Expr& site) {
+Func define_faults(const gpu::Kernel& kernel, Translator translator, const Expr& site) {
   const auto wide = [](const Expr& x) { return Halide::cast<std::int64_t>(x); };
-  const std::vector<kernelgen::Expr>& exprs = kernel.exprs();
+  const std::vector<gpu::Expr>& exprs = kernel.exprs();
   Func faults("faults");
   faults(Halide::Var("word")) = Halide::undef<std::int64_t>();
   for (int id = 0; id < exprs.size(); ++id) {
@@ -244,7 +243,7 @@ Func define_faults(const kernelgen::Kernel& kernel, Translator translator, const
 /// The stride of each stored axis, if the store has no other terms.
 std::optional<std::vector<int>> strides_of(const Access& store, const std::vector<int>& axes) {
   std::vector<int> strides(axes.size(), 0);
-  for (const kernelgen::Term& term : store.terms) {
+  for (const gpu::Term& term : store.terms) {
     const auto found = std::ranges::find(axes, term.index);
     if (found == axes.end()) {
       return std::nullopt;
@@ -254,7 +253,7 @@ std::optional<std::vector<int>> strides_of(const Access& store, const std::vecto
   return strides;
 }
 
-std::vector<Port> declare_ports(const kernelgen::Kernel& kernel,
+std::vector<Port> declare_ports(const gpu::Kernel& kernel,
                                 std::vector<Halide::Argument>& arguments) {
   std::vector<Port> ports;
   for (const Access& access : kernel.accesses()) {
@@ -271,7 +270,7 @@ std::vector<Port> declare_ports(const kernelgen::Kernel& kernel,
   return ports;
 }
 
-void define_scatter(Algorithm& it, const kernelgen::Kernel& kernel, Translator& translator,
+void define_scatter(Algorithm& it, const gpu::Kernel& kernel, Translator& translator,
                     const Func& result) {
   const std::vector<int> axes = stored_axes(kernel);
   Halide::Region region;
@@ -295,8 +294,7 @@ void define_scatter(Algorithm& it, const kernelgen::Kernel& kernel, Translator& 
 
 }  // namespace
 
-Algorithm::Algorithm(const kernelgen::Kernel& kernel, const Schedule& schedule,
-                     const Machine& machine)
+Algorithm::Algorithm(const gpu::Kernel& kernel, const Schedule& schedule, const Machine& machine)
     : output("result") {
   const std::vector<Port> ports = declare_ports(kernel, arguments);
   Halide::Param<int> site("site");
@@ -320,7 +318,7 @@ Algorithm::Algorithm(const kernelgen::Kernel& kernel, const Schedule& schedule,
   const bool keeps_partials =
       !machine.is_gpu && schedule.lanes > 1 && schedule.autoscheduler.empty();
   Translator translator(kernel, ports, machine.is_gpu, keeps_partials ? machine.vector : 1);
-  const kernelgen::Store& store = kernel.stores().front();
+  const gpu::Store& store = kernel.stores().front();
   const Access& access = kernel.accesses()[store.access];
   Values values = translator.at_vars();
   output(vars) =

@@ -43,7 +43,7 @@ struct Algorithm {
     Halide::Func partial = {};
   };
 
-  Algorithm(const kernelgen::Kernel& kernel, const Schedule& schedule, const Machine& machine);
+  Algorithm(const gpu::Kernel& kernel, const Schedule& schedule, const Machine& machine);
 
   std::vector<Halide::Argument> arguments;
   /// For each of `stored_axes`.

@@ -183,7 +183,7 @@ void autoschedule(Halide::Pipeline& pipeline, const std::string& name, const Mac
   static std::mutex mutex;
   const std::scoped_lock lock(mutex);
   Halide::load_plugin(
-      fmt::format("{}/libautoschedule_{}.so", OFFRAMP_HALIDE_PLUGINS, kernelgen::lower_case(name)));
+      fmt::format("{}/libautoschedule_{}.so", OFFRAMP_HALIDE_PLUGINS, gpu::lower_case(name)));
   Halide::MachineParams parameters = Halide::MachineParams::generic();
   parameters.parallelism = machine.threads;
   pipeline.auto_schedule(name, target_of(machine), parameters);
@@ -198,7 +198,7 @@ std::string object_from(const Write& write) {
     const std::vector<char> bytes = Halide::Internal::read_entire_file(file.pathname());
     return {bytes.begin(), bytes.end()};
   } catch (const Halide::Error& error) {
-    fail<runtime::CompileError>("Halide: {}", error.what());
+    fail<device::CompileError>("Halide: {}", error.what());
   }
 }
 
@@ -214,17 +214,17 @@ std::string compiler_signature(const Machine& machine) {
   return fmt::format("Halide 14 for {}", target_of(machine).to_string());
 }
 
-std::string describe(const kernelgen::Kernel& kernel) {
+std::string describe(const gpu::Kernel& kernel) {
   std::string key;
   const auto append = [&](const auto&... values) { (append_bytes(key, values), ...); };
-  for (const kernelgen::Expr& it : kernel.exprs()) {
+  for (const gpu::Expr& it : kernel.exprs()) {
     append(it.kind, it.dtype, it.operands, it.real, it.integer, it.access, it.role, it.unary,
            it.binary, it.reduce, it.fault);
     key += bracketed(it.axes);
   }
-  for (const kernelgen::Access& it : kernel.accesses()) {
+  for (const gpu::Access& it : kernel.accesses()) {
     append(it.dtype, it.is_store, it.first, it.end, it.terms.size());
-    for (const kernelgen::Term& term : it.terms) {
+    for (const gpu::Term& term : it.terms) {
       append(term.index, term.stride, term.extent);
     }
   }
@@ -232,7 +232,7 @@ std::string describe(const kernelgen::Kernel& kernel) {
   return key;
 }
 
-std::string compile_pipeline(const kernelgen::Kernel& kernel, const Schedule& schedule,
+std::string compile_pipeline(const gpu::Kernel& kernel, const Schedule& schedule,
                              const Machine& machine, const std::string& name) {
   return object_from([&](const std::string& path) {
     Algorithm algorithm(kernel, schedule, machine);

@@ -12,7 +12,7 @@ Machine host_machine();
 std::string compiler_signature(const Machine& machine);
 
 /// Equal only for kernels whose pipelines are.
-std::string describe(const kernelgen::Kernel& kernel);
+std::string describe(const gpu::Kernel& kernel);
 
 /// An object file that defines `int NAME_argv(void** arguments)`, and needs the runtime's. Throws a
 /// CompileError with Halide's message.
@@ -21,7 +21,7 @@ std::string describe(const kernelgen::Kernel& kernel);
 /// offset in elements; the store's offset; the int32 site of faults; the store's buffer; and, if
 /// the kernel checks data, a buffer that holds a FaultReport. On a CPU pipelines read only
 /// the addresses of buffers, and ignore the offsets. On a GPU every buffer has one dimension.
-std::string compile_pipeline(const kernelgen::Kernel& kernel, const Schedule& schedule,
+std::string compile_pipeline(const gpu::Kernel& kernel, const Schedule& schedule,
                              const Machine& machine, const std::string& name);
 
 /// LLVM bitcode with Halide's runtime, for the CPU and for OpenCL.

@@ -15,13 +15,13 @@ using ir::BinaryKind;
 using ir::UnaryKind;
 
 Type arithmetic_type(DType dtype) {
-  if (dtype == kernelgen::index_type) {
+  if (dtype == gpu::index_type) {
     return Halide::Int(32);
   }
   if (dtype == DType::Bool) {
     return Halide::Bool();
   }
-  const int bits = bit_width(kernelgen::arithmetic_type(dtype));
+  const int bits = bit_width(gpu::arithmetic_type(dtype));
   return is_float(dtype)            ? Halide::Float(bits)
          : is_signed_integer(dtype) ? Halide::Int(bits)
                                     : Halide::UInt(bits);
@@ -143,7 +143,7 @@ Expr logical(BinaryKind kind, const Expr& a, const Expr& b) {
 }  // namespace
 
 Type Scalars::stored_type(DType dtype) {
-  const bool is_converted = dtype == DType::Bool || kernelgen::arithmetic_type(dtype) != dtype;
+  const bool is_converted = dtype == DType::Bool || gpu::arithmetic_type(dtype) != dtype;
   return is_converted ? Halide::UInt(8 * static_cast<int>(element_size(dtype)))
                       : arithmetic_type(dtype);
 }
@@ -171,10 +171,10 @@ Expr Scalars::constant(double value, DType dtype) {
   if (type.is_bool()) {
     return Halide::Internal::make_bool(value > 0);
   }
-  if (type.is_float() || dtype == kernelgen::index_type) {
+  if (type.is_float() || dtype == gpu::index_type) {
     return make_const(type, value);
   }
-  const std::uint64_t bits = kernelgen::saturated_bits(value, dtype);
+  const std::uint64_t bits = gpu::saturated_bits(value, dtype);
   return type.is_int() ? make_const(type, static_cast<std::int64_t>(bits)) : make_const(type, bits);
 }
 
@@ -217,7 +217,7 @@ Expr Scalars::real_function(UnaryKind kind, const Expr& x) const {
                         : call("exp", {x});
     case UnaryKind::Erf:
       return vectorises ? select(has_nan_bits(x), x, erf(clamp(x, -5.0F, 5.0F))) : call("erf", {x});
-    default: return call(kernelgen::lower_case(to_string(kind)), {x});
+    default: return call(gpu::lower_case(to_string(kind)), {x});
   }
 }
 

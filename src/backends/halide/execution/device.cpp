@@ -11,20 +11,20 @@
 namespace offramp::halide {
 namespace {
 
-kernelgen::Partition prepare(ir::Graph accepted) {
-  return {std::move(accepted), Precision::Fp32, kernelgen::is_composite};
+gpu::Partition prepare(ir::Graph accepted) {
+  return {std::move(accepted), Precision::Fp32, gpu::is_composite};
 }
 
-Machine machine_of(const runtime::DeviceConfig& config) {
+Machine machine_of(const device::DeviceConfig& config) {
   Machine machine = host_machine();
   machine.is_gpu = config.unit == "opencl";
-  machine.threads = config.threads > 0 ? config.threads : cpu::usable_cores();
+  machine.threads = config.threads > 0 ? config.threads : usable_cores();
   return machine;
 }
 
 /// What a device's partitions share.
 struct Setup {
-  explicit Setup(const runtime::DeviceConfig& config)
+  explicit Setup(const device::DeviceConfig& config)
       : machine(machine_of(config)),
         overrides(config.text("schedule", ""), config.text("autoscheduler", ""), machine),
         memory(machine.is_gpu ? &gpu_memory() : &host_memory()) {}
@@ -34,12 +34,12 @@ struct Setup {
   MemorySpace* memory;
 };
 
-class Executable final : public runtime::Executable {
+class Executable final : public device::Executable {
  public:
   Executable(const Setup& setup, ir::Graph graph)
       : setup_(&setup), partition_(prepare(std::move(graph))), constants_(*setup.memory) {}
 
-  std::unique_ptr<runtime::Kernel> specialise(const Bindings& bindings) const override {
+  std::unique_ptr<device::Kernel> specialise(const Bindings& bindings) const override {
     const std::scoped_lock lock(mutex_);
     Plan plan = lower(partition_, bindings, constants_, setup_->machine);
     Stream stream(*setup_->memory);
@@ -51,19 +51,19 @@ class Executable final : public runtime::Executable {
 
  private:
   const Setup* setup_;
-  kernelgen::Partition partition_;
+  gpu::Partition partition_;
   mutable std::mutex mutex_;
-  mutable kernelgen::Constants constants_;
+  mutable gpu::Constants constants_;
 };
 
-class Device final : public runtime::Device {
+class Device final : public device::Device {
  public:
-  explicit Device(const runtime::DeviceConfig& config) : name_(config.name), setup_(config) {}
+  explicit Device(const device::DeviceConfig& config) : name_(config.name), setup_(config) {}
 
   std::string name() const override { return name_; }
   std::string description() const override { return compiler_signature(setup_.machine) + ", fp32"; }
   MemorySpace& memory() const override { return *setup_.memory; }
-  std::unique_ptr<runtime::Stream> create_stream() const override {
+  std::unique_ptr<device::Stream> create_stream() const override {
     return std::make_unique<Stream>(*setup_.memory);
   }
 
@@ -71,7 +71,7 @@ class Device final : public runtime::Device {
     return halide::refusal(graph, graph.node(node));
   }
 
-  std::unique_ptr<runtime::Executable> compile(ir::Graph partition) const override {
+  std::unique_ptr<device::Executable> compile(ir::Graph partition) const override {
     return std::make_unique<Executable>(setup_, std::move(partition));
   }
 
@@ -80,15 +80,15 @@ class Device final : public runtime::Device {
   Setup setup_;
 };
 
-class Backend final : public runtime::Backend {
+class Backend final : public device::Backend {
  public:
   /// Neither counts as hardware, so that "auto" prefers the back ends made for each.
-  std::vector<runtime::Unit> units() const override {
+  std::vector<device::Unit> units() const override {
     return {{"cpu", compiler_signature({}), false},
             {"opencl", "the OpenCL device that Halide's runtime picks", false}};
   }
 
-  void check(const runtime::Unit& unit) const override {
+  void check(const device::Unit& unit) const override {
     if (unit.suffix == "opencl") {
       gpu_memory();
     }
@@ -96,14 +96,14 @@ class Backend final : public runtime::Backend {
 
   std::vector<std::string> option_keys() const override { return {"autoscheduler", "schedule"}; }
 
-  std::shared_ptr<runtime::Device> open(const runtime::DeviceConfig& config) const override {
+  std::shared_ptr<device::Device> open(const device::DeviceConfig& config) const override {
     return std::make_shared<Device>(config);
   }
 };
 
 }  // namespace
 
-const runtime::Backend& backend() {
+const device::Backend& backend() {
   static const Backend instance;
   return instance;
 }

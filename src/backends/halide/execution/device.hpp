@@ -4,6 +4,6 @@
 
 namespace offramp::halide {
 
-const runtime::Backend& backend();
+const device::Backend& backend();
 
 }  // namespace offramp::halide

@@ -30,13 +30,13 @@ void check(LLVMErrorRef error) {
   if (error != nullptr) {
     const std::unique_ptr<char, void (*)(char*)> message(LLVMGetErrorMessage(error),
                                                          LLVMDisposeErrorMessage);
-    fail<runtime::CompileError>("LLVM cannot link a Halide pipeline: {}", message.get());
+    fail<device::CompileError>("LLVM cannot link a Halide pipeline: {}", message.get());
   }
 }
 
 template <class Compile>
 std::string cached_object(const std::string& key, const Compile& compile) {
-  const runtime::DiskCache disk("halide-pipelines");
+  const device::DiskCache disk("halide-pipelines");
   std::optional<std::string> object = disk.load(key);
   if (!object) {
     object = compile();
@@ -175,7 +175,7 @@ class Linker {
 
 }  // namespace
 
-std::string Pipeline::name_of(const kernelgen::Kernel& kernel, const Schedule& schedule,
+std::string Pipeline::name_of(const gpu::Kernel& kernel, const Schedule& schedule,
                               const Machine& machine) {
   const int threads = schedule.autoscheduler.empty() ? 0 : machine.threads;
   const Fingerprint hash =
@@ -184,8 +184,7 @@ std::string Pipeline::name_of(const kernelgen::Kernel& kernel, const Schedule& s
   return fmt::format("pipeline_{:016x}{:016x}", hash.low, hash.high);
 }
 
-Pipeline::Pipeline(const kernelgen::Kernel& kernel, const Schedule& schedule,
-                   const Machine& machine)
+Pipeline::Pipeline(const gpu::Kernel& kernel, const Schedule& schedule, const Machine& machine)
     : name_(name_of(kernel, schedule, machine)) {
   void* function = Linker::shared().acquire(name_, nullptr);
   if (function == nullptr) {

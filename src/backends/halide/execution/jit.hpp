@@ -13,13 +13,13 @@ namespace offramp::halide {
 class Pipeline {
  public:
   /// Any number of threads may make pipelines at once.
-  Pipeline(const kernelgen::Kernel& kernel, const Schedule& schedule, const Machine& machine);
+  Pipeline(const gpu::Kernel& kernel, const Schedule& schedule, const Machine& machine);
   Pipeline(const Pipeline&) = delete;
   Pipeline& operator=(const Pipeline&) = delete;
   ~Pipeline();
 
   /// Equal only for equal pipelines.
-  static std::string name_of(const kernelgen::Kernel& kernel, const Schedule& schedule,
+  static std::string name_of(const gpu::Kernel& kernel, const Schedule& schedule,
                              const Machine& machine);
 
   /// With the arguments that `compile_pipeline` lists. Throws a DeviceError if the runtime fails.

@@ -14,7 +14,7 @@ namespace {
 
 /// Bools and 16-bit floats are stored as unsigned integers.
 halide_type_t stored_type(DType dtype) {
-  const bool is_real = is_float(dtype) && kernelgen::arithmetic_type(dtype) == dtype;
+  const bool is_real = is_float(dtype) && gpu::arithmetic_type(dtype) == dtype;
   return {is_real                    ? halide_type_float
           : is_signed_integer(dtype) ? halide_type_int
                                      : halide_type_uint,
@@ -22,15 +22,15 @@ halide_type_t stored_type(DType dtype) {
 }
 
 struct Call {
-  runtime::StepInfo info;
+  device::StepInfo info;
   /// The store last.
-  std::vector<kernelgen::Access> accesses;
+  std::vector<gpu::Access> accesses;
   std::optional<int> fault_site;
   std::shared_ptr<const Pipeline> pipeline = {};
 };
 
 /// Room for the arguments of any of a kernel's calls.
-struct Frame final : runtime::KernelState {
+struct Frame final : device::KernelState {
   Frame(std::size_t accesses, std::size_t rank)
       : buffers(accesses + 1), offsets(accesses), extents(accesses + rank) {
     arguments.reserve((2 * accesses) + 2);
@@ -43,7 +43,7 @@ struct Frame final : runtime::KernelState {
   std::vector<void*> arguments;
 };
 
-class Kernel final : public runtime::Kernel {
+class Kernel final : public device::Kernel {
  public:
   Kernel(Plan plan, const ScheduleOverrides& overrides, const Machine& machine)
       : set_threads_(OFFRAMP_HALIDE_RUNTIME(halide_set_num_threads)), threads_(machine.threads) {
@@ -55,7 +55,7 @@ class Kernel final : public runtime::Kernel {
       alike[Pipeline::name_of(step.kernel, schedule, machine)].push_back(calls_.size());
       add_call(step, schedule);
     }
-    kernelgen::run_in_parallel(alike.size(), [&](std::size_t i) {
+    run_in_parallel(alike.size(), [&](std::size_t i) {
       const std::vector<std::size_t>& users = std::next(alike.begin(), i)->second;
       const auto pipeline = std::make_shared<const Pipeline>(plan.steps[users[0]].kernel,
                                                              schedules[users[0]], machine);
@@ -63,20 +63,20 @@ class Kernel final : public runtime::Kernel {
         calls_[user].pipeline = pipeline;
       }
     });
-    places_ = std::move(static_cast<kernelgen::Places&>(plan));
+    places_ = std::move(static_cast<gpu::Places&>(plan));
   }
 
   std::size_t scratch_bytes() const override { return places_.layout.scratch_bytes(); }
 
-  std::vector<runtime::StepInfo> steps() const override {
-    std::vector<runtime::StepInfo> infos(calls_.size());
+  std::vector<device::StepInfo> steps() const override {
+    std::vector<device::StepInfo> infos(calls_.size());
     std::ranges::transform(calls_, infos.begin(), &Call::info);
     return infos;
   }
 
   /// Halide's runtime shows no clock of the device, so a step is timed around a wait for it.
-  void enqueue(runtime::Stream& base, const runtime::Arguments& arguments,
-               std::unique_ptr<runtime::KernelState>& state) const override {
+  void enqueue(device::Stream& base, const device::Arguments& arguments,
+               std::unique_ptr<device::KernelState>& state) const override {
     using Clock = std::chrono::steady_clock;
     auto& stream = static_cast<Stream&>(base);
     if (!state) {
@@ -98,17 +98,17 @@ class Kernel final : public runtime::Kernel {
     Call& call = calls_.emplace_back(Call{
         {fmt::format("{} ({})", step.name, schedule), step.sources}, step.kernel.accesses(), {}});
     std::ranges::stable_partition(call.accesses,
-                                  [](const kernelgen::Access& it) { return !it.is_store; });
+                                  [](const gpu::Access& it) { return !it.is_store; });
     if (step.kernel.checks_data()) {
-      call.fault_site = kernelgen::fault_site(step.name, step.sources);
+      call.fault_site = gpu::fault_site(step.name, step.sources);
     }
     most_accesses_ = std::max(most_accesses_, call.accesses.size());
     most_axes_ = std::max(most_axes_, stored_axes(step.kernel).size());
   }
 
-  void run(const Call& call, Stream& stream, const runtime::Arguments& arguments,
+  void run(const Call& call, Stream& stream, const device::Arguments& arguments,
            Frame& frame) const {
-    const auto buffer = [&](std::size_t i, runtime::Region region, DType dtype) {
+    const auto buffer = [&](std::size_t i, device::Region region, DType dtype) {
       const std::size_t bytes = region.buffer != nullptr ? region.buffer->size() : 0;
       frame.extents[i] = {0, static_cast<std::int32_t>(bytes / element_size(dtype)), 1};
       frame.buffers[i] = {};
@@ -120,7 +120,7 @@ class Kernel final : public runtime::Kernel {
     const std::size_t count = call.accesses.size();
     frame.arguments.clear();
     for (std::size_t i = 0; i < count; ++i) {
-      const kernelgen::Access& access = call.accesses[i];
+      const gpu::Access& access = call.accesses[i];
       frame.offsets[i] = static_cast<std::int32_t>(
           buffer(i, places_.resolve(access.location, arguments), access.dtype) /
           element_size(access.dtype));
@@ -138,7 +138,7 @@ class Kernel final : public runtime::Kernel {
     call.pipeline->run(frame.arguments.data());
   }
 
-  kernelgen::Places places_;
+  gpu::Places places_;
   std::vector<Call> calls_;
   std::size_t most_accesses_ = 0;
   /// Every output has at least three.
@@ -149,8 +149,8 @@ class Kernel final : public runtime::Kernel {
 
 }  // namespace
 
-std::unique_ptr<runtime::Kernel> make_kernel(Plan plan, const ScheduleOverrides& overrides,
-                                             const Machine& machine) {
+std::unique_ptr<device::Kernel> make_kernel(Plan plan, const ScheduleOverrides& overrides,
+                                            const Machine& machine) {
   return std::make_unique<Kernel>(std::move(plan), overrides, machine);
 }
 

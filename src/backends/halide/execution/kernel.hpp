@@ -5,7 +5,7 @@
 namespace offramp::halide {
 
 /// Compiles the plan's pipelines.
-std::unique_ptr<runtime::Kernel> make_kernel(Plan plan, const ScheduleOverrides& overrides,
-                                             const Machine& machine);
+std::unique_ptr<device::Kernel> make_kernel(Plan plan, const ScheduleOverrides& overrides,
+                                            const Machine& machine);
 
 }  // namespace offramp::halide

@@ -10,7 +10,7 @@
 namespace offramp::halide {
 namespace {
 
-using runtime::Region;
+using device::Region;
 
 const halide_device_interface_t& opencl() {
   static const halide_device_interface_t* const found =
@@ -97,7 +97,7 @@ std::size_t point_at(halide_buffer_t& buffer, Region region) {
   return region.offset;
 }
 
-Stream::Stream(MemorySpace& memory) : faults_(memory.allocate(sizeof(kernelgen::FaultReport))) {
+Stream::Stream(MemorySpace& memory) : faults_(memory.allocate(sizeof(gpu::FaultReport))) {
   clear_faults();
 }
 
@@ -135,19 +135,19 @@ Region Stream::faults() {
 }
 
 void Stream::clear_faults() {
-  const kernelgen::FaultReport none;
+  const gpu::FaultReport none;
   upload(reinterpret_cast<const std::byte*>(&none), {faults_.get()}, sizeof none);
 }
 
 void Stream::wait(Event /*event*/) {
   finish();
-  kernelgen::FaultReport report;
+  gpu::FaultReport report;
   if (std::exchange(may_fault_, false)) {
     download({faults_.get()}, reinterpret_cast<std::byte*>(&report), sizeof report);
   }
   if (report.kind != 0) {
     clear_faults();
-    kernelgen::throw_fault(report);
+    gpu::throw_fault(report);
   }
 }
 

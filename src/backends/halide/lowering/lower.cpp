@@ -14,13 +14,13 @@
 namespace offramp::halide {
 namespace {
 
-using kernelgen::AxisRole;
-using kernelgen::Index;
-using kernelgen::Kernel;
-using kernelgen::Result;
-using kernelgen::Scalar;
-using kernelgen::Site;
-using kernelgen::View;
+using gpu::AxisRole;
+using gpu::Index;
+using gpu::Kernel;
+using gpu::Result;
+using gpu::Scalar;
+using gpu::Site;
+using gpu::View;
 
 constexpr std::size_t block_alignment = 64;
 /// Weights up to this many stay in a second-level cache while the rows of an image go by.
@@ -57,7 +57,7 @@ Scalar depth_axis(Kernel& kernel, std::int64_t extent, Index& summed) {
 }
 
 /// A copy of the input with its padding, so that the sums need no conditions.
-View padded(Site& site, const View& x, const kernelgen::Window& window) {
+View padded(Site& site, const View& x, const gpu::Window& window) {
   const auto is_zero = [](std::int64_t pad) { return pad == 0; };
   if (std::ranges::all_of(window.pads_before, is_zero) &&
       std::ranges::all_of(window.pads_after, is_zero)) {
@@ -82,7 +82,7 @@ View padded(Site& site, const View& x, const kernelgen::Window& window) {
 }
 
 /// The input has no padding, and the weights are [panels, width, channels, taps...].
-Kernel panel_convolution(kernelgen::Convolution it) {
+Kernel panel_convolution(gpu::Convolution it) {
   const auto& [x, weights, result, window, groups, transposed] = it;
   const int rank = x.rank();
   split_into_panels(it.result, 1, weights.shape[1]);
@@ -133,11 +133,11 @@ Kernel panel_product(const View& a, const View& b, Result result) {
   return kernel;
 }
 
-class PlanBuilder final : public kernelgen::PlanBuilder {
+class PlanBuilder final : public gpu::PlanBuilder {
  public:
-  PlanBuilder(const kernelgen::Partition& partition, kernelgen::Constants& constants, Plan& plan,
+  PlanBuilder(const gpu::Partition& partition, gpu::Constants& constants, Plan& plan,
               const Machine& machine)
-      : kernelgen::PlanBuilder(partition, constants, plan), plan_(&plan), machine_(machine) {}
+      : gpu::PlanBuilder(partition, constants, plan), plan_(&plan), machine_(machine) {}
 
  private:
   static PlanBuilder& of(Site& site) { return static_cast<PlanBuilder&>(site.target()); }
@@ -153,7 +153,7 @@ class PlanBuilder final : public kernelgen::PlanBuilder {
 
   static void lower_conv(Site& site) {
     if (is_depthwise(site) || !site.is_constant(1) || element_count(site.input_shape(0)) == 0) {
-      kernelgen::lower_conv(site);
+      gpu::lower_conv(site);
       return;
     }
     const auto& op = site.op<ir::Conv>();
@@ -164,9 +164,8 @@ class PlanBuilder final : public kernelgen::PlanBuilder {
     AxisOrder order = row_major(static_cast<int>(shape.size()));
     std::rotate(order.begin() + 1, order.begin() + 3, order.end());
     std::swap(order[order.size() - 2], order.back());
-    View x = padded(site, site.input(0), kernelgen::Window::of(op.window, site.bindings()));
-    const auto it =
-        kernelgen::Convolution::of(site, std::move(x), of(site).panels(site, shape, order));
+    View x = padded(site, site.input(0), gpu::Window::of(op.window, site.bindings()));
+    const auto it = gpu::Convolution::of(site, std::move(x), of(site).panels(site, shape, order));
     site.target().launch(it.name(it.window.kernel), panel_convolution(it));
   }
 
@@ -191,20 +190,20 @@ class PlanBuilder final : public kernelgen::PlanBuilder {
     site.target().launch("matmul", panel_product(a, b, site.result(order_for_readers(site))));
   }
 
-  std::variant<kernelgen::Lowering, std::string> lowering_of(const ir::Node& node) const override {
-    const ir::Op& op = kernelgen::anchor_of(node);
+  std::variant<gpu::Lowering, std::string> lowering_of(const ir::Node& node) const override {
+    const ir::Op& op = gpu::anchor_of(node);
     if (op.is<ir::Conv>()) {
       return lower_conv;
     }
     if (op.is<ir::MatMul>()) {
       return lower_matmul;
     }
-    return kernelgen::find_lowering(partition().graph, node);
+    return gpu::find_lowering(partition().graph, node);
   }
 
   void add_kernel(std::string name, Kernel kernel) override {
     if (kernel.needs_wide_indices()) {
-      fail<runtime::CompileError>("its pipelines index fewer than 2^30 elements");
+      fail<device::CompileError>("its pipelines index fewer than 2^30 elements");
     }
     plan_->steps.push_back({std::move(name), sources(), std::move(kernel)});
   }
@@ -216,14 +215,14 @@ class PlanBuilder final : public kernelgen::PlanBuilder {
 }  // namespace
 
 std::optional<std::string> refusal(const ir::Graph& graph, const ir::Node& node) {
-  const auto found = kernelgen::find_lowering(graph, node);
+  const auto found = gpu::find_lowering(graph, node);
   const auto* reason = std::get_if<std::string>(&found);
-  return reason != nullptr && !kernelgen::is_composite(graph, node) ? std::optional(*reason)
-                                                                    : std::nullopt;
+  return reason != nullptr && !gpu::is_composite(graph, node) ? std::optional(*reason)
+                                                              : std::nullopt;
 }
 
-Plan lower(const kernelgen::Partition& partition, const Bindings& bindings,
-           kernelgen::Constants& constants, const Machine& machine) {
+Plan lower(const gpu::Partition& partition, const Bindings& bindings, gpu::Constants& constants,
+           const Machine& machine) {
   Plan plan;
   PlanBuilder(partition, constants, plan, machine).build(bindings, block_alignment);
   return plan;

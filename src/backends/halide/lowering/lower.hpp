@@ -9,19 +9,19 @@ namespace offramp::halide {
 struct Step {
   std::string name;
   ir::Sources sources;
-  kernelgen::Kernel kernel;
+  gpu::Kernel kernel;
 };
 
 /// A partition at one shape.
-struct Plan : kernelgen::Places {
+struct Plan : gpu::Places {
   std::vector<Step> steps;
 };
 
-/// See `runtime::Device::refusal`.
+/// See `device::Device::refusal`.
 std::optional<std::string> refusal(const ir::Graph& graph, const ir::Node& node);
 
 /// The plan reads constants that have yet to be flushed.
-Plan lower(const kernelgen::Partition& partition, const Bindings& bindings,
-           kernelgen::Constants& constants, const Machine& machine);
+Plan lower(const gpu::Partition& partition, const Bindings& bindings, gpu::Constants& constants,
+           const Machine& machine);
 
 }  // namespace offramp::halide

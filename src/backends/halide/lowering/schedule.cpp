@@ -11,7 +11,7 @@
 namespace offramp::halide {
 namespace {
 
-using kernelgen::AxisRole;
+using gpu::AxisRole;
 
 /// Less work than this is over before a schedule could help, and compiles faster without one.
 constexpr double worth_vectors = 4096;
@@ -22,10 +22,10 @@ constexpr int gpu_block = 64;
 /// More rows than the ways of a first-level cache would evict each other at strides of 4 KiB.
 constexpr int most_tile = 7;
 
-double work_of(const kernelgen::Kernel& kernel) {
+double work_of(const gpu::Kernel& kernel) {
   double work = 1;
-  for (const kernelgen::Expr& expr : kernel.exprs()) {
-    work *= expr.kind == kernelgen::Expr::Kind::Axis ? static_cast<double>(expr.integer) : 1;
+  for (const gpu::Expr& expr : kernel.exprs()) {
+    work *= expr.kind == gpu::Expr::Kind::Axis ? static_cast<double>(expr.integer) : 1;
   }
   return work;
 }
@@ -87,12 +87,12 @@ void set(Schedule& schedule, const std::string& key, const std::string& value) {
 
 }  // namespace
 
-std::vector<int> stored_axes(const kernelgen::Kernel& kernel) {
+std::vector<int> stored_axes(const gpu::Kernel& kernel) {
   std::vector<int> axes = kernel.axes(AxisRole::Parallel);
   for (const int row : kernel.axes(AxisRole::Row)) {
     const std::vector<bool> varies = kernel.varies_along(row);
     if (std::ranges::any_of(kernel.accesses()[kernel.stores().front().access].terms,
-                            [&](const kernelgen::Term& term) { return varies[term.index]; })) {
+                            [&](const gpu::Term& term) { return varies[term.index]; })) {
       axes.push_back(row);
     }
   }
@@ -106,7 +106,7 @@ std::string to_string(const Schedule& schedule) {
              : "autoscheduler=" + autoscheduler;
 }
 
-Schedule default_schedule(const kernelgen::Kernel& kernel, const Machine& machine) {
+Schedule default_schedule(const gpu::Kernel& kernel, const Machine& machine) {
   const std::vector<int> axes = stored_axes(kernel);
   const auto extent = [&](std::size_t i) {
     return i < axes.size() ? kernel.exprs()[axes[i]].integer : 1;

@@ -18,7 +18,7 @@ struct Machine {
 };
 
 /// The axes along which a kernel stores, innermost first.
-std::vector<int> stored_axes(const kernelgen::Kernel& kernel);
+std::vector<int> stored_axes(const gpu::Kernel& kernel);
 
 /// How a pipeline walks its results.
 struct Schedule {
@@ -37,7 +37,7 @@ struct Schedule {
 /// As a schedule file has it, such as "lanes=32 tile=7 unroll=0 parallel=8".
 std::string to_string(const Schedule& schedule);
 
-Schedule default_schedule(const kernelgen::Kernel& kernel, const Machine& machine);
+Schedule default_schedule(const gpu::Kernel& kernel, const Machine& machine);
 
 /// What the user has asked for in place of the defaults.
 class ScheduleOverrides {

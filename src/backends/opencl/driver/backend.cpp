@@ -62,8 +62,8 @@ class Gpu final : public shader::Gpu, public std::enable_shared_from_this<Gpu> {
 
 class Backend final : public shader::Backend {
  public:
-  std::vector<runtime::Unit> units() const override {
-    std::vector<runtime::Unit> units;
+  std::vector<device::Unit> units() const override {
+    std::vector<device::Unit> units;
     for (const Adapter& adapter : adapters()) {
       units.push_back({std::to_string(units.size()), adapter.name + ", " + adapter.driver,
                        adapter.capabilities.is_hardware});

@@ -20,8 +20,8 @@ std::string name_for(std::string_view text) {
 void check_parameters(const shader::Shader& shader, const Adapter& adapter) {
   const std::size_t bytes = (16 * shader.buffers.size()) + (4 * shader.scalars.size());
   if (bytes > adapter.max_parameter_bytes) {
-    fail<runtime::CompileError>("a kernel has {} bytes of parameters, and the device takes {}",
-                                bytes, adapter.max_parameter_bytes);
+    fail<device::CompileError>("a kernel has {} bytes of parameters, and the device takes {}",
+                               bytes, adapter.max_parameter_bytes);
   }
 }
 
@@ -55,7 +55,7 @@ std::vector<std::unique_ptr<shader::Program>> Compiler::build(
     }
     functions.push_back(std::move(function));
   }
-  kernelgen::run_in_parallel(divide_up(jobs.size(), kernels_per_batch), [&](std::size_t batch) {
+  run_in_parallel(divide_up(jobs.size(), kernels_per_batch), [&](std::size_t batch) {
     const std::span<const Job> rest = std::span(jobs).subspan(batch * kernels_per_batch);
     build_batch(rest.first(std::min(rest.size(), kernels_per_batch)));
   });
@@ -79,7 +79,7 @@ void Compiler::build_batch(std::span<const Job> jobs) const {
       create("build a kernel", clCreateProgramWithSource, context_, 1, &text, nullptr);
   const cl_int status = finish(program.get());
   if (status == CL_BUILD_PROGRAM_FAILURE) {
-    fail<runtime::CompileError>(
+    fail<device::CompileError>(
         "OpenCL's compiler: {}",
         text_of(clGetProgramBuildInfo, program.get(), adapter_->handle, CL_PROGRAM_BUILD_LOG));
   }

@@ -38,7 +38,7 @@ class Compiler {
   cl_context context_;
   std::string prelude_;
   std::string signature_;
-  runtime::DiskCache disk_{"opencl-kernels"};
+  device::DiskCache disk_{"opencl-kernels"};
 };
 
 }  // namespace offramp::opencl

@@ -5,7 +5,7 @@
 namespace offramp::opencl {
 namespace {
 
-using runtime::Region;
+using device::Region;
 
 cl_mem memory_of(Region region) {
   return region.buffer != nullptr ? static_cast<cl_mem>(region.buffer->address()) : nullptr;

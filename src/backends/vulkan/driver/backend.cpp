@@ -9,9 +9,9 @@ namespace {
 
 class Backend final : public shader::Backend {
  public:
-  std::vector<runtime::Unit> units() const override {
+  std::vector<device::Unit> units() const override {
     compiler();  // Throws if there is none.
-    std::vector<runtime::Unit> units;
+    std::vector<device::Unit> units;
     for (const Adapter& adapter : adapters()) {
       units.push_back({std::to_string(units.size()),
                        fmt::format("{}, {}{}", adapter.properties.deviceName, adapter.driver,

@@ -47,7 +47,7 @@ class Shaderc final : public Compiler {
     signature_ = fmt::format("shaderc {:x}", empty.low);
     try {
       compile("#version 460\n#extension GL_KHR_cooperative_matrix : require\nvoid main() {}");
-    } catch (const runtime::CompileError&) {
+    } catch (const device::CompileError&) {
       has_matrices_ = false;
     }
   }
@@ -58,10 +58,10 @@ class Shaderc final : public Compiler {
                                         "kernel", "main", options_),
                shaderc_result_release);
     if (!result) {
-      fail<runtime::CompileError>("shaderc ran out of memory");
+      fail<device::CompileError>("shaderc ran out of memory");
     }
     if (shaderc_result_get_compilation_status(result.get()) != shaderc_compilation_status_success) {
-      fail<runtime::CompileError>("shaderc: {}", shaderc_result_get_error_message(result.get()));
+      fail<device::CompileError>("shaderc: {}", shaderc_result_get_error_message(result.get()));
     }
     return {shaderc_result_get_bytes(result.get()), shaderc_result_get_length(result.get())};
   }

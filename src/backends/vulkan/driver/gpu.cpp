@@ -33,7 +33,7 @@ class Slice final : public shader::GpuBuffer {
 
 }  // namespace
 
-Place place_of(runtime::Region region) {
+Place place_of(device::Region region) {
   return static_cast<const Slice*>(region.buffer)->place(region.offset);
 }
 
@@ -83,8 +83,7 @@ std::unique_ptr<shader::Queue> Gpu::create_queue() {
 std::vector<std::unique_ptr<shader::Program>> Gpu::build(
     std::span<const shader::Shader* const> shaders) {
   std::vector<std::unique_ptr<shader::Program>> pipelines(shaders.size());
-  kernelgen::run_in_parallel(shaders.size(),
-                             [&](std::size_t i) { pipelines[i] = build_one(*shaders[i]); });
+  run_in_parallel(shaders.size(), [&](std::size_t i) { pipelines[i] = build_one(*shaders[i]); });
   return pipelines;
 }
 
@@ -141,7 +140,7 @@ Owned<VkPipeline> Gpu::create_pipeline(const std::string& spirv, VkPipelineCache
     check(vkCreateComputePipelines(device(), cache, 1, &info, nullptr, &pipeline),
           "build a kernel");
   } catch (const DeviceError& error) {
-    throw runtime::CompileError(error.what());
+    throw device::CompileError(error.what());
   }
   return {pipeline, {device(), vkDestroyPipeline}};
 }

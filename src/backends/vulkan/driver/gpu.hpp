@@ -17,7 +17,7 @@ struct Place {
 };
 
 /// The region's buffer is a Gpu's.
-Place place_of(runtime::Region region);
+Place place_of(device::Region region);
 
 class Gpu final : public shader::Gpu, public std::enable_shared_from_this<Gpu> {
  public:
@@ -54,7 +54,7 @@ class Gpu final : public shader::Gpu, public std::enable_shared_from_this<Gpu> {
   const Adapter* adapter_;
   std::unique_ptr<VkDevice_T, DeviceDestroyer> device_;
   Owned<VkPipelineLayout> layout_;
-  runtime::DiskCache disk_{"vulkan-kernels"};
+  device::DiskCache disk_{"vulkan-kernels"};
 
   std::mutex queue_mutex_;
   VkQueue queue_ = nullptr;

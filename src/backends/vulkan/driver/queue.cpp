@@ -13,7 +13,7 @@
 namespace offramp::vulkan {
 namespace {
 
-using runtime::Region;
+using device::Region;
 
 /// A driver's own wait sleeps, and waking can take as long as a small model does.
 constexpr std::chrono::milliseconds longest_spin{2};
@@ -73,7 +73,7 @@ class Queue final : public shader::Queue {
   void upload(const std::byte* from, Region to, std::size_t bytes) override {
     if (bytes > 0) {
       const Place stage = staging_.take(bytes);
-      kernelgen::copy_on_host(from, stage.block->mapped + stage.offset, bytes);
+      gpu::copy_on_host(from, stage.block->mapped + stage.offset, bytes);
       transfer(stage, place_of(to), bytes, false);
     }
   }
@@ -230,7 +230,7 @@ class Queue final : public shader::Queue {
     const VkResult result = wait_for(event);
     std::erase_if(deliveries_, [&](const Delivery& it) {
       if (it.event <= event && result == VK_SUCCESS) {
-        kernelgen::copy_on_host(it.from, it.to, it.bytes);
+        gpu::copy_on_host(it.from, it.to, it.bytes);
       }
       return it.event <= event;
     });

@@ -14,7 +14,7 @@ constexpr VkPipelineStageFlags work_stages =
 
 std::string parameters_of(const shader::Dispatch& dispatch) {
   std::string bytes;
-  for (const runtime::Region& region : dispatch.buffers) {
+  for (const device::Region& region : dispatch.buffers) {
     VkDeviceAddress address = 0;
     if (region.buffer != nullptr) {
       const Place place = place_of(region);

@@ -1,4 +1,4 @@
-// The names that kernelgen/shader/launch.hpp lists, but for the functions of maths.glsl. The
+// The names that toolkits/gpu/shader/launch.hpp lists, but for the functions of maths.glsl. The
 // HAS_ macros say what the device has.
 
 #extension GL_EXT_buffer_reference : require

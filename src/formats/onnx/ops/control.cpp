@@ -88,7 +88,7 @@ Outputs loop(Node& node) {
     return call_graph(node, now.number.builder(), body, arguments, now.captured);
   };
   return add_loop(node, {optional(0), optional(1), node.any_inputs(2),
-                         values_named(node, body.captures), step, &body});
+                         values_named(node, body.captures), step, declared_results(body)});
 }
 
 Ints scan_list(const Node& node, Name name, std::size_t count) {
@@ -115,8 +115,12 @@ Wires scan_first_axes(Node& node, const Wires& states, Wires scanned, const Wire
     results.insert(results.begin(), now.condition);
     return results;
   };
-  return add_loop(
-      node, {node.wire(node.dim_value(length)), {}, states, scanned, step, &node.subgraph("body")});
+  return add_loop(node, {node.wire(node.dim_value(length)),
+                         {},
+                         states,
+                         scanned,
+                         step,
+                         declared_results(node.subgraph("body"))});
 }
 
 Wires scan_one(Node& node, const Wires& inputs) {

@@ -1,104 +1,8 @@
 #include "formats/onnx/ops/nesting.hpp"
 
-#include <limits>
-
 #include "formats/onnx/scope.hpp"
-#include "ir/ops/control.hpp"
-#include "ir/ops/sizes.hpp"
-#include "ir/rewrite.hpp"
 
 namespace offramp::onnx {
-namespace {
-
-const ir::DimValues* as_sizes(Wire value) {
-  return value.builder().graph().produced_by<ir::DimValues>(value.id());
-}
-
-bool is_passed(Wire value) {
-  return value && value.constant() == nullptr && as_sizes(value) == nullptr;
-}
-
-/// Widens `assumed` to cover `found`, and says whether that changed it.
-bool widen(ir::Type& assumed, const ir::Type& found) {
-  const ir::Type wider = common_type(assumed, found);
-  bool changed = wider.dtype != assumed.dtype || wider.kind != assumed.kind ||
-                 wider.ranked != assumed.ranked || wider.optional != assumed.optional;
-  for (int axis = 0; axis < wider.rank(); ++axis) {
-    changed |= wider.shape[axis].is_unknown() && !assumed.shape[axis].is_unknown();
-  }
-  assumed = wider;
-  return changed;
-}
-
-bool is_always_true(const ir::Graph& graph, ir::ValueId condition) {
-  return ir::scalar_constant(graph, condition).value_or(0) != 0;
-}
-
-ir::Graph build_body(const Node& node, const LoopSpec& loop, const ir::Types& carried_types) {
-  ir::Graph graph;
-  ir::Builder builder(graph, node.sources());
-  Iteration iteration{{builder, graph.add_input("iteration", {DType::Int64})}, {}, {}, {}};
-  // Inside an iteration the condition is true, or there would be none.
-  graph.add_input("condition", {DType::Bool});
-  iteration.condition = {builder, builder.scalar(1, DType::Bool)};
-  for (const ir::Type& type : carried_types) {
-    iteration.carried.emplace_back(builder, graph.add_input("carried", type));
-  }
-  iteration.captured = Captures(loop.captured).recreate(builder);
-  const Wires results = loop.body(iteration);
-  if (results.size() <= carried_types.size()) {
-    require_length(results.size(), carried_types.size() + 1, "or more outputs from the body");
-  }
-  for (const Wire& result : results) {
-    graph.add_output(graph.name(result.id()), result.id());
-  }
-  graph.compact();
-  return graph;
-}
-
-ir::Graph settle_body(const Node& node, const LoopSpec& loop) {
-  ir::Types types;
-  for (const Wire& value : loop.carried) {
-    types.push_back(value.type());
-  }
-  while (true) {
-    ir::Graph body = build_body(node, loop, types);
-    bool changed = false;
-    for (std::size_t i = 0; i < types.size(); ++i) {
-      changed |= widen(types[i], body.type(body.outputs()[i + 1].value));
-    }
-    if (!changed) {
-      return body;
-    }
-  }
-}
-
-}  // namespace
-
-Wires Captures::passed() const {
-  Wires inputs = values_;
-  std::erase_if(inputs, [](Wire value) { return !is_passed(value); });
-  return inputs;
-}
-
-Wires Captures::recreate(ir::Builder& inner) const {
-  Wires copies;
-  for (const Wire& value : values_) {
-    if (!value) {
-      copies.emplace_back();
-      continue;
-    }
-    const std::string& name = value.builder().graph().name(value.id());
-    if (is_passed(value)) {
-      copies.emplace_back(inner, inner.graph().add_input(name, value.type()));
-    } else if (value.constant() != nullptr) {
-      copies.emplace_back(inner, inner.graph().add_constant(*value.constant(), name));
-    } else {
-      copies.emplace_back(inner, inner.add(*as_sizes(value), {}));
-    }
-  }
-  return copies;
-}
 
 Wires values_named(Node& node, const Names& names) {
   Wires values;
@@ -115,32 +19,12 @@ Wires call_graph(const Node& node, ir::Builder& builder, const GraphDef& graph,
   return wires_of(builder, scope.call(graph, ids_of(arguments)));
 }
 
-Wires add_loop(Node& node, const LoopSpec& loop) {
-  const Wire limit = loop.trip_limit
-                         ? loop.trip_limit
-                         : node.wire(node.dim_value(std::numeric_limits<std::int64_t>::max()));
-  const Wire condition = loop.condition ? loop.condition : node.wire(node.scalar(1, DType::Bool));
-  ir::Loop op{std::make_shared<ir::Graph>(settle_body(node, loop)),
-              static_cast<int>(loop.carried.size())};
-  if (loop.definition != nullptr) {
-    const std::size_t stacks = op.body->outputs().size() - 1 - loop.carried.size();
-    for (const PortDef& row : std::span(loop.definition->outputs).last(stacks)) {
-      op.declared_rows.push_back(row.type);
-    }
+ir::Types declared_results(const GraphDef& graph) {
+  ir::Types types;
+  for (const PortDef& output : graph.outputs) {
+    types.push_back(output.type);
   }
-  const std::optional<Dims> trips = node.known_dims(limit.id());
-  if (loop.trip_limit && trips && trips->size() == 1 &&
-      trips->front().lower_bound() < std::numeric_limits<std::int32_t>::max() &&
-      is_always_true(node.graph(), condition.id()) &&
-      is_always_true(*op.body, op.body->outputs().front().value)) {
-    op.trip_count = max(trips->front(), 0);
-  }
-  Wires inputs = loop.carried;
-  inputs.insert(inputs.begin(), condition);
-  for (const Wire& value : Captures(loop.captured).passed()) {
-    inputs.push_back(value);
-  }
-  return limit.apply_multi(std::move(op), inputs);
+  return types;
 }
 
 }  // namespace offramp::onnx

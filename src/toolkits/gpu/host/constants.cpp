@@ -6,7 +6,7 @@
 #include "tensor/dtype.hpp"
 #include "tensor/storage.hpp"
 
-namespace offramp::kernelgen {
+namespace offramp::gpu {
 
 std::shared_ptr<Buffer> Constants::add(const Tensor& tensor, const AxisOrder& order, DType dtype) {
   std::shared_ptr<Buffer> buffer = space_->allocate(storage_size(dtype, tensor.size()));
@@ -31,4 +31,4 @@ void Constants::flush(const Writer& write) {
   pending_.clear();
 }
 
-}  // namespace offramp::kernelgen
+}  // namespace offramp::gpu

@@ -9,7 +9,7 @@
 #include "tensor/buffer.hpp"
 #include "tensor/shape.hpp"
 
-namespace offramp::kernelgen {
+namespace offramp::gpu {
 
 /// The weights of one partition in device memory, each packed once for all shapes. Memory is handed
 /// out at once and filled later, all together, because converting is what takes the time.
@@ -39,4 +39,4 @@ class Constants {
   std::vector<Pending> pending_;
 };
 
-}  // namespace offramp::kernelgen
+}  // namespace offramp::gpu

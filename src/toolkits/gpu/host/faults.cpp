@@ -7,7 +7,7 @@
 #include "support/fail.hpp"
 #include "toolkits/gpu/loop_ir/kernel.hpp"
 
-namespace offramp::kernelgen {
+namespace offramp::gpu {
 namespace {
 
 /// Shared by all models, because a stream may outlive the kernel that faulted on it.
@@ -59,4 +59,4 @@ void throw_fault(const FaultReport& fault) {
                    fault.found, fault.limit);
 }
 
-}  // namespace offramp::kernelgen
+}  // namespace offramp::gpu

@@ -5,7 +5,7 @@
 
 #include "ir/graph.hpp"
 
-namespace offramp::kernelgen {
+namespace offramp::gpu {
 
 /// What a kernel reports of bad data. The first to claim `kind` fills in the rest.
 struct FaultReport {
@@ -25,4 +25,4 @@ int fault_site(const std::string& step, const ir::Sources& sources);
 /// Throws an InputError that names the node at fault.
 [[noreturn]] void throw_fault(const FaultReport& fault);
 
-}  // namespace offramp::kernelgen
+}  // namespace offramp::gpu

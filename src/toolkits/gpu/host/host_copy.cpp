@@ -6,7 +6,7 @@
 #include "platform/parallel.hpp"
 #include "support/checked.hpp"
 
-namespace offramp::kernelgen {
+namespace offramp::gpu {
 
 std::size_t threads_to_copy(std::size_t bytes) {
   return std::clamp<std::size_t>(bytes / (std::size_t{2} << 20), 1, 8);
@@ -21,4 +21,4 @@ void copy_on_host(const std::byte* from, std::byte* to, std::size_t bytes) {
   run_in_parallel(divide_up(bytes, piece_bytes), copy_piece, threads_to_copy(bytes));
 }
 
-}  // namespace offramp::kernelgen
+}  // namespace offramp::gpu

@@ -2,7 +2,7 @@
 
 #include <cstddef>
 
-namespace offramp::kernelgen {
+namespace offramp::gpu {
 
 /// How many threads should share a copy to or from staging memory. One core copies what is not in
 /// its caches far slower than the bus takes it.
@@ -11,4 +11,4 @@ std::size_t threads_to_copy(std::size_t bytes);
 /// `memcpy` on that many threads.
 void copy_on_host(const std::byte* from, std::byte* to, std::size_t bytes);
 
-}  // namespace offramp::kernelgen
+}  // namespace offramp::gpu

@@ -3,15 +3,15 @@
 #include "support/fail.hpp"
 #include "tensor/dtype.hpp"
 
-namespace offramp::kernelgen {
+namespace offramp::gpu {
 
-runtime::Location Places::add_buffer(std::shared_ptr<const Buffer> buffer) {
+device::Location Places::add_buffer(std::shared_ptr<const Buffer> buffer) {
   buffers_.push_back(std::move(buffer));
   return {.block = -1 - static_cast<int>(buffers_.size())};
 }
 
-runtime::Region Places::resolve(runtime::Location location,
-                                const runtime::Arguments& arguments) const {
+device::Region Places::resolve(device::Location location,
+                               const device::Arguments& arguments) const {
   if (location.block < -1) {
     return {buffers_[-2 - location.block].get(), static_cast<std::size_t>(location.offset)};
   }
@@ -20,14 +20,14 @@ runtime::Region Places::resolve(runtime::Location location,
 
 void PlanBuilder::build(const Bindings& bindings, std::size_t alignment) {
   const ir::Graph& graph = partition_->graph;
-  runtime::LayoutPlanner::Hooks hooks;
+  device::LayoutPlanner::Hooks hooks;
   hooks.copy = [&](const View& from, const View& to) { launch("copy", copy_kernel(from, to)); };
   hooks.constant = [&](ir::ValueId value) {
     const ir::Type& type = graph.type(value);
-    return runtime::Region{constant_buffer(value, row_major(type.rank()), type.dtype).get()};
+    return device::Region{constant_buffer(value, row_major(type.rank()), type.dtype).get()};
   };
   hooks.storage_type = [&](ir::ValueId value) { return partition_->storage_types[index(value)]; };
-  runtime::LayoutPlanner planner(graph, bindings, alignment, std::move(hooks));
+  device::LayoutPlanner planner(graph, bindings, alignment, std::move(hooks));
   for (const ir::NodeId id : graph.nodes()) {
     const ir::Node& node = graph.node(id);
     sources_ = node.sources;
@@ -39,12 +39,12 @@ void PlanBuilder::build(const Bindings& bindings, std::size_t alignment) {
   places_->layout = planner.finish();
 }
 
-void PlanBuilder::lower_node(const ir::Node& node, runtime::LayoutPlanner& planner) {
+void PlanBuilder::lower_node(const ir::Node& node, device::LayoutPlanner& planner) {
   Site site(partition_->graph, node, planner, *this);
   const Shape shape = site.output_shape();
   const auto found = lowering_of(node);
   if (const auto* reason = std::get_if<std::string>(&found)) {
-    fail<runtime::CompileError>("{}: {}", describe(node), *reason);
+    fail<device::CompileError>("{}: {}", describe(node), *reason);
   }
   if (element_count(shape) == 0) {
     site.result(row_major(static_cast<int>(shape.size())));
@@ -96,4 +96,4 @@ PortSizes PortSizes::of(const ir::Graph& graph, const Bindings& bindings) {
   return {sizes_of(graph.inputs()), sizes_of(graph.outputs())};
 }
 
-}  // namespace offramp::kernelgen
+}  // namespace offramp::gpu

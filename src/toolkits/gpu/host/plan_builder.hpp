@@ -4,16 +4,16 @@
 #include "toolkits/gpu/lower/lower.hpp"
 #include "toolkits/gpu/passes/partition.hpp"
 
-namespace offramp::kernelgen {
+namespace offramp::gpu {
 
 /// Where the tensors of a partition lie at one shape.
 class Places {
  public:
-  runtime::Layout layout;
+  device::Layout layout;
 
   /// Makes memory that the layout does not know of addressable, and keeps it alive.
-  runtime::Location add_buffer(std::shared_ptr<const Buffer> buffer);
-  runtime::Region resolve(runtime::Location location, const runtime::Arguments& arguments) const;
+  device::Location add_buffer(std::shared_ptr<const Buffer> buffer);
+  device::Region resolve(device::Location location, const device::Arguments& arguments) const;
 
  private:
   /// Their block numbers count down from -2.
@@ -48,7 +48,7 @@ class PlanBuilder : public Target {
   /// As `find_lowering`, with the back end's own lowerings.
   virtual std::variant<Lowering, std::string> lowering_of(const ir::Node& node) const = 0;
 
-  void lower_node(const ir::Node& node, runtime::LayoutPlanner& planner);
+  void lower_node(const ir::Node& node, device::LayoutPlanner& planner);
   std::shared_ptr<Buffer> constant_buffer(ir::ValueId value, const AxisOrder& order, DType dtype);
 
   const Partition* partition_;
@@ -65,4 +65,4 @@ struct PortSizes {
   static PortSizes of(const ir::Graph& graph, const Bindings& bindings);
 };
 
-}  // namespace offramp::kernelgen
+}  // namespace offramp::gpu

@@ -9,7 +9,7 @@
 
 // What a GPU's kernel keeps between runs. One stream uses each object.
 
-namespace offramp::kernelgen {
+namespace offramp::gpu {
 
 /// Commands that have their addresses built in, for the last few sets of addresses.
 template <class Commands>
@@ -23,7 +23,7 @@ class Recordings {
 
   /// `identify` gives the number that stands for a buffer's memory.
   template <class Identify>
-  Found find(const runtime::Arguments& arguments, const Identify& identify) {
+  Found find(const device::Arguments& arguments, const Identify& identify) {
     current_.clear();
     for (const auto& regions :
          {std::span(&arguments.scratch, 1), arguments.inputs, arguments.outputs}) {
@@ -66,14 +66,14 @@ class AlignedPorts {
   /// Calls `enqueue(arguments)` on the stand-ins, between calls of `copy(from, to, bytes)`.
   template <class Copy, class Enqueue>
   void enqueue_through(MemorySpace& memory, const PortSizes& sizes,
-                       const runtime::Arguments& arguments, const Copy& copy,
+                       const device::Arguments& arguments, const Copy& copy,
                        const Enqueue& enqueue) {
     const std::size_t inputs = sizes.inputs.size();
     for (std::size_t i = ports_.size(); i < inputs + sizes.outputs.size(); ++i) {
       const std::size_t bytes = i < inputs ? sizes.inputs[i] : sizes.outputs[i - inputs];
       ports_.push_back({buffers_.emplace_back(memory.allocate(bytes)).get()});
     }
-    runtime::Arguments aligned = arguments;
+    device::Arguments aligned = arguments;
     aligned.inputs = std::span(ports_).first(inputs);
     aligned.outputs = std::span(ports_).subspan(inputs);
     for (std::size_t i = 0; i < inputs; ++i) {
@@ -87,7 +87,7 @@ class AlignedPorts {
 
  private:
   std::vector<std::shared_ptr<Buffer>> buffers_;
-  std::vector<runtime::Region> ports_;
+  std::vector<device::Region> ports_;
 };
 
-}  // namespace offramp::kernelgen
+}  // namespace offramp::gpu

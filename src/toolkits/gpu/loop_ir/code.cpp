@@ -4,7 +4,7 @@
 
 #include "support/format.hpp"
 
-namespace offramp::kernelgen {
+namespace offramp::gpu {
 
 std::string Symbolic::text() const {
   if (offset == 0 && !base.empty()) {
@@ -107,4 +107,4 @@ Reciprocal reciprocal_of(std::int64_t divisor) {
   return {static_cast<std::uint32_t>(((excess << 32) / value) + 1), shift};
 }
 
-}  // namespace offramp::kernelgen
+}  // namespace offramp::gpu

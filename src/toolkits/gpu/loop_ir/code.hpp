@@ -8,7 +8,7 @@
 
 #include "toolkits/gpu/loop_ir/dialect.hpp"
 
-namespace offramp::kernelgen {
+namespace offramp::gpu {
 
 /// A value in printed code: `base + offset`. Only indices have offsets, and only they may lack a
 /// base. Keeping the offset apart shows when two unrolled positions are the same.
@@ -72,4 +72,4 @@ struct Reciprocal {
 /// For `0 < divisor < 2^31`.
 Reciprocal reciprocal_of(std::int64_t divisor);
 
-}  // namespace offramp::kernelgen
+}  // namespace offramp::gpu

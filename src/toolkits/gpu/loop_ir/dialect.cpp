@@ -6,7 +6,7 @@
 
 #include "tensor/dtype.hpp"
 
-namespace offramp::kernelgen {
+namespace offramp::gpu {
 
 std::string lower_case(std::string_view name) {
   std::string lower(name);
@@ -30,4 +30,4 @@ std::uint64_t saturated_bits(double value, DType dtype) {
   return value > -limit ? static_cast<std::uint64_t>(static_cast<std::int64_t>(value)) : ~largest;
 }
 
-}  // namespace offramp::kernelgen
+}  // namespace offramp::gpu

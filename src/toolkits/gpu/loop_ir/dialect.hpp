@@ -6,7 +6,7 @@
 #include "toolkits/gpu/loop_ir/kernel.hpp"
 #include "toolkits/gpu/loop_ir/schedule.hpp"
 
-namespace offramp::kernelgen {
+namespace offramp::gpu {
 
 /// How one C-like language spells what they do not all share. Arguments and results are source
 /// text. The printer itself writes declarations, loops, branches and index arithmetic.
@@ -48,4 +48,4 @@ std::string lower_case(std::string_view name);
 /// The two's complement bits of `value`, saturated to an integer type.
 std::uint64_t saturated_bits(double value, DType dtype);
 
-}  // namespace offramp::kernelgen
+}  // namespace offramp::gpu

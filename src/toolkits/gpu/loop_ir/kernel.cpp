@@ -7,7 +7,7 @@
 #include "support/checked.hpp"
 #include "tensor/dtype.hpp"
 
-namespace offramp::kernelgen {
+namespace offramp::gpu {
 
 using ir::BinaryKind;
 using Kind = Expr::Kind;
@@ -298,4 +298,4 @@ Scalar operator&(Scalar a, Scalar b) {
   return a.kernel->binary(BinaryKind::And, a, b);
 }
 
-}  // namespace offramp::kernelgen
+}  // namespace offramp::gpu

@@ -13,9 +13,9 @@
 // loads, scalar formulas and reductions. It has no statements and no threads. A Schedule says how
 // its axes meet the hardware, and a Dialect how it is spelled.
 
-namespace offramp::kernelgen {
+namespace offramp::gpu {
 
-using runtime::View;
+using device::View;
 
 /// The type of positions and sizes, which is as wide as the kernel needs.
 inline constexpr DType index_type = DType::Undefined;
@@ -45,7 +45,7 @@ struct Term {
 /// The index map of one load or store. The element lies at the sum of the terms.
 struct Access {
   DType dtype;
-  runtime::Location location;
+  device::Location location;
   std::vector<Term> terms;
   bool is_store = false;
   /// The elements that it may touch lie in [first, end).
@@ -178,4 +178,4 @@ Scalar operator<(Scalar a, Scalar b);
 /// Both conditions; either may be absent.
 Scalar operator&(Scalar a, Scalar b);
 
-}  // namespace offramp::kernelgen
+}  // namespace offramp::gpu

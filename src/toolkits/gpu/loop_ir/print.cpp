@@ -5,7 +5,7 @@
 #include "support/format.hpp"
 #include "toolkits/gpu/loop_ir/code.hpp"
 
-namespace offramp::kernelgen {
+namespace offramp::gpu {
 namespace {
 
 using ir::BinaryKind;
@@ -339,4 +339,4 @@ Body print(const Kernel& kernel, const Schedule& schedule, const Dialect& dialec
   return Printer(kernel, schedule, dialect, options).print();
 }
 
-}  // namespace offramp::kernelgen
+}  // namespace offramp::gpu

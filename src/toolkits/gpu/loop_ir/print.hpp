@@ -6,7 +6,7 @@
 
 #include "toolkits/gpu/loop_ir/dialect.hpp"
 
-namespace offramp::kernelgen {
+namespace offramp::gpu {
 
 struct PrintOptions {
   /// Writes sizes into the code, which makes it a little faster and good for one shape only.
@@ -31,4 +31,4 @@ struct Body {
 Body print(const Kernel& kernel, const Schedule& schedule, const Dialect& dialect,
            const PrintOptions& options);
 
-}  // namespace offramp::kernelgen
+}  // namespace offramp::gpu

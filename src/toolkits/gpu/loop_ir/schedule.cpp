@@ -6,7 +6,7 @@
 #include "support/checked.hpp"
 #include "tensor/dtype.hpp"
 
-namespace offramp::kernelgen {
+namespace offramp::gpu {
 namespace {
 
 constexpr int max_lanes = 8;
@@ -192,4 +192,4 @@ int vector_width(const Access& access, int axis, int lanes, const std::vector<bo
   return contiguous_terms == 1 ? 1 << std::countr_zero(static_cast<std::uint64_t>(steps)) : 1;
 }
 
-}  // namespace offramp::kernelgen
+}  // namespace offramp::gpu

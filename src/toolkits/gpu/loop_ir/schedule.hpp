@@ -5,7 +5,7 @@
 
 #include "toolkits/gpu/loop_ir/kernel.hpp"
 
-namespace offramp::kernelgen {
+namespace offramp::gpu {
 
 /// The widest load or store, and the alignment that every block of memory must have.
 inline constexpr int vector_bytes = 16;
@@ -56,4 +56,4 @@ Schedule epilogue_schedule(const Kernel& kernel, int lanes);
 /// `Kernel::varies_along(axis)`.
 int vector_width(const Access& access, int axis, int lanes, const std::vector<bool>& varies);
 
-}  // namespace offramp::kernelgen
+}  // namespace offramp::gpu

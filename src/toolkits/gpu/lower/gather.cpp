@@ -1,7 +1,7 @@
 #include "ir/ops/gather.hpp"
 #include "toolkits/gpu/lower/lower.hpp"
 
-namespace offramp::kernelgen {
+namespace offramp::gpu {
 namespace {
 
 /// What the three gathers share. Each fills in `source` and then calls `finish`.
@@ -75,4 +75,4 @@ void lower_gather_nd(Site& site) {
   it.finish(site, last);
 }
 
-}  // namespace offramp::kernelgen
+}  // namespace offramp::gpu

@@ -20,7 +20,7 @@
 #include "support/format.hpp"
 #include "tensor/dtype.hpp"
 
-namespace offramp::kernelgen {
+namespace offramp::gpu {
 namespace {
 
 const std::map<std::string_view, Lowering>& lowerings() {
@@ -98,4 +98,4 @@ std::variant<Lowering, std::string> find_lowering(const ir::Graph& graph, const 
   return entry->second;
 }
 
-}  // namespace offramp::kernelgen
+}  // namespace offramp::gpu

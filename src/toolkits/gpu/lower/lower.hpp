@@ -5,7 +5,7 @@
 
 #include "toolkits/gpu/lower/site.hpp"
 
-namespace offramp::kernelgen {
+namespace offramp::gpu {
 
 /// Appends the steps of one node whose result is not empty.
 using Lowering = void (*)(Site& site);
@@ -36,4 +36,4 @@ void lower_pool(Site& site);
 void lower_conv(Site& site);
 void lower_matmul(Site& site);
 
-}  // namespace offramp::kernelgen
+}  // namespace offramp::gpu

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace offramp::kernelgen {
+namespace offramp::gpu {
 namespace {
 
 ir::ScalarExpr identity(DType dtype) {
@@ -160,4 +160,4 @@ Kernel epilogue_kernel(Result result, const AxisOrder& order) {
   return kernel;
 }
 
-}  // namespace offramp::kernelgen
+}  // namespace offramp::gpu

@@ -6,7 +6,7 @@
 
 // What the kernels of all ops read and write, with the elementwise work that was fused to them.
 
-namespace offramp::kernelgen {
+namespace offramp::gpu {
 
 /// A tensor that is computed from others as it is read.
 struct Formula {
@@ -65,4 +65,4 @@ Kernel copy_kernel(const View& from, const View& to);
 /// The end of a hand-written kernel, whose raw float32 results come flattened in `order`.
 Kernel epilogue_kernel(Result result, const AxisOrder& order);
 
-}  // namespace offramp::kernelgen
+}  // namespace offramp::gpu

@@ -7,7 +7,7 @@
 #include "tensor/dtype.hpp"
 #include "toolkits/gpu/lower/lower.hpp"
 
-namespace offramp::kernelgen {
+namespace offramp::gpu {
 namespace {
 
 using ir::BinaryKind;
@@ -152,4 +152,4 @@ void lower_dequantize(Site& site) {
   it.finish("dequantize", (real(it.value) - real(it.zero_point)) * real(it.scale));
 }
 
-}  // namespace offramp::kernelgen
+}  // namespace offramp::gpu

@@ -2,7 +2,7 @@
 
 #include "toolkits/gpu/lower/lower.hpp"
 
-namespace offramp::kernelgen {
+namespace offramp::gpu {
 
 AxisOrder column_major(int rank) {
   AxisOrder order = row_major(rank);
@@ -34,4 +34,4 @@ void lower_matmul(Site& site) {
   site.target().launch("matmul", direct_kernel(product));
 }
 
-}  // namespace offramp::kernelgen
+}  // namespace offramp::gpu

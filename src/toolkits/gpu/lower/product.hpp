@@ -2,7 +2,7 @@
 
 #include "toolkits/gpu/lower/site.hpp"
 
-namespace offramp::kernelgen {
+namespace offramp::gpu {
 
 /// A MatMul with its tensors in memory: [..., M, K] times [..., K, N].
 struct Product {
@@ -17,4 +17,4 @@ AxisOrder column_major(int rank);
 /// Computes each output by itself. It suits thin and small products, and any type.
 Kernel direct_kernel(const Product& product);
 
-}  // namespace offramp::kernelgen
+}  // namespace offramp::gpu

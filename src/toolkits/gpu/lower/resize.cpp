@@ -4,7 +4,7 @@
 #include "tensor/convert.hpp"
 #include "toolkits/gpu/lower/lower.hpp"
 
-namespace offramp::kernelgen {
+namespace offramp::gpu {
 namespace {
 
 bool is_identity(const ir::ResizeTaps& taps) {
@@ -64,4 +64,4 @@ void lower_resize(Site& site) {
   site.target().launch("resize", std::move(kernel));
 }
 
-}  // namespace offramp::kernelgen
+}  // namespace offramp::gpu

@@ -10,7 +10,7 @@
 
 // Ops that combine the elements along some axes.
 
-namespace offramp::kernelgen {
+namespace offramp::gpu {
 namespace {
 
 using ir::ReduceKind;
@@ -157,4 +157,4 @@ void lower_softmax(Site& site) {
                      : power * kernel.unary(UnaryKind::Reciprocal, sum));
 }
 
-}  // namespace offramp::kernelgen
+}  // namespace offramp::gpu

@@ -4,9 +4,9 @@
 #include "tensor/dtype.hpp"
 #include "toolkits/gpu/loop_ir/schedule.hpp"
 
-namespace offramp::kernelgen {
+namespace offramp::gpu {
 
-Site::Site(const ir::Graph& graph, const ir::Node& node, runtime::LayoutPlanner& planner,
+Site::Site(const ir::Graph& graph, const ir::Node& node, device::LayoutPlanner& planner,
            Target& target)
     : graph_(&graph),
       node_(&node),
@@ -50,7 +50,7 @@ Formula Site::data() {
   return formula;
 }
 
-Result Site::result(const AxisOrder& order, runtime::LayoutPlanner::Gaps gaps) {
+Result Site::result(const AxisOrder& order, device::LayoutPlanner::Gaps gaps) {
   if (fused_ == nullptr || !fused_->epilogue) {
     return Result::of(planner_->output(node_->output(), order, gaps));
   }
@@ -83,4 +83,4 @@ bool is_aligned(const View& view) {
   return view.location.offset % vector_bytes == 0;
 }
 
-}  // namespace offramp::kernelgen
+}  // namespace offramp::gpu

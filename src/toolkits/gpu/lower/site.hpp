@@ -5,7 +5,7 @@
 #include "toolkits/gpu/lower/operands.hpp"
 #include "toolkits/gpu/passes/fuse.hpp"
 
-namespace offramp::kernelgen {
+namespace offramp::gpu {
 
 /// What a back end offers to the lowerings that all back ends share.
 class Target {
@@ -24,7 +24,7 @@ class Target {
 /// Ask for all inputs before the result.
 class Site {
  public:
-  Site(const ir::Graph& graph, const ir::Node& node, runtime::LayoutPlanner& planner,
+  Site(const ir::Graph& graph, const ir::Node& node, device::LayoutPlanner& planner,
        Target& target);
 
   template <class T>
@@ -54,7 +54,7 @@ class Site {
   /// The first input, with the prologue.
   Formula data();
   Result result(const AxisOrder& order,
-                runtime::LayoutPlanner::Gaps gaps = runtime::LayoutPlanner::Gaps::Allowed);
+                device::LayoutPlanner::Gaps gaps = device::LayoutPlanner::Gaps::Allowed);
   /// Lives until the node is done.
   View temporary(DType dtype, const Shape& shape, const AxisOrder& order);
 
@@ -62,7 +62,7 @@ class Site {
   const ir::Graph* graph_;
   const ir::Node* node_;
   const Fused* fused_;
-  runtime::LayoutPlanner* planner_;
+  device::LayoutPlanner* planner_;
   Target* target_;
   int anchor_inputs_;
 };
@@ -74,4 +74,4 @@ AxisOrder order_for_readers(const Site& site);
 /// Whether vectors of `vector_bytes` can start at the view's first element.
 bool is_aligned(const View& view);
 
-}  // namespace offramp::kernelgen
+}  // namespace offramp::gpu

@@ -5,7 +5,7 @@
 #include "support/format.hpp"
 #include "toolkits/gpu/lower/lower.hpp"
 
-namespace offramp::kernelgen {
+namespace offramp::gpu {
 namespace {
 
 using ir::ReduceKind;
@@ -210,4 +210,4 @@ void lower_pool(Site& site) {
   site.target().launch(fmt::format("pool {}", join(window.kernel, "x")), std::move(kernel));
 }
 
-}  // namespace offramp::kernelgen
+}  // namespace offramp::gpu

@@ -5,7 +5,7 @@
 #include "ir/ops/window.hpp"
 #include "toolkits/gpu/lower/site.hpp"
 
-namespace offramp::kernelgen {
+namespace offramp::gpu {
 
 /// An `ir::Window` at concrete shapes.
 struct Window {
@@ -44,4 +44,4 @@ Kernel direct_kernel(const Convolution& convolution);
 /// an image with few channels fills whole vectors. `to` is [N, columns * C and zeros, H, windows].
 Kernel unfold_columns_kernel(const View& x, const Window& window, const View& to);
 
-}  // namespace offramp::kernelgen
+}  // namespace offramp::gpu

@@ -5,7 +5,7 @@
 #include "ir/rewrite.hpp"
 #include "toolkits/gpu/passes/partition.hpp"
 
-namespace offramp::kernelgen {
+namespace offramp::gpu {
 
 bool is_composite(const ir::Graph& /*graph*/, const ir::Node& node) {
   return node.op.is<ir::GroupNorm>() || node.op.is<ir::Attention>();
@@ -23,4 +23,4 @@ void expand_composites(ir::Graph& graph, Precision precision) {
   });
 }
 
-}  // namespace offramp::kernelgen
+}  // namespace offramp::gpu

@@ -5,7 +5,7 @@
 
 // For back ends that have no kernels for Attention and GroupNorm.
 
-namespace offramp::kernelgen {
+namespace offramp::gpu {
 
 /// Whether the node runs as the simpler ops that it expands to, all of which have lowerings.
 bool is_composite(const ir::Graph& graph, const ir::Node& node);
@@ -14,4 +14,4 @@ bool is_composite(const ir::Graph& graph, const ir::Node& node);
 /// where it fuses.
 void expand_composites(ir::Graph& graph, Precision precision);
 
-}  // namespace offramp::kernelgen
+}  // namespace offramp::gpu

@@ -13,7 +13,7 @@
 #include "ir/rewrite.hpp"
 #include "passes/fuse_elementwise.hpp"
 
-namespace offramp::kernelgen {
+namespace offramp::gpu {
 namespace {
 
 using ir::ValueId;
@@ -132,4 +132,4 @@ void fuse_kernels(ir::Graph& graph) {
   ir::rewrite_graph(graph, attach_prologue);
 }
 
-}  // namespace offramp::kernelgen
+}  // namespace offramp::gpu

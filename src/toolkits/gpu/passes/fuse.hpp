@@ -5,7 +5,7 @@
 #include "ir/graph.hpp"
 #include "ir/scalar_expr.hpp"
 
-namespace offramp::kernelgen {
+namespace offramp::gpu {
 
 /// An op with the elementwise work before and after it, as one kernel.
 ///
@@ -38,4 +38,4 @@ void fuse_kernels(ir::Graph& graph);
 /// attention, into one product and slices of it.
 void merge_matmuls(ir::Graph& graph);
 
-}  // namespace offramp::kernelgen
+}  // namespace offramp::gpu

@@ -7,7 +7,7 @@
 #include "tensor/storage.hpp"
 #include "toolkits/gpu/passes/fuse.hpp"
 
-namespace offramp::kernelgen {
+namespace offramp::gpu {
 namespace {
 
 /// `input * weights + bias`, where the last two are constants and the bias may be absent.
@@ -92,4 +92,4 @@ void merge_matmuls(ir::Graph& graph) {
   graph.compact();
 }
 
-}  // namespace offramp::kernelgen
+}  // namespace offramp::gpu

@@ -8,7 +8,7 @@
 #include "ir/ops/views.hpp"
 #include "ir/rewrite.hpp"
 
-namespace offramp::kernelgen {
+namespace offramp::gpu {
 namespace {
 
 using ir::ValueId;
@@ -107,4 +107,4 @@ void move_views(ir::Graph& graph) {
   ir::rewrite_graph(graph, rewrites);
 }
 
-}  // namespace offramp::kernelgen
+}  // namespace offramp::gpu

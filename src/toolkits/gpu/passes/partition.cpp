@@ -7,7 +7,7 @@
 #include "toolkits/gpu/passes/move_views.hpp"
 #include "toolkits/gpu/passes/storage_types.hpp"
 
-namespace offramp::kernelgen {
+namespace offramp::gpu {
 namespace {
 
 DType narrowed(Precision precision) {
@@ -38,4 +38,4 @@ Partition::Partition(ir::Graph accepted, Precision precision, const Expands& is_
                                   [&](ir::NodeId id) { return graph.symbols_of(id).empty(); });
 }
 
-}  // namespace offramp::kernelgen
+}  // namespace offramp::gpu

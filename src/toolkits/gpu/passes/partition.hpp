@@ -6,7 +6,7 @@
 #include "ir/graph.hpp"
 #include "offramp/options.hpp"
 
-namespace offramp::kernelgen {
+namespace offramp::gpu {
 
 /// What a node that multiplies matrices of type `dtype` converts them to.
 DType factor_type(const ir::Node& node, DType dtype, Precision precision);
@@ -26,4 +26,4 @@ struct Partition {
   bool is_static = true;
 };
 
-}  // namespace offramp::kernelgen
+}  // namespace offramp::gpu

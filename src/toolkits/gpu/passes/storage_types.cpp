@@ -15,7 +15,7 @@
 #include "tensor/dtype.hpp"
 #include "toolkits/gpu/passes/fuse.hpp"
 
-namespace offramp::kernelgen {
+namespace offramp::gpu {
 namespace {
 
 using ir::ValueId;
@@ -159,4 +159,4 @@ std::vector<DType> choose_storage_types(const ir::Graph& graph, DType narrow) {
   return Chooser(graph, narrow).choose();
 }
 
-}  // namespace offramp::kernelgen
+}  // namespace offramp::gpu

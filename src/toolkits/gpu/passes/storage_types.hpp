@@ -4,7 +4,7 @@
 
 #include "ir/graph.hpp"
 
-namespace offramp::kernelgen {
+namespace offramp::gpu {
 
 /// The type in which each value of a fused graph is kept when float32 may be lowered to `narrow`.
 ///
@@ -14,4 +14,4 @@ namespace offramp::kernelgen {
 /// graph's ports.
 std::vector<DType> choose_storage_types(const ir::Graph& graph, DType narrow);
 
-}  // namespace offramp::kernelgen
+}  // namespace offramp::gpu

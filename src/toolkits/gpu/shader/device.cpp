@@ -11,7 +11,7 @@ namespace {
 /// Timing takes up to seconds, which a model whose shapes keep changing cannot spend on each.
 constexpr int default_tuned_shapes = 4;
 
-int tuned_shapes(const runtime::DeviceConfig& config, const Capabilities& capabilities) {
+int tuned_shapes(const device::DeviceConfig& config, const Capabilities& capabilities) {
   const double count =
       config.number("tuned_shapes", capabilities.is_hardware ? default_tuned_shapes : 0);
   if (count < 0 || count > INT32_MAX || count != std::floor(count)) {
@@ -23,7 +23,7 @@ int tuned_shapes(const runtime::DeviceConfig& config, const Capabilities& capabi
 
 /// What the partitions of one model share while they are specialised, one at a time.
 struct Workshop {
-  Workshop(const runtime::DeviceConfig& config, std::shared_ptr<Gpu> opened,
+  Workshop(const device::DeviceConfig& config, std::shared_ptr<Gpu> opened,
            const Overrides& overrides)
       : gpu(std::move(opened)),
         capabilities(overrides.capabilities.value_or(gpu->capabilities())),
@@ -39,7 +39,7 @@ struct Workshop {
   Tuner tuner;
 };
 
-void upload(kernelgen::Constants& constants, Gpu& gpu) {
+void upload(gpu::Constants& constants, Gpu& gpu) {
   std::mutex mutex;
   std::unique_ptr<Queue> queue;
   constants.flush([&](const Tensor& from, const Buffer& to) {
@@ -52,19 +52,19 @@ void upload(kernelgen::Constants& constants, Gpu& gpu) {
   });
 }
 
-class Executable final : public runtime::Executable {
+class Executable final : public device::Executable {
  public:
   Executable(Workshop& workshop, ir::Graph graph, Precision precision)
       : workshop_(&workshop),
         partition_(prepare(std::move(graph), precision, workshop.capabilities)),
         constants_(*workshop.gpu) {}
 
-  std::unique_ptr<runtime::Kernel> specialise(const Bindings& bindings) const override {
+  std::unique_ptr<device::Kernel> specialise(const Bindings& bindings) const override {
     Gpu& gpu = *workshop_->gpu;
     const std::scoped_lock lock(workshop_->mutex);
     Plan plan = lower(partition_, bindings, constants_, workshop_->capabilities);
     upload(constants_, gpu);
-    auto ports = kernelgen::PortSizes::of(partition_.graph, bindings);
+    auto ports = gpu::PortSizes::of(partition_.graph, bindings);
     std::vector<Choice> choices =
         workshop_->tuner.choose(plan, ports, shapes_seen_++ < workshop_->tuned_shapes);
     for (auto& [step, route] : choices) {
@@ -76,15 +76,15 @@ class Executable final : public runtime::Executable {
 
  private:
   Workshop* workshop_;
-  kernelgen::Partition partition_;
+  gpu::Partition partition_;
   // The workshop's mutex guards these.
-  mutable kernelgen::Constants constants_;
+  mutable gpu::Constants constants_;
   mutable std::int64_t shapes_seen_ = 0;
 };
 
-class Device final : public runtime::Device {
+class Device final : public device::Device {
  public:
-  Device(const runtime::DeviceConfig& config, std::shared_ptr<Gpu> gpu, const Overrides& overrides)
+  Device(const device::DeviceConfig& config, std::shared_ptr<Gpu> gpu, const Overrides& overrides)
       : name_(config.name),
         precision_(config.precision),
         workshop_(config, std::move(gpu), overrides) {}
@@ -95,7 +95,7 @@ class Device final : public runtime::Device {
     return fmt::format("{}, {}", workshop_.gpu->model(), narrows ? precision_ : Precision::Fp32);
   }
   MemorySpace& memory() const override { return *workshop_.gpu; }
-  std::unique_ptr<runtime::Stream> create_stream() const override {
+  std::unique_ptr<device::Stream> create_stream() const override {
     return workshop_.gpu->create_queue();
   }
 
@@ -103,7 +103,7 @@ class Device final : public runtime::Device {
     return shader::refusal(graph, graph.node(node), workshop_.capabilities);
   }
 
-  std::unique_ptr<runtime::Executable> compile(ir::Graph partition) const override {
+  std::unique_ptr<device::Executable> compile(ir::Graph partition) const override {
     return std::make_unique<Executable>(workshop_, std::move(partition), precision_);
   }
 
@@ -126,8 +126,8 @@ class Device final : public runtime::Device {
 
 }  // namespace
 
-std::shared_ptr<runtime::Device> Backend::open_with(const runtime::DeviceConfig& config,
-                                                    const Overrides& overrides) const {
+std::shared_ptr<device::Device> Backend::open_with(const device::DeviceConfig& config,
+                                                   const Overrides& overrides) const {
   return std::make_shared<Device>(config, gpu(std::stoul(config.unit)), overrides);
 }
 

@@ -14,16 +14,16 @@ struct Overrides {
 };
 
 /// A back end whose units are numbered from zero.
-class Backend : public runtime::Backend {
+class Backend : public device::Backend {
  public:
   virtual std::shared_ptr<Gpu> gpu(std::size_t unit) const = 0;
 
   std::vector<std::string> option_keys() const final { return {"tuned_shapes"}; }
-  std::shared_ptr<runtime::Device> open(const runtime::DeviceConfig& config) const final {
+  std::shared_ptr<device::Device> open(const device::DeviceConfig& config) const final {
     return open_with(config, {});
   }
-  std::shared_ptr<runtime::Device> open_with(const runtime::DeviceConfig& config,
-                                             const Overrides& overrides) const;
+  std::shared_ptr<device::Device> open_with(const device::DeviceConfig& config,
+                                            const Overrides& overrides) const;
 };
 
 }  // namespace offramp::shader

@@ -11,7 +11,7 @@ namespace offramp::shader {
 ///
 /// Memory is read and written as unsigned words, and integers narrower than 32 bits are computed in
 /// 32, so a device needs no arithmetic on small types. One object serves one shader.
-class Dialect final : public kernelgen::Dialect {
+class Dialect final : public gpu::Dialect {
  public:
   explicit Dialect(const Capabilities& capabilities) : capabilities_(&capabilities) {}
 
@@ -34,8 +34,8 @@ class Dialect final : public kernelgen::Dialect {
   std::string store(DType stored, Text buffer, Text offset,
                     const std::vector<std::string>& values) const override;
   std::string reduce_group(ir::ReduceKind kind, DType dtype, Text array, int count,
-                           const kernelgen::Schedule& schedule) const override;
-  std::string raise(kernelgen::Fault fault, Text found, Text limit) const override;
+                           const gpu::Schedule& schedule) const override;
+  std::string raise(gpu::Fault fault, Text found, Text limit) const override;
 
  private:
   /// Whether the device takes denormals of this type for zero.

@@ -106,13 +106,13 @@ std::string Dialect::store(DType stored, Text buffer, Text offset,
 /// Shuffles combine the members within a subgroup. Then each round through shared memory makes the
 /// stretch of threads that agree `peers` times as long.
 std::string Dialect::reduce_group(ir::ReduceKind kind, DType dtype, Text array, int count,
-                                  const kernelgen::Schedule& schedule) const {
+                                  const gpu::Schedule& schedule) const {
   const int span = schedule.group * schedule.spacing;
   const int subgroup = capabilities_->shuffles ? capabilities_->hardware.subgroup : 1;
   const std::string own = array + "[i]";
   const auto take = [&](const std::string& other) {
     return fmt::format("{{ const {} other = {}; {} = {}; }}", type(dtype), other, own,
-                       binary(kernelgen::combiner_of(kind), dtype, own, "other"));
+                       binary(gpu::combiner_of(kind), dtype, own, "other"));
   };
   const auto for_each = [](int first, int end, const std::string& statement) {
     return fmt::format("UNROLL for (int i = {}; i < {}; ++i) {{ {} }}\n", first, end, statement);

@@ -12,9 +12,9 @@
 namespace offramp::shader {
 namespace {
 
+using gpu::index_type;
 using ir::BinaryKind;
 using ir::UnaryKind;
-using kernelgen::index_type;
 
 constexpr double infinity = std::numeric_limits<double>::infinity();
 
@@ -98,7 +98,7 @@ std::string Dialect::type(DType dtype) const {
     case DType::UInt64: return "uint64_t";
     case DType::Float32: return "float";
     case DType::Float64: return "double";
-    default: fail<runtime::CompileError>("its kernels have no {} type", dtype);
+    default: fail<device::CompileError>("its kernels have no {} type", dtype);
   }
 }
 
@@ -131,7 +131,7 @@ std::string Dialect::constant(double value, DType dtype) const {
   if (dtype == DType::Float64) {
     return fmt::format("DOUBLE_FROM_BITS({:#x}ul)", std::bit_cast<std::uint64_t>(value));
   }
-  const std::uint64_t bits = kernelgen::saturated_bits(value, dtype);
+  const std::uint64_t bits = gpu::saturated_bits(value, dtype);
   return as(dtype, bit_width(dtype) == 64
                        ? fmt::format("{:#x}ul", bits)
                        : fmt::format("{:#x}u", static_cast<std::uint32_t>(bits)));
@@ -170,7 +170,7 @@ std::string Dialect::unary(UnaryKind kind, DType dtype, Text x) const {
     case UnaryKind::Softplus:
       return fmt::format("({0} > {1} ? {0} : {1}) + real_log1p(real_exp(-real_fabs({0})))", x,
                          zero);
-    default: return fmt::format("real_{}({})", kernelgen::lower_case(to_string(kind)), x);
+    default: return fmt::format("real_{}({})", gpu::lower_case(to_string(kind)), x);
   }
 }
 
@@ -213,7 +213,7 @@ std::string Dialect::real_binary(BinaryKind kind, DType dtype, Text a, Text b) c
     case BinaryKind::Fmod: return fmt::format("real_fmod({}, {})", a, b);
     case BinaryKind::Pow:
       return fmt::format("{1} == {2} ? {0} * {0} : real_pow({0}, {1})", a, b, constant(2, dtype));
-    default: fail<runtime::CompileError>("it has no {} of {}", to_string(kind), dtype);
+    default: fail<device::CompileError>("it has no {} of {}", to_string(kind), dtype);
   }
 }
 
@@ -281,7 +281,7 @@ std::string Dialect::multiply_high(Text a, Text b) const {
   return fmt::format("multiply_high({}, {})", a, b);
 }
 
-std::string Dialect::raise(kernelgen::Fault fault, Text found, Text limit) const {
+std::string Dialect::raise(gpu::Fault fault, Text found, Text limit) const {
   return fmt::format("RAISE({}, {}, {});", static_cast<int>(fault), as(DType::Int64, found),
                      as(DType::Int64, limit));
 }

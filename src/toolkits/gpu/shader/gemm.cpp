@@ -34,8 +34,8 @@ Axes axes_of(const View& view, int first, int end) {
 }
 
 /// None if the view is too large for 32-bit indices.
-std::optional<kernelgen::Access> memory_of(const View& view) {
-  kernelgen::Kernel kernel;
+std::optional<gpu::Access> memory_of(const View& view) {
+  gpu::Kernel kernel;
   kernel.load(view, kernel.parallel_axes(view.shape, row_major(view.rank())));
   return kernel.needs_wide_indices() ? std::nullopt : std::optional(kernel.accesses().front());
 }
@@ -47,9 +47,9 @@ View with_batch(const View& view, const Shape& result) {
 }
 
 /// The rows of a convolution's left factor are its windows.
-void add_windows(Factor& x, const kernelgen::Convolution& convolution) {
+void add_windows(Factor& x, const gpu::Convolution& convolution) {
   const View& input = convolution.x;
-  const kernelgen::Window& window = convolution.window;
+  const gpu::Window& window = convolution.window;
   x.lines = {{input.shape[0], input.strides[0]}};
   for (int axis = 0; axis < window.rank(); ++axis) {
     const std::int64_t size = convolution.result.view.shape[axis + 2];
@@ -83,8 +83,8 @@ int Factor::vector_width() const {
     return 1;
   }
   const std::int64_t size = element_size(memory.dtype);
-  std::int64_t steps = (kernelgen::vector_bytes / size) | (memory.location.offset / size) | origin |
-                       depth.back().size;
+  std::int64_t steps =
+      (gpu::vector_bytes / size) | (memory.location.offset / size) | origin | depth.back().size;
   for (const Axes* axes : {&batch, &lines, &depth}) {
     for (const Axis& axis : *axes) {
       steps |= &axis == &depth.back() || axis.size == 1 ? 0 : axis.stride;
@@ -93,7 +93,7 @@ int Factor::vector_width() const {
   return 1 << std::countr_zero(static_cast<std::uint64_t>(steps));
 }
 
-std::optional<Gemm> Gemm::of(const kernelgen::Product& product) {
+std::optional<Gemm> Gemm::of(const gpu::Product& product) {
   const Shape& shape = product.result.view.shape;
   const int rank = static_cast<int>(shape.size());
   const View a = with_batch(product.a, shape);
@@ -122,7 +122,7 @@ std::optional<Gemm> Gemm::of(const kernelgen::Product& product) {
               .epilogue = epilogue_kernel(product.result, row_major(rank))};
 }
 
-std::optional<Gemm> Gemm::of(const kernelgen::Convolution& convolution) {
+std::optional<Gemm> Gemm::of(const gpu::Convolution& convolution) {
   const auto& [x, weights, result, window, groups, transposed] = convolution;
   const auto left = memory_of(x);
   const auto right = memory_of(weights);

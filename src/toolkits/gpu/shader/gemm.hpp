@@ -29,7 +29,7 @@ struct Factor {
   };
 
   /// Its terms are not used.
-  kernelgen::Access memory;
+  gpu::Access memory;
   Axes batch;
   Axes lines;
   Axes depth;
@@ -52,12 +52,12 @@ struct Gemm {
   /// The epilogue finds a sum at `batch * batch_step + row * row_step + column`.
   std::int64_t batch_step;
   std::int64_t row_step;
-  kernelgen::Kernel epilogue;
+  gpu::Kernel epilogue;
 
   /// None if the factors are too large for 32-bit indices.
-  static std::optional<Gemm> of(const kernelgen::Product& product);
+  static std::optional<Gemm> of(const gpu::Product& product);
   /// The convolution is not a transposed one.
-  static std::optional<Gemm> of(const kernelgen::Convolution& convolution);
+  static std::optional<Gemm> of(const gpu::Convolution& convolution);
 
   double flops() const;
 };

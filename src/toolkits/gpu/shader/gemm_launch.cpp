@@ -10,8 +10,8 @@
 namespace offramp::shader {
 namespace {
 
-using kernelgen::Code;
-using kernelgen::Symbolic;
+using gpu::Code;
+using gpu::Symbolic;
 
 /// The text that depends on what a worker is.
 struct Worker {
@@ -197,8 +197,8 @@ Launch gemm_launch(const Gemm& gemm, const Tiling& tiling, const Capabilities& c
   const Dialect dialect(capabilities);
   const int lanes = static_cast<int>(std::gcd(gemm.columns, 4));
   const int batch = std::clamp(tiling.rows * tiling.columns / (lanes * tiling.threads), 1, 4);
-  const kernelgen::Body epilogue = print(
-      gemm.epilogue, kernelgen::epilogue_schedule(gemm.epilogue, lanes), dialect, {.batch = batch});
+  const gpu::Body epilogue =
+      print(gemm.epilogue, gpu::epilogue_schedule(gemm.epilogue, lanes), dialect, {.batch = batch});
 
   Code code(dialect, false, false, "shape");
   print_sums(code, dialect, gemm, tiling);

@@ -25,7 +25,7 @@ Region Queue::faults() {
 }
 
 void Queue::clear_faults() {
-  static constexpr kernelgen::FaultReport none;
+  static constexpr gpu::FaultReport none;
   upload(reinterpret_cast<const std::byte*>(&none), {faults_.get()}, sizeof none);
 }
 
@@ -43,7 +43,7 @@ void Queue::wait(Event event) {
   await(std::max(event, reported.value_or(event)));
   if (report_.kind != 0) {
     clear_faults();
-    kernelgen::throw_fault(std::exchange(report_, {}));
+    gpu::throw_fault(std::exchange(report_, {}));
   }
 }
 

@@ -12,7 +12,7 @@
 
 namespace offramp::shader {
 
-using runtime::Region;
+using device::Region;
 
 class GpuBuffer : public Buffer {
  public:
@@ -50,7 +50,7 @@ class Commands {
 
 class Gpu;
 
-class Queue : public runtime::Stream {
+class Queue : public device::Stream {
  public:
   explicit Queue(Gpu& gpu) : gpu_(&gpu) {}
 
@@ -77,7 +77,7 @@ class Queue : public runtime::Stream {
 
   Gpu* gpu_;
   std::shared_ptr<Buffer> faults_;
-  kernelgen::FaultReport report_;
+  gpu::FaultReport report_;
   bool may_fault_ = false;
   /// After which `report_` is up to date.
   std::optional<Event> report_event_;

@@ -9,14 +9,14 @@
 namespace offramp::shader {
 namespace {
 
-using runtime::Arguments;
+using device::Arguments;
 
 std::uint64_t serial_of(const Buffer& buffer) {
   return static_cast<const GpuBuffer&>(buffer).serial();
 }
 
 bool is_aligned(const Region& region) {
-  return region.offset % kernelgen::vector_bytes == 0;
+  return region.offset % gpu::vector_bytes == 0;
 }
 
 struct Touch {
@@ -33,7 +33,7 @@ struct Touch {
 
 }  // namespace
 
-Dispatch CompiledStep::dispatch(const kernelgen::Places& places, const Arguments& arguments,
+Dispatch CompiledStep::dispatch(const gpu::Places& places, const Arguments& arguments,
                                 Queue& queue) const {
   Dispatch made{program, {}, launch.scalars, launch.workgroups};
   for (const Binding& binding : launch.bindings) {
@@ -49,14 +49,14 @@ Dispatch CompiledStep::dispatch(const kernelgen::Places& places, const Arguments
 std::vector<CompiledStep> compile_steps(Gpu& gpu, const std::vector<Choice>& choices) {
   std::vector<CompiledStep> steps(choices.size());
   std::vector<const Shader*> shaders(choices.size());
-  kernelgen::run_in_parallel(choices.size(), [&](std::size_t i) {
+  run_in_parallel(choices.size(), [&](std::size_t i) {
     const Step& step = *choices[i].first;
     const Route& route = step.routes[choices[i].second];
     const std::string name =
         route.name.empty() ? step.name : fmt::format("{} ({})", step.name, route.name);
     steps[i] = {{name, step.sources}, route.launch()};
     if (steps[i].launch.checks_data) {
-      steps[i].fault_site = kernelgen::fault_site(step.name, step.sources);
+      steps[i].fault_site = gpu::fault_site(step.name, step.sources);
     }
     shaders[i] = &steps[i].launch.shader;
   });
@@ -89,13 +89,12 @@ void drop_needless_waits(std::span<const CompiledStep> steps, std::span<Dispatch
   }
 }
 
-struct Kernel::State final : runtime::KernelState {
-  kernelgen::AlignedPorts ports;
-  kernelgen::Recordings<std::unique_ptr<Commands>> recordings;
+struct Kernel::State final : device::KernelState {
+  gpu::AlignedPorts ports;
+  gpu::Recordings<std::unique_ptr<Commands>> recordings;
 };
 
-Kernel::Kernel(Gpu& gpu, kernelgen::Places places, kernelgen::PortSizes ports,
-               std::vector<CompiledStep> steps)
+Kernel::Kernel(Gpu& gpu, gpu::Places places, gpu::PortSizes ports, std::vector<CompiledStep> steps)
     : gpu_(&gpu),
       places_(std::move(places)),
       ports_(std::move(ports)),
@@ -103,14 +102,14 @@ Kernel::Kernel(Gpu& gpu, kernelgen::Places places, kernelgen::PortSizes ports,
       checks_data_(std::ranges::any_of(
           steps_, [](const CompiledStep& step) { return step.launch.checks_data; })) {}
 
-std::vector<runtime::StepInfo> Kernel::steps() const {
-  std::vector<runtime::StepInfo> infos(steps_.size());
+std::vector<device::StepInfo> Kernel::steps() const {
+  std::vector<device::StepInfo> infos(steps_.size());
   std::ranges::transform(steps_, infos.begin(), &CompiledStep::info);
   return infos;
 }
 
-void Kernel::enqueue(runtime::Stream& stream, const Arguments& arguments,
-                     std::unique_ptr<runtime::KernelState>& state) const {
+void Kernel::enqueue(device::Stream& stream, const Arguments& arguments,
+                     std::unique_ptr<device::KernelState>& state) const {
   if (steps_.empty()) {
     return;
   }

@@ -7,13 +7,13 @@ namespace offramp::shader {
 
 /// A step with its route chosen and compiled.
 struct CompiledStep {
-  runtime::StepInfo info;
+  device::StepInfo info;
   /// Its shader's text is gone.
   Launch launch;
   const Program* program = nullptr;
   int fault_site = 0;
 
-  Dispatch dispatch(const kernelgen::Places& places, const runtime::Arguments& arguments,
+  Dispatch dispatch(const gpu::Places& places, const device::Arguments& arguments,
                     Queue& queue) const;
 };
 
@@ -28,25 +28,24 @@ std::vector<CompiledStep> compile_steps(Gpu& gpu, const std::vector<Choice>& cho
 void drop_needless_waits(std::span<const CompiledStep> steps, std::span<Dispatch> dispatches);
 
 /// Records its steps once for each set of addresses that it meets, and replays them.
-class Kernel final : public runtime::Kernel {
+class Kernel final : public device::Kernel {
  public:
-  Kernel(Gpu& gpu, kernelgen::Places places, kernelgen::PortSizes ports,
-         std::vector<CompiledStep> steps);
+  Kernel(Gpu& gpu, gpu::Places places, gpu::PortSizes ports, std::vector<CompiledStep> steps);
 
   std::size_t scratch_bytes() const override { return places_.layout.scratch_bytes(); }
-  std::vector<runtime::StepInfo> steps() const override;
-  void enqueue(runtime::Stream& stream, const runtime::Arguments& arguments,
-               std::unique_ptr<runtime::KernelState>& state) const override;
+  std::vector<device::StepInfo> steps() const override;
+  void enqueue(device::Stream& stream, const device::Arguments& arguments,
+               std::unique_ptr<device::KernelState>& state) const override;
 
  private:
   struct State;
 
-  void enqueue_aligned(Queue& queue, const runtime::Arguments& arguments, State& state) const;
-  std::vector<Dispatch> dispatches(Queue& queue, const runtime::Arguments& arguments) const;
+  void enqueue_aligned(Queue& queue, const device::Arguments& arguments, State& state) const;
+  std::vector<Dispatch> dispatches(Queue& queue, const device::Arguments& arguments) const;
 
   Gpu* gpu_;
-  kernelgen::Places places_;
-  kernelgen::PortSizes ports_;
+  gpu::Places places_;
+  gpu::PortSizes ports_;
   std::vector<CompiledStep> steps_;
   bool checks_data_;
 };

@@ -23,7 +23,7 @@ std::string Shader::key() const {
                      bracketed(scalars), body);
 }
 
-void Launch::add_buffer(std::string name, const kernelgen::Access& access) {
+void Launch::add_buffer(std::string name, const gpu::Access& access) {
   const std::int64_t size = element_size(access.dtype);
   shader.buffers.push_back(std::move(name));
   bindings.push_back({access.location, access.first * size, access.end * size, access.is_store});
@@ -40,9 +40,9 @@ void Launch::add_sizes(const std::string& prefix, const std::vector<std::int64_t
   }
 }
 
-void Launch::finish(const kernelgen::Kernel& kernel, const kernelgen::Body& body) {
+void Launch::finish(const gpu::Kernel& kernel, const gpu::Body& body) {
   if (kernel.needs_wide_indices()) {
-    fail<runtime::CompileError>("its kernels index fewer than 2^30 elements");
+    fail<device::CompileError>("its kernels index fewer than 2^30 elements");
   }
   for (std::size_t i = 0; i < kernel.accesses().size(); ++i) {
     add_buffer(fmt::format("buffer{}", i), kernel.accesses()[i]);
@@ -55,10 +55,10 @@ void Launch::finish(const kernelgen::Kernel& kernel, const kernelgen::Body& body
   }
 }
 
-Launch loop_launch(const kernelgen::Kernel& kernel, const kernelgen::Schedule& schedule,
+Launch loop_launch(const gpu::Kernel& kernel, const gpu::Schedule& schedule,
                    const Capabilities& capabilities, bool bake_sizes) {
   const Dialect dialect(capabilities);
-  const kernelgen::Body body = print(kernel, schedule, dialect, {.bake_sizes = bake_sizes});
+  const gpu::Body body = print(kernel, schedule, dialect, {.bake_sizes = bake_sizes});
   Launch launch;
   launch.shader.body =
       fmt::format(fmt::runtime(loop_source), fmt::arg("threads", schedule.workgroup),

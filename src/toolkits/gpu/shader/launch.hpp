@@ -27,7 +27,7 @@
 
 namespace offramp::shader {
 
-using kernelgen::View;
+using gpu::View;
 
 /// The product that one subgroup can make of float16 factors, with float32 sums.
 struct MatrixShape {
@@ -40,7 +40,7 @@ enum class Float64Support : std::uint8_t { None, Arithmetic, Functions };
 
 /// What code generation needs to know of a GPU.
 struct Capabilities {
-  kernelgen::Hardware hardware = {};
+  gpu::Hardware hardware = {};
   int max_threads = 256;
   int shared_bytes = 32768;
   /// Whether the threads of a subgroup can exchange values.
@@ -73,7 +73,7 @@ struct Shader {
 
 /// The memory behind one of a shader's buffers.
 struct Binding {
-  runtime::Location location;
+  device::Location location;
   /// The bytes that the kernel may touch, counted from the location.
   std::int64_t first;
   std::int64_t end;
@@ -90,17 +90,17 @@ struct Launch {
   /// Whether the shader ends its parameters with `faults` and `site`.
   bool checks_data = false;
 
-  void add_buffer(std::string name, const kernelgen::Access& access);
+  void add_buffer(std::string name, const gpu::Access& access);
   void add_scalar(std::string name, std::int64_t value);
   /// Adds the scalars `prefix`0, `prefix`1, ...
   void add_sizes(const std::string& prefix, const std::vector<std::int64_t>& sizes);
   /// Adds what a printed body needs, as the last parameters. Throws a CompileError if the kernel's
   /// indices do not fit 32 bits.
-  void finish(const kernelgen::Kernel& kernel, const kernelgen::Body& body);
+  void finish(const gpu::Kernel& kernel, const gpu::Body& body);
 };
 
 /// A generated kernel as a launch of its own.
-Launch loop_launch(const kernelgen::Kernel& kernel, const kernelgen::Schedule& schedule,
+Launch loop_launch(const gpu::Kernel& kernel, const gpu::Schedule& schedule,
                    const Capabilities& capabilities, bool bake_sizes);
 
 }  // namespace offramp::shader

@@ -11,7 +11,7 @@
 namespace offramp::shader {
 namespace {
 
-using kernelgen::Site;
+using gpu::Site;
 
 constexpr std::size_t block_alignment = 256;
 /// Below this many results a kernel takes as long as its launch, however it is scheduled.
@@ -23,29 +23,27 @@ constexpr double direct_is_hopeless_above = 3e7;
 /// An image with fewer channels fills no vector in any layout, so it is read as it lies.
 constexpr std::int64_t channels_worth_packing = 8;
 
-class PlanBuilder final : public kernelgen::PlanBuilder {
+class PlanBuilder final : public gpu::PlanBuilder {
  public:
-  PlanBuilder(const kernelgen::Partition& partition, kernelgen::Constants& constants, Plan& plan,
+  PlanBuilder(const gpu::Partition& partition, gpu::Constants& constants, Plan& plan,
               const Capabilities& capabilities)
-      : kernelgen::PlanBuilder(partition, constants, plan),
-        plan_(&plan),
-        capabilities_(&capabilities) {}
+      : gpu::PlanBuilder(partition, constants, plan), plan_(&plan), capabilities_(&capabilities) {}
 
  private:
   static PlanBuilder& of(Site& site) { return static_cast<PlanBuilder&>(site.target()); }
 
   static DType factor_type(Site& site) {
-    return kernelgen::factor_type(site.node(), site.input_dtype(0), of(site).partition().precision);
+    return gpu::factor_type(site.node(), site.input_dtype(0), of(site).partition().precision);
   }
 
   static bool can_tile(Site& site) {
-    return kernelgen::arithmetic_type(site.input_dtype(0)) == DType::Float32 &&
+    return gpu::arithmetic_type(site.input_dtype(0)) == DType::Float32 &&
            element_count(site.input_shape(0)) > 0;
   }
 
   static void lower_conv(Site& site) {
     if (!can_tile(site) || is_depthwise(site)) {
-      kernelgen::lower_conv(site);
+      gpu::lower_conv(site);
       return;
     }
     const DType dtype = factor_type(site);
@@ -55,46 +53,46 @@ class PlanBuilder final : public kernelgen::PlanBuilder {
       x = site.input(0, order, dtype);
     }
     View weights = site.input(1, order, dtype);
-    const auto it = kernelgen::Convolution::of(site, std::move(x), std::move(weights));
+    const auto it = gpu::Convolution::of(site, std::move(x), std::move(weights));
     of(site).add_product(it.name(it.window.kernel), Gemm::of(it), dtype, direct_kernel(it));
   }
 
   static void lower_matmul(Site& site) {
     if (!can_tile(site)) {
-      kernelgen::lower_matmul(site);
+      gpu::lower_matmul(site);
       return;
     }
     const DType dtype = factor_type(site);
     const int b_rank = static_cast<int>(site.input_shape(1).size());
-    const kernelgen::Product product{
+    const gpu::Product product{
         site.input(0),
-        site.is_constant(1) ? site.input(1, kernelgen::column_major(b_rank), dtype) : site.input(1),
+        site.is_constant(1) ? site.input(1, gpu::column_major(b_rank), dtype) : site.input(1),
         site.result(order_for_readers(site))};
     of(site).add_product("matmul", Gemm::of(product), dtype, direct_kernel(product));
   }
 
-  std::variant<kernelgen::Lowering, std::string> lowering_of(const ir::Node& node) const override {
-    const ir::Op& op = kernelgen::anchor_of(node);
+  std::variant<gpu::Lowering, std::string> lowering_of(const ir::Node& node) const override {
+    const ir::Op& op = gpu::anchor_of(node);
     if (op.is<ir::Conv>()) {
       return lower_conv;
     }
     if (op.is<ir::MatMul>()) {
       return lower_matmul;
     }
-    return kernelgen::find_lowering(partition().graph, node);
+    return gpu::find_lowering(partition().graph, node);
   }
 
   /// One route for each schedule that is worth timing.
-  std::vector<Route> loop_routes(const std::string& name, kernelgen::Kernel kernel) const {
+  std::vector<Route> loop_routes(const std::string& name, gpu::Kernel kernel) const {
     const bool is_large = kernel.parallel_positions() >= many_results;
     // Only windows have enough index arithmetic to repay a compilation for every shape.
     const bool bake_sizes = is_large && partition().is_static && capabilities_->is_hardware &&
-                            !kernel.axes(kernelgen::AxisRole::Unrolled).empty();
-    std::vector<kernelgen::Schedule> schedules = propose_schedules(kernel, capabilities_->hardware);
+                            !kernel.axes(gpu::AxisRole::Unrolled).empty();
+    std::vector<gpu::Schedule> schedules = propose_schedules(kernel, capabilities_->hardware);
     schedules.resize(is_large ? schedules.size() : 1);
-    const auto shared = std::make_shared<const kernelgen::Kernel>(std::move(kernel));
+    const auto shared = std::make_shared<const gpu::Kernel>(std::move(kernel));
     std::vector<Route> routes;
-    for (const kernelgen::Schedule& schedule : schedules) {
+    for (const gpu::Schedule& schedule : schedules) {
       const std::string shape = fmt::format("{}{}x{} per thread", name.empty() ? "" : name + " ",
                                             schedule.tile, schedule.lanes);
       routes.push_back({schedules.size() > 1 ? shape : name, [=, capabilities = capabilities_] {
@@ -104,14 +102,13 @@ class PlanBuilder final : public kernelgen::PlanBuilder {
     return routes;
   }
 
-  void add_kernel(std::string name, kernelgen::Kernel kernel) override {
+  void add_kernel(std::string name, gpu::Kernel kernel) override {
     plan_->steps.push_back({std::move(name), sources(), loop_routes("", std::move(kernel))});
   }
 
-  void add_product(std::string name, std::optional<Gemm> gemm, DType dtype,
-                   kernelgen::Kernel direct) {
+  void add_product(std::string name, std::optional<Gemm> gemm, DType dtype, gpu::Kernel direct) {
     // A single row reuses no weight, so a tile has nothing to offer it.
-    if (!gemm || (gemm->rows == 1 && !direct.axes(kernelgen::AxisRole::Row).empty())) {
+    if (!gemm || (gemm->rows == 1 && !direct.axes(gpu::AxisRole::Row).empty())) {
       add_kernel(std::move(name), std::move(direct));
       return;
     }
@@ -137,15 +134,14 @@ class PlanBuilder final : public kernelgen::PlanBuilder {
 
 }  // namespace
 
-kernelgen::Partition prepare(ir::Graph accepted, Precision precision,
-                             const Capabilities& capabilities) {
+gpu::Partition prepare(ir::Graph accepted, Precision precision, const Capabilities& capabilities) {
   precision = capabilities.shorts ? precision : Precision::Fp32;
-  kernelgen::expand_composites(accepted, precision);
-  return {std::move(accepted), precision, kernelgen::is_composite};
+  gpu::expand_composites(accepted, precision);
+  return {std::move(accepted), precision, gpu::is_composite};
 }
 
-Plan lower(const kernelgen::Partition& partition, const Bindings& bindings,
-           kernelgen::Constants& constants, const Capabilities& capabilities) {
+Plan lower(const gpu::Partition& partition, const Bindings& bindings, gpu::Constants& constants,
+           const Capabilities& capabilities) {
   Plan plan;
   PlanBuilder(partition, constants, plan, capabilities).build(bindings, block_alignment);
   return plan;

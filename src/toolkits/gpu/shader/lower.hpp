@@ -25,20 +25,19 @@ struct Step {
 };
 
 /// A partition at one shape, before any code is compiled or any route chosen.
-struct Plan : kernelgen::Places {
+struct Plan : gpu::Places {
   std::vector<Step> steps;
 };
 
-/// See `runtime::Device::refusal`.
+/// See `device::Device::refusal`.
 std::optional<std::string> refusal(const ir::Graph& graph, const ir::Node& node,
                                    const Capabilities& capabilities);
 
 /// Fuses a graph of accepted nodes.
-kernelgen::Partition prepare(ir::Graph accepted, Precision precision,
-                             const Capabilities& capabilities);
+gpu::Partition prepare(ir::Graph accepted, Precision precision, const Capabilities& capabilities);
 
 /// The plan reads constants that have yet to be flushed, and refers to `capabilities`.
-Plan lower(const kernelgen::Partition& partition, const Bindings& bindings,
-           kernelgen::Constants& constants, const Capabilities& capabilities);
+Plan lower(const gpu::Partition& partition, const Bindings& bindings, gpu::Constants& constants,
+           const Capabilities& capabilities);
 
 }  // namespace offramp::shader

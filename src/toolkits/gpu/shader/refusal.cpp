@@ -63,8 +63,8 @@ std::optional<std::string> refusal_of(const ir::Type& type, const Capabilities& 
 
 std::optional<std::string> refusal(const ir::Graph& graph, const ir::Node& node,
                                    const Capabilities& capabilities) {
-  if (!kernelgen::is_composite(graph, node)) {
-    const auto found = kernelgen::find_lowering(graph, node);
+  if (!gpu::is_composite(graph, node)) {
+    const auto found = gpu::find_lowering(graph, node);
     if (const auto* reason = std::get_if<std::string>(&found)) {
       return *reason;
     }

@@ -7,10 +7,10 @@
 
 namespace offramp::shader {
 
-using kernelgen::index_type;
-using kernelgen::Symbolic;
+using gpu::index_type;
+using gpu::Symbolic;
 
-std::vector<Symbolic> unflatten(kernelgen::Code& code, Symbolic flat, const Factor::Axes& axes,
+std::vector<Symbolic> unflatten(gpu::Code& code, Symbolic flat, const Factor::Axes& axes,
                                 const std::string& purpose) {
   std::vector<Symbolic> index(axes.size());
   for (int axis = static_cast<int>(axes.size()) - 1; axis > 0; --axis) {
@@ -25,8 +25,8 @@ std::vector<Symbolic> unflatten(kernelgen::Code& code, Symbolic flat, const Fact
   return index;
 }
 
-TileLoader::TileLoader(kernelgen::Code& code, const Dialect& dialect, const Tiling& tiling,
-                       Side side, const Symbolic& batch)
+TileLoader::TileLoader(gpu::Code& code, const Dialect& dialect, const Tiling& tiling, Side side,
+                       const Symbolic& batch)
     : code_(&code),
       dialect_(&dialect),
       tiling_(tiling),

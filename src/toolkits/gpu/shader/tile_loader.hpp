@@ -7,8 +7,8 @@
 namespace offramp::shader {
 
 /// Positions along `axes` of the row-major position `flat`.
-std::vector<kernelgen::Symbolic> unflatten(kernelgen::Code& code, kernelgen::Symbolic flat,
-                                           const Factor::Axes& axes, const std::string& purpose);
+std::vector<gpu::Symbolic> unflatten(gpu::Code& code, gpu::Symbolic flat, const Factor::Axes& axes,
+                                     const std::string& purpose);
 
 /// Prints how the threads of a workgroup bring one factor's part of a step into the shared array
 /// `tile`. They fetch it into registers a step ahead, so that the loads overlap the arithmetic.
@@ -19,8 +19,8 @@ class TileLoader {
     std::string name;
     const Factor* factor;
     /// The tile's first line, and the product's number of lines.
-    kernelgen::Symbolic first_line;
-    kernelgen::Symbolic line_count;
+    gpu::Symbolic first_line;
+    gpu::Symbolic line_count;
     /// The tile's lines, and where the first lies in shared memory.
     int lines;
     int first_slot;
@@ -30,35 +30,35 @@ class TileLoader {
   };
 
   /// Prints what is the same in every step.
-  TileLoader(kernelgen::Code& code, const Dialect& dialect, const Tiling& tiling, Side side,
-             const kernelgen::Symbolic& batch);
+  TileLoader(gpu::Code& code, const Dialect& dialect, const Tiling& tiling, Side side,
+             const gpu::Symbolic& batch);
 
   /// Prints the loads of the step that begins at depth `start`. From `depth` on they give zeros.
-  void fetch(const kernelgen::Symbolic& start, const kernelgen::Symbolic& depth);
+  void fetch(const gpu::Symbolic& start, const gpu::Symbolic& depth);
   /// Prints the move of what was fetched to shared memory.
   void stash();
 
  private:
   /// One 16-byte vector of the tile.
   struct Chunk {
-    kernelgen::Symbolic slot;
-    kernelgen::Symbolic column;
+    gpu::Symbolic slot;
+    gpu::Symbolic column;
     /// Empty, or false in threads that have no such chunk.
     std::string exists;
     /// Of its line's position zero: in memory, and along each bound.
-    kernelgen::Symbolic offset = {};
-    std::vector<kernelgen::Symbolic> positions = {};
+    gpu::Symbolic offset = {};
+    std::vector<gpu::Symbolic> positions = {};
     /// One for each load.
     std::vector<std::string> registers = {};
   };
 
   Chunk place_chunk(int number);
-  void locate_line(Chunk& chunk, const kernelgen::Symbolic& start);
-  kernelgen::Symbolic size(const std::string& purpose, std::int64_t value);
-  kernelgen::Symbolic offset_along(const std::vector<kernelgen::Symbolic>& index,
-                                   const Factor::Axes& axes, const std::string& purpose);
+  void locate_line(Chunk& chunk, const gpu::Symbolic& start);
+  gpu::Symbolic size(const std::string& purpose, std::int64_t value);
+  gpu::Symbolic offset_along(const std::vector<gpu::Symbolic>& index, const Factor::Axes& axes,
+                             const std::string& purpose);
 
-  kernelgen::Code* code_;
+  gpu::Code* code_;
   const Dialect* dialect_;
   Tiling tiling_;
   Side side_;

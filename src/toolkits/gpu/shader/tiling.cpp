@@ -70,7 +70,7 @@ std::optional<Tiling> fitted(Tiling tiling, const Gemm& gemm, const Capabilities
   }
   const bool fits = tiling.chunks >= least_chunks && tiling.threads <= capabilities.max_threads &&
                     loads_per_thread(gemm, tiling) <= 4 * most_loads &&
-                    tiling.shared_vectors() * kernelgen::vector_bytes <= capabilities.shared_bytes;
+                    tiling.shared_vectors() * gpu::vector_bytes <= capabilities.shared_bytes;
   return fits ? std::optional(tiling) : std::nullopt;
 }
 
@@ -84,7 +84,7 @@ double estimate(const Gemm& gemm, const Tiling& tiling, int cores) {
       gemm.batches * divide_up(gemm.rows, tiling.rows) * divide_up(gemm.columns, tiling.columns),
       cores);
   const auto load_cycles = [&](const Factor& factor, int lines) {
-    return lines * tiling.chunks * kernelgen::vector_bytes / bytes_per_cycle *
+    return lines * tiling.chunks * gpu::vector_bytes / bytes_per_cycle *
            (1 + loads_per_chunk(factor, tiling)) / 2;
   };
   const double area = tiling.rows * tiling.columns;

@@ -14,7 +14,7 @@ constexpr int rounds = 9;
 /// Times steps on memory of its own.
 class Stopwatch {
  public:
-  Stopwatch(Gpu& gpu, const Plan& plan, const kernelgen::PortSizes& ports)
+  Stopwatch(Gpu& gpu, const Plan& plan, const gpu::PortSizes& ports)
       : gpu_(&gpu), plan_(&plan), queue_(gpu.create_queue()) {
     for (const std::size_t bytes : ports.inputs) {
       inputs_.push_back(allocate(bytes));
@@ -76,7 +76,7 @@ class Stopwatch {
   std::unique_ptr<Queue> queue_;
   std::vector<Region> inputs_;
   std::vector<Region> outputs_;
-  runtime::Arguments arguments_;
+  device::Arguments arguments_;
 };
 
 /// Equal for steps that do the same work on different memory.
@@ -103,7 +103,7 @@ std::optional<std::size_t> Tuner::recall(const std::string& key) {
   return routes_[key] = static_cast<unsigned char>(stored->front());
 }
 
-void Tuner::decide(const Contests& contests, const Plan& plan, const kernelgen::PortSizes& ports) {
+void Tuner::decide(const Contests& contests, const Plan& plan, const gpu::PortSizes& ports) {
   std::vector<Choice> choices;
   for (const auto& [key, step] : contests) {
     for (std::size_t route = 0; route < step->routes.size(); ++route) {
@@ -125,8 +125,7 @@ void Tuner::decide(const Contests& contests, const Plan& plan, const kernelgen::
   }
 }
 
-std::vector<Choice> Tuner::choose(const Plan& plan, const kernelgen::PortSizes& ports,
-                                  bool may_time) {
+std::vector<Choice> Tuner::choose(const Plan& plan, const gpu::PortSizes& ports, bool may_time) {
   std::vector<std::string> keys;
   Contests contests;
   for (const Step& step : plan.steps) {

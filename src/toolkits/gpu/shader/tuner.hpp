@@ -12,18 +12,18 @@ class Tuner {
   explicit Tuner(Gpu& gpu) : gpu_(&gpu), machine_(gpu.identity()) {}
 
   /// A step that has never been timed is timed if `may_time`, and otherwise takes its first route.
-  std::vector<Choice> choose(const Plan& plan, const kernelgen::PortSizes& ports, bool may_time);
+  std::vector<Choice> choose(const Plan& plan, const gpu::PortSizes& ports, bool may_time);
 
  private:
   /// The steps to time, by key.
   using Contests = std::map<std::string, const Step*>;
 
   std::optional<std::size_t> recall(const std::string& key);
-  void decide(const Contests& contests, const Plan& plan, const kernelgen::PortSizes& ports);
+  void decide(const Contests& contests, const Plan& plan, const gpu::PortSizes& ports);
 
   Gpu* gpu_;
   std::string machine_;
-  runtime::DiskCache cache_{"shader-routes"};
+  device::DiskCache cache_{"shader-routes"};
   std::map<std::string, std::size_t> routes_;
 };
 

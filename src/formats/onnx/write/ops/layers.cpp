@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "formats/onnx/vocabulary.hpp"
 #include "formats/onnx/write/node_writer.hpp"
 #include "formats/onnx/write/ops/byte_operands.hpp"
 #include "ir/ops/attention.hpp"
@@ -10,7 +11,6 @@
 #include "ir/ops/quantize.hpp"
 #include "ir/ops/reduce.hpp"
 #include "ir/ops/softmax.hpp"
-#include "ir/wire.hpp"
 #include "tensor/dtype.hpp"
 
 namespace offramp::onnx {

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "ir/wire.hpp"
+
+// The names in which ONNX's ops are spelled out as formulas.
+
+namespace offramp::onnx {
+
+using ir::BinaryKind;
+using ir::concat;
+using ir::Detail;
+using ir::ids_of;
+using ir::is_half;
+using ir::joined;
+using ir::NotYetKnown;
+using ir::resolve_axes;
+using ir::resolve_axis;
+using ir::UnaryKind;
+using ir::Wire;
+using ir::Wires;
+using ir::wires_of;
+
+}  // namespace offramp::onnx
