@@ -7,7 +7,7 @@
 #include <malloc.h>
 #endif
 
-#include "api/edition.hpp"
+#include "api/compiled_model.hpp"
 #include "api/environment.hpp"
 #include "api/foreign_model.hpp"
 #include "api/fork_guard.hpp"
@@ -39,29 +39,30 @@ class Model::Impl {
         is_foreign(foreign != nullptr),
         import_options_(import_options(*file, options)),
         environment_(std::move(environment)),
-        edition_(std::make_shared<const Edition>(file, import_options_, environment_, foreign)) {
-    inputs = edition_->inputs();
-    outputs = edition_->outputs();
+        compiled_(
+            std::make_shared<const CompiledModel>(file, import_options_, environment_, foreign)) {
+    inputs = compiled_->inputs();
+    outputs = compiled_->outputs();
     metadata.insert(file->metadata.begin(), file->metadata.end());
   }
 
   /// Only during a `ForkGuard::Call`, as is all that follows.
-  std::shared_ptr<const Edition> edition() const {
-    const std::scoped_lock lock(edition_mutex_);
-    return edition_;
+  std::shared_ptr<const CompiledModel> compiled() const {
+    const std::scoped_lock lock(compiled_mutex_);
+    return compiled_;
   }
 
   NamedValues run(const NamedValues& given, const RunOptions& options,
                   std::vector<StepTime>* profile = nullptr) const {
     if (environment_->limits.max_memory == 0) {
-      return edition()->run(given, options, profile);
+      return compiled()->run(given, options, profile);
     }
     const std::uint64_t refusals = environment_->memory_refusals;
     try {
       std::unique_lock turn(turnstile_);
       const std::shared_lock beside_others(runs_mutex_);
       turn.unlock();
-      return edition()->run(given, options, profile);
+      return compiled()->run(given, options, profile);
     } catch (const DeviceError&) {
       if (environment_->memory_refusals == refusals) {
         throw;
@@ -69,33 +70,33 @@ class Model::Impl {
     }
     const std::scoped_lock turn(turnstile_);
     const std::scoped_lock alone(runs_mutex_);
-    edition()->release_memory();
+    compiled()->release_memory();
     if (profile != nullptr) {
       profile->clear();
     }
-    return edition()->run(given, options, profile);
+    return compiled()->run(given, options, profile);
   }
 
   void set_weights(const NamedValues& weights) {
     const std::scoped_lock one_change_at_a_time(change_mutex_);
-    auto changed = std::make_shared<const Edition>(with_weights(edition()->file(), weights),
-                                                   import_options_, environment_);
+    auto changed = std::make_shared<const CompiledModel>(with_weights(compiled()->file(), weights),
+                                                         import_options_, environment_);
     for (std::size_t i = 0; i < outputs.size(); ++i) {
       if (changed->outputs()[i].shape != outputs[i].shape) {
         fail<InputError>("these weights would change the shape of output '{}'", outputs[i].name);
       }
     }
-    // Under `max_memory` this waits for the runs, so that the old edition keeps no arena.
+    // Under `max_memory` this waits for the runs, so that the old compiled model keeps no arena.
     const std::scoped_lock turn(turnstile_);
     const std::scoped_lock alone(runs_mutex_);
-    edition()->release_memory();
-    const std::scoped_lock lock(edition_mutex_);
-    edition_.swap(changed);
+    compiled()->release_memory();
+    const std::scoped_lock lock(compiled_mutex_);
+    compiled_.swap(changed);
   }
 
   ir::Graph imported() {
     const std::scoped_lock one_import_at_a_time(change_mutex_);
-    return edition()->imported();
+    return compiled()->imported();
   }
 
   std::future<NamedValues> submit(NamedValues given, RunOptions options) {
@@ -118,8 +119,8 @@ class Model::Impl {
   onnx::ImportOptions import_options_;
   EnvironmentPtr environment_;
   std::mutex change_mutex_;
-  mutable std::mutex edition_mutex_;
-  std::shared_ptr<const Edition> edition_;
+  mutable std::mutex compiled_mutex_;
+  std::shared_ptr<const CompiledModel> compiled_;
   /// Under `max_memory`, a run that did not fit beside others goes again alone. The turnstile keeps
   /// new runs from starving it.
   mutable std::mutex turnstile_;
@@ -151,7 +152,7 @@ std::future<NamedValues> Model::submit(NamedValues inputs, RunOptions options) c
 
 Explanation Model::explain() const {
   const ForkGuard::Call call(impl_->guard);
-  return impl_->edition()->explain();
+  return impl_->compiled()->explain();
 }
 
 Profile Model::profile(const NamedValues& inputs, int runs) const {
@@ -161,12 +162,12 @@ Profile Model::profile(const NamedValues& inputs, int runs) const {
 
 std::vector<ValueInfo> Model::weights() const {
   const ForkGuard::Call call(impl_->guard);
-  return list_weights(impl_->edition()->file());
+  return list_weights(impl_->compiled()->file());
 }
 
 Tensor Model::weight(std::string_view name) const {
   const ForkGuard::Call call(impl_->guard);
-  return with_own_buffer(find_weight(impl_->edition()->file(), name)).clone();
+  return with_own_buffer(find_weight(impl_->compiled()->file(), name)).clone();
 }
 
 void Model::set_weights(const NamedValues& weights) {
@@ -176,7 +177,7 @@ void Model::set_weights(const NamedValues& weights) {
 
 void Model::release_memory() const {
   const ForkGuard::Call call(impl_->guard);
-  impl_->edition()->release_memory();
+  impl_->compiled()->release_memory();
 #ifdef __GLIBC__
   malloc_trim(0);
 #endif

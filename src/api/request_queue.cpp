@@ -11,7 +11,7 @@
 
 namespace offramp {
 
-class RequestQueue::Crew : public std::enable_shared_from_this<Crew> {
+class RequestQueue::Workers : public std::enable_shared_from_this<Workers> {
  public:
   bool is_in_this_process() const { return generation_ == process_generation(); }
 
@@ -48,7 +48,7 @@ class RequestQueue::Crew : public std::enable_shared_from_this<Crew> {
 
   void hire() {
     try {
-      workers_.emplace_back([crew = shared_from_this()] { crew->work(); });
+      workers_.emplace_back([workers = shared_from_this()] { workers->work(); });
     } catch (const std::system_error& error) {
       if (workers_.empty()) {
         fail<DeviceError>("cannot start a thread for the request: {}", error.what());
@@ -82,25 +82,26 @@ class RequestQueue::Crew : public std::enable_shared_from_this<Crew> {
   bool closing_ = false;
 };
 
-RequestQueue::RequestQueue() : crew_(new std::shared_ptr<Crew>(std::make_shared<Crew>())) {}
+RequestQueue::RequestQueue()
+    : workers_(new std::shared_ptr<Workers>(std::make_shared<Workers>())) {}
 
 RequestQueue::~RequestQueue() {
-  if (std::shared_ptr<Crew>* crew = crew_; (*crew)->is_in_this_process()) {
-    (*crew)->finish();
-    delete crew;
+  if (std::shared_ptr<Workers>* workers = workers_; (*workers)->is_in_this_process()) {
+    (*workers)->finish();
+    delete workers;
   }
 }
 
 std::future<NamedValues> RequestQueue::submit(Request request) {
-  std::shared_ptr<Crew>* crew = crew_;
-  if (!(*crew)->is_in_this_process()) {
-    auto fresh = std::make_unique<std::shared_ptr<Crew>>(std::make_shared<Crew>());
-    if (crew_.compare_exchange_strong(crew, fresh.get())) {
-      crew = fresh.release();
+  std::shared_ptr<Workers>* workers = workers_;
+  if (!(*workers)->is_in_this_process()) {
+    auto fresh = std::make_unique<std::shared_ptr<Workers>>(std::make_shared<Workers>());
+    if (workers_.compare_exchange_strong(workers, fresh.get())) {
+      workers = fresh.release();
     }
   }
   std::future<NamedValues> result = request.get_future();
-  (*crew)->add(std::move(request));
+  (*workers)->add(std::move(request));
   return result;
 }
 

@@ -24,10 +24,10 @@ class RequestQueue {
   std::future<NamedValues> submit(Request request);
 
  private:
-  class Crew;
+  class Workers;
 
-  /// Workers keep their crew alive. One from before a fork is left as it is.
-  std::atomic<std::shared_ptr<Crew>*> crew_;
+  /// Workers keep their workers alive. One from before a fork is left as it is.
+  std::atomic<std::shared_ptr<Workers>*> workers_;
 };
 
 }  // namespace offramp

@@ -112,7 +112,7 @@ TEST(RandomGraphs, PartitionsHoldEachNodeOnceAndAfterWhatItNeeds) {
       ASSERT_TRUE(part.device < 0 || part.device != last_device) << "seed " << seed;
       last_device = part.device;
       for (const ir::NodeId id : part.nodes) {
-        ASSERT_EQ(placement.site(id).device, part.device);
+        ASSERT_EQ(placement.assignment(id).device, part.device);
         for (const ir::NodeId needed : dependencies.of(id)) {
           ASSERT_TRUE(done.contains(needed)) << "seed " << seed;
         }

@@ -70,8 +70,8 @@ std::shared_ptr<onnx::ModelFile> read_with_weights(const fs::path& folder) {
 bool takes_all(const ir::Graph& graph, const runtime::Environment& environment) {
   const runtime::Placement placement(graph, environment);
   return std::ranges::none_of(placement.order(), [&](ir::NodeId id) {
-    return placement.site(id).kind == runtime::Site::Kind::Reference ||
-           placement.site(id).device > 0 || placement.graph().node(id).op.is<ir::Deferred>();
+    return placement.assignment(id).kind == runtime::Assignment::Kind::Reference ||
+           placement.assignment(id).device > 0 || placement.graph().node(id).op.is<ir::Deferred>();
   });
 }
 

@@ -115,7 +115,7 @@ void Compiler::check_fallback() const {
     if (!placement_.is_fallback(id) || ++count > max_listed) {
       continue;
     }
-    for (const Site::Refusal& refusal : placement_.site(id).refusals) {
+    for (const Assignment::Refusal& refusal : placement_.assignment(id).refusals) {
       if (refusal.device < environment_->wanted_count) {
         lines.push_back(fmt::format("  {} declined {}: {}",
                                     environment_->devices[refusal.device]->name(),

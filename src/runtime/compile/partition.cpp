@@ -38,12 +38,12 @@ class ReadyNodes {
       positions[index(id)] = position;
       for (const NodeId needed : dependencies.of(id)) {
         // Per-shape values are ready as soon as their stage begins.
-        if (placement.site(needed).kind != Site::Kind::PerShape) {
+        if (placement.assignment(needed).kind != Assignment::Kind::PerShape) {
           followers_[positions[index(needed)]].push_back(position);
           ++waiting_[position];
         }
       }
-      if (waiting_[position] == 0 && placement.site(id).kind != Site::Kind::PerShape) {
+      if (waiting_[position] == 0 && placement.assignment(id).kind != Assignment::Kind::PerShape) {
         add(position);
       }
     }
@@ -77,7 +77,7 @@ class ReadyNodes {
  private:
   void add(int position) {
     const NodeId id = placement_->order()[position];
-    lanes_[{stages_[index(id)], placement_->site(id).device}].insert(position);
+    lanes_[{stages_[index(id)], placement_->assignment(id).device}].insert(position);
   }
 
   const Placement* placement_;
@@ -88,10 +88,10 @@ class ReadyNodes {
 };
 
 bool runs_on_cpu(NodeId id, const Placement& placement, const Environment& environment) {
-  if (id == NodeId::None || placement.site(id).kind == Site::Kind::PerShape) {
+  if (id == NodeId::None || placement.assignment(id).kind == Assignment::Kind::PerShape) {
     return false;
   }
-  const int device = placement.site(id).device;
+  const int device = placement.assignment(id).device;
   return device < 0 || environment.devices[device]->memory().is_host();
 }
 
@@ -100,7 +100,8 @@ bool runs_on_cpu(NodeId id, const Placement& placement, const Environment& envir
 bool waits_for_reader(const Placement& placement, NodeId id) {
   const ir::Graph& graph = placement.graph();
   const ir::Node& node = graph.node(id);
-  return node.op.is<ir::Dequantize>() && placement.site(id).kind == Site::Kind::Device &&
+  return node.op.is<ir::Dequantize>() &&
+         placement.assignment(id).kind == Assignment::Kind::Device &&
          !graph.is_output(node.output()) && !graph.uses(node.output()).empty();
 }
 

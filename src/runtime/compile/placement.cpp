@@ -76,9 +76,9 @@ Placement::Placement(ir::Graph graph, const Environment& environment)
   for (const NodeId id : graph_.nodes()) {
     if (ir::is_control_flow(graph_.node(id).op) || graph_.node(id).op.is<ir::Custom>() ||
         (size_arithmetic[index(id)] && !is_per_shape(id))) {
-      settle(id, {Site::Kind::Host});
+      settle(id, {Assignment::Kind::Host});
     } else if (is_kept_on_cpu(id)) {
-      std::vector<Site::Refusal> refusals;
+      std::vector<Assignment::Refusal> refusals;
       for (const std::shared_ptr<device::Device>& device : environment.devices) {
         if (!device->name().starts_with("cpu")) {
           refusals.push_back({static_cast<int>(refusals.size()), "keep_on_cpu names it"});
@@ -91,8 +91,8 @@ Placement::Placement(ir::Graph graph, const Environment& environment)
     } else if (const int device = source_device(id);
                device > 0 && !is_kept_on_cpu(graph_.producer(graph_.node(id).input(0)))) {
       // A view costs nothing beside its source, and a transfer anywhere else.
-      place(id, device, site(graph_.producer(graph_.node(id).input(0))).refusals);
-      for (Site::Refusal& refusal : sites_[index(id)].refusals) {
+      place(id, device, assignment(graph_.producer(graph_.node(id).input(0))).refusals);
+      for (Assignment::Refusal& refusal : assignments_[index(id)].refusals) {
         if (refusal.device < device) {
           refusal.reason = "it is only a view, and stays with its source";
         }
@@ -105,11 +105,11 @@ Placement::Placement(ir::Graph graph, const Environment& environment)
 }
 
 bool Placement::is_fallback(NodeId node) const {
-  const Site& where = site(node);
+  const Assignment& where = assignment(node);
   const std::optional<int> wanted = environment_->wanted_count;
   return wanted && !is_kept_on_cpu(node) &&
-         (where.kind == Site::Kind::Reference ||
-          (where.kind == Site::Kind::Device && where.device >= *wanted));
+         (where.kind == Assignment::Kind::Reference ||
+          (where.kind == Assignment::Kind::Device && where.device >= *wanted));
 }
 
 bool Placement::is_kept_on_cpu(NodeId id) const {
@@ -121,7 +121,7 @@ void Placement::move(std::span<const NodeId> nodes, int first_device, const std:
   for (const NodeId id : nodes) {
     moving[index(id)] = true;
     for (const NodeId member : groups_.around(id)) {
-      moving[index(member)] = site(member).device == site(id).device;
+      moving[index(member)] = assignment(member).device == assignment(id).device;
     }
   }
   for (const NodeId id : std::exchange(order_, {})) {
@@ -129,16 +129,16 @@ void Placement::move(std::span<const NodeId> nodes, int first_device, const std:
       order_.push_back(id);
       continue;
     }
-    Site old = site(id);
+    Assignment old = assignment(id);
     old.refusals.push_back({old.device, reason});
     place(id, first_device, std::move(old.refusals));
   }
   drop_removed();
 }
 
-void Placement::place(NodeId id, int first_device, std::vector<Site::Refusal> refusals) {
+void Placement::place(NodeId id, int first_device, std::vector<Assignment::Refusal> refusals) {
   if (is_per_shape(id)) {
-    settle(id, {Site::Kind::PerShape});
+    settle(id, {Assignment::Kind::PerShape});
     return;
   }
   const ir::Node& node = graph_.node(id);
@@ -147,7 +147,7 @@ void Placement::place(NodeId id, int first_device, std::vector<Site::Refusal> re
     std::optional<std::string> refusal =
         host_only ? host_only : environment_->devices[device]->refusal(graph_, id);
     if (!refusal) {
-      settle(id, {Site::Kind::Device, device, std::move(refusals)});
+      settle(id, {Assignment::Kind::Device, device, std::move(refusals)});
       return;
     }
     if (!host_only && node.op.can_expand() && expand(id, device, refusals)) {
@@ -156,14 +156,14 @@ void Placement::place(NodeId id, int first_device, std::vector<Site::Refusal> re
     refusals.push_back({device, std::move(*refusal)});
   }
   if (node.op.can_evaluate() || !expand(id, std::nullopt, refusals)) {
-    settle(id, {Site::Kind::Reference, -1, std::move(refusals)});
+    settle(id, {Assignment::Kind::Reference, -1, std::move(refusals)});
   }
 }
 
 /// Passes over the devices that decline any member. Composites are left to `place`, as it may
 /// expand them.
 void Placement::place_with_group(NodeId id) {
-  std::vector<Site::Refusal> refusals;
+  std::vector<Assignment::Refusal> refusals;
   for (int device = 0; device + 1 < std::ssize(environment_->devices); ++device) {
     const auto declines = [&](NodeId member) {
       const ir::Node& node = graph_.node(member);
@@ -200,7 +200,8 @@ bool Placement::is_per_shape(NodeId id) const {
       return true;
     }
     const NodeId producer = graph_.producer(value);
-    return index(producer) < sites_.size() && site(producer).kind == Site::Kind::PerShape;
+    return index(producer) < assignments_.size() &&
+           assignment(producer).kind == Assignment::Kind::PerShape;
   };
   const auto is_small_output = [&](ValueId value) { return is_small(graph_.type(value)); };
   return node.op.is<ir::DimValues>() ||
@@ -216,7 +217,7 @@ int Placement::source_device(NodeId id) const {
     return -1;
   }
   const NodeId source = graph_.producer(node.input(0));
-  return source == NodeId::None ? -1 : site(source).device;
+  return source == NodeId::None ? -1 : assignment(source).device;
 }
 
 /// Builds the node's expansion, and says whether the device takes all of it.
@@ -245,7 +246,7 @@ bool Placement::takes_expansion(ir::Builder& builder, NodeId id, int device,
 /// With a device, expands only if that device takes every part. Without one, expands anyway and
 /// offers the parts to the last device.
 bool Placement::expand(NodeId id, std::optional<int> device,
-                       const std::vector<Site::Refusal>& refusals) {
+                       const std::vector<Assignment::Refusal>& refusals) {
   const std::size_t first = graph_.node_count();
   const auto expansion = [&](ir::Builder& builder, const ir::Node& node) -> ir::Patch {
     if (!device) {
@@ -259,7 +260,7 @@ bool Placement::expand(NodeId id, std::optional<int> device,
   }
   const int last_device = std::max(static_cast<int>(environment_->devices.size()) - 1, 0);
   const int first_device = device.value_or(last_device);
-  std::vector<Site::Refusal> inherited = refusals;
+  std::vector<Assignment::Refusal> inherited = refusals;
   std::erase_if(inherited, [&](const auto& refusal) { return refusal.device >= first_device; });
   const std::size_t end = graph_.node_count();
   for (std::size_t i = first; i < end; ++i) {
@@ -270,9 +271,9 @@ bool Placement::expand(NodeId id, std::optional<int> device,
   return true;
 }
 
-void Placement::settle(NodeId id, Site site) {
-  sites_.resize(graph_.node_count());
-  sites_[index(id)] = std::move(site);
+void Placement::settle(NodeId id, Assignment assignment) {
+  assignments_.resize(graph_.node_count());
+  assignments_[index(id)] = std::move(assignment);
   order_.push_back(id);
 }
 

@@ -12,7 +12,7 @@
 namespace offramp::runtime {
 
 /// Where a node runs.
-struct Site {
+struct Assignment {
   enum class Kind : std::uint8_t {
     /// In a partition on `device`.
     Device,
@@ -46,28 +46,29 @@ class Placement {
   const ir::Graph& graph() const { return graph_; }
   /// The nodes in topological order.
   const std::vector<ir::NodeId>& order() const { return order_; }
-  const Site& site(ir::NodeId node) const { return sites_[index(node)]; }
+  const Assignment& assignment(ir::NodeId node) const { return assignments_[index(node)]; }
   bool is_fallback(ir::NodeId node) const;
 
   /// Takes these nodes from their devices and offers them to `first_device` and those after it.
   void move(std::span<const ir::NodeId> nodes, int first_device, const std::string& reason);
 
  private:
-  void place(ir::NodeId id, int first_device, std::vector<Site::Refusal> refusals);
+  void place(ir::NodeId id, int first_device, std::vector<Assignment::Refusal> refusals);
   bool is_kept_on_cpu(ir::NodeId id) const;
   void place_with_group(ir::NodeId id);
   bool is_per_shape(ir::NodeId id) const;
   int source_device(ir::NodeId id) const;
   bool takes_expansion(ir::Builder& builder, ir::NodeId id, int device,
                        ir::ValueIds& results) const;
-  bool expand(ir::NodeId id, std::optional<int> device, const std::vector<Site::Refusal>& refusals);
-  void settle(ir::NodeId id, Site site);
+  bool expand(ir::NodeId id, std::optional<int> device,
+              const std::vector<Assignment::Refusal>& refusals);
+  void settle(ir::NodeId id, Assignment assignment);
   void drop_removed();
 
   ir::Graph graph_;
   const Environment* environment_;
   QuantizedGroups groups_;
-  std::vector<Site> sites_;
+  std::vector<Assignment> assignments_;
   std::vector<ir::NodeId> order_;
 };
 

@@ -79,7 +79,8 @@ class Scheduler {
       return slot;
     }
     const NodeId producer = graph_->producer(value);
-    if (producer != NodeId::None && placement_->site(producer).kind == Site::Kind::PerShape) {
+    if (producer != NodeId::None &&
+        placement_->assignment(producer).kind == Assignment::Kind::PerShape) {
       add_per_shape_steps(producer);
     }
     return slots_.at({value, host});
@@ -128,10 +129,10 @@ class Scheduler {
   std::optional<Slot::Home> host_home(ValueId value, int device) const {
     std::optional<Slot::Home> home;
     for (const NodeId reader : graph_->uses(value)) {
-      if (placement_->site(reader).device == host) {
+      if (placement_->assignment(reader).device == host) {
         return Slot::Home::Heap;
       }
-      if (placement_->site(reader).device != device || memory_of(device) == host) {
+      if (placement_->assignment(reader).device != device || memory_of(device) == host) {
         home = Slot::Home::Arena;
       }
     }

@@ -32,7 +32,7 @@ class Explainer {
       return;
     }
     const bool is_custom = step.node && step.node->op.is<ir::Custom>();
-    if (placement_->site(step.nodes.front()).kind == Site::Kind::Host && !is_custom) {
+    if (placement_->assignment(step.nodes.front()).kind == Assignment::Kind::Host && !is_custom) {
       return;
     }
     // Evaluated nodes that follow one another read better as one partition.
@@ -85,7 +85,7 @@ class Explainer {
         explanation_->partitions.back().nodes.push_back(name);
       }
     }
-    for (const Site::Refusal& refusal : placement_->site(id).refusals) {
+    for (const Assignment::Refusal& refusal : placement_->assignment(id).refusals) {
       const std::string device = device_name(refusal.device);
       if (refused_.insert(names.front().name + '\0' + device + '\0' + refusal.reason).second) {
         explanation_->refusals.push_back({names.front(), *scope_, device, refusal.reason});

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "backends/cpu/engine/cells.hpp"
 #include "backends/cpu/engine/copy.hpp"
+#include "backends/cpu/engine/wide_scalars.hpp"
 #include "support/checked.hpp"
 #include "tensor/dtype.hpp"
 

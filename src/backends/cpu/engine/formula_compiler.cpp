@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "backends/cpu/engine/cells.hpp"
 #include "backends/cpu/engine/formula.hpp"
 #include "backends/cpu/engine/library_maps.hpp"
+#include "backends/cpu/engine/wide_scalars.hpp"
 #include "ir/ops/activation.hpp"
 
 namespace offramp::cpu {
@@ -208,7 +208,7 @@ class FormulaCompiler {
     if (here.dtype == DType::Bool) {
       return {kernels_.map(MapKind::IsNonZero), here.operands};
     }
-    if (from.kind == Kind::Input && has_cells(from.dtype)) {
+    if (from.kind == Kind::Input && can_widen(from.dtype)) {
       return {.value = {Operand::Kind::Input, from.input}};
     }
     return {kernels_.map(MapKind::Copy), here.operands};

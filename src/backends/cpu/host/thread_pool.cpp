@@ -88,13 +88,13 @@ class alignas(cache_line) Share {
 };
 
 /// The workers of one pool in one process.
-class Crew {
+class Workers {
  public:
-  explicit Crew(int threads) : shares_(threads) {}
-  Crew(const Crew&) = delete;
-  Crew& operator=(const Crew&) = delete;
+  explicit Workers(int threads) : shares_(threads) {}
+  Workers(const Workers&) = delete;
+  Workers& operator=(const Workers&) = delete;
 
-  ~Crew() {
+  ~Workers() {
     stopping_ = true;
     announce();
     for (std::thread& worker : workers_) {
@@ -218,43 +218,44 @@ class Crew {
   std::vector<std::thread> workers_;
 };
 
-ThreadPool::ThreadPool(int threads) : threads_(std::max(threads, 1)), crew_(new Crew(threads_)) {}
+ThreadPool::ThreadPool(int threads)
+    : threads_(std::max(threads, 1)), workers_(new Workers(threads_)) {}
 
 ThreadPool::~ThreadPool() {
-  if (const Crew* crew = crew_; crew->is_in_this_process()) {
-    delete crew;
+  if (const Workers* workers = workers_; workers->is_in_this_process()) {
+    delete workers;
   }
 }
 
-Crew& ThreadPool::crew() {
-  Crew* crew = crew_.load(std::memory_order_acquire);
-  if (!crew->is_in_this_process()) {
-    // The old crew is abandoned: its threads are in the parent and can never be joined.
-    auto fresh = std::make_unique<Crew>(threads_);
-    if (crew_.compare_exchange_strong(crew, fresh.get())) {
-      crew = fresh.release();
+Workers& ThreadPool::workers() {
+  Workers* workers = workers_.load(std::memory_order_acquire);
+  if (!workers->is_in_this_process()) {
+    // The old workers is abandoned: its threads are in the parent and can never be joined.
+    auto fresh = std::make_unique<Workers>(threads_);
+    if (workers_.compare_exchange_strong(workers, fresh.get())) {
+      workers = fresh.release();
     }
   }
-  return *crew;
+  return *workers;
 }
 
 Team::~Team() {
-  if (crew_ != nullptr) {
-    crew_->dismiss();
+  if (workers_ != nullptr) {
+    workers_->dismiss();
   }
 }
 
 bool Team::hire() {
-  if (crew_ == nullptr && pool_->threads() > 1) {
-    Crew& crew = pool_->crew();
-    crew_ = crew.try_hire() ? &crew : nullptr;
+  if (workers_ == nullptr && pool_->threads() > 1) {
+    Workers& workers = pool_->workers();
+    workers_ = workers.try_hire() ? &workers : nullptr;
   }
-  return crew_ != nullptr;
+  return workers_ != nullptr;
 }
 
 void Team::run(std::int64_t count, Task task) {
   if (count > 1 && count <= std::numeric_limits<std::int32_t>::max() && hire()) {
-    crew_->run(count, task);
+    workers_->run(count, task);
     return;
   }
   for (std::int64_t index = 0; index < count; ++index) {

@@ -7,7 +7,7 @@
 
 namespace offramp::cpu {
 
-class Crew;
+class Workers;
 
 /// Persistent threads that spin briefly between jobs and then sleep. They start with the first job,
 /// and again in the child of a fork. Work reaches them through a Team.
@@ -24,10 +24,10 @@ class ThreadPool {
  private:
   friend class Team;
 
-  Crew& crew();
+  Workers& workers();
 
   int threads_;
-  std::atomic<Crew*> crew_;
+  std::atomic<Workers*> workers_;
 };
 
 /// The calling thread, with the pool's workers whenever no other team holds them.
@@ -50,7 +50,7 @@ class Team {
   bool hire();
 
   ThreadPool* pool_;
-  Crew* crew_ = nullptr;
+  Workers* workers_ = nullptr;
 };
 
 }  // namespace offramp::cpu

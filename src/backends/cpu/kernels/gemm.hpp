@@ -17,7 +17,7 @@ inline constexpr int narrow_tile_rows = 8;
 /// Steps of depth between two prefetches.
 inline constexpr int depth_unroll = 4;
 
-/// Spreads the prefetching of `PanelProduct::upcoming` evenly over a product.
+/// Spreads the prefetching of `PanelGemm::upcoming` evenly over a product.
 struct Prefetcher {
   const char* address;
   Index step;
@@ -148,7 +148,7 @@ HWY_INLINE void find_rows(const RowsOf<T>& a, Index segment, Index row, const T*
 
 /// Computes the rows from `begin` to `end`, which are a whole number of tiles.
 template <class V, int rows, int vectors>
-void multiply_tiles(const PanelProduct& p, Index begin, Index end, Prefetcher& shared_prefetcher) {
+void multiply_tiles(const PanelGemm& p, Index begin, Index end, Prefetcher& shared_prefetcher) {
   using Sums = Tile<V, rows, vectors>;
   const Finish& finish = p.finish;
   Prefetcher prefetcher = shared_prefetcher;
@@ -189,7 +189,7 @@ constexpr auto tile_functions(std::integer_sequence<int, narrow...> /*unused*/,
                     &multiply_tiles<V, i % tile_rows + 1, i / tile_rows + 2>...};
 }
 
-HWY_INLINE Prefetcher make_prefetcher(const PanelProduct& p, Index tiles, Index width) {
+HWY_INLINE Prefetcher make_prefetcher(const PanelGemm& p, Index tiles, Index width) {
   const Index turns = tiles * p.segments * (p.depth / depth_unroll);
   if (p.upcoming_size == 0 || turns == 0) {
     return {reinterpret_cast<const char*>(p.b), 0};
@@ -203,7 +203,7 @@ HWY_INLINE Prefetcher make_prefetcher(const PanelProduct& p, Index tiles, Index 
 /// Splits the rows into tiles of nearly equal height, since a short tile cannot hide the latency of
 /// its additions: 49 rows become four tiles of six and five of five.
 template <class V>
-void multiply_panel(const PanelProduct& p) {
+void multiply_panel(const PanelGemm& p) {
   static constexpr auto functions =
       tile_functions<V>(std::make_integer_sequence<int, narrow_tile_rows>(),
                         std::make_integer_sequence<int, tile_rows*(tile_vectors<V> - 1)>());

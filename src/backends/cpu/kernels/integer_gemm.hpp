@@ -102,9 +102,9 @@ struct ByteTile {
 /// Computes the rows from `begin` to `end`, which are a whole number of tiles. A plain product has
 /// no table, and only pairs of whole quads; its short tiles are worth a loop of their own.
 template <class Dot, int rows, int vectors, bool is_plain = false>
-HWY_NOINLINE void multiply_byte_tiles(const BytePanelProduct& shared, Index begin, Index end,
+HWY_NOINLINE void multiply_byte_tiles(const BytePanelGemm& shared, Index begin, Index end,
                                       Prefetcher prefetcher) {
-  BytePanelProduct p = shared;  // A copy, which the stores cannot alias.
+  BytePanelGemm p = shared;  // A copy, which the stores cannot alias.
   if constexpr (is_plain) {
     p.a.table = nullptr;
     p.segments = 1;
@@ -131,7 +131,7 @@ HWY_NOINLINE void multiply_byte_tiles(const BytePanelProduct& shared, Index begi
 }
 
 template <class Dot, int vectors = Dot::vectors>
-void multiply_byte_panel(const BytePanelProduct& p) {
+void multiply_byte_panel(const BytePanelGemm& p) {
   if constexpr (vectors > 1) {
     if (p.columns < vectors * Ints::lanes) {
       multiply_byte_panel<Dot, vectors - 1>(p);

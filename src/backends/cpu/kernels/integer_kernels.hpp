@@ -26,7 +26,7 @@ struct ExtraQuad {
 };
 
 /// Sums of unsigned bytes of A, each less `IntegerKernels::input_shift`, times signed ones of B.
-struct BytePanelProduct {
+struct BytePanelGemm {
   RowsOf<Byte> a;
   /// For each segment and each quad of its depth, four bytes per column. A last, partial quad has
   /// its zeros first.
@@ -115,7 +115,7 @@ struct ByteSum {
 
 /// The weights that a word of a `NibblePanel` holds, and the bytes that a float is split into.
 inline constexpr Index nibbles_per_word = 8;
-inline constexpr int digits_per_float = 3;
+inline constexpr int limbs_per_float = 3;
 
 /// Columns of unsigned 4-bit weights, with a scale and a zero point for each block of rows. The
 /// low halves of a word's bytes are four rows of one column, and the high halves the next four.
@@ -130,15 +130,15 @@ struct NibblePanel {
 };
 
 /// A row of floats in fixed point: in each block, `scale * (d0 + 256 * d1 + 65536 * d2)`.
-struct DigitRow {
+struct LimbRow {
   struct Block {
     float scale;
-    /// Of the values that the digits stand for.
+    /// Of the values that the limbs stand for.
     float sum;
   };
 
-  /// For every eight values: their digits 0, then 1, then 2.
-  const std::int8_t* digits = nullptr;
+  /// For every eight values: their limbs 0, then 1, then 2.
+  const std::int8_t* limbs = nullptr;
   const Block* blocks = nullptr;
 };
 
@@ -153,14 +153,14 @@ struct IntegerKernels {
   std::int32_t input_shift;
 
   /// By NarrowSums. All but the first are null where they would be no faster.
-  std::array<void (*)(const BytePanelProduct&), 3> multiply_panel;
+  std::array<void (*)(const BytePanelGemm&), 3> multiply_panel;
   void (*rescale)(const Rescaling&);
   void (*decode)(const Conversion<Byte, float>&);
   /// Divides, rounds ties to even and saturates, as ONNX does.
   void (*encode)(const Conversion<float, Byte>&);
   void (*add_bytes)(const ByteSum&);
   /// Writes `panel.width` floats.
-  void (*multiply_nibbles)(const DigitRow& row, const NibblePanel& panel, float* out);
+  void (*multiply_nibbles)(const LimbRow& row, const NibblePanel& panel, float* out);
   /// Writes the first `columns` of every row as floats; whole vectors only.
   void (*unpack_nibbles)(const NibblePanel& panel, Index columns, float* out);
 };

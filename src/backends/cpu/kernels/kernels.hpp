@@ -79,7 +79,7 @@ struct RowsOf {
 using LeftRows = RowsOf<float>;
 
 /// C = A B for one panel of B.
-struct PanelProduct {
+struct PanelGemm {
   LeftRows a;
   /// `depth` rows for each segment, each of `columns` floats rounded up to whole vectors.
   const float* b = nullptr;
@@ -246,7 +246,7 @@ struct Kernels {
   Index tile_rows;
   Index panel_width;
 
-  void (*multiply_panel)(const PanelProduct&);
+  void (*multiply_panel)(const PanelGemm&);
   void (*depthwise_row)(const DepthwiseRow&);
   /// The same for groups that divide a vector: three taps, a step of 1 or 2, up to one pixel of
   /// padding, and whole vectors. Each tap of a group has a vector of weights per input channel.

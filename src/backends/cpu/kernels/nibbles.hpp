@@ -5,20 +5,20 @@
 HWY_BEFORE_NAMESPACE();
 namespace offramp::cpu::HWY_NAMESPACE {
 
-/// The sums of one block for two vectors of columns, with each digit of the inputs apart.
+/// The sums of one block for two vectors of columns, with each limb of the inputs apart.
 template <class Dot>
-struct DigitSums {
+struct LimbSums {
   static constexpr int vectors = 2;
 
   HWY_INLINE void clear() {
     OFFRAMP_UNROLL
-    for (int i = 0; i < digits_per_float * vectors; ++i) {
+    for (int i = 0; i < limbs_per_float * vectors; ++i) {
       sums[i / vectors][i % vectors] = Ints::all(0);
     }
   }
 
   template <int half>
-  HWY_INLINE void add_half(const std::int8_t* digits, const std::int32_t* words) {
+  HWY_INLINE void add_half(const std::int8_t* limbs, const std::int32_t* words) {
     typename Dot::Operand weights[vectors];
     OFFRAMP_UNROLL
     for (int v = 0; v < vectors; ++v) {
@@ -26,9 +26,9 @@ struct DigitSums {
                                    Ints::all(0x0F0F0F0F));
     }
     OFFRAMP_UNROLL
-    for (int d = 0; d < digits_per_float; ++d) {
+    for (int d = 0; d < limbs_per_float; ++d) {
       const auto inputs =
-          Dot::of_signed(Ints::all_quads(digits + d * nibbles_per_word + half * quad));
+          Dot::of_signed(Ints::all_quads(limbs + d * nibbles_per_word + half * quad));
       OFFRAMP_UNROLL
       for (int v = 0; v < vectors; ++v) {
         sums[d][v] = Dot::add(sums[d][v], weights[v], inputs);
@@ -41,27 +41,27 @@ struct DigitSums {
            to_floats(shift_left<8>(sums[1][v]) + sums[0][v]);
   }
 
-  Ints sums[digits_per_float][vectors];
+  Ints sums[limbs_per_float][vectors];
 };
 
 template <class Dot>
-void multiply_nibbles(const DigitRow& row, const NibblePanel& panel, float* out) {
-  using Sums = DigitSums<Dot>;
+void multiply_nibbles(const LimbRow& row, const NibblePanel& panel, float* out) {
+  using Sums = LimbSums<Dot>;
   // Far enough ahead to cover a fetch from memory.
   constexpr Index prefetch_words = 512;
   for (Index column = 0; column < panel.width; column += Sums::vectors * Ints::lanes) {
     const std::int32_t* words = panel.words + column;
-    const std::int8_t* digits = row.digits;
+    const std::int8_t* limbs = row.limbs;
     Vector totals[Sums::vectors] = {Vector::all(0), Vector::all(0)};
     for (Index block = 0; block < panel.blocks; ++block) {
       Sums sums;
       sums.clear();
       for (Index k = 0; k < panel.block_size; k += nibbles_per_word) {
         __builtin_prefetch(words + prefetch_words);
-        sums.template add_half<0>(digits, words);
-        sums.template add_half<1>(digits, words);
+        sums.template add_half<0>(limbs, words);
+        sums.template add_half<1>(limbs, words);
         words += panel.width;
-        digits += digits_per_float * nibbles_per_word;
+        limbs += limbs_per_float * nibbles_per_word;
       }
       OFFRAMP_UNROLL
       for (int v = 0; v < Sums::vectors; ++v) {

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <cstring>
 
-#include "backends/cpu/engine/product.hpp"
+#include "backends/cpu/engine/gemm_grid.hpp"
 #include "backends/cpu/ops/lowering.hpp"
 
 namespace offramp::cpu {

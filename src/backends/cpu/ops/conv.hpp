@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "backends/cpu/engine/product.hpp"
+#include "backends/cpu/engine/gemm_grid.hpp"
 #include "backends/cpu/ops/lowering.hpp"
 #include "backends/cpu/ops/window.hpp"
 #include "ir/ops/conv.hpp"
@@ -66,9 +66,9 @@ class DirectConv {
 
   const ConvPlan& plan() const { return conv_; }
   /// Where the task's pixels read their channels. It holds until the thread's next call.
-  LeftRows find_rows(const Frame& frame, const ProductGrid::Task& task, int thread) const;
+  LeftRows find_rows(const Frame& frame, const GemmGrid::Task& task, int thread) const;
   /// Computes a block of the group `task.product`, epilogue included. `out` is its first element.
-  void compute(const Frame& frame, const ProductGrid::Task& task, LeftRows rows, float* out,
+  void compute(const Frame& frame, const GemmGrid::Task& task, LeftRows rows, float* out,
                Index out_stride) const;
 
  private:

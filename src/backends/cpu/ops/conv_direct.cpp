@@ -10,8 +10,7 @@ DirectConv::DirectConv(Planner& planner, ConvPlan conv, Index max_rows) : conv_(
   }
 }
 
-LeftRows DirectConv::find_rows(const Frame& frame, const ProductGrid::Task& task,
-                               int thread) const {
+LeftRows DirectConv::find_rows(const Frame& frame, const GemmGrid::Task& task, int thread) const {
   const float* in = frame.at(conv_.in.location);
   if (conv_.geometry.is_pointwise()) {
     return {.data = in + task.row * conv_.in.stride, .stride = conv_.in.stride};
@@ -22,8 +21,8 @@ LeftRows DirectConv::find_rows(const Frame& frame, const ProductGrid::Task& task
   return {.table = table, .stride = task.rows};
 }
 
-void DirectConv::compute(const Frame& frame, const ProductGrid::Task& task, LeftRows rows,
-                         float* out, Index out_stride) const {
+void DirectConv::compute(const Frame& frame, const GemmGrid::Task& task, LeftRows rows, float* out,
+                         Index out_stride) const {
   const PanelLayout& layout = conv_.weights.layout;
   rows.offset = task.product * layout.depth;
   const Index column = task.product * layout.columns + task.column;
@@ -42,14 +41,14 @@ void plan_direct(Planner& planner, ConvPlan conv, const Matrix& out) {
   const Index bundle = std::clamp<Index>(bundle_channels / group_size, 1, groups);
   PanelLayout bundled = conv.weights.layout;
   bundled.depth *= bundle;
-  const ProductGrid grid(planner.target(), bundled, divide_up(groups, bundle),
-                         conv.geometry.output_pixels(), bundled.depth);
+  const GemmGrid grid(planner.target(), bundled, divide_up(groups, bundle),
+                      conv.geometry.output_pixels(), bundled.depth);
   const bool has_one_tap =
       conv.geometry.taps() == 1 && conv.weights.layout.depth <= conv.in_channels;
   DirectConv direct(planner, std::move(conv), grid.max_rows());
   auto step = [=, direct = std::move(direct)](const Frame& frame) {
     float* result = frame.at(out.location);
-    grid.for_each(frame.team(), [&](ProductGrid::Task task, int thread) {
+    grid.for_each(frame.team(), [&](GemmGrid::Task task, int thread) {
       const LeftRows rows = direct.find_rows(frame, task, thread);
       const Index first = task.product * bundle;
       for (task.product = first; task.product < std::min(first + bundle, groups); ++task.product) {

@@ -119,16 +119,16 @@ class StripChain {
   const WindowGeometry::Axis& y() const { return middle_.geometry.y; }
   const WindowGeometry::Axis& x() const { return middle_.geometry.x; }
 
-  static ProductGrid::Task all_columns(const DirectConv& conv, Index row, Index rows) {
+  static GemmGrid::Task all_columns(const DirectConv& conv, Index row, Index rows) {
     const PanelLayout& layout = conv.plan().weights.layout;
     return {0, row, rows, 0, layout.panels(), 0, layout.columns};
   }
 
-  LeftRows head_input(const Frame& frame, const ProductGrid::Task& task, int thread) const {
+  LeftRows head_input(const Frame& frame, const GemmGrid::Task& task, int thread) const {
     if (!stem_) {
       return head_->find_rows(frame, task, thread);
     }
-    const ProductGrid::Task same_pixels = all_columns(*stem_, task.row, task.rows);
+    const GemmGrid::Task same_pixels = all_columns(*stem_, task.row, task.rows);
     float* lines = frame.at(stem_lines_, thread);
     stem_->compute(frame, same_pixels, stem_->find_rows(frame, same_pixels, thread), lines,
                    stem_stride_);
@@ -146,7 +146,7 @@ class StripChain {
     while (line < needed.end) {
       const Index slot = divide(line, ring_lines_).remainder;
       const Index count = std::min(needed.end - line, ring_lines_ - slot);
-      const ProductGrid::Task task = all_columns(*head_, line * x().input, count * x().input);
+      const GemmGrid::Task task = all_columns(*head_, line * x().input, count * x().input);
       head_->compute(frame, task, head_input(frame, task, thread),
                      frame.at(rings_, thread) + slot * x().input * stride_, stride_);
       line += count;

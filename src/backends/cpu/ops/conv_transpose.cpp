@@ -1,4 +1,4 @@
-#include "backends/cpu/engine/product.hpp"
+#include "backends/cpu/engine/gemm_grid.hpp"
 #include "backends/cpu/ops/lowering.hpp"
 #include "backends/cpu/ops/window.hpp"
 #include "ir/ops/conv.hpp"
@@ -75,8 +75,8 @@ class TransposedConv {
   void spread(const Frame& frame) const {
     const PanelLayout& layout = weights_.layout;
     const Index pixels = geometry_.input_pixels();
-    const ProductGrid grid(frame.target(), layout, layout.matrices, pixels, layout.depth);
-    grid.for_each(frame.team(), [&](const ProductGrid::Task& task, int /*thread*/) {
+    const GemmGrid grid(frame.target(), layout, layout.matrices, pixels, layout.depth);
+    grid.for_each(frame.team(), [&](const GemmGrid::Task& task, int /*thread*/) {
       const Index tap = task.product / groups_;
       const Index group = task.product % groups_;
       const LeftRows rows{.data = frame.at(in_.location) + task.row * in_.stride,

@@ -225,13 +225,13 @@ class WinogradConv {
     const float* inputs = inputs_of(frame, thread) + k;
     float* weights = frame.at(weights_, thread);
     float* sums = frame.at(sums_, thread);
-    PanelProduct product{.a = {.stride = input_stride_},
-                         .c_stride = width,
-                         .rows = tiles,
-                         .columns = width,
-                         .depth = depth,
-                         .accumulate = k > 0,
-                         .upcoming_size = depth * width / 4};
+    PanelGemm product{.a = {.stride = input_stride_},
+                      .c_stride = width,
+                      .rows = tiles,
+                      .columns = width,
+                      .depth = depth,
+                      .accumulate = k > 0,
+                      .upcoming_size = depth * width / 4};
     for (int point = 0; point < winograd_points; ++point) {
       if (point % winograd_patch == 0) {
         frame.kernels().winograd_weights(point / winograd_patch, taps, tap_stride, depth * width,

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "backends/cpu/engine/cell_formula.hpp"
+#include "backends/cpu/engine/wide_formula.hpp"
 #include "ir/ops/elementwise.hpp"
 #include "ir/ops/sizes.hpp"
 #include "tensor/dtype.hpp"
@@ -38,15 +38,16 @@ PlanFunction plan_with(Formula formula) {
   };
 }
 
-PlanFunction plan_with(CellFormula formula) {
+PlanFunction plan_with(WideFormula formula) {
   return [formula = std::move(formula)](Planner& planner, const ir::Node& node) {
     ElementwiseLoop loop(planner, node.inputs, node.output());
-    const Workspace cells = planner.workspace(formula.workspace_cells() * sizeof(Cell));
-    planner.add("elementwise typed", [&formula, loop = std::move(loop), cells](const Frame& frame) {
-      loop.run(frame, formula.cost(), [&](const FormulaBlock& block, int thread) {
-        formula.run(block, frame.at<Cell>(cells, thread));
-      });
-    });
+    const Workspace scalars = planner.workspace(formula.workspace_scalars() * sizeof(WideScalar));
+    planner.add("elementwise typed",
+                [&formula, loop = std::move(loop), scalars](const Frame& frame) {
+                  loop.run(frame, formula.cost(), [&](const FormulaBlock& block, int thread) {
+                    formula.run(block, frame.at<WideScalar>(scalars, thread));
+                  });
+                });
   };
 }
 
@@ -102,10 +103,10 @@ PlanFunction lower_elementwise(Lowering& lowering) {
   if (auto formula = Formula::compile(*expr, *lowering.target().kernels)) {
     return plan_with(std::move(*formula));
   }
-  if (const auto obstacle = CellFormula::obstacle(*expr)) {
+  if (const auto obstacle = WideFormula::obstacle(*expr)) {
     fail<UnsupportedError>("{}", *obstacle);
   }
-  return plan_with(CellFormula(std::move(*expr)));
+  return plan_with(WideFormula(std::move(*expr)));
 }
 
 PlanFunction lower_iota(Lowering& /*lowering*/) {

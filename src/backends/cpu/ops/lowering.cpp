@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "backends/cpu/engine/cells.hpp"
+#include "backends/cpu/engine/wide_scalars.hpp"
 #include "backends/cpu/ops/fused.hpp"
 #include "ir/ops/activation.hpp"
 #include "ir/ops/attention.hpp"
@@ -122,8 +122,8 @@ void Lowering::require_float32() const {
   }
 }
 
-void Lowering::require_cells() const {
-  if (!has_cells(input_type(0).dtype)) {
+void Lowering::require_widenable() const {
+  if (!can_widen(input_type(0).dtype)) {
     fail<UnsupportedError>("no arithmetic on {}", input_type(0).dtype);
   }
 }

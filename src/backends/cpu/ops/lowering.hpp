@@ -44,7 +44,7 @@ class Lowering {
 
   /// These decline the node unless its first input has such a type.
   void require_float32() const;
-  void require_cells() const;
+  void require_widenable() const;
 
  private:
   const ir::Graph* graph_;

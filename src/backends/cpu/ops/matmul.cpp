@@ -1,4 +1,4 @@
-#include "backends/cpu/engine/product.hpp"
+#include "backends/cpu/engine/gemm_grid.hpp"
 #include "backends/cpu/ops/lowering.hpp"
 
 namespace offramp::cpu {
@@ -59,14 +59,14 @@ struct MatMulStep {
   Panels right;
   PlannedEpilogue epilogue;
   Matrix out;
-  ProductGrid grid;
+  GemmGrid grid;
 
   void operator()(const Frame& frame) const {
     const float* left = frame.at(batch.left.location);
     const float* matrices = right.data(frame);
     float* result = frame.at(out.location);
     const Finish finish = epilogue.finish(frame);
-    grid.for_each(frame.team(), [&](const ProductGrid::Task& task, int /*thread*/) {
+    grid.for_each(frame.team(), [&](const GemmGrid::Task& task, int /*thread*/) {
       const Index row = task.product * batch.rows + task.row;
       float* block = result + row * out.stride + task.column;
       const LeftRows a{
@@ -99,8 +99,8 @@ PlanFunction lower_matmul(Lowering& lowering) {
     PlannedEpilogue after =
         epilogue.plan(planner, ir::ValueId::None, epilogue_operands(node.inputs), order);
     const Matrix out = planner.matrix_output(node.output(), order);
-    const ProductGrid grid(planner.target(), right.layout, std::ssize(batch.left_offsets),
-                           batch.rows, right.layout.depth);
+    const GemmGrid grid(planner.target(), right.layout, std::ssize(batch.left_offsets), batch.rows,
+                        right.layout.depth);
     planner.add("matmul", flushing_denormals(
                               MatMulStep{std::move(batch), right, std::move(after), out, grid}));
   };

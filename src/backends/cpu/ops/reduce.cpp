@@ -81,7 +81,7 @@ ReductionViews::ReductionViews(Planner& planner, const ir::Node& node,
 }
 
 PlanFunction lower_reduce(Lowering& lowering) {
-  lowering.require_cells();
+  lowering.require_widenable();
   return [reduce = *lowering.op().as<ir::Reduce>()](Planner& planner, const ir::Node& node) {
     const ReductionViews views(planner, node, reduce.axes);
     if (views.dtype != DType::Float32) {

@@ -16,7 +16,7 @@ struct ReductionViews {
   Location out;
 };
 
-/// Reduces any type that has cells.
+/// Reduces any type that can be widened.
 void plan_typed_reduce(Planner& planner, ir::ReduceKind kind, const ReductionViews& views);
 
 }  // namespace offramp::cpu

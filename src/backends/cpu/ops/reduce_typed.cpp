@@ -1,7 +1,7 @@
 #include <cmath>
 #include <limits>
 
-#include "backends/cpu/engine/cells.hpp"
+#include "backends/cpu/engine/wide_scalars.hpp"
 #include "backends/cpu/ops/lowering.hpp"
 #include "backends/cpu/ops/reduce.hpp"
 #include "ir/ops/arithmetic.hpp"
@@ -18,7 +18,7 @@ class Combiner {
  public:
   Combiner(ir::ReduceKind kind, DType dtype) : kind_(kind), dtype_(dtype), real_(is_float(dtype)) {}
 
-  Cell identity() const {
+  WideScalar identity() const {
     constexpr double unbounded = std::numeric_limits<double>::infinity();
     const bool is_signed = is_signed_integer(dtype_);
     const auto highest = static_cast<std::int64_t>(~std::uint64_t{0} >>
@@ -31,7 +31,7 @@ class Combiner {
     }
   }
 
-  Cell operator()(Cell a, Cell b) const {
+  WideScalar operator()(WideScalar a, WideScalar b) const {
     using enum ir::BinaryKind;
     return apply(kind_ == ir::ReduceKind::Product ? Mul
                  : kind_ == ir::ReduceKind::Max   ? Max
@@ -40,7 +40,7 @@ class Combiner {
                  a, b);
   }
 
-  Cell result(Cell total, Index count) const {
+  WideScalar result(WideScalar total, Index count) const {
     if (kind_ != ir::ReduceKind::Mean || (!real_ && count == 0)) {
       return total;
     }
@@ -48,7 +48,7 @@ class Combiner {
   }
 
   /// Whether `a` lies further towards the Max or Min than `b`. NaN beats every number.
-  bool beats(Cell a, Cell b) const {
+  bool beats(WideScalar a, WideScalar b) const {
     const bool larger = kind_ == ir::ReduceKind::Max;
     if (real_) {
       return (larger ? a.real > b.real : a.real < b.real) ||
@@ -58,13 +58,13 @@ class Combiner {
   }
 
  private:
-  Cell either(double real, std::int64_t integer) const {
-    return real_ ? Cell{.real = real} : Cell{.integer = integer};
+  WideScalar either(double real, std::int64_t integer) const {
+    return real_ ? WideScalar{.real = real} : WideScalar{.integer = integer};
   }
 
-  Cell apply(ir::BinaryKind kind, Cell a, Cell b) const {
-    return real_ ? Cell{.real = ir::apply(kind, a.real, b.real)}
-                 : Cell{.integer = ir::apply(kind, a.integer, b.integer, dtype_)};
+  WideScalar apply(ir::BinaryKind kind, WideScalar a, WideScalar b) const {
+    return real_ ? WideScalar{.real = ir::apply(kind, a.real, b.real)}
+                 : WideScalar{.integer = ir::apply(kind, a.integer, b.integer, dtype_)};
   }
 
   ir::ReduceKind kind_;
@@ -81,16 +81,16 @@ struct Line {
   Index stride;
   Index size;
 
-  /// Calls `visit(i, cell)` for each element in turn.
+  /// Calls `visit(i, scalar)` for each element in turn.
   template <class Visitor>
   void for_each(const Visitor& visit) const {
-    std::array<Cell, cell_run> cells;
-    for (Index start = 0; start < size; start += cell_run) {
-      const Index count = std::min(cell_run, size - start);
-      load_cells(dtype, data + (first + start * stride) * element_size(dtype), stride, count,
-                 cells.data());
+    std::array<WideScalar, wide_run> scalars;
+    for (Index start = 0; start < size; start += wide_run) {
+      const Index count = std::min(wide_run, size - start);
+      load_wide(dtype, data + (first + start * stride) * element_size(dtype), stride, count,
+                scalars.data());
       for (Index i = 0; i < count; ++i) {
-        visit(start + i, cells[i]);
+        visit(start + i, scalars[i]);
       }
     }
   }
@@ -115,8 +115,8 @@ void plan_lines(Planner& planner, std::string_view name, const ReductionViews& v
   });
 }
 
-void store(DType dtype, Cell cell, std::byte* data, Index position) {
-  store_cells(dtype, &cell, 1, data + position * element_size(dtype));
+void store(DType dtype, WideScalar scalar, std::byte* data, Index position) {
+  store_wide(dtype, &scalar, 1, data + position * element_size(dtype));
 }
 
 }  // namespace
@@ -124,23 +124,23 @@ void store(DType dtype, Cell cell, std::byte* data, Index position) {
 void plan_typed_reduce(Planner& planner, ir::ReduceKind kind, const ReductionViews& views) {
   const Combiner combine(kind, views.dtype);
   plan_lines(planner, "reduce typed", views, [combine](const Line& line, Index at, std::byte* out) {
-    Cell total = combine.identity();
-    line.for_each([&](Index /*i*/, Cell cell) { total = combine(total, cell); });
+    WideScalar total = combine.identity();
+    line.for_each([&](Index /*i*/, WideScalar scalar) { total = combine(total, scalar); });
     store(line.dtype, combine.result(total, line.size), out, at);
   });
 }
 
 PlanFunction lower_arg_reduce(Lowering& lowering) {
-  lowering.require_cells();
+  lowering.require_widenable();
   return [op = *lowering.op().as<ir::ArgReduce>()](Planner& planner, const ir::Node& node) {
     const ReductionViews views(planner, node, {op.axis});
     const Combiner order(op.kind, views.dtype);
     plan_lines(planner, "arg reduce", views, [=](const Line& line, Index at, std::byte* out) {
-      Cell best{};
+      WideScalar best{};
       Index winner = 0;
-      line.for_each([&](Index i, Cell cell) {
-        if (i == 0 || (op.last ? !order.beats(best, cell) : order.beats(cell, best))) {
-          best = cell;
+      line.for_each([&](Index i, WideScalar scalar) {
+        if (i == 0 || (op.last ? !order.beats(best, scalar) : order.beats(scalar, best))) {
+          best = scalar;
           winner = i;
         }
       });
@@ -150,7 +150,7 @@ PlanFunction lower_arg_reduce(Lowering& lowering) {
 }
 
 PlanFunction lower_cumulative(Lowering& lowering) {
-  lowering.require_cells();
+  lowering.require_widenable();
   return [op = *lowering.op().as<ir::Cumulative>()](Planner& planner, const ir::Node& node) {
     const ReductionViews views(planner, node, {op.axis});
     const Combiner combine(op.kind, views.dtype);
@@ -159,9 +159,9 @@ PlanFunction lower_cumulative(Lowering& lowering) {
         line.first += (line.size - 1) * line.stride;
         line.stride = -line.stride;
       }
-      Cell total = combine.identity();
-      line.for_each([&](Index i, Cell cell) {
-        const Cell before = std::exchange(total, combine(total, cell));
+      WideScalar total = combine.identity();
+      line.for_each([&](Index i, WideScalar scalar) {
+        const WideScalar before = std::exchange(total, combine(total, scalar));
         store(line.dtype, op.exclusive ? before : total, out, line.first + i * line.stride);
       });
     });

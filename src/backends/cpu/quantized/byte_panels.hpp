@@ -9,7 +9,7 @@
 
 namespace offramp::cpu {
 
-/// Constant 8-bit weights, packed as signed bytes for `BytePanelProduct`.
+/// Constant 8-bit weights, packed as signed bytes for `BytePanelGemm`.
 class BytePanels {
  public:
   /// How the tensor's elements make matrices. The columns of all groups follow each other.

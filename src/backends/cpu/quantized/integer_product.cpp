@@ -13,7 +13,7 @@ constexpr Index block_columns = 64;
 /// Tasks get multiples of this many columns, as rescaling fewer is slower.
 constexpr Index least_columns = 32;
 
-ProductGrid make_grid(const Target& target, PanelLayout layout, Index bundle, Index rows) {
+GemmGrid make_grid(const Target& target, PanelLayout layout, Index bundle, Index rows) {
   layout.depth *= bundle;
   layout.panel_width = std::max(layout.panel_width, least_columns);
   return {target, layout,       divide_up(layout.matrices, bundle),
@@ -46,7 +46,7 @@ void IntegerProductStep::operator()(const Frame& frame) const {
     std::fill_n(frame.at<Byte>(padding_), in_.channels + weights_->depth(),
                 encoding.unsigned_zero());
   }
-  grid_.for_each(frame.team(), [&](ProductGrid::Task task, int thread) {
+  grid_.for_each(frame.team(), [&](GemmGrid::Task task, int thread) {
     RowsOf<Byte> rows = find_rows(frame, task, thread);
     const Index first = task.product * bundle_;
     const Index end = std::min(first + bundle_, weights_->layout().matrices);
@@ -57,7 +57,7 @@ void IntegerProductStep::operator()(const Frame& frame) const {
   });
 }
 
-RowsOf<Byte> IntegerProductStep::find_rows(const Frame& frame, const ProductGrid::Task& task,
+RowsOf<Byte> IntegerProductStep::find_rows(const Frame& frame, const GemmGrid::Task& task,
                                            int thread) const {
   const Byte* in = frame.at<Byte>(in_.matrix.location);
   if (!in_.window) {
@@ -70,7 +70,7 @@ RowsOf<Byte> IntegerProductStep::find_rows(const Frame& frame, const ProductGrid
 }
 
 void IntegerProductStep::compute(const SumWriter& out, const Encoding& encoding,
-                                 const ProductGrid::Task& task, const RowsOf<Byte>& rows,
+                                 const GemmGrid::Task& task, const RowsOf<Byte>& rows,
                                  int thread) const {
   const Frame& frame = *out.frame;
   const PanelLayout& layout = weights_->layout();
@@ -112,12 +112,12 @@ void IntegerProductStep::multiply(const Frame& frame, const Block& block, const 
                                   std::int32_t* sums) const {
   const IntegerKernels& kernels = *frame.target().integer_kernels;
   const PanelLayout& layout = weights_->layout();
-  BytePanelProduct product{.a = rows,
-                           .sums = sums,
-                           .sums_stride = block.stride,
-                           .rows = block.rows,
-                           .segments = layout.segments,
-                           .depth = weights_->depth()};
+  BytePanelGemm product{.a = rows,
+                        .sums = sums,
+                        .sums_stride = block.stride,
+                        .rows = block.rows,
+                        .segments = layout.segments,
+                        .depth = weights_->depth()};
   Index panel = divide(block.column, layout.panel_width).quotient;
   const PanelRoute* route = &weights_->route(block.group, panel);
   for (; product.sums < sums + block.columns; ++panel, ++route) {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "backends/cpu/engine/product.hpp"
+#include "backends/cpu/engine/gemm_grid.hpp"
 #include "backends/cpu/ops/window.hpp"
 #include "backends/cpu/quantized/byte_panels.hpp"
 #include "backends/cpu/quantized/integer_layer.hpp"
@@ -36,8 +36,8 @@ class IntegerProductStep {
     Index stride;
   };
 
-  RowsOf<Byte> find_rows(const Frame& frame, const ProductGrid::Task& task, int thread) const;
-  void compute(const SumWriter& out, const Encoding& encoding, const ProductGrid::Task& task,
+  RowsOf<Byte> find_rows(const Frame& frame, const GemmGrid::Task& task, int thread) const;
+  void compute(const SumWriter& out, const Encoding& encoding, const GemmGrid::Task& task,
                const RowsOf<Byte>& rows, int thread) const;
   void multiply(const Frame& frame, const Block& block, const RowsOf<Byte>& rows,
                 std::int32_t* sums) const;
@@ -48,7 +48,7 @@ class IntegerProductStep {
   IntegerOutput out_;
   /// The groups that one task takes.
   Index bundle_;
-  ProductGrid grid_;
+  GemmGrid grid_;
   Workspace tables_;
   Workspace sums_;
   Workspace row_sums_;

@@ -14,7 +14,7 @@ struct PanelRoute {
 };
 
 /// Chooses the fastest route that is exact for every input. The few weights that stand in its way
-/// move out of the panel, which is laid out as `BytePanelProduct` says, and into the route.
+/// move out of the panel, which is laid out as `BytePanelGemm` says, and into the route.
 PanelRoute choose_route(std::int32_t* panel, Index segments, Index depth, Index width);
 
 }  // namespace offramp::cpu

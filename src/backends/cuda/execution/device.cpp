@@ -15,8 +15,8 @@ namespace {
 constexpr int default_tuned_shapes = 4;
 
 /// What the partitions of one model share while they are specialised, one at a time.
-struct Workshop {
-  Workshop(Gpu& gpu, int tuned_shapes, std::optional<std::size_t> forced_route)
+struct SharedState {
+  SharedState(Gpu& gpu, int tuned_shapes, std::optional<std::size_t> forced_route)
       : gpu(&gpu), tuner(gpu), tuned_shapes(tuned_shapes), forced_route(forced_route) {}
 
   Gpu* gpu;
@@ -28,27 +28,27 @@ struct Workshop {
 
 class Executable final : public device::Executable {
  public:
-  Executable(Workshop& workshop, ir::Graph graph, const Settings& settings)
-      : workshop_(&workshop), partition_(std::move(graph), settings), constants_(*workshop.gpu) {}
+  Executable(SharedState& shared, ir::Graph graph, const Settings& settings)
+      : shared_(&shared), partition_(std::move(graph), settings), constants_(*shared.gpu) {}
 
   std::unique_ptr<device::Kernel> specialise(const Bindings& bindings) const override {
-    Gpu& gpu = *workshop_->gpu;
-    const std::scoped_lock lock(workshop_->mutex);
+    Gpu& gpu = *shared_->gpu;
+    const std::scoped_lock lock(shared_->mutex);
     const ContextScope scope(gpu.context());
     Plan plan = lower(partition_, bindings, constants_);
     constants_.flush([&](const Tensor& from, const Buffer& to) { gpu.write(from, to); });
     PortSizes ports = PortSizes::of(partition_.graph, bindings);
     std::vector<Launches> steps =
-        workshop_->forced_route
-            ? workshop_->tuner.force(plan, *workshop_->forced_route)
-            : workshop_->tuner.choose(plan, ports, shapes_seen_++ < workshop_->tuned_shapes);
+        shared_->forced_route
+            ? shared_->tuner.force(plan, *shared_->forced_route)
+            : shared_->tuner.choose(plan, ports, shapes_seen_++ < shared_->tuned_shapes);
     return std::make_unique<Kernel>(gpu, std::move(plan), std::move(ports), std::move(steps));
   }
 
  private:
-  Workshop* workshop_;
+  SharedState* shared_;
   Partition partition_;
-  // The workshop's mutex guards these.
+  // The shared mutex guards these.
   mutable Constants constants_;
   mutable std::int64_t shapes_seen_ = 0;
 };
@@ -58,17 +58,17 @@ class Device final : public device::Device {
   Device(const device::DeviceConfig& config, Gpu& gpu, std::optional<std::size_t> forced_route)
       : name_(config.name),
         settings_{gpu.architecture(), config.precision},
-        workshop_(gpu, tuned_shapes(config), forced_route) {}
+        shared_(gpu, tuned_shapes(config), forced_route) {}
 
   std::string name() const override { return name_; }
   std::string description() const override {
-    return fmt::format("{}, {}", workshop_.gpu->model(), settings_.precision);
+    return fmt::format("{}, {}", shared_.gpu->model(), settings_.precision);
   }
-  MemorySpace& memory() const override { return *workshop_.gpu; }
+  MemorySpace& memory() const override { return *shared_.gpu; }
 
   std::unique_ptr<device::Stream> create_stream() const override {
-    const ContextScope scope(workshop_.gpu->context());
-    return std::make_unique<Stream>(*workshop_.gpu);
+    const ContextScope scope(shared_.gpu->context());
+    return std::make_unique<Stream>(*shared_.gpu);
   }
 
   std::optional<std::string> refusal(const ir::Graph& graph, ir::NodeId node) const override {
@@ -76,7 +76,7 @@ class Device final : public device::Device {
   }
 
   std::unique_ptr<device::Executable> compile(ir::Graph partition) const override {
-    return std::make_unique<Executable>(workshop_, std::move(partition), settings_);
+    return std::make_unique<Executable>(shared_, std::move(partition), settings_);
   }
 
   /// A multiprocessor sustains about 100 GFLOP/s on ordinary float32 layers. Transfers are bound by
@@ -98,7 +98,7 @@ class Device final : public device::Device {
 
   std::string name_;
   Settings settings_;
-  mutable Workshop workshop_;
+  mutable SharedState shared_;
 };
 
 class Backend final : public device::Backend {

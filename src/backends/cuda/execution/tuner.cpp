@@ -133,16 +133,16 @@ std::vector<Tuner::Candidate> Tuner::candidates_of(const Step& step) {
   return candidates;
 }
 
-void Tuner::decide(const Contests& contests, const Plan& plan, const PortSizes& ports) {
+void Tuner::decide(const UntunedSteps& untuned, const Plan& plan, const PortSizes& ports) {
   modules_.build();
   std::size_t workspace_bytes = 0;
-  for (const auto& [key, candidates] : contests) {
+  for (const auto& [key, candidates] : untuned) {
     for (const Candidate& candidate : candidates) {
       workspace_bytes = std::max(workspace_bytes, candidate.launches.workspace_bytes());
     }
   }
   Stopwatch stopwatch(*gpu_, stream_, plan, ports, workspace_bytes);
-  for (const auto& [key, candidates] : contests) {
+  for (const auto& [key, candidates] : untuned) {
     double best = never;
     Choice winner;
     for (const auto& [choice, launches] : candidates) {
@@ -183,16 +183,16 @@ Launches Tuner::prepare(const Step& step, Choice choice) {
 
 std::vector<Launches> Tuner::choose(const Plan& plan, const PortSizes& ports, bool may_time) {
   std::vector<std::string> keys;
-  Contests contests;
+  UntunedSteps untuned;
   for (const Step& step : plan.steps) {
     const bool has_choice = step.is_worth_timing && step.routes.size() > 1;
     const std::string& key = keys.emplace_back(has_choice ? key_of(step) : "");
-    if (has_choice && may_time && !contests.contains(key) && !recall(key)) {
-      contests[key] = candidates_of(step);
+    if (has_choice && may_time && !untuned.contains(key) && !recall(key)) {
+      untuned[key] = candidates_of(step);
     }
   }
-  if (!contests.empty()) {
-    decide(contests, plan, ports);
+  if (!untuned.empty()) {
+    decide(untuned, plan, ports);
   }
   std::vector<Launches> chosen;
   for (std::size_t i = 0; i < keys.size(); ++i) {

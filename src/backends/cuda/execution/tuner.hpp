@@ -34,12 +34,12 @@ class Tuner {
     Launches launches;
   };
   /// By the key of their step.
-  using Contests = std::unordered_map<std::string, std::vector<Candidate>>;
+  using UntunedSteps = std::unordered_map<std::string, std::vector<Candidate>>;
 
   std::string key_of(const Step& step) const;
   std::optional<Choice> recall(const std::string& key);
   std::vector<Candidate> candidates_of(const Step& step);
-  void decide(const Contests& contests, const Plan& plan, const PortSizes& ports);
+  void decide(const UntunedSteps& untuned, const Plan& plan, const PortSizes& ports);
   /// The choice, or the next route that works.
   Launches prepare(const Step& step, Choice choice);
 

@@ -1,6 +1,6 @@
 #include "backends/cuda/lowering/byte_input.hpp"
+#include "toolkits/gpu/lower/gemm_problem.hpp"
 #include "toolkits/gpu/lower/lower.hpp"
-#include "toolkits/gpu/lower/product.hpp"
 
 namespace offramp::cuda {
 namespace {
@@ -89,7 +89,7 @@ void lower_matmul(gpu::Site& site) {
   const Factor b = make_factor(
       site, site.is_constant(1) ? site.input(1, gpu::column_major(b_rank), dtype) : site.input(1),
       is_one_matrix ? Shape(b_rank - 2, 1) : batch_shape, {batch, depth, columns}, dtype);
-  const gpu::Product product{a.whole, b.whole, site.result(order)};
+  const gpu::GemmProblem product{a.whole, b.whole, site.result(order)};
 
   Routes routes(site, product.result, order, dtype, depth);
   routes.add(BlasCall{dtype, settings.allows_tf32(site.node()), batch, rows, columns, depth,

@@ -111,11 +111,11 @@ ir::Patch fold_weights(ir::Builder& builder, const ir::Node& node) {
 
 /// Spells Quantize and Dequantize out in plain float arithmetic. Rounding and conversion
 /// instructions run at an eighth of its rate, and held up the epilogues of ResNet-50 on an H100.
-class Speller {
+class QuantizeExpander {
  public:
   /// Between layers, whose sums differ in the last place anyway, a reciprocal may stand in for a
   /// division.
-  Speller(ir::Builder& builder, bool is_between_layers)
+  QuantizeExpander(ir::Builder& builder, bool is_between_layers)
       : builder_(&builder), graph_(&builder.graph()), is_between_layers_(is_between_layers) {}
 
   ir::Patch quantize(const ir::Node& node) const {
@@ -201,10 +201,11 @@ ByteLayers::ByteLayers(ir::Graph& graph, bool has_integer_kernels) {
   ir::rewrite_graph(graph, [&](ir::Builder& builder, const ir::Node& node) {
     const std::vector<ir::NodeId>& readers = graph.uses(node.output());
     const bool feeds_layer = readers.size() == 1 && find(graph, graph.node(readers[0])) != nullptr;
-    return feeds_layer ? std::nullopt : Speller(builder, !layers_.empty()).dequantize(node);
+    return feeds_layer ? std::nullopt
+                       : QuantizeExpander(builder, !layers_.empty()).dequantize(node);
   });
   ir::rewrite_graph(graph, [&](ir::Builder& builder, const ir::Node& node) {
-    return Speller(builder, !layers_.empty()).quantize(node);
+    return QuantizeExpander(builder, !layers_.empty()).quantize(node);
   });
 }
 

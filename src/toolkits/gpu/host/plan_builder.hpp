@@ -22,7 +22,7 @@ class Places {
 
 /// Walks a partition at one shape and gives its tensors memory. A back end derives from it to
 /// collect the steps.
-class PlanBuilder : public Target {
+class PlanBuilder : public StepSink {
  public:
   /// The steps will read constants that have yet to be flushed.
   PlanBuilder(const Partition& partition, Constants& constants, Places& places)

@@ -7,7 +7,7 @@
 namespace offramp::gpu {
 
 Site::Site(const ir::Graph& graph, const ir::Node& node, device::LayoutPlanner& planner,
-           Target& target)
+           StepSink& target)
     : graph_(&graph),
       node_(&node),
       fused_(node.op.as<Fused>()),

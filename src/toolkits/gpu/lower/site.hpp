@@ -8,9 +8,9 @@
 namespace offramp::gpu {
 
 /// What a back end offers to the lowerings that all back ends share.
-class Target {
+class StepSink {
  public:
-  virtual ~Target() = default;
+  virtual ~StepSink() = default;
 
   /// Appends a step.
   virtual void launch(std::string name, Kernel kernel) = 0;
@@ -25,7 +25,7 @@ class Target {
 class Site {
  public:
   Site(const ir::Graph& graph, const ir::Node& node, device::LayoutPlanner& planner,
-       Target& target);
+       StepSink& target);
 
   template <class T>
   const T& op() const {
@@ -34,7 +34,7 @@ class Site {
   const ir::Graph& graph() const { return *graph_; }
   const ir::Node& node() const { return *node_; }
   const Bindings& bindings() const { return planner_->bindings(); }
-  Target& target() const { return *target_; }
+  StepSink& target() const { return *target_; }
 
   bool has_input(int i) const {
     return i < anchor_inputs_ && node_->inputs[i] != ir::ValueId::None;
@@ -63,7 +63,7 @@ class Site {
   const ir::Node* node_;
   const Fused* fused_;
   device::LayoutPlanner* planner_;
-  Target* target_;
+  StepSink* target_;
   int anchor_inputs_;
 };
 

@@ -22,9 +22,9 @@ int tuned_shapes(const device::DeviceConfig& config, const Capabilities& capabil
 }
 
 /// What the partitions of one model share while they are specialised, one at a time.
-struct Workshop {
-  Workshop(const device::DeviceConfig& config, std::shared_ptr<Gpu> opened,
-           const Overrides& overrides)
+struct SharedState {
+  SharedState(const device::DeviceConfig& config, std::shared_ptr<Gpu> opened,
+              const Overrides& overrides)
       : gpu(std::move(opened)),
         capabilities(overrides.capabilities.value_or(gpu->capabilities())),
         forced_route(overrides.route),
@@ -54,30 +54,30 @@ void upload(gpu::Constants& constants, Gpu& gpu) {
 
 class Executable final : public device::Executable {
  public:
-  Executable(Workshop& workshop, ir::Graph graph, Precision precision)
-      : workshop_(&workshop),
-        partition_(prepare(std::move(graph), precision, workshop.capabilities)),
-        constants_(*workshop.gpu) {}
+  Executable(SharedState& shared, ir::Graph graph, Precision precision)
+      : shared_(&shared),
+        partition_(prepare(std::move(graph), precision, shared.capabilities)),
+        constants_(*shared.gpu) {}
 
   std::unique_ptr<device::Kernel> specialise(const Bindings& bindings) const override {
-    Gpu& gpu = *workshop_->gpu;
-    const std::scoped_lock lock(workshop_->mutex);
-    Plan plan = lower(partition_, bindings, constants_, workshop_->capabilities);
+    Gpu& gpu = *shared_->gpu;
+    const std::scoped_lock lock(shared_->mutex);
+    Plan plan = lower(partition_, bindings, constants_, shared_->capabilities);
     upload(constants_, gpu);
     auto ports = gpu::PortSizes::of(partition_.graph, bindings);
     std::vector<Choice> choices =
-        workshop_->tuner.choose(plan, ports, shapes_seen_++ < workshop_->tuned_shapes);
+        shared_->tuner.choose(plan, ports, shapes_seen_++ < shared_->tuned_shapes);
     for (auto& [step, route] : choices) {
-      route = std::min(workshop_->forced_route.value_or(route), step->routes.size() - 1);
+      route = std::min(shared_->forced_route.value_or(route), step->routes.size() - 1);
     }
     std::vector<CompiledStep> steps = compile_steps(gpu, choices);
     return std::make_unique<Kernel>(gpu, std::move(plan), std::move(ports), std::move(steps));
   }
 
  private:
-  Workshop* workshop_;
+  SharedState* shared_;
   gpu::Partition partition_;
-  // The workshop's mutex guards these.
+  // The shared mutex guards these.
   mutable gpu::Constants constants_;
   mutable std::int64_t shapes_seen_ = 0;
 };
@@ -87,33 +87,33 @@ class Device final : public device::Device {
   Device(const device::DeviceConfig& config, std::shared_ptr<Gpu> gpu, const Overrides& overrides)
       : name_(config.name),
         precision_(config.precision),
-        workshop_(config, std::move(gpu), overrides) {}
+        shared_(config, std::move(gpu), overrides) {}
 
   std::string name() const override { return name_; }
   std::string description() const override {
-    const bool narrows = precision_ != Precision::Tf32 && workshop_.capabilities.shorts;
-    return fmt::format("{}, {}", workshop_.gpu->model(), narrows ? precision_ : Precision::Fp32);
+    const bool narrows = precision_ != Precision::Tf32 && shared_.capabilities.shorts;
+    return fmt::format("{}, {}", shared_.gpu->model(), narrows ? precision_ : Precision::Fp32);
   }
-  MemorySpace& memory() const override { return *workshop_.gpu; }
+  MemorySpace& memory() const override { return *shared_.gpu; }
   std::unique_ptr<device::Stream> create_stream() const override {
-    return workshop_.gpu->create_queue();
+    return shared_.gpu->create_queue();
   }
 
   std::optional<std::string> refusal(const ir::Graph& graph, ir::NodeId node) const override {
-    return shader::refusal(graph, graph.node(node), workshop_.capabilities);
+    return shader::refusal(graph, graph.node(node), shared_.capabilities);
   }
 
   std::unique_ptr<device::Executable> compile(ir::Graph partition) const override {
-    return std::make_unique<Executable>(workshop_, std::move(partition), precision_);
+    return std::make_unique<Executable>(shared_, std::move(partition), precision_);
   }
 
   /// Rough rates of any discrete GPU. A software driver is never chosen for its speed, so it keeps
   /// what it is given.
   std::optional<Costs> costs() const override {
-    if (!workshop_.capabilities.is_hardware) {
+    if (!shared_.capabilities.is_hardware) {
       return std::nullopt;
     }
-    return Costs{.flops_per_second = 5e10 * workshop_.capabilities.hardware.cores,
+    return Costs{.flops_per_second = 5e10 * shared_.capabilities.hardware.cores,
                  .transfer_bytes_per_second = 5e9,
                  .round_trip_seconds = 50e-6};
   }
@@ -121,7 +121,7 @@ class Device final : public device::Device {
  private:
   std::string name_;
   Precision precision_;
-  mutable Workshop workshop_;
+  mutable SharedState shared_;
 };
 
 }  // namespace

@@ -93,7 +93,7 @@ int Factor::vector_width() const {
   return 1 << std::countr_zero(static_cast<std::uint64_t>(steps));
 }
 
-std::optional<Gemm> Gemm::of(const gpu::Product& product) {
+std::optional<Gemm> Gemm::of(const gpu::GemmProblem& product) {
   const Shape& shape = product.result.view.shape;
   const int rank = static_cast<int>(shape.size());
   const View a = with_batch(product.a, shape);

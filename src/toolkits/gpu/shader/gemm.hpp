@@ -1,6 +1,6 @@
 #pragma once
 
-#include "toolkits/gpu/lower/product.hpp"
+#include "toolkits/gpu/lower/gemm_problem.hpp"
 #include "toolkits/gpu/lower/window.hpp"
 #include "toolkits/gpu/shader/launch.hpp"
 
@@ -55,7 +55,7 @@ struct Gemm {
   gpu::Kernel epilogue;
 
   /// None if the factors are too large for 32-bit indices.
-  static std::optional<Gemm> of(const gpu::Product& product);
+  static std::optional<Gemm> of(const gpu::GemmProblem& product);
   /// The convolution is not a transposed one.
   static std::optional<Gemm> of(const gpu::Convolution& convolution);
 

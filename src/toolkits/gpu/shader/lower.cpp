@@ -64,7 +64,7 @@ class PlanBuilder final : public gpu::PlanBuilder {
     }
     const DType dtype = factor_type(site);
     const int b_rank = static_cast<int>(site.input_shape(1).size());
-    const gpu::Product product{
+    const gpu::GemmProblem product{
         site.input(0),
         site.is_constant(1) ? site.input(1, gpu::column_major(b_rank), dtype) : site.input(1),
         site.result(order_for_readers(site))};

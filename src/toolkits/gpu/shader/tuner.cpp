@@ -103,9 +103,9 @@ std::optional<std::size_t> Tuner::recall(const std::string& key) {
   return routes_[key] = static_cast<unsigned char>(stored->front());
 }
 
-void Tuner::decide(const Contests& contests, const Plan& plan, const gpu::PortSizes& ports) {
+void Tuner::decide(const UntunedSteps& untuned, const Plan& plan, const gpu::PortSizes& ports) {
   std::vector<Choice> choices;
-  for (const auto& [key, step] : contests) {
+  for (const auto& [key, step] : untuned) {
     for (std::size_t route = 0; route < step->routes.size(); ++route) {
       choices.emplace_back(step, route);
     }
@@ -113,7 +113,7 @@ void Tuner::decide(const Contests& contests, const Plan& plan, const gpu::PortSi
   const std::vector<CompiledStep> compiled = compile_steps(*gpu_, choices);
   std::span<const CompiledStep> rest = compiled;
   Stopwatch stopwatch(*gpu_, plan, ports);
-  for (const auto& [key, step] : contests) {
+  for (const auto& [key, step] : untuned) {
     const std::vector<double> seconds = stopwatch.time(rest.first(step->routes.size()));
     for (std::size_t i = 0; i < seconds.size() && log_enabled(LogLevel::Debug); ++i) {
       log(LogLevel::Debug, fmt::format("timed {} in {} workgroups: {:.2f} us", rest[i].info.kernel,
@@ -127,15 +127,15 @@ void Tuner::decide(const Contests& contests, const Plan& plan, const gpu::PortSi
 
 std::vector<Choice> Tuner::choose(const Plan& plan, const gpu::PortSizes& ports, bool may_time) {
   std::vector<std::string> keys;
-  Contests contests;
+  UntunedSteps untuned;
   for (const Step& step : plan.steps) {
     const std::string& key = keys.emplace_back(step.routes.size() > 1 ? key_of(step) : "");
     if (may_time && !key.empty() && !recall(key)) {
-      contests[key] = &step;
+      untuned[key] = &step;
     }
   }
-  if (!contests.empty()) {
-    decide(contests, plan, ports);
+  if (!untuned.empty()) {
+    decide(untuned, plan, ports);
   }
   std::vector<Choice> choices;
   for (std::size_t i = 0; i < keys.size(); ++i) {

@@ -16,10 +16,10 @@ class Tuner {
 
  private:
   /// The steps to time, by key.
-  using Contests = std::map<std::string, const Step*>;
+  using UntunedSteps = std::map<std::string, const Step*>;
 
   std::optional<std::size_t> recall(const std::string& key);
-  void decide(const Contests& contests, const Plan& plan, const gpu::PortSizes& ports);
+  void decide(const UntunedSteps& untuned, const Plan& plan, const gpu::PortSizes& ports);
 
   Gpu* gpu_;
   std::string machine_;

@@ -1,4 +1,4 @@
-#include "toolkits/gpu/lower/product.hpp"
+#include "toolkits/gpu/lower/gemm_problem.hpp"
 
 #include "toolkits/gpu/lower/lower.hpp"
 
@@ -10,7 +10,7 @@ AxisOrder column_major(int rank) {
   return order;
 }
 
-Kernel direct_kernel(const Product& product) {
+Kernel direct_kernel(const GemmProblem& product) {
   const auto& [a, b, result] = product;
   const int rank = result.view.rank();
   Kernel kernel;
@@ -29,8 +29,8 @@ Kernel direct_kernel(const Product& product) {
 }
 
 void lower_matmul(Site& site) {
-  const Product product{site.input(0), site.input(1),
-                        site.result(row_major(static_cast<int>(site.output_shape().size())))};
+  const GemmProblem product{site.input(0), site.input(1),
+                            site.result(row_major(static_cast<int>(site.output_shape().size())))};
   site.target().launch("matmul", direct_kernel(product));
 }
 

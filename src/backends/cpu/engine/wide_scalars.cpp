@@ -1,4 +1,4 @@
-#include "backends/cpu/engine/cells.hpp"
+#include "backends/cpu/engine/wide_scalars.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -20,12 +20,12 @@ struct Native {
   using Stored = T;
   static constexpr bool is_real = std::is_floating_point_v<T>;
 
-  static Cell widen(T value) {
-    return is_real ? Cell{.real = static_cast<double>(value)}
-                   : Cell{.integer = static_cast<std::int64_t>(value)};
+  static WideScalar widen(T value) {
+    return is_real ? WideScalar{.real = static_cast<double>(value)}
+                   : WideScalar{.integer = static_cast<std::int64_t>(value)};
   }
-  static T narrow(Cell cell) {
-    return is_real ? static_cast<T>(cell.real) : static_cast<T>(cell.integer);
+  static T narrow(WideScalar scalar) {
+    return is_real ? static_cast<T>(scalar.real) : static_cast<T>(scalar.integer);
   }
   /// Integers saturate, and NaN gives zero. Those of under 32 bits then wrap.
   static T from_real(double value) {
@@ -48,8 +48,8 @@ struct Boolean {
   using Stored = std::uint8_t;
   static constexpr bool is_real = false;
 
-  static Cell widen(Stored value) { return {.integer = value != 0 ? 1 : 0}; }
-  static Stored narrow(Cell cell) { return cell.integer != 0 ? 1 : 0; }
+  static WideScalar widen(Stored value) { return {.integer = value != 0 ? 1 : 0}; }
+  static Stored narrow(WideScalar scalar) { return scalar.integer != 0 ? 1 : 0; }
   static Stored from_real(double value) { return value != 0 ? 1 : 0; }
   static Stored from_integer(std::uint64_t value) { return value != 0 ? 1 : 0; }
 };
@@ -59,8 +59,8 @@ struct NarrowFloat {
   using Stored = std::uint16_t;
   static constexpr bool is_real = true;
 
-  static Cell widen(Stored bits) { return {.real = decode_narrow_float(dtype, bits)}; }
-  static Stored narrow(Cell cell) { return from_real(cell.real); }
+  static WideScalar widen(Stored bits) { return {.real = decode_narrow_float(dtype, bits)}; }
+  static Stored narrow(WideScalar scalar) { return from_real(scalar.real); }
   static Stored from_real(double value) { return encode_narrow_float(dtype, value, {}); }
   template <class Integer>
   static Stored from_integer(Integer value) {
@@ -96,17 +96,17 @@ T element(const std::byte* data, Index index) {
   return value;
 }
 
-void round_cells(DType dtype, Cell* cells, Index count) {
+void round_wide(DType dtype, WideScalar* scalars, Index count) {
   if (bit_width(dtype) < 64) {
-    cast_cells(is_float(dtype) ? DType::Float64 : DType::Int64, dtype, cells, count, cells);
+    cast_wide(is_float(dtype) ? DType::Float64 : DType::Int64, dtype, scalars, count, scalars);
   }
 }
 
 /// The common operations, without a call for each element; false for the others.
 template <class Number, class Exact>
-bool apply_common(ir::BinaryKind kind, Number Cell::* field, const Cell* a, const Cell* b,
-                  Index count, Cell* out) {
-  const auto each = [&](auto Cell::* result, auto function) {
+bool apply_common(ir::BinaryKind kind, Number WideScalar::* field, const WideScalar* a,
+                  const WideScalar* b, Index count, WideScalar* out) {
+  const auto each = [&](auto WideScalar::* result, auto function) {
     for (Index i = 0; i < count; ++i) {
       out[i].*result = function(a[i].*field, b[i].*field);
     }
@@ -116,20 +116,20 @@ bool apply_common(ir::BinaryKind kind, Number Cell::* field, const Cell* a, cons
     case ir::BinaryKind::Add: return each(field, std::plus<Exact>());
     case ir::BinaryKind::Sub: return each(field, std::minus<Exact>());
     case ir::BinaryKind::Mul: return each(field, std::multiplies<Exact>());
-    case ir::BinaryKind::Equal: return each(&Cell::integer, std::equal_to<Number>());
-    case ir::BinaryKind::Less: return each(&Cell::integer, std::less<Number>());
-    case ir::BinaryKind::LessEqual: return each(&Cell::integer, std::less_equal<Number>());
+    case ir::BinaryKind::Equal: return each(&WideScalar::integer, std::equal_to<Number>());
+    case ir::BinaryKind::Less: return each(&WideScalar::integer, std::less<Number>());
+    case ir::BinaryKind::LessEqual: return each(&WideScalar::integer, std::less_equal<Number>());
     default: return false;
   }
 }
 
 }  // namespace
 
-bool has_cells(DType dtype) {
+bool can_widen(DType dtype) {
   return with_format(dtype, [](auto /*format*/) {});
 }
 
-void load_cells(DType dtype, const std::byte* from, Index stride, Index count, Cell* to) {
+void load_wide(DType dtype, const std::byte* from, Index stride, Index count, WideScalar* to) {
   with_format(dtype, [&]<class Format>(Format /*format*/) {
     for (Index i = 0; i < count; ++i) {
       to[i] = Format::widen(element<typename Format::Stored>(from, i * stride));
@@ -137,7 +137,7 @@ void load_cells(DType dtype, const std::byte* from, Index stride, Index count, C
   });
 }
 
-void store_cells(DType dtype, const Cell* from, Index count, std::byte* to) {
+void store_wide(DType dtype, const WideScalar* from, Index count, std::byte* to) {
   with_format(dtype, [&]<class Format>(Format /*format*/) {
     for (Index i = 0; i < count; ++i) {
       const auto stored = Format::narrow(from[i]);
@@ -150,19 +150,19 @@ void load_floats(DType dtype, const std::byte* from, Index stride, Index count, 
   with_format(dtype, [&]<class Format>(Format /*format*/) {
     using Stored = typename Format::Stored;
     for (Index i = 0; i < count; ++i) {
-      const Cell cell = Format::widen(element<Stored>(from, i * stride));
+      const WideScalar scalar = Format::widen(element<Stored>(from, i * stride));
       if constexpr (Format::is_real) {
-        to[i] = static_cast<float>(cell.real);
+        to[i] = static_cast<float>(scalar.real);
       } else if constexpr (std::is_same_v<Stored, std::uint64_t>) {
-        to[i] = static_cast<float>(static_cast<std::uint64_t>(cell.integer));
+        to[i] = static_cast<float>(static_cast<std::uint64_t>(scalar.integer));
       } else {
-        to[i] = static_cast<float>(cell.integer);
+        to[i] = static_cast<float>(scalar.integer);
       }
     }
   });
 }
 
-void cast_cells(DType from, DType to, const Cell* x, Index count, Cell* out) {
+void cast_wide(DType from, DType to, const WideScalar* x, Index count, WideScalar* out) {
   const bool from_real = is_float(from);
   with_format(to, [&]<class Format>(Format /*format*/) {
     for (Index i = 0; i < count; ++i) {
@@ -174,7 +174,8 @@ void cast_cells(DType from, DType to, const Cell* x, Index count, Cell* out) {
   });
 }
 
-void apply_cells(ir::UnaryKind kind, DType dtype, const Cell* x, Index count, Cell* out) {
+void apply_wide(ir::UnaryKind kind, DType dtype, const WideScalar* x, Index count,
+                WideScalar* out) {
   const bool real = is_float(dtype);
   for (Index i = 0; i < count; ++i) {
     if (kind == ir::UnaryKind::IsNan) {
@@ -186,26 +187,26 @@ void apply_cells(ir::UnaryKind kind, DType dtype, const Cell* x, Index count, Ce
     }
   }
   if (kind != ir::UnaryKind::IsNan) {
-    round_cells(dtype, out, count);
+    round_wide(dtype, out, count);
   }
 }
 
-void apply_cells(ir::BinaryKind kind, DType dtype, const Cell* a, const Cell* b, Index count,
-                 Cell* out) {
+void apply_wide(ir::BinaryKind kind, DType dtype, const WideScalar* a, const WideScalar* b,
+                Index count, WideScalar* out) {
   if (is_float(dtype)) {
-    if (!apply_common<double, double>(kind, &Cell::real, a, b, count, out)) {
+    if (!apply_common<double, double>(kind, &WideScalar::real, a, b, count, out)) {
       for (Index i = 0; i < count; ++i) {
         out[i].real = ir::apply(kind, a[i].real, b[i].real);
       }
     }
-  } else if (dtype == DType::UInt64 ||
-             !apply_common<std::int64_t, std::uint64_t>(kind, &Cell::integer, a, b, count, out)) {
+  } else if (dtype == DType::UInt64 || !apply_common<std::int64_t, std::uint64_t>(
+                                           kind, &WideScalar::integer, a, b, count, out)) {
     for (Index i = 0; i < count; ++i) {
       out[i].integer = ir::apply(kind, a[i].integer, b[i].integer, dtype);
     }
   }
   if (!ir::is_comparison(kind)) {
-    round_cells(dtype, out, count);
+    round_wide(dtype, out, count);
   }
 }
 

@@ -12,15 +12,15 @@
 
 namespace offramp {
 
-/// A model compiled with one set of weights. Replacing a weight makes a new edition, so that a run
+/// A model compiled with one set of weights. Replacing a weight makes a new one, so that a run
 /// sees either all of a change or none. Once it is made, no run reads the model's files.
-/// Thread-safe, but editions that share weights which are not pinned must be made one at a time.
-class Edition {
+/// Thread-safe, but those that share weights which are not pinned must be made one at a time.
+class CompiledModel {
  public:
   /// With `foreign`, that is the graph, and `file` only declares its ports.
-  Edition(FilePtr file, onnx::ImportOptions options,
-          std::shared_ptr<const runtime::Environment> environment,
-          const ir::Graph* foreign = nullptr);
+  CompiledModel(FilePtr file, onnx::ImportOptions options,
+                std::shared_ptr<const runtime::Environment> environment,
+                const ir::Graph* foreign = nullptr);
 
   const onnx::ModelFile& file() const { return *file_; }
   /// Imports the file anew.

@@ -1,4 +1,4 @@
-#include "api/edition.hpp"
+#include "api/compiled_model.hpp"
 
 #include <algorithm>
 #include <set>
@@ -60,7 +60,7 @@ std::vector<Explanation::Node> nodes_of(const onnx::GraphDef& graph) {
 
 }  // namespace
 
-struct Edition::Variant {
+struct CompiledModel::Variant {
   Variant(ir::Graph graph, const onnx::ModelFile& file,
           const std::shared_ptr<const runtime::Environment>& environment)
       : inputs(describe_ports(graph, graph.inputs(), onnx::declared_inputs(file))),
@@ -76,8 +76,9 @@ struct Edition::Variant {
   runtime::Program program;
 };
 
-Edition::Edition(FilePtr file, onnx::ImportOptions options,
-                 std::shared_ptr<const runtime::Environment> environment, const ir::Graph* foreign)
+CompiledModel::CompiledModel(FilePtr file, onnx::ImportOptions options,
+                             std::shared_ptr<const runtime::Environment> environment,
+                             const ir::Graph* foreign)
     : file_(std::move(file)), options_(std::move(options)), environment_(std::move(environment)) {
   for (const onnx::DeclaredPort& input : onnx::declared_inputs(*file_)) {
     has_default_[input.name] = input.has_default;
@@ -90,16 +91,16 @@ Edition::Edition(FilePtr file, onnx::ImportOptions options,
                              : std::make_shared<const Variant>(*foreign, *file_, environment_);
 }
 
-const std::vector<ValueInfo>& Edition::inputs() const {
+const std::vector<ValueInfo>& CompiledModel::inputs() const {
   return main_->inputs;
 }
 
-const std::vector<ValueInfo>& Edition::outputs() const {
+const std::vector<ValueInfo>& CompiledModel::outputs() const {
   return main_->outputs;
 }
 
-NamedValues Edition::run(const NamedValues& inputs, const RunOptions& options,
-                         std::vector<StepTime>* profile) const {
+NamedValues CompiledModel::run(const NamedValues& inputs, const RunOptions& options,
+                               std::vector<StepTime>* profile) const {
   const std::shared_ptr<const Variant> variant = variant_for(inputs);
   NamedValues outputs;
   try {
@@ -118,7 +119,7 @@ NamedValues Edition::run(const NamedValues& inputs, const RunOptions& options,
   return outputs;
 }
 
-Explanation Edition::explain() const {
+Explanation CompiledModel::explain() const {
   Explanation explanation;
   for (const std::shared_ptr<device::Device>& device : environment_->devices) {
     explanation.devices.push_back({device->name(), device->description()});
@@ -131,17 +132,17 @@ Explanation Edition::explain() const {
   return explanation;
 }
 
-ir::Graph Edition::imported() const {
+ir::Graph CompiledModel::imported() const {
   return onnx::import_model(with_own_buffers(*file_), options_);
 }
 
-void Edition::release_memory() const {
+void CompiledModel::release_memory() const {
   main_->program.release_memory();
   const std::scoped_lock lock(variants_mutex_);
   variants_ = decltype(variants_)(max_variants);
 }
 
-std::shared_ptr<const Edition::Variant> Edition::compile(
+std::shared_ptr<const CompiledModel::Variant> CompiledModel::compile(
     const FilePtr& file, std::vector<std::string> overridden) const {
   onnx::ImportOptions options = options_;
   options.overridden = std::move(overridden);
@@ -155,7 +156,8 @@ std::shared_ptr<const Edition::Variant> Edition::compile(
 }
 
 /// Defaults are compiled in as constants, so replacing one takes another compilation.
-std::shared_ptr<const Edition::Variant> Edition::variant_for(const NamedValues& inputs) const {
+std::shared_ptr<const CompiledModel::Variant> CompiledModel::variant_for(
+    const NamedValues& inputs) const {
   std::vector<std::string> overridden;
   for (const auto& [name, value] : inputs) {
     const auto declared = has_default_.find(name);

@@ -1,4 +1,4 @@
-#include "backends/cpu/engine/product.hpp"
+#include "backends/cpu/engine/gemm_grid.hpp"
 
 namespace offramp::cpu {
 namespace {
@@ -71,7 +71,7 @@ const float* start_of(const PanelLayout& layout, const float* matrix, Index pane
 }
 
 void choose_upcoming(const PanelLayout& layout, const Product& product, Index panel,
-                     const DepthBlock& block, const DepthBlock& next, PanelProduct& part) {
+                     const DepthBlock& block, const DepthBlock& next, PanelGemm& part) {
   if (panel + 1 < product.end_panel) {
     part.upcoming = start_of(layout, product.matrix, panel + 1, block);
   } else if (next.segments > 0) {
@@ -87,7 +87,7 @@ void choose_upcoming(const PanelLayout& layout, const Product& product, Index pa
 
 void multiply(const Target& target, const PanelLayout& layout, const Product& product) {
   const DepthBlocks blocks(target, layout);
-  PanelProduct part{.a = product.a, .c_stride = product.c_stride, .rows = product.rows};
+  PanelGemm part{.a = product.a, .c_stride = product.c_stride, .rows = product.rows};
   for (DepthBlock block = blocks.first(); block.segments > 0; part.accumulate = true) {
     const DepthBlock next = blocks.after(block);
     if (product.a.table != nullptr) {
@@ -110,8 +110,8 @@ void multiply(const Target& target, const PanelLayout& layout, const Product& pr
   }
 }
 
-ProductGrid::ProductGrid(const Target& target, const PanelLayout& layout, Index count, Index rows,
-                         Index row_size, Index tile_rows)
+GemmGrid::GemmGrid(const Target& target, const PanelLayout& layout, Index count, Index rows,
+                   Index row_size, Index tile_rows)
     : layout_(layout),
       count_(count),
       rows_(rows),
@@ -145,7 +145,7 @@ ProductGrid::ProductGrid(const Target& target, const PanelLayout& layout, Index 
   panel_blocks_ = std::clamp<Index>(std::max(for_cache, for_threads), 1, layout.panels());
 }
 
-void ProductGrid::for_each(Team& team, FunctionRef<void(const Task&, int thread)> visit) const {
+void GemmGrid::for_each(Team& team, FunctionRef<void(const Task&, int thread)> visit) const {
   const Index size = count_ * row_blocks_ * panel_blocks_;
   const Index tasks = std::min(size, max_tasks_);
   team.run(tasks, [&](Index i, int thread) {
@@ -156,7 +156,7 @@ void ProductGrid::for_each(Team& team, FunctionRef<void(const Task&, int thread)
   });
 }
 
-ProductGrid::Task ProductGrid::task(Index index) const {
+GemmGrid::Task GemmGrid::task(Index index) const {
   const auto [product, within] = divide(index, row_blocks_ * panel_blocks_);
   const auto [slow, fast] = divide(within, by_columns_ ? row_blocks_ : panel_blocks_);
   const Index down = by_columns_ ? fast : slow;

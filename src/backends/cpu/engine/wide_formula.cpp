@@ -1,4 +1,4 @@
-#include "backends/cpu/engine/cell_formula.hpp"
+#include "backends/cpu/engine/wide_formula.hpp"
 
 #include <algorithm>
 
@@ -10,9 +10,9 @@ namespace offramp::cpu {
 
 using Kind = ir::ScalarExpr::Step::Kind;
 
-std::optional<std::string> CellFormula::obstacle(const ir::ScalarExpr& expr) {
+std::optional<std::string> WideFormula::obstacle(const ir::ScalarExpr& expr) {
   for (const ir::ScalarExpr::Step& step : expr.steps()) {
-    if (!has_cells(step.dtype)) {
+    if (!can_widen(step.dtype)) {
       return fmt::format("no arithmetic on {}", step.dtype);
     }
     if (step.kind == Kind::Unary && is_integer(step.dtype) &&
@@ -23,46 +23,46 @@ std::optional<std::string> CellFormula::obstacle(const ir::ScalarExpr& expr) {
   return std::nullopt;
 }
 
-void CellFormula::run(const FormulaBlock& block, Cell* workspace) const {
+void WideFormula::run(const FormulaBlock& block, WideScalar* workspace) const {
   const Index bytes = element_size(expr_.dtype());
   for (Index row = 0; row < block.rows; ++row) {
-    for (Index column = 0; column < block.columns; column += cell_run) {
-      const Index count = std::min(cell_run, block.columns - column);
+    for (Index column = 0; column < block.columns; column += wide_run) {
+      const Index count = std::min(wide_run, block.columns - column);
       run_steps(block, row, column, count, workspace);
-      store_cells(expr_.dtype(), workspace + expr_.result() * cell_run, count,
-                  block.out + (row * block.out_stride + column) * bytes);
+      store_wide(expr_.dtype(), workspace + expr_.result() * wide_run, count,
+                 block.out + (row * block.out_stride + column) * bytes);
     }
   }
 }
 
-void CellFormula::run_steps(const FormulaBlock& block, Index row, Index column, Index count,
-                            Cell* workspace) const {
-  Cell* out = workspace;
+void WideFormula::run_steps(const FormulaBlock& block, Index row, Index column, Index count,
+                            WideScalar* workspace) const {
+  WideScalar* out = workspace;
   for (const ir::ScalarExpr::Step& step : expr_.steps()) {
-    const auto operand = [&](int i) { return workspace + step.operands[i] * cell_run; };
+    const auto operand = [&](int i) { return workspace + step.operands[i] * wide_run; };
     const DType from = step.operands[0] < 0 ? step.dtype : expr_.steps()[step.operands[0]].dtype;
     switch (step.kind) {
       case Kind::Input: {
         const FormulaInput input = block.input(step.input);
         const Index offset = row * input.row_stride + column * input.column_stride;
-        load_cells(from, input.data + offset * element_size(from), input.column_stride, count, out);
+        load_wide(from, input.data + offset * element_size(from), input.column_stride, count, out);
         break;
       }
       case Kind::Constant:
         out->real = step.constant;
-        cast_cells(DType::Float64, step.dtype, out, 1, out);
+        cast_wide(DType::Float64, step.dtype, out, 1, out);
         std::fill_n(out + 1, count - 1, *out);
         break;
-      case Kind::Unary: apply_cells(step.unary, from, operand(0), count, out); break;
-      case Kind::Binary: apply_cells(step.binary, from, operand(0), operand(1), count, out); break;
-      case Kind::Cast: cast_cells(from, step.dtype, operand(0), count, out); break;
+      case Kind::Unary: apply_wide(step.unary, from, operand(0), count, out); break;
+      case Kind::Binary: apply_wide(step.binary, from, operand(0), operand(1), count, out); break;
+      case Kind::Cast: cast_wide(from, step.dtype, operand(0), count, out); break;
       case Kind::Select:
         for (Index i = 0; i < count; ++i) {
           out[i] = operand(0)[i].integer != 0 ? operand(1)[i] : operand(2)[i];
         }
         break;
     }
-    out += cell_run;
+    out += wide_run;
   }
 }
 

@@ -22,7 +22,7 @@ struct Product {
 void multiply(const Target& target, const PanelLayout& layout, const Product& product);
 
 /// Cuts `count` products of equal size into tasks that suit the caches and the threads.
-class ProductGrid {
+class GemmGrid {
  public:
   struct Task {
     Index product;
@@ -35,11 +35,10 @@ class ProductGrid {
   };
 
   /// `row_size` is the memory that one more row of A brings in, in floats.
-  ProductGrid(const Target& target, const PanelLayout& layout, Index count, Index rows,
-              Index row_size, Index tile_rows);
-  ProductGrid(const Target& target, const PanelLayout& layout, Index count, Index rows,
-              Index row_size)
-      : ProductGrid(target, layout, count, rows, row_size, target.kernels->tile_rows) {}
+  GemmGrid(const Target& target, const PanelLayout& layout, Index count, Index rows, Index row_size,
+           Index tile_rows);
+  GemmGrid(const Target& target, const PanelLayout& layout, Index count, Index rows, Index row_size)
+      : GemmGrid(target, layout, count, rows, row_size, target.kernels->tile_rows) {}
 
   Index max_rows() const { return divide_up(row_tiles_, row_blocks_) * tile_rows_; }
   void for_each(Team& team, FunctionRef<void(const Task&, int thread)> visit) const;

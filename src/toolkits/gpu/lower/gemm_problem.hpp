@@ -5,7 +5,7 @@
 namespace offramp::gpu {
 
 /// A MatMul with its tensors in memory: [..., M, K] times [..., K, N].
-struct Product {
+struct GemmProblem {
   View a;
   View b;
   Result result;
@@ -15,6 +15,6 @@ struct Product {
 AxisOrder column_major(int rank);
 
 /// Computes each output by itself. It suits thin and small products, and any type.
-Kernel direct_kernel(const Product& product);
+Kernel direct_kernel(const GemmProblem& product);
 
 }  // namespace offramp::gpu
