@@ -3,9 +3,6 @@
 #include <algorithm>
 #include <mutex>
 #include <shared_mutex>
-#ifdef __GLIBC__
-#include <malloc.h>
-#endif
 
 #include "api/compiled_model.hpp"
 #include "api/environment.hpp"
@@ -16,6 +13,7 @@
 #include "api/request_queue.hpp"
 #include "api/weights.hpp"
 #include "formats/onnx/model_tensors.hpp"
+#include "platform/pages.hpp"
 #include "support/fail.hpp"
 #include "tensor/file_buffer.hpp"
 
@@ -178,9 +176,7 @@ void Model::set_weights(const NamedValues& weights) {
 void Model::release_memory() const {
   const ForkGuard::Call call(impl_->guard);
   impl_->compiled()->release_memory();
-#ifdef __GLIBC__
-  malloc_trim(0);
-#endif
+  trim_heap();
 }
 
 ir::Graph ModelGraph::of(const Model& model) {

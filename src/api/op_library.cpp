@@ -1,21 +1,21 @@
-#include <dlfcn.h>
 
 #include "offramp/custom_op.hpp"
+#include "platform/shared_library.hpp"
 #include "support/fail.hpp"
 
 namespace offramp {
 
 std::vector<CustomOp> load_ops(const std::string& path) {
-  // Without a slash, dlopen would search the system's folders and not the current one.
+  // Without a slash, the loader would search the system's folders and not the current one.
   const std::string file = path.find('/') == std::string::npos ? "./" + path : path;
-  void* const library = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
-  if (library == nullptr) {
-    fail<InputError>("the library of ops does not load: {}", dlerror());
+  std::string error;
+  const auto library = SharedLibrary::try_open(file, SharedLibrary::Binding::Now, error);
+  if (!library) {
+    fail<InputError>("the library of ops does not load: {}", error);
   }
   const auto list =
-      reinterpret_cast<void (*)(std::vector<CustomOp>&)>(dlsym(library, "offramp_list_ops_v1"));
+      reinterpret_cast<void (*)(std::vector<CustomOp>&)>(library->try_find("offramp_list_ops_v1"));
   if (list == nullptr) {
-    dlclose(library);
     fail<InputError>("{} is no library of ops: it has no OFFRAMP_OP_LIBRARY", path);
   }
   std::vector<CustomOp> ops;

@@ -1,16 +1,14 @@
 #include "device/disk_cache.hpp"
 
-#include <unistd.h>
-#include <utime.h>
-
 #include <algorithm>
-#include <cstdio>
 #include <cstdlib>
 #include <filesystem>
-#include <memory>
 #include <tuple>
 #include <vector>
 
+#include "offramp/error.hpp"
+#include "platform/draft_file.hpp"
+#include "platform/file.hpp"
 #include "support/format.hpp"
 #include "support/hash.hpp"
 #include "support/log.hpp"
@@ -22,10 +20,6 @@ namespace offramp::device {
 namespace {
 
 constexpr std::size_t digest_size = 32;
-
-struct CloseFile {
-  void operator()(std::FILE* file) const { std::fclose(file); }
-};
 
 std::string digest(std::string_view salt, std::string_view bytes) {
   const Fingerprint hash = fingerprint(std::string(salt).append(1, '\0').append(bytes));
@@ -43,43 +37,6 @@ std::string cache_root() {
   return home != nullptr && *home != '\0' ? fmt::format("{}/.cache/offramp", home) : "";
 }
 
-std::string read_file(const std::string& path) {
-  std::string content;
-  const std::unique_ptr<std::FILE, CloseFile> file(std::fopen(path.c_str(), "rbe"));
-  constexpr std::size_t piece = 65536;
-  for (std::size_t got = piece; file && got == piece;) {
-    content.resize(content.size() + piece);
-    got = std::fread(content.data() + content.size() - piece, 1, piece, file.get());
-    content.resize(content.size() - piece + got);
-  }
-  return content;
-}
-
-bool write_all(int descriptor, std::string_view bytes) {
-  while (!bytes.empty()) {
-    const ssize_t written = write(descriptor, bytes.data(), bytes.size());
-    if (written <= 0) {
-      return false;
-    }
-    bytes.remove_prefix(written);
-  }
-  return true;
-}
-
-bool replace_file(const std::string& path, std::string_view header, std::string_view data) {
-  std::string draft = path + ".XXXXXX";
-  const int descriptor = mkstemp(draft.data());
-  if (descriptor < 0) {
-    return false;
-  }
-  const bool is_written = write_all(descriptor, header) && write_all(descriptor, data);
-  if (close(descriptor) == 0 && is_written && std::rename(draft.c_str(), path.c_str()) == 0) {
-    return true;
-  }
-  std::remove(draft.c_str());
-  return false;
-}
-
 /// Removes the entries that were used longest ago until the rest fit.
 void prune(const std::string& folder, std::uintmax_t most_bytes) {
   namespace fs = std::filesystem;
@@ -88,7 +45,8 @@ void prune(const std::string& folder, std::uintmax_t most_bytes) {
   for (fs::directory_iterator it(folder, error); !error && it != fs::end(it); it.increment(error)) {
     std::error_code gone;
     if (const std::uintmax_t size = it->file_size(gone);
-        !gone && it->path().stem().string().size() == digest_size) {
+        !gone && (it->path().stem().string().size() == digest_size ||
+                  it->path().extension() == DraftFile::extension)) {
       entries.emplace_back(it->last_write_time(gone), size, it->path());
     }
   }
@@ -116,12 +74,19 @@ std::optional<std::string> DiskCache::load(std::string_view key) const {
     return std::nullopt;
   }
   const std::string name = digest(OFFRAMP_VERSION, key);
-  std::string content = read_file(folder_ + "/" + name);
+  const std::filesystem::path path = folder_ + "/" + name;
+  std::string content;
+  try {
+    content = read_whole_file(path);
+  } catch (const InputError&) {
+    return std::nullopt;
+  }
   if (content.size() < digest_size ||
       !content.starts_with(digest(name, std::string_view(content).substr(digest_size)))) {
     return std::nullopt;
   }
-  utime((folder_ + "/" + name).c_str(), nullptr);
+  std::error_code read_only;
+  std::filesystem::last_write_time(path, std::filesystem::file_time_type::clock::now(), read_only);
   content.erase(0, digest_size);
   return content;
 }
@@ -133,8 +98,13 @@ void DiskCache::store(std::string_view key, std::string_view data) const {
   std::error_code ignored;
   std::filesystem::create_directories(folder_, ignored);
   const std::string name = digest(OFFRAMP_VERSION, key);
-  if (!replace_file(folder_ + "/" + name, digest(name, data), data)) {
-    log(LogLevel::Info, fmt::format("cannot write to the cache in {}", folder_));
+  try {
+    DraftFile entry(folder_ + "/" + name, DraftFile::Kind::Cached);
+    entry.append(digest(name, data));
+    entry.append(data);
+    entry.commit();
+  } catch (const Error& error) {
+    log(LogLevel::Info, fmt::format("cannot write to the cache in {}: {}", folder_, error.what()));
   }
   // Listing the folder is slow, so each entry sets it off with a chance that grows with its size.
   constexpr std::uint64_t prunings_per_fill = 64;

@@ -1,7 +1,5 @@
 #include "device/modules.hpp"
 
-#include <dlfcn.h>
-
 #include <algorithm>
 #include <cstdlib>
 #include <filesystem>
@@ -9,23 +7,13 @@
 #include <mutex>
 
 #include "platform/fork.hpp"
+#include "platform/shared_library.hpp"
 #include "support/fail.hpp"
 
 namespace offramp::device {
 namespace {
 
 namespace fs = std::filesystem;
-
-/// Where this code was loaded from: the shared library, or a program that links it statically.
-fs::path own_folder() {
-  Dl_info info{};
-  std::error_code error;
-  if (dladdr(reinterpret_cast<const void*>(&own_folder), &info) == 0) {
-    return {};
-  }
-  const fs::path file = fs::canonical(info.dli_fname, error);
-  return (error ? fs::canonical("/proc/self/exe", error) : file).parent_path();
-}
 
 std::vector<fs::path> search_path() {
   std::vector<fs::path> folders;
@@ -35,20 +23,22 @@ std::vector<fs::path> search_path() {
     folders.emplace_back(rest.substr(0, length));
     rest.remove_prefix(std::min(length + 1, rest.size()));
   }
-  static const fs::path own = own_folder();
+  // The shared library, or a program that links it statically.
+  static const fs::path own =
+      file_of_code(reinterpret_cast<const void*>(&search_path)).parent_path();
   folders.push_back(own.filename() == "bin" ? own.parent_path() / "lib" : own);
   std::erase_if(folders, [](const fs::path& folder) { return folder.empty(); });
   return folders;
 }
 
-/// A module is never unloaded: drivers and in-flight exceptions may hold on to its code.
 const Backend& open_module(const fs::path& file) {
-  void* const library = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
-  if (library == nullptr) {
-    fail<DeviceError>("its module does not load: {}", dlerror());
+  std::string error;
+  const auto library = SharedLibrary::try_open(file, SharedLibrary::Binding::Now, error);
+  if (!library) {
+    fail<DeviceError>("its module does not load: {}", error);
   }
   const auto entry =
-      reinterpret_cast<const ModuleEntry* (*)()>(dlsym(library, "offramp_backend_module"));
+      reinterpret_cast<const ModuleEntry* (*)()>(library->try_find("offramp_backend_module"));
   if (entry == nullptr) {
     fail<DeviceError>("{} is not an Offramp module", file.string());
   }

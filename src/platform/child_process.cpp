@@ -40,7 +40,7 @@ int spawn(std::vector<std::string>& command, const WorkFolder& folder, pid_t& ch
 }
 
 /// A host program that ignores SIGCHLD leaves no status, which then reads as success.
-Outcome await(pid_t child, double seconds) {
+ProgramOutcome await(pid_t child, double seconds) {
   using Clock = std::chrono::steady_clock;
   const Clock::time_point start = Clock::now();
   int status = 0;
@@ -62,12 +62,13 @@ Outcome await(pid_t child, double seconds) {
 
 }  // namespace
 
-Outcome run_program(std::vector<std::string> command, const WorkFolder& folder, double seconds) {
+ProgramOutcome run_program(std::vector<std::string> command, const WorkFolder& folder,
+                           double seconds) {
   pid_t child = 0;
   if (const int error = spawn(command, folder, child); error != 0) {
     return {"did not start: " + std::generic_category().message(error)};
   }
-  Outcome outcome = await(child, seconds);
+  ProgramOutcome outcome = await(child, seconds);
   outcome.log = folder.read(log_name);
   outcome.log.erase(outcome.log.find_last_not_of(" \n") + 1);
   if (outcome.log.size() > kept_log_bytes) {

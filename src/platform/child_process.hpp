@@ -7,7 +7,7 @@
 
 namespace offramp {
 
-struct Outcome {
+struct ProgramOutcome {
   /// Empty if the program succeeded; otherwise such as "exited with status 2".
   std::string failure;
   bool timed_out = false;
@@ -17,6 +17,7 @@ struct Outcome {
 
 /// Runs a program in `folder`, without a shell. `command[0]` is its path. Past the time limit, it
 /// is killed along with the processes that it started.
-Outcome run_program(std::vector<std::string> command, const WorkFolder& folder, double seconds);
+ProgramOutcome run_program(std::vector<std::string> command, const WorkFolder& folder,
+                           double seconds);
 
 }  // namespace offramp

@@ -12,7 +12,7 @@
 
 namespace offramp {
 
-DraftFile::DraftFile(const std::filesystem::path& path) : target_(path) {
+DraftFile::DraftFile(const std::filesystem::path& path, Kind kind) : kind_(kind), target_(path) {
   struct stat existing = {};
   const bool exists = stat(path.c_str(), &existing) == 0;
   if (exists && !S_ISREG(existing.st_mode)) {
@@ -20,8 +20,10 @@ DraftFile::DraftFile(const std::filesystem::path& path) : target_(path) {
   } else {
     target_ = exists ? std::filesystem::canonical(path) : path;
     for (int attempt = 0; descriptor_ < 0 && (attempt == 0 || errno == EEXIST); ++attempt) {
-      draft_ = target_.parent_path() / fmt::format(".offramp-{}-{}.draft", getpid(), attempt);
-      descriptor_ = open(draft_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+      draft_ =
+          target_.parent_path() / fmt::format(".offramp-{}-{}{}", getpid(), attempt, extension);
+      descriptor_ = open(draft_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+                         kind == Kind::Cached ? 0600 : 0666);
     }
   }
   if (descriptor_ < 0) {
@@ -54,7 +56,8 @@ void DraftFile::append(std::string_view bytes) {
 
 void DraftFile::commit() {
   const bool is_direct = draft_.empty();
-  if ((!is_direct && fsync(descriptor_) != 0) || close(std::exchange(descriptor_, -1)) != 0 ||
+  if ((!is_direct && kind_ == Kind::Lasting && fsync(descriptor_) != 0) ||
+      close(std::exchange(descriptor_, -1)) != 0 ||
       (!is_direct && rename(draft_.c_str(), target_.c_str()) != 0)) {
     fail_with_errno();
   }

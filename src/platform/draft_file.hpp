@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <string_view>
 
@@ -11,7 +12,15 @@ namespace offramp {
 /// Every failure is an Error that names the path and the cause.
 class DraftFile {
  public:
-  explicit DraftFile(const std::filesystem::path& path);
+  enum class Kind : std::uint8_t {
+    Lasting,
+    /// Only its owner may read it, and `commit` does not wait for the disk.
+    Cached,
+  };
+  /// Of the drafts that a crash leaves behind.
+  static constexpr std::string_view extension = ".draft";
+
+  explicit DraftFile(const std::filesystem::path& path, Kind kind = Kind::Lasting);
   DraftFile(const DraftFile&) = delete;
   DraftFile& operator=(const DraftFile&) = delete;
   /// Removes a draft that was not committed.
@@ -23,6 +32,7 @@ class DraftFile {
  private:
   [[noreturn]] void fail_with_errno() const;
 
+  Kind kind_;
   std::filesystem::path target_;
   /// Empty when writing directly, and once committed.
   std::filesystem::path draft_;

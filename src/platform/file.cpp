@@ -1,5 +1,7 @@
 #include "platform/file.hpp"
 
+#include <unistd.h>
+
 #include <array>
 #include <cerrno>
 #include <cstdio>
@@ -11,7 +13,7 @@ namespace offramp {
 
 std::string read_whole_file(const std::filesystem::path& path) {
   const auto close = [](std::FILE* file) { std::fclose(file); };
-  const std::unique_ptr<std::FILE, decltype(close)> file(std::fopen(path.c_str(), "rb"));
+  const std::unique_ptr<std::FILE, decltype(close)> file(std::fopen(path.c_str(), "rbe"));
   std::string bytes;
   std::array<char, 1 << 16> block{};
   while (file && std::feof(file.get()) == 0 && std::ferror(file.get()) == 0) {
@@ -21,6 +23,14 @@ std::string read_whole_file(const std::filesystem::path& path) {
     throw InputError("cannot read it: " + std::generic_category().message(errno));
   }
   return bytes;
+}
+
+bool may_execute(const std::filesystem::path& path) {
+  return access(path.c_str(), X_OK) == 0;
+}
+
+bool may_read_and_write(const std::filesystem::path& path) {
+  return access(path.c_str(), R_OK | W_OK) == 0;
 }
 
 }  // namespace offramp

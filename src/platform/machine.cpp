@@ -10,6 +10,7 @@
 
 #if defined(__linux__)
 #include <sched.h>
+#include <sys/auxv.h>
 #endif
 
 namespace offramp {
@@ -77,6 +78,14 @@ CacheSizes cache_sizes(const std::string& root) {
     }
   }
   return sizes;
+}
+
+bool has_arm_dot_products() {
+#if defined(__aarch64__) && defined(__linux__)
+  return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
+#else
+  return false;
+#endif
 }
 
 std::string processor_name([[maybe_unused]] const std::string& root) {

@@ -1,7 +1,5 @@
 #include "platform/parallel.hpp"
 
-#include <sched.h>
-
 #include <algorithm>
 #include <atomic>
 #include <exception>
@@ -9,13 +7,14 @@
 #include <thread>
 #include <vector>
 
+#include "platform/machine.hpp"
+
 namespace offramp {
 namespace {
 
 std::size_t limit_to_cores(std::size_t wanted) {
-  cpu_set_t allowed;
-  const bool is_limited = wanted > 1 && sched_getaffinity(0, sizeof allowed, &allowed) == 0;
-  return is_limited ? std::min<std::size_t>(CPU_COUNT(&allowed), wanted) : wanted;
+  static const auto cores = static_cast<std::size_t>(usable_cores());
+  return std::min(cores, wanted);
 }
 
 /// Fewer than `count` if the system has no more to give.

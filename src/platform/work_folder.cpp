@@ -1,32 +1,21 @@
 #include "platform/work_folder.hpp"
 
-#include <cstdio>
+#include <cerrno>
 #include <cstdlib>
 
-#include "device/device.hpp"
+#include "platform/draft_file.hpp"
+#include "platform/file.hpp"
 #include "support/fail.hpp"
 
 namespace offramp {
-namespace {
-
-struct CloseFile {
-  void operator()(std::FILE* file) const { std::fclose(file); }
-};
-using File = std::unique_ptr<std::FILE, CloseFile>;
-
-[[noreturn]] void fail_to(std::string_view verb, const std::filesystem::path& path) {
-  const std::string cause = std::generic_category().message(errno);
-  fail<device::CompileError>("cannot {} '{}': {}", verb, path.string(), cause);
-}
-
-}  // namespace
 
 WorkFolder::WorkFolder() {
   const char* root = secure_getenv("TMPDIR");
   std::string name =
       fmt::format("{}/offramp-XXXXXX", root != nullptr && *root != 0 ? root : "/tmp");
   if (mkdtemp(name.data()) == nullptr) {
-    fail_to("make the folder", name);
+    const std::string cause = std::generic_category().message(errno);
+    fail<WorkFolderError>("cannot make the folder '{}': {}", name, cause);
   }
   path_ = std::filesystem::absolute(name);
 }
@@ -37,20 +26,21 @@ WorkFolder::~WorkFolder() {
 }
 
 void WorkFolder::write(const std::string& name, std::string_view bytes) const {
-  const File file(std::fopen((path_ / name).c_str(), "wbe"));
-  if (!file || std::fwrite(bytes.data(), 1, bytes.size(), file.get()) != bytes.size() ||
-      std::fflush(file.get()) != 0) {
-    fail_to("write", path_ / name);
+  try {
+    DraftFile file(path_ / name, DraftFile::Kind::Cached);
+    file.append(bytes);
+    file.commit();
+  } catch (const Error& error) {
+    throw WorkFolderError(error.what());
   }
 }
 
 std::string WorkFolder::read(const std::string& name) const {
-  const File file(std::fopen((path_ / name).c_str(), "rbe"));
-  std::string bytes(file ? std::filesystem::file_size(path_ / name) : 0, '\0');
-  if (!file || std::fread(bytes.data(), 1, bytes.size(), file.get()) != bytes.size()) {
-    fail_to("read", path_ / name);
+  try {
+    return read_whole_file(path_ / name);
+  } catch (const InputError& error) {
+    fail<WorkFolderError>("'{}': {}", (path_ / name).string(), error.what());
   }
-  return bytes;
 }
 
 }  // namespace offramp

@@ -4,10 +4,17 @@
 #include <string>
 #include <string_view>
 
+#include "offramp/error.hpp"
+
 namespace offramp {
 
+class WorkFolderError : public DeviceError {
+ public:
+  using DeviceError::DeviceError;
+};
+
 /// A private temporary folder, for tools that only read and write files. It goes, with all that it
-/// holds, when this does. Failures are CompileErrors.
+/// holds, when this does. Failures are WorkFolderErrors.
 class WorkFolder {
  public:
   WorkFolder();

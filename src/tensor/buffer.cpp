@@ -1,11 +1,10 @@
 #include "tensor/buffer.hpp"
 
-#include <sys/mman.h>
-
 #include <cstdint>
 #include <cstdlib>
 #include <utility>
 
+#include "platform/pages.hpp"
 #include "support/fail.hpp"
 
 namespace offramp {
@@ -56,22 +55,17 @@ std::shared_ptr<Buffer> on_the_heap(const MemorySpace& space, std::size_t bytes)
 // In a mapping of its own, because the advice outlives the buffer: on the heap, the kernel would go
 // on filling in huge pages around whatever small things the application put there next.
 std::shared_ptr<Buffer> on_huge_pages(const MemorySpace& space, std::size_t bytes) {
-#ifdef __linux__
+  if (!has_huge_pages) {
+    return on_the_heap(space, bytes);
+  }
   const std::size_t room = bytes + huge_page;
-  void* const start =
-      room > bytes ? mmap(nullptr, room, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)
-                   : MAP_FAILED;
-  if (start == MAP_FAILED) {
+  Pages pages = room > bytes ? map_pages(room) : Pages();
+  if (pages == nullptr) {
     fail_to_allocate(bytes);
   }
-  const auto unmap = [room](void* mapping) { munmap(mapping, room); };
-  auto buffer =
-      align_in(space, std::unique_ptr<void, decltype(unmap)>(start, unmap), huge_page, bytes);
-  madvise(buffer->address(), bytes / huge_page * huge_page, MADV_HUGEPAGE);
+  auto buffer = align_in(space, std::move(pages), huge_page, bytes);
+  prefer_huge_pages(buffer->address(), bytes / huge_page * huge_page);
   return buffer;
-#else
-  return on_the_heap(space, bytes);
-#endif
 }
 
 class HostMemory final : public MemorySpace {

@@ -1,7 +1,5 @@
 #include "backends/cann/atc.hpp"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -12,6 +10,7 @@
 #include "ir/builder.hpp"
 #include "ir/ops/activation.hpp"
 #include "platform/child_process.hpp"
+#include "platform/file.hpp"
 #include "support/fail.hpp"
 
 namespace offramp::cann {
@@ -61,7 +60,7 @@ ir::Graph plainest_graph() {
 
 std::filesystem::path find_atc() {
   std::filesystem::path program = toolkit_folder() / "bin/atc";
-  if (access(program.c_str(), X_OK) != 0) {
+  if (!may_execute(program)) {
     fail<DeviceError>("CANN's compiler is missing; expected it at {}", program.string());
   }
   return program;
@@ -134,7 +133,7 @@ std::string Atc::run(const ir::Graph& fixed) const {
   if (const std::string shapes = input_shapes(fixed); !shapes.empty()) {
     command.push_back("--input_shape=" + shapes);
   }
-  const Outcome outcome = run_program(std::move(command), folder, time_limit_);
+  const ProgramOutcome outcome = run_program(std::move(command), folder, time_limit_);
   if (outcome.timed_out) {
     has_hung_ = true;
   }

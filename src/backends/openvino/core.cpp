@@ -1,12 +1,11 @@
 #include "backends/openvino/core.hpp"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <atomic>
 
 #include "device/device.hpp"
 #include "platform/library_search.hpp"
+#include "platform/process.hpp"
 #include "platform/work_folder.hpp"
 #include "support/log.hpp"
 
@@ -200,7 +199,7 @@ void Core::dump(const ov_model_t* model) const {
       "_ZN2ov10save_modelERKSt10shared_ptrIKNS_5ModelEERKNSt10filesystem7__cxx114pathEb"));
   static std::atomic<int> count = 0;
   const std::filesystem::path path =
-      dump_folder_ / fmt::format("partition-{}-{}.xml", getpid(), count++);
+      dump_folder_ / fmt::format("partition-{}-{}.xml", process_id(), count++);
   try {
     std::filesystem::create_directories(dump_folder_);
     save(model, path, false);

@@ -1,6 +1,4 @@
-#include <dlfcn.h>
 #include <tim/vx/ops/nbg.h>
-#include <unistd.h>
 
 #include <cstdlib>
 #include <filesystem>
@@ -8,6 +6,8 @@
 
 #include "backends/timvx/target.hpp"
 #include "device/disk_cache.hpp"
+#include "platform/file.hpp"
+#include "platform/shared_library.hpp"
 #include "support/log.hpp"
 #include "toolkits/whole_graph/device.hpp"
 #include "toolkits/whole_graph/fixed_graph.hpp"
@@ -22,14 +22,14 @@ std::mutex driver_mutex;
 
 /// The driver ends the process if it finds no chip, so this must not ask it.
 device::Unit find_unit() {
-  if (dlopen("libEmulator.so", RTLD_LAZY | RTLD_NOLOAD) != nullptr) {
+  if (SharedLibrary::if_loaded("libEmulator.so")) {
     const char* chip = secure_getenv("VSIMULATOR_CONFIG");
     if (chip == nullptr || secure_getenv("VIVANTE_SDK_DIR") == nullptr) {
       fail<DeviceError>("its simulator needs VSIMULATOR_CONFIG and VIVANTE_SDK_DIR");
     }
     return {"0", fmt::format("a simulator of {}", chip), false};
   }
-  if (access("/dev/galcore", R_OK | W_OK) != 0) {
+  if (!may_read_and_write("/dev/galcore")) {
     fail<DeviceError>("there is no VeriSilicon NPU: /dev/galcore is missing or not accessible");
   }
   return {"0", "VeriSilicon NPU"};
@@ -38,14 +38,13 @@ device::Unit find_unit() {
 /// TIM-VX tells neither its version nor its driver's, so both go by their files.
 std::string library_identity() {
   std::string identity;
-  void* self = dlopen("libtim-vx.so", RTLD_LAZY | RTLD_NOLOAD);
+  const std::optional<SharedLibrary> self = SharedLibrary::if_loaded("libtim-vx.so");
   for (void* function : {reinterpret_cast<void*>(&vx::Context::Create),
-                         self == nullptr ? nullptr : dlsym(self, "vxCreateContext")}) {
-    if (Dl_info info{}; function != nullptr && dladdr(function, &info) != 0) {
-      std::error_code ignored;
-      const auto changed = std::filesystem::last_write_time(info.dli_fname, ignored);
-      identity += fmt::format(" {} {}", info.dli_fname, changed.time_since_epoch().count());
-    }
+                         self ? self->try_find("vxCreateContext") : nullptr}) {
+    const std::filesystem::path file = file_of_code(function);
+    std::error_code ignored;
+    const auto changed = std::filesystem::last_write_time(file, ignored);
+    identity += fmt::format(" {} {}", file.string(), changed.time_since_epoch().count());
   }
   return identity;
 }

@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "device/run_refusal.hpp"
+#include "platform/work_folder.hpp"
 #include "runtime/program.hpp"
 #include "support/format.hpp"
 #include "support/lru_cache.hpp"
@@ -34,6 +35,8 @@ class Instance {
     try {
       compiled_ = screened_.outputs().empty() ? nullptr : device.build(screened_, is_only_shape);
     } catch (const UnsupportedError& error) {
+      throw device::CompileError(error.what());
+    } catch (const WorkFolderError& error) {
       throw device::CompileError(error.what());
     }
   }

@@ -1,7 +1,7 @@
-#include <sys/resource.h>
 
 #include <numeric>
 
+#include "platform/process.hpp"
 #include "support/format.hpp"
 #include "support/timing.hpp"
 #include "tools/cli/inputs.hpp"
@@ -10,12 +10,6 @@
 
 namespace offramp::cli {
 namespace {
-
-std::int64_t peak_resident_bytes() {
-  rusage usage{};
-  getrusage(RUSAGE_SELF, &usage);
-  return usage.ru_maxrss * 1024;
-}
 
 std::vector<std::string> devices_used(const Model& model) {
   std::vector<std::string> names;

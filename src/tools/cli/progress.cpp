@@ -1,15 +1,14 @@
 #include "tools/cli/progress.hpp"
 
-#include <unistd.h>
-
 #include <cstdio>
 
+#include "platform/process.hpp"
 #include "support/timing.hpp"
 
 namespace offramp::cli {
 
 Progress::Progress(std::string activity) : activity_(std::move(activity)) {
-  if (isatty(STDERR_FILENO) != 0) {
+  if (errors_go_to_terminal()) {
     thread_ = std::thread([this] { show(); });
   }
 }

@@ -1,6 +1,6 @@
-#include <unistd.h>
 
 #include "offramp/error.hpp"
+#include "platform/process.hpp"
 #include "tools/cli/commands.hpp"
 
 namespace offramp::cli {
@@ -14,8 +14,7 @@ if importlib.util.find_spec("offramp") is None:
     sys.exit("offramp: error: serve needs the Python package: pip install 'offramp[serve]'")
 runpy.run_module("offramp", run_name="__main__"))";
   arguments.insert(arguments.begin(), {"python3", "-c", script});
-  arguments.push_back(nullptr);
-  execvp(arguments.front(), const_cast<char* const*>(arguments.data()));
+  replace_process(std::move(arguments));
   throw Error("serve needs Python 3 on the PATH, with the package: pip install 'offramp[serve]'");
 }
 

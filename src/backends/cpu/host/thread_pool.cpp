@@ -1,7 +1,5 @@
 #include "backends/cpu/host/thread_pool.hpp"
 
-#include <pthread.h>
-
 #include <algorithm>
 #include <chrono>
 #include <exception>

@@ -2,9 +2,9 @@
 
 #if defined(__x86_64__)
 #include <cpuid.h>
-#elif defined(__aarch64__) && defined(__linux__)
-#include <sys/auxv.h>
 #endif
+
+#include "platform/machine.hpp"
 
 namespace offramp::cpu {
 namespace {
@@ -32,8 +32,8 @@ std::vector<const IntegerKernels*> find_supported() {
     }
     tables.push_back(&table(false));
   }
-#elif defined(__aarch64__) && defined(__linux__)
-  if ((getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0) {
+#elif defined(__aarch64__)
+  if (has_arm_dot_products()) {
     tables.push_back(&neon_dot_integer_kernels());
   }
 #endif

@@ -1,7 +1,5 @@
 #include "backends/cuda/nvidia/library.hpp"
 
-#include <dlfcn.h>
-
 #include <cstdlib>
 #include <vector>
 
@@ -26,8 +24,8 @@ std::vector<std::string> candidates(const std::string& file) {
 }  // namespace
 
 SharedLibrary open_library(const std::string& file, const std::string& if_missing) {
-  const bool is_loaded = dlopen(file.c_str(), RTLD_LAZY | RTLD_NOLOAD) != nullptr;
-  return {is_loaded ? std::vector{file} : candidates(file), if_missing};
+  const std::optional<SharedLibrary> loaded = SharedLibrary::if_loaded(file);
+  return loaded ? *loaded : SharedLibrary(candidates(file), if_missing);
 }
 
 }  // namespace offramp::cuda

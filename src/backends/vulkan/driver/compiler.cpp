@@ -1,12 +1,12 @@
 #include "backends/vulkan/driver/compiler.hpp"
 
-#include <dlfcn.h>
 #include <shaderc/shaderc.h>
 
 #include <cstdlib>
 #include <memory>
 
 #include "device/device.hpp"
+#include "platform/shared_library.hpp"
 #include "support/fail.hpp"
 #include "support/hash.hpp"
 
@@ -24,17 +24,21 @@
 namespace offramp::vulkan {
 namespace {
 
-/// Null if there is no library to open. One that is opened stays until the process ends.
-void* open_library() {
+/// None if there is no library to open.
+std::optional<SharedLibrary> open_library() {
+  std::string error;
+  const auto open = [&](const char* path) {
+    return SharedLibrary::try_open(path, SharedLibrary::Binding::Now, error);
+  };
   if (const char* path = secure_getenv("OFFRAMP_SHADERC"); path != nullptr && *path != '\0') {
-    void* library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-    if (library == nullptr) {
-      fail<DeviceError>("the library that OFFRAMP_SHADERC names does not load: {}", dlerror());
+    auto library = open(path);
+    if (!library) {
+      fail<DeviceError>("the library that OFFRAMP_SHADERC names does not load: {}", error);
     }
     return library;
   }
-  void* library = dlopen("libshaderc_shared.so.1", RTLD_NOW | RTLD_LOCAL);
-  return library != nullptr ? library : dlopen("libshaderc.so.1", RTLD_NOW | RTLD_LOCAL);
+  auto library = open("libshaderc_shared.so.1");
+  return library ? library : open("libshaderc.so.1");
 }
 
 class Shaderc final : public Compiler {
@@ -73,14 +77,14 @@ class Shaderc final : public Compiler {
   template <class Function>
   Function find(const char* name, Function built_in) const {
     const Function found =
-        library_ != nullptr ? reinterpret_cast<Function>(dlsym(library_, name)) : built_in;
+        library_ ? reinterpret_cast<Function>(library_->try_find(name)) : built_in;
     if (found == nullptr) {
       fail<DeviceError>("the shader compiler is missing: expected libshaderc.so.1 with {}", name);
     }
     return found;
   }
 
-  void* library_ = open_library();
+  std::optional<SharedLibrary> library_ = open_library();
   OFFRAMP_SHADERC_FUNCTION(shaderc_compiler_initialize);
   OFFRAMP_SHADERC_FUNCTION(shaderc_compile_options_initialize);
   OFFRAMP_SHADERC_FUNCTION(shaderc_compile_options_set_target_env);

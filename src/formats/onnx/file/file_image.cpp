@@ -1,7 +1,5 @@
 #include "formats/onnx/file/file_image.hpp"
 
-#include <sys/mman.h>
-
 #include <algorithm>
 
 #include "support/fail.hpp"
@@ -18,21 +16,9 @@ FileImage::FileImage(std::shared_ptr<const InputFile> file)
   if (size() == 0) {
     return;
   }
-  void* const start = mmap(nullptr, size(), PROT_READ | PROT_WRITE,
-                           MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  if (start == MAP_FAILED) {
+  pages_ = map_sparse_pages(size());
+  if (pages_ == nullptr) {
     fail<ModelError>("there is no room in memory for a file of {} bytes", size());
-  }
-  start_ = static_cast<char*>(start);
-#ifdef __linux__
-  // Or the few bytes between two weights would each make a huge page resident.
-  madvise(start, size(), MADV_NOHUGEPAGE);
-#endif
-}
-
-FileImage::~FileImage() {
-  if (start_ != nullptr) {
-    munmap(start_, size());
   }
 }
 
@@ -40,7 +26,7 @@ std::string_view FileImage::read(std::string_view part) const {
   if (part.empty()) {
     return part;
   }
-  const auto offset = static_cast<std::size_t>(part.data() - start_);
+  const auto offset = static_cast<std::size_t>(part.data() - start());
   const std::size_t end = ((offset + part.size() - 1) / image_page) + 1;
   const std::scoped_lock lock(mutex_);
   for (std::size_t first = offset / image_page; first < end; ++first) {
@@ -50,7 +36,7 @@ std::string_view FileImage::read(std::string_view part) const {
     }
     if (last > first) {
       const std::size_t from = first * image_page;
-      file_->read(from, std::min(last * image_page, size()) - from, start_ + from);
+      file_->read(from, std::min(last * image_page, size()) - from, start() + from);
       std::fill_n(has_page_.begin() + static_cast<std::ptrdiff_t>(first), last - first, true);
       first = last;
     }
@@ -61,7 +47,7 @@ std::string_view FileImage::read(std::string_view part) const {
 void* FileImage::fetch() const {
   read(unread());
   file_->require_unchanged();
-  return start_;
+  return start();
 }
 
 }  // namespace offramp::onnx

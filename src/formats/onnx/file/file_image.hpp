@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "platform/input_file.hpp"
+#include "platform/pages.hpp"
 #include "tensor/buffer.hpp"
 
 namespace offramp::onnx {
@@ -16,11 +17,10 @@ namespace offramp::onnx {
 class FileImage final : public Buffer {
  public:
   explicit FileImage(std::shared_ptr<const InputFile> file);
-  ~FileImage() override;
 
   const std::shared_ptr<const InputFile>& file() const { return file_; }
   /// Where the whole file goes. What has not been read is zero.
-  std::string_view unread() const { return {start_, size()}; }
+  std::string_view unread() const { return {start(), size()}; }
   /// Reads a part of `unread()`, and returns it. `InputFile::require_unchanged` vouches for it.
   std::string_view read(std::string_view part) const;
 
@@ -28,9 +28,10 @@ class FileImage final : public Buffer {
 
  private:
   void* fetch() const override;
+  char* start() const { return static_cast<char*>(pages_.get()); }
 
   std::shared_ptr<const InputFile> file_;
-  char* start_ = nullptr;
+  Pages pages_;
   mutable std::mutex mutex_;
   mutable std::vector<bool> has_page_;
 };
