@@ -40,7 +40,8 @@ const device::Backend& find_backend(const std::string& name) {
     fail<DeviceError>("there is no such back end; expected one of auto, cpu, {}, reference",
                       join(module_names));
   }
-  throw DeviceError(device::why_missing(name));
+  throw DeviceError(name == "webnn" ? "only Offramp's browser build has this back end"
+                                    : device::why_missing(name));
 }
 
 std::vector<device::Unit> working_units(const device::Backend& backend,

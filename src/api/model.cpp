@@ -24,7 +24,7 @@ using EnvironmentPtr = std::shared_ptr<const runtime::Environment>;
 
 bool uses_drivers(const runtime::Environment& environment) {
   return std::any_of(environment.devices.begin(), environment.devices.end(),
-                     [](const auto& device) { return !device->name().starts_with("cpu"); });
+                     [](const auto& device) { return device->properties().uses_driver; });
 }
 
 }  // namespace

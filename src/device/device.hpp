@@ -134,6 +134,16 @@ class Device {
   /// distinct, and each is produced by a node. Inputs and outputs are plain (see `is_plain`).
   virtual std::unique_ptr<Executable> compile(ir::Graph partition) const = 0;
 
+  struct Properties {
+    /// Whether it is the host's own kernels: the device that `keep_on_cpu` means.
+    bool is_cpu = false;
+    /// Whether it has threads or locks of a driver's, which a fork would lose.
+    bool uses_driver = true;
+    /// Whether `specialise` may read the graph's constants, or fail and leave them to others.
+    bool compiles_per_shape = true;
+  };
+  virtual Properties properties() const { return {}; }
+
   /// Rough rates from which the core judges whether a small partition repays its transfers.
   struct Costs {
     double flops_per_second = 0;

@@ -84,11 +84,8 @@ const Backend* load_module(const std::string& name) {
 }
 
 std::string why_missing(const std::string& name) {
-  return name == "webnn"
-             ? "only Offramp's browser build has this back end"
-             : fmt::format(
-                   "this build of Offramp has no {0} back end (libofframp_{0}.so is missing)",
-                   name);
+  return fmt::format("this build of Offramp has no {0} back end (libofframp_{0}.so is missing)",
+                     name);
 }
 
 }  // namespace offramp::device

@@ -125,6 +125,7 @@ class Device final : public device::Device {
   std::string description() const override { return inner_->description(); }
   MemorySpace& memory() const override { return inner_->memory(); }
   std::unique_ptr<Stream> create_stream() const override { return inner_->create_stream(); }
+  Properties properties() const override { return inner_->properties(); }
   std::optional<Costs> costs() const override { return inner_->costs(); }
   std::optional<std::string> refusal(const ir::Graph& graph, ir::NodeId node) const override {
     return inner_->refusal(graph, node);

@@ -40,6 +40,9 @@ class CpuDevice final : public device::Device {
                        integers.isa == isa ? integers.name : isa, target_.threads,
                        target_.threads == 1 ? "" : "s");
   }
+  Properties properties() const override {
+    return {.is_cpu = true, .uses_driver = false, .compiles_per_shape = false};
+  }
   MemorySpace& memory() const override { return host_memory(); }
   std::unique_ptr<device::Stream> create_stream() const override {
     return std::make_unique<CpuStream>();

@@ -33,15 +33,16 @@ class AttributePinner final : public ir::Fields {
   void tensor(std::string_view /*name*/, const Tensor& value) override { pin(value); }
 };
 
-/// Pins what a run may read other than through a lease. Every device but the CPU may compile when
-/// it meets a new shape, or fail to and leave its nodes to the next, so it needs all the constants.
+/// Pins what a run may read other than through a lease. A device that compiles for each new shape
+/// may also fail to, and leave its nodes to the next, so it needs all the constants.
 void pin_for_runs(const ir::Graph& graph, const Environment& environment) {
   AttributePinner pinner;
   for (const ir::NodeId id : graph.nodes()) {
     graph.node(id).op.fields(pinner);
   }
-  const bool compiles_late = std::ranges::any_of(
-      environment.devices, [](const auto& device) { return !device->name().starts_with("cpu"); });
+  const bool compiles_late = std::ranges::any_of(environment.devices, [](const auto& device) {
+    return device->properties().compiles_per_shape;
+  });
   for (std::size_t i = 0; compiles_late && i < graph.value_count(); ++i) {
     if (const Tensor* constant = graph.constant(static_cast<ir::ValueId>(i))) {
       pin(*constant);

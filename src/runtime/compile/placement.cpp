@@ -80,7 +80,7 @@ Placement::Placement(ir::Graph graph, const Environment& environment)
     } else if (is_kept_on_cpu(id)) {
       std::vector<Assignment::Refusal> refusals;
       for (const std::shared_ptr<device::Device>& device : environment.devices) {
-        if (!device->name().starts_with("cpu")) {
+        if (!device->properties().is_cpu) {
           refusals.push_back({static_cast<int>(refusals.size()), "keep_on_cpu names it"});
         }
       }
