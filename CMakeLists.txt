@@ -10,6 +10,7 @@ list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
 include(Toolchain)
 include(Targets)
 include(Dependencies)
+include(BuildId)
 
 # The layers, from the bottom up. docs/architecture.md says which may use which.
 offramp_layer(support FOLDERS src/support LINKS fmt::fmt offramp_xxhash)
@@ -21,6 +22,7 @@ offramp_layer(ir FOLDERS src/ir LINKS offramp_tensor)
 offramp_layer(passes FOLDERS src/passes LINKS offramp_ir COLD)
 offramp_layer(formats FOLDERS src/formats LINKS offramp_ir offramp_protozero COLD)
 offramp_layer(device FOLDERS src/device LINKS offramp_ir NOT_IN_BROWSER modules.cpp)
+offramp_add_build_id(offramp_device)
 offramp_layer(runtime FOLDERS src/runtime LINKS offramp_device)
 
 if(EMSCRIPTEN)

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "device/build_id.hpp"
 #include "device/device.hpp"
 #include "offramp/options.hpp"
 
@@ -56,17 +57,18 @@ class Backend {
 };
 
 /// What a module's one exported function returns. Modules use the library's private C++ types, so
-/// the versions must match exactly.
+/// they must come from the same build.
 struct ModuleEntry {
-  const char* version;
+  const char* build_id;
   const Backend& (*backend)();
 };
 
 }  // namespace offramp::device
 
 /// Defines the entry point of libofframp_NAME.so, given a function that returns its Backend.
-#define OFFRAMP_BACKEND_MODULE(backend_function)                                            \
-  extern "C" OFFRAMP_API const offramp::device::ModuleEntry* offramp_backend_module() {     \
-    static constexpr offramp::device::ModuleEntry entry{OFFRAMP_VERSION, backend_function}; \
-    return &entry;                                                                          \
+#define OFFRAMP_BACKEND_MODULE(backend_function)                                        \
+  extern "C" OFFRAMP_API const offramp::device::ModuleEntry* offramp_backend_module() { \
+    static const offramp::device::ModuleEntry entry{offramp::device::build_id(),        \
+                                                    backend_function};                  \
+    return &entry;                                                                      \
   }

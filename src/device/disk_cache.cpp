@@ -6,6 +6,7 @@
 #include <tuple>
 #include <vector>
 
+#include "device/build_id.hpp"
 #include "offramp/error.hpp"
 #include "platform/draft_file.hpp"
 #include "platform/file.hpp"
@@ -73,7 +74,7 @@ std::optional<std::string> DiskCache::load(std::string_view key) const {
   if (folder_.empty()) {
     return std::nullopt;
   }
-  const std::string name = digest(OFFRAMP_VERSION, key);
+  const std::string name = digest(build_id(), key);
   const std::filesystem::path path = folder_ + "/" + name;
   std::string content;
   try {
@@ -97,7 +98,7 @@ void DiskCache::store(std::string_view key, std::string_view data) const {
   }
   std::error_code ignored;
   std::filesystem::create_directories(folder_, ignored);
-  const std::string name = digest(OFFRAMP_VERSION, key);
+  const std::string name = digest(build_id(), key);
   try {
     DraftFile entry(folder_ + "/" + name, DraftFile::Kind::Cached);
     entry.append(digest(name, data));

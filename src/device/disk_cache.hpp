@@ -20,7 +20,7 @@ class DiskCache {
 
   bool is_enabled() const { return !folder_.empty(); }
 
-  /// `key` must hold everything that the data depend on, except Offramp's own version.
+  /// `key` must hold everything that the data depend on, except Offramp's own build.
   /// A damaged entry is as good as none.
   std::optional<std::string> load(std::string_view key) const;
   /// Readers see either the whole entry or none of it.

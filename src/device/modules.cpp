@@ -42,9 +42,9 @@ const Backend& open_module(const fs::path& file) {
   if (entry == nullptr) {
     fail<DeviceError>("{} is not an Offramp module", file.string());
   }
-  if (std::string_view(entry()->version) != OFFRAMP_VERSION) {
-    fail<DeviceError>("{}: expected a module of Offramp {}, found {}", file.string(),
-                      OFFRAMP_VERSION, entry()->version);
+  if (std::string_view(entry()->build_id) != build_id()) {
+    fail<DeviceError>("{}: expected a module of Offramp {}, found {}", file.string(), build_id(),
+                      entry()->build_id);
   }
   return entry()->backend();
 }
