@@ -128,7 +128,7 @@ void serve(const runtime::Program& program, Resident& resident, const std::vecto
 }
 
 void time_model(const std::vector<std::string>& words) {
-  onnx::ImportOptions import;
+  formats::ImportOptions import;
   std::map<std::string, std::string> files;
   for (std::size_t i = 4; i < words.size(); i += 3) {
     import.shapes[words[i]] = parse_shape(words.at(i + 1));

@@ -6,7 +6,6 @@
 #include "api/conform.hpp"
 #include "api/signature.hpp"
 #include "api/weights.hpp"
-#include "formats/onnx/model_tensors.hpp"
 #include "runtime/program.hpp"
 #include "support/fail.hpp"
 #include "tensor/file_buffer.hpp"
@@ -41,19 +40,20 @@ std::vector<Value> arrange_inputs(const std::vector<ValueInfo>& infos, const ir:
   return arranged;
 }
 
-std::vector<Explanation::Node> nodes_of(const onnx::GraphDef& graph) {
-  std::vector<Explanation::Node> nodes;
-  nodes.reserve(graph.nodes.size());
-  std::set<onnx::Name> initializers;
-  for (const onnx::Initializer& initializer : graph.initializers) {
-    initializers.insert(initializer.name);
+std::vector<Explanation::Node> nodes_of(const formats::Document& document) {
+  std::set<std::string_view> stored;
+  for (const formats::Weight& weight : document.weights()) {
+    if (!weight.is_embedded) {
+      stored.insert(weight.name);
+    }
   }
-  for (const onnx::NodeDef& node : graph.nodes) {
-    nodes.push_back({{std::string(node.label()), std::string(node.op_type)},
+  std::vector<Explanation::Node> nodes;
+  for (const formats::SourceNode& node : document.nodes()) {
+    nodes.push_back({node.label(),
                      {node.reads.begin(), node.reads.end()},
                      {node.outputs.begin(), node.outputs.end()}});
     std::erase_if(nodes.back().inputs,
-                  [&](onnx::Name name) { return initializers.contains(name); });
+                  [&](std::string_view name) { return stored.contains(name); });
   }
   return nodes;
 }
@@ -61,10 +61,10 @@ std::vector<Explanation::Node> nodes_of(const onnx::GraphDef& graph) {
 }  // namespace
 
 struct CompiledModel::Variant {
-  Variant(ir::Graph graph, const onnx::ModelFile& file,
+  Variant(ir::Graph graph, const formats::Document& document,
           const std::shared_ptr<const runtime::Environment>& environment)
-      : inputs(describe_ports(graph, graph.inputs(), onnx::declared_inputs(file))),
-        outputs(describe_ports(graph, graph.outputs(), onnx::declared_outputs(file))),
+      : inputs(describe_ports(graph, graph.inputs(), document.inputs())),
+        outputs(describe_ports(graph, graph.outputs(), document.outputs())),
         input_types(input_types_of(graph)),
         program(std::move(graph), environment) {
     program.warn_of_fallback();
@@ -76,19 +76,19 @@ struct CompiledModel::Variant {
   runtime::Program program;
 };
 
-CompiledModel::CompiledModel(FilePtr file, onnx::ImportOptions options,
-                             std::shared_ptr<const runtime::Environment> environment,
-                             const ir::Graph* foreign)
-    : file_(std::move(file)), options_(std::move(options)), environment_(std::move(environment)) {
-  for (const onnx::DeclaredPort& input : onnx::declared_inputs(*file_)) {
+CompiledModel::CompiledModel(formats::DocumentPtr document, formats::ImportOptions options,
+                             std::shared_ptr<const runtime::Environment> environment)
+    : document_(std::move(document)),
+      options_(std::move(options)),
+      environment_(std::move(environment)) {
+  for (const formats::DeclaredPort& input : document_->inputs()) {
     has_default_[input.name] = input.has_default;
   }
   // A run that replaces a default compiles the whole model again.
   if (std::ranges::any_of(has_default_, [](const auto& entry) { return entry.second; })) {
-    keep_weights_readable(*file_);
+    keep_weights_readable(*document_);
   }
-  main_ = foreign == nullptr ? compile(file_, {})
-                             : std::make_shared<const Variant>(*foreign, *file_, environment_);
+  main_ = compile(*document_, {});
 }
 
 const std::vector<ValueInfo>& CompiledModel::inputs() const {
@@ -128,12 +128,13 @@ Explanation CompiledModel::explain() const {
     explanation.devices.push_back({"reference", "plain evaluators"});
   }
   main_->program.explain("", explanation);
-  explanation.graph = nodes_of(file_->graph);
+  explanation.graph = nodes_of(*document_);
   return explanation;
 }
 
 ir::Graph CompiledModel::imported() const {
-  return onnx::import_model(with_own_buffers(*file_), options_);
+  document_->require_core_ops();
+  return with_own_buffers(*document_)->import(options_);
 }
 
 void CompiledModel::release_memory() const {
@@ -143,15 +144,15 @@ void CompiledModel::release_memory() const {
 }
 
 std::shared_ptr<const CompiledModel::Variant> CompiledModel::compile(
-    const FilePtr& file, std::vector<std::string> overridden) const {
-  onnx::ImportOptions options = options_;
+    const formats::Document& document, std::vector<std::string> overridden) const {
+  formats::ImportOptions options = options_;
   options.overridden = std::move(overridden);
-  ir::Graph graph = onnx::import_model(file, options);
+  ir::Graph graph = document.import(options);
   if (environment_->simplify) {
     environment_->simplify(graph);
   }
-  auto variant = std::make_shared<const Variant>(std::move(graph), *file, environment_);
-  onnx::for_each_tensor(*file, read_if_leased);
+  auto variant = std::make_shared<const Variant>(std::move(graph), document, environment_);
+  document.for_each_tensor(read_if_leased);
   return variant;
 }
 
@@ -177,7 +178,7 @@ std::shared_ptr<const CompiledModel::Variant> CompiledModel::variant_for(
   const auto* cached = variants_.find(overridden);
   return cached != nullptr
              ? *cached
-             : variants_.insert(overridden, compile(with_own_buffers(*file_), overridden));
+             : variants_.insert(overridden, compile(*with_own_buffers(*document_), overridden));
 }
 
 }  // namespace offramp

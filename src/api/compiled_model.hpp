@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "api/source.hpp"
+#include "formats/document.hpp"
 #include "runtime/environment.hpp"
 #include "support/lru_cache.hpp"
 
@@ -17,12 +17,10 @@ namespace offramp {
 /// Thread-safe, but those that share weights which are not pinned must be made one at a time.
 class CompiledModel {
  public:
-  /// With `foreign`, that is the graph, and `file` only declares its ports.
-  CompiledModel(FilePtr file, onnx::ImportOptions options,
-                std::shared_ptr<const runtime::Environment> environment,
-                const ir::Graph* foreign = nullptr);
+  CompiledModel(formats::DocumentPtr document, formats::ImportOptions options,
+                std::shared_ptr<const runtime::Environment> environment);
 
-  const onnx::ModelFile& file() const { return *file_; }
+  const formats::Document& document() const { return *document_; }
   /// Imports the file anew.
   ir::Graph imported() const;
   const std::vector<ValueInfo>& inputs() const;
@@ -40,12 +38,12 @@ class CompiledModel {
   /// Each holds its own packed weights.
   static constexpr std::size_t max_variants = 4;
 
-  std::shared_ptr<const Variant> compile(const FilePtr& file,
+  std::shared_ptr<const Variant> compile(const formats::Document& document,
                                          std::vector<std::string> overridden) const;
   std::shared_ptr<const Variant> variant_for(const NamedValues& inputs) const;
 
-  FilePtr file_;
-  onnx::ImportOptions options_;
+  formats::DocumentPtr document_;
+  formats::ImportOptions options_;
   std::shared_ptr<const runtime::Environment> environment_;
   std::shared_ptr<const Variant> main_;
   std::map<std::string, bool> has_default_;

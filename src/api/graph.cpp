@@ -2,9 +2,10 @@
 
 #include <algorithm>
 
-#include "api/graph_reader.hpp"
 #include "api/signature.hpp"
 #include "api/source.hpp"
+#include "formats/onnx/document.hpp"
+#include "formats/onnx/graph_reader.hpp"
 #include "formats/onnx/write/write.hpp"
 #include "support/fail.hpp"
 
@@ -86,8 +87,8 @@ void Graph::save(const std::filesystem::path& path, const std::vector<CustomOp>&
   std::shared_ptr<onnx::ModelFile> file;
   try {
     file = GraphReader::read(*this);
-    const ir::Graph typed =
-        onnx::import_model(file, import_options(*file, {.custom_ops = custom_ops}));
+    const formats::DocumentPtr document = onnx::as_document(file);
+    const ir::Graph typed = document->import(import_options(*document, {.custom_ops = custom_ops}));
     file->graph.outputs.clear();
     for (const ValueInfo& info : describe_ports(typed, typed.outputs(), {})) {
       onnx::PortDef port = declare_port(

@@ -11,8 +11,9 @@
 #include "api/model_graph.hpp"
 #include "api/profiler.hpp"
 #include "api/request_queue.hpp"
+#include "api/source.hpp"
 #include "api/weights.hpp"
-#include "formats/onnx/model_tensors.hpp"
+#include "formats/openvino_ir.hpp"
 #include "platform/pages.hpp"
 #include "support/fail.hpp"
 #include "tensor/file_buffer.hpp"
@@ -31,17 +32,14 @@ bool uses_drivers(const runtime::Environment& environment) {
 
 class Model::Impl {
  public:
-  Impl(const FilePtr& file, const Options& options, EnvironmentPtr environment,
-       const ir::Graph* foreign)
+  Impl(const formats::DocumentPtr& document, const Options& options, EnvironmentPtr environment)
       : guard(uses_drivers(*environment)),
-        is_foreign(foreign != nullptr),
-        import_options_(import_options(*file, options)),
+        metadata(document->metadata()),
+        import_options_(import_options(*document, options)),
         environment_(std::move(environment)),
-        compiled_(
-            std::make_shared<const CompiledModel>(file, import_options_, environment_, foreign)) {
+        compiled_(std::make_shared<const CompiledModel>(document, import_options_, environment_)) {
     inputs = compiled_->inputs();
     outputs = compiled_->outputs();
-    metadata.insert(file->metadata.begin(), file->metadata.end());
   }
 
   /// Only during a `ForkGuard::Call`, as is all that follows.
@@ -77,8 +75,8 @@ class Model::Impl {
 
   void set_weights(const NamedValues& weights) {
     const std::scoped_lock one_change_at_a_time(change_mutex_);
-    auto changed = std::make_shared<const CompiledModel>(with_weights(compiled()->file(), weights),
-                                                         import_options_, environment_);
+    auto changed = std::make_shared<const CompiledModel>(
+        with_weights(compiled()->document(), weights), import_options_, environment_);
     for (std::size_t i = 0; i < outputs.size(); ++i) {
       if (changed->outputs()[i].shape != outputs[i].shape) {
         fail<InputError>("these weights would change the shape of output '{}'", outputs[i].name);
@@ -108,13 +106,12 @@ class Model::Impl {
 
   ForkGuard guard;
   // These never change.
-  bool is_foreign;
   std::vector<ValueInfo> inputs;
   std::vector<ValueInfo> outputs;
   std::map<std::string, std::string> metadata;
 
  private:
-  onnx::ImportOptions import_options_;
+  formats::ImportOptions import_options_;
   EnvironmentPtr environment_;
   std::mutex change_mutex_;
   mutable std::mutex compiled_mutex_;
@@ -160,12 +157,12 @@ Profile Model::profile(const NamedValues& inputs, int runs) const {
 
 std::vector<ValueInfo> Model::weights() const {
   const ForkGuard::Call call(impl_->guard);
-  return list_weights(impl_->compiled()->file());
+  return list_weights(impl_->compiled()->document());
 }
 
 Tensor Model::weight(std::string_view name) const {
   const ForkGuard::Call call(impl_->guard);
-  return with_own_buffer(find_weight(impl_->compiled()->file(), name)).clone();
+  return with_own_buffer(find_weight(impl_->compiled()->document(), name)).clone();
 }
 
 void Model::set_weights(const NamedValues& weights) {
@@ -180,29 +177,25 @@ void Model::release_memory() const {
 }
 
 ir::Graph ModelGraph::of(const Model& model) {
-  if (model.impl_->is_foreign) {
-    throw UnsupportedError("a model in OpenVINO's format can be run, but not looked into");
-  }
   const ForkGuard::Call call(model.impl_->guard);
   return model.impl_->imported();
 }
 
 namespace {
 
-Model make_model(const FilePtr& file, const Options& options, EnvironmentPtr environment,
-                 const ir::Graph* foreign = nullptr) {
+Model make_model(const formats::DocumentPtr& document, const Options& options,
+                 EnvironmentPtr environment) {
   const auto destroy_if_usable = [](Model::Impl* impl) {
     if (impl->guard.is_usable()) {
       delete impl;
     }
   };
-  return Model(
-      {new Model::Impl(file, options, std::move(environment), foreign), destroy_if_usable});
+  return Model({new Model::Impl(document, options, std::move(environment)), destroy_if_usable});
 }
 
 /// Errors in the options come first, and are not the source's.
-Model load_onnx(const ModelSource& source, const Options& options,
-                const std::function<FilePtr()>& read) {
+Model open_and_load(const ModelSource& source, const Options& options,
+                    const std::function<formats::DocumentPtr()>& read) {
   EnvironmentPtr environment = make_environment(options);
   try {
     return make_model(read(), options, std::move(environment));
@@ -213,27 +206,27 @@ Model load_onnx(const ModelSource& source, const Options& options,
 
 }  // namespace
 
-Model load_in_place(const std::shared_ptr<Buffer>& bytes, const onnx::ExternalFiles& external,
+Model load_in_place(const std::shared_ptr<Buffer>& bytes, const formats::ExternalFiles& external,
                     const Options& options) {
-  return load_onnx(std::span<const std::byte>(), options,
-                   [&] { return onnx::parse_model(bytes, options.limits, external); });
+  return open_and_load(std::span<const std::byte>(), options,
+                       [&] { return formats::open_in_place(bytes, external, options.limits); });
 }
 
-Model load_file(const FilePtr& file, const Options& options) {
-  onnx::for_each_tensor(*file, pin);
-  return make_model(file, options, make_environment(options));
+Model load_document(const formats::DocumentPtr& document, const Options& options) {
+  document->for_each_tensor(pin);
+  return make_model(document, options, make_environment(options));
 }
 
 Model load(const ModelSource& source, const Options& options) {
-  if (is_openvino_ir(source)) {
+  if (formats::is_openvino_ir(source)) {
     try {
       const ForeignModel model = read_openvino_ir(source, options);
-      return make_model(model.ports, options, model.environment, &model.graph);
+      return make_model(model.document, options, model.environment);
     } catch (...) {
       rethrow_with_context(describe(source));
     }
   }
-  return load_onnx(source, options, [&] { return read_source(source, options.limits); });
+  return open_and_load(source, options, [&] { return formats::open(source, options.limits); });
 }
 
 }  // namespace offramp

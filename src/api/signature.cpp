@@ -91,9 +91,9 @@ std::string quoted_names(const std::vector<ValueInfo>& infos) {
 }
 
 std::vector<ValueInfo> describe_ports(const ir::Graph& graph, const std::vector<ir::Port>& ports,
-                                      const std::vector<onnx::DeclaredPort>& declared) {
+                                      const std::vector<formats::DeclaredPort>& declared) {
   std::map<std::string_view, const ir::Type*> declared_types;
-  for (const onnx::DeclaredPort& port : declared) {
+  for (const formats::DeclaredPort& port : declared) {
     declared_types[port.name] = &port.type;
   }
   std::vector<ValueInfo> infos;

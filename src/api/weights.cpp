@@ -3,26 +3,12 @@
 #include <set>
 
 #include "api/conform.hpp"
-#include "formats/onnx/model_tensors.hpp"
 #include "support/fail.hpp"
 #include "tensor/file_buffer.hpp"
 
 namespace offramp {
-namespace {
 
-/// Calls `visit(name, tensor)`, with tensors as constant as the graph is.
-template <class GraphDef, class Visit>
-void for_each_weight(GraphDef& graph, const Visit& visit) {
-  for (auto& initializer : graph.initializers) {
-    visit(initializer.name, initializer.tensor);
-  }
-  for (auto& node : graph.nodes) {
-    if (node.op_type == "Constant" && node.domain.empty() && node.outputs.size() == 1 &&
-        node.attributes.size() == 1 && node.attributes[0].tensor.dtype() != DType::Undefined) {
-      visit(node.outputs[0], node.attributes[0].tensor);
-    }
-  }
-}
+namespace {
 
 Tensor replacement_for(const Tensor& old, const Value& given) {
   const ir::Type type = ir::Type::of(old);
@@ -35,68 +21,66 @@ Tensor replacement_for(const Tensor& old, const Value& given) {
 
 }  // namespace
 
-std::vector<ValueInfo> list_weights(const onnx::ModelFile& file) {
+std::vector<ValueInfo> list_weights(const formats::Document& document) {
   std::vector<ValueInfo> infos;
-  for_each_weight(file.graph, [&](onnx::Name name, const Tensor& tensor) {
-    infos.push_back({std::string(name), tensor.dtype(),
-                     std::vector<Dimension>(tensor.shape().begin(), tensor.shape().end())});
-  });
+  for (const formats::Weight& weight : document.weights()) {
+    const Shape& shape = weight.tensor->shape();
+    infos.push_back({std::string(weight.name), weight.tensor->dtype(),
+                     std::vector<Dimension>(shape.begin(), shape.end())});
+  }
   return infos;
 }
 
-const Tensor& find_weight(const onnx::ModelFile& file, std::string_view name) {
+const Tensor& find_weight(const formats::Document& document, std::string_view name) {
   const Tensor* found = nullptr;
-  for_each_weight(file.graph, [&](onnx::Name candidate, const Tensor& tensor) {
-    found = candidate == name ? &tensor : found;
-  });
+  for (const formats::Weight& weight : document.weights()) {
+    found = weight.name == name ? weight.tensor : found;
+  }
   if (found == nullptr) {
     fail<InputError>("the model has no weight named '{}'", name);
   }
   return *found;
 }
 
-FilePtr with_weights(const onnx::ModelFile& file, const NamedValues& weights) {
+formats::DocumentPtr with_weights(const formats::Document& document, const NamedValues& weights) {
   std::map<std::string_view, const Tensor*> olds;
-  for_each_weight(file.graph, [&](onnx::Name name, const Tensor& tensor) { olds[name] = &tensor; });
-  std::map<std::string_view, Tensor> replacements;
+  for (const formats::Weight& weight : document.weights()) {
+    olds[weight.name] = weight.tensor;
+  }
+  formats::Document::Replacements replacements;
   for (const auto& [name, value] : weights) {
-    const Tensor& old = olds.contains(name) ? *olds.at(name) : find_weight(file, name);
+    const Tensor& old = olds.contains(name) ? *olds.at(name) : find_weight(document, name);
     try {
       replacements[name] = replacement_for(old, value);
     } catch (...) {
       rethrow_with_context(fmt::format("weight '{}'", name));
     }
   }
-  auto changed = std::make_shared<onnx::ModelFile>(file);
-  for_each_weight(changed->graph, [&](onnx::Name name, Tensor& tensor) {
-    if (const auto found = replacements.find(name); found != replacements.end()) {
-      tensor = found->second;
-    }
-  });
-  return changed;
+  return document.with_weights(replacements);
 }
 
-void keep_weights_readable(const onnx::ModelFile& file) {
+void keep_weights_readable(const formats::Document& document) {
   std::vector<Tensor> weights;
   std::set<const Tensor*> places;
-  for_each_weight(file.graph, [&](onnx::Name /*name*/, const Tensor& tensor) {
-    weights.push_back(tensor);
-    places.insert(&tensor);
-  });
+  for (const formats::Weight& weight : document.weights()) {
+    weights.push_back(*weight.tensor);
+    places.insert(weight.tensor);
+  }
   keep_readable(weights);
-  // Copies of the file share their nested graphs, and so the buffers in them.
-  onnx::for_each_tensor(file, [&](const Tensor& tensor) {
+  // Copies of the document share their nested graphs, and so the buffers in them.
+  document.for_each_tensor([&](const Tensor& tensor) {
     if (!places.contains(&tensor)) {
       pin(tensor);
     }
   });
 }
 
-FilePtr with_own_buffers(const onnx::ModelFile& file) {
-  auto copy = std::make_shared<onnx::ModelFile>(file);
-  for_each_weight(copy->graph,
-                  [](onnx::Name /*name*/, Tensor& tensor) { tensor = with_own_buffer(tensor); });
-  return copy;
+formats::DocumentPtr with_own_buffers(const formats::Document& document) {
+  formats::Document::Replacements copies;
+  for (const formats::Weight& weight : document.weights()) {
+    copies[weight.name] = with_own_buffer(*weight.tensor);
+  }
+  return document.with_weights(copies);
 }
 
 }  // namespace offramp

@@ -30,7 +30,7 @@ std::shared_ptr<Buffer> file_from(const Json& json) {
 
 /// JavaScript leaves the files in memory for good.
 Json load_model(const Json& request) {
-  onnx::ExternalFiles external;
+  formats::ExternalFiles external;
   for (const auto& file : request["external_data"].items()) {
     external[file.key()] = file_from(file.value());
   }

@@ -39,9 +39,10 @@ ir::Type declared_type(const PortDef& port, NamedSizes& named) {
   return type;
 }
 
-std::vector<DeclaredPort> declare(const std::vector<PortDef>& ports, const NameSet& defaults) {
+std::vector<formats::DeclaredPort> declare(const std::vector<PortDef>& ports,
+                                           const NameSet& defaults) {
   NamedSizes named;
-  std::vector<DeclaredPort> declared;
+  std::vector<formats::DeclaredPort> declared;
   declared.reserve(ports.size());
   for (const PortDef& port : ports) {
     declared.push_back(
@@ -109,7 +110,7 @@ NameSet names_read(const NodeDefs& nodes, const std::vector<PortDef>& outputs) {
   return names;
 }
 
-void add_inputs(Scope& scope, const GraphDef& definition, const ImportOptions& options,
+void add_inputs(Scope& scope, const GraphDef& definition, const formats::ImportOptions& options,
                 const NameSet& read) {
   NamedSizes named;
   std::map<std::string, Shape> shapes = options.shapes;
@@ -148,16 +149,16 @@ void add_inputs(Scope& scope, const GraphDef& definition, const ImportOptions& o
 
 }  // namespace
 
-std::vector<DeclaredPort> declared_inputs(const ModelFile& model) {
+std::vector<formats::DeclaredPort> declared_inputs(const ModelFile& model) {
   return declare(model.graph.inputs, initializer_names(model.graph));
 }
 
-std::vector<DeclaredPort> declared_outputs(const ModelFile& model) {
+std::vector<formats::DeclaredPort> declared_outputs(const ModelFile& model) {
   return declare(model.graph.outputs, {});
 }
 
 ir::Graph import_model(const std::shared_ptr<const ModelFile>& model,
-                       const ImportOptions& options) {
+                       const formats::ImportOptions& options) {
   const GraphDef& definition = model->graph;
   std::vector<PortDef> outputs =
       options.outputs.empty() ? definition.outputs : std::vector<PortDef>();
@@ -172,7 +173,12 @@ ir::Graph import_model(const std::shared_ptr<const ModelFile>& model,
   session.custom_ops = std::make_shared<const std::vector<CustomOp>>(options.custom_ops);
   session.random_series = options.random_series;
   Scope scope(graph, session, std::make_shared<Frame>(Frame{&model->opsets}), 0);
-  scope.set_observer(options.observer);
+  if (options.observer) {
+    scope.set_observer(
+        [&](const NodeDef& node, ir::NodeId first_added, const ir::ValueIds& results) {
+          options.observer(&node - definition.nodes.data(), graph, first_added, results);
+        });
+  }
   add_inputs(scope, definition, options, names_read(nodes, outputs));
   scope.bind_initializers(definition);
   const ir::ValueIds results = scope.translate(nodes, outputs);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "formats/needed_nodes.hpp"
 #include "formats/onnx/custom_ops.hpp"
 #include "formats/onnx/ops/table.hpp"
 #include "formats/onnx/remainder.hpp"
@@ -14,17 +15,7 @@ NodeDefs needed_nodes(const GraphDef& graph, std::span<const PortDef> outputs) {
   for (const PortDef& output : outputs) {
     needed.insert(output.name);
   }
-  NodeDefs nodes;
-  for (std::size_t left = graph.nodes.size(); left > 0; --left) {
-    const NodeDef& node = graph.nodes[left - 1];
-    if (std::any_of(node.outputs.begin(), node.outputs.end(),
-                    [&](Name output) { return needed.contains(output); })) {
-      needed.insert(node.reads.begin(), node.reads.end());
-      nodes.push_back(&node);
-    }
-  }
-  std::reverse(nodes.begin(), nodes.end());
-  return nodes;
+  return formats::needed_nodes(graph.nodes, std::move(needed));
 }
 
 const Attribute* resolve(const Attribute& attribute, const Frame& frame) {
@@ -126,7 +117,7 @@ void Scope::translate_node(const NodeDef& node) {
     }
   }
   if (observer_) {
-    observer_(node, *graph_, first_added, results);
+    observer_(node, first_added, results);
   }
 }
 

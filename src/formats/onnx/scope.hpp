@@ -22,7 +22,7 @@ struct Session {
   const NodeDef* resumed_at = nullptr;
   /// Never null.
   std::shared_ptr<const std::vector<CustomOp>> custom_ops = {};
-  std::shared_ptr<RandomSeries> random_series = {};
+  std::shared_ptr<formats::RandomSeries> random_series = {};
 };
 
 /// What the nodes of one function call, or of the main graph, are read against.
@@ -42,6 +42,9 @@ NodeDefs needed_nodes(const GraphDef& graph, std::span<const PortDef> outputs);
 /// Translates ONNX nodes into a graph, and knows the value of each name so far.
 class Scope {
  public:
+  using Observer =
+      std::function<void(const NodeDef& node, ir::NodeId first_added, const ir::ValueIds& results)>;
+
   Scope(ir::Graph& graph, Session& session, std::shared_ptr<const Frame> frame, int depth);
 
   ir::Graph& graph() const { return *graph_; }
@@ -50,7 +53,7 @@ class Scope {
   int depth() const { return depth_; }
 
   /// Scopes nested in this one are not observed.
-  void set_observer(NodeObserver observer) { observer_ = std::move(observer); }
+  void set_observer(Observer observer) { observer_ = std::move(observer); }
 
   /// An empty scope one level down, which builds into `graph`.
   Scope nested(ir::Graph& graph) const { return {graph, *session_, frame_, depth_ + 1}; }
@@ -77,7 +80,7 @@ class Scope {
   Session* session_;
   std::shared_ptr<const Frame> frame_;
   int depth_;
-  NodeObserver observer_;
+  Observer observer_;
   std::unordered_map<Name, ir::ValueId> values_;
 };
 

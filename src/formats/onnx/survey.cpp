@@ -20,7 +20,7 @@ Name shown(Name domain) {
 
 class Surveyor {
  public:
-  Surveyor(const ModelFile& model, const ImportOptions& options)
+  Surveyor(const ModelFile& model, const formats::ImportOptions& options)
       : model_(&model), limits_(&options.limits), custom_ops_(options.custom_ops) {}
 
   std::int64_t visit(const NodeDefs& nodes, const Opsets& opsets, int depth) {
@@ -92,7 +92,8 @@ class Surveyor {
 
 }  // namespace
 
-std::int64_t survey(const ModelFile& model, const NodeDefs& nodes, const ImportOptions& options) {
+std::int64_t survey(const ModelFile& model, const NodeDefs& nodes,
+                    const formats::ImportOptions& options) {
   Surveyor surveyor(model, options);
   const std::int64_t count = surveyor.visit(nodes, model.opsets, 0);
   surveyor.report();

@@ -9,6 +9,7 @@ namespace offramp::onnx {
 ///
 /// Throws one UnsupportedError that lists every unknown op, or a ModelError if functions recurse,
 /// nest too deeply or expand beyond the allocation limit.
-std::int64_t survey(const ModelFile& model, const NodeDefs& nodes, const ImportOptions& options);
+std::int64_t survey(const ModelFile& model, const NodeDefs& nodes,
+                    const formats::ImportOptions& options);
 
 }  // namespace offramp::onnx

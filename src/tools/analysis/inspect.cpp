@@ -3,7 +3,7 @@
 
 #include "api/signature.hpp"
 #include "api/source.hpp"
-#include "formats/onnx/scope.hpp"
+#include "formats/needed_nodes.hpp"
 #include "ir/cost.hpp"
 #include "offramp/tools.hpp"
 #include "support/fail.hpp"
@@ -11,6 +11,7 @@
 namespace offramp {
 namespace {
 
+using formats::SourceNode;
 using Amount = std::optional<double>;
 
 Amount operator+(const Amount& a, const Amount& b) {
@@ -41,47 +42,34 @@ Translation observe(const ir::Graph& graph, ir::NodeId first_added, const ir::Va
   return seen;
 }
 
-std::int64_t embedded_bytes(const onnx::NodeDef& node) {
-  std::size_t bytes = 0;
-  for (const onnx::Attribute& attribute : node.attributes) {
-    bytes += attribute.tensor.dtype() == DType::Undefined ? 0 : attribute.tensor.byte_size();
-    if (attribute.graph) {
-      for (const onnx::Initializer& initializer : attribute.graph->initializers) {
-        bytes += initializer.tensor.byte_size();
-      }
-      for (const onnx::NodeDef& inner : attribute.graph->nodes) {
-        bytes += embedded_bytes(inner);
-      }
-    }
-  }
-  return static_cast<std::int64_t>(bytes);
-}
-
 class Inspector {
  public:
-  Inspector(const FilePtr& file, const Options& options) : file_(file.get()) {
-    onnx::ImportOptions importing = import_options(*file, options);
-    importing.observer = [&](const onnx::NodeDef& node, const ir::Graph& graph, ir::NodeId first,
+  Inspector(const formats::Document& document, const Options& options)
+      : document_(&document), all_nodes_(document.nodes()) {
+    formats::ImportOptions importing = import_options(document, options);
+    importing.observer = [&](std::size_t node, const ir::Graph& graph, ir::NodeId first,
                              const ir::ValueIds& results) {
-      translations_[&node] = observe(graph, first, results);
+      translations_[&all_nodes_[node]] = observe(graph, first, results);
     };
-    graph_ = onnx::import_model(file, importing);
-    std::vector<onnx::PortDef> outputs;
+    graph_ = document.import(importing);
+    std::unordered_set<std::string_view> outputs;
     for (const ir::Port& output : graph_.outputs()) {
-      outputs.push_back({output.name});
+      outputs.insert(output.name);
     }
-    nodes_ = onnx::needed_nodes(file->graph, outputs);
-    for (const onnx::Initializer& initializer : file->graph.initializers) {
-      unread_weights_[initializer.name] = static_cast<std::int64_t>(initializer.tensor.byte_size());
+    nodes_ = formats::needed_nodes(all_nodes_, std::move(outputs));
+    for (const formats::Weight& weight : document.weights()) {
+      if (!weight.is_embedded) {
+        unread_weights_[weight.name] = static_cast<std::int64_t>(weight.tensor->byte_size());
+      }
     }
   }
 
   Inspection report() {
     Inspection result;
-    result.inputs = describe_ports(graph_, graph_.inputs(), onnx::declared_inputs(*file_));
-    result.outputs = describe_ports(graph_, graph_.outputs(), onnx::declared_outputs(*file_));
+    result.inputs = describe_ports(graph_, graph_.inputs(), document_->inputs());
+    result.outputs = describe_ports(graph_, graph_.outputs(), document_->outputs());
     result.flops = 0;
-    for (const onnx::NodeDef* node : nodes_) {
+    for (const SourceNode* node : nodes_) {
       const Inspection::Node& row = result.nodes.emplace_back(describe_node(*node));
       ++result.op_counts[row.node.op];
       result.flops = result.flops + row.flops;
@@ -93,7 +81,7 @@ class Inspector {
 
  private:
   /// A node that waits for run time has nothing known.
-  Translation translation_of(const onnx::NodeDef& node) const {
+  Translation translation_of(const SourceNode& node) const {
     const auto found = translations_.find(&node);
     Translation seen =
         found != translations_.end() ? found->second : Translation{{}, {}, std::nullopt};
@@ -102,18 +90,15 @@ class Inspector {
     return seen;
   }
 
-  Inspection::Node describe_node(const onnx::NodeDef& node) {
+  Inspection::Node describe_node(const SourceNode& node) {
     const Translation seen = translation_of(node);
-    Inspection::Node row{{std::string(node.label()), std::string(node.op_type)},
-                         {},
-                         seen.flops,
-                         embedded_bytes(node)};
+    Inspection::Node row{node.label(), {}, seen.flops, node.embedded_bytes};
     for (std::size_t i = 0; i < node.outputs.size(); ++i) {
       if (!node.outputs[i].empty()) {
         row.outputs.push_back(describe_value(std::string(node.outputs[i]), seen.outputs[i]));
       }
     }
-    for (const onnx::Name name : node.reads) {
+    for (const std::string_view name : node.reads) {
       if (const auto weight = unread_weights_.extract(name)) {
         row.weight_bytes += weight.mapped();
       }
@@ -122,10 +107,10 @@ class Inspector {
   }
 
   Amount peak_activations() const {
-    std::map<onnx::Name, const onnx::NodeDef*> last_readers;
-    for (const onnx::NodeDef* node : nodes_) {
-      for (const onnx::Names* names : {&node->reads, &node->outputs}) {
-        for (const onnx::Name name : *names) {
+    std::map<std::string_view, const SourceNode*> last_readers;
+    for (const SourceNode* node : nodes_) {
+      for (const std::vector<std::string_view>* names : {&node->reads, &node->outputs}) {
+        for (const std::string_view name : *names) {
           last_readers[name] = node;
         }
       }
@@ -133,10 +118,10 @@ class Inspector {
     for (const ir::Port& output : graph_.outputs()) {
       last_readers[output.name] = nullptr;
     }
-    std::map<onnx::Name, double> alive;
+    std::map<std::string_view, double> alive;
     double total = 0;
     bool known = true;
-    const auto make = [&](onnx::Name name, const Amount& bytes) {
+    const auto make = [&](std::string_view name, const Amount& bytes) {
       known = known && bytes;
       total += alive[name] = name.empty() ? 0 : bytes.value_or(0);
     };
@@ -144,14 +129,14 @@ class Inspector {
       make(input.name, ir::bytes_of(graph_.type(input.value)));
     }
     double peak = total;
-    for (const onnx::NodeDef* node : nodes_) {
+    for (const SourceNode* node : nodes_) {
       const Translation seen = translation_of(*node);
       for (std::size_t i = 0; i < node->outputs.size(); ++i) {
         make(node->outputs[i], seen.activation_bytes[i]);
       }
       peak = std::max(peak, total);
-      for (const onnx::Names* names : {&node->reads, &node->outputs}) {
-        for (const onnx::Name name : *names) {
+      for (const std::vector<std::string_view>* names : {&node->reads, &node->outputs}) {
+        for (const std::string_view name : *names) {
           total -= last_readers[name] == node ? std::exchange(alive[name], 0) : 0;
         }
       }
@@ -159,19 +144,20 @@ class Inspector {
     return known ? Amount(peak) : std::nullopt;
   }
 
-  const onnx::ModelFile* file_;
+  const formats::Document* document_;
+  std::vector<SourceNode> all_nodes_;
   ir::Graph graph_;
-  onnx::NodeDefs nodes_;
-  std::map<const onnx::NodeDef*, Translation> translations_;
-  std::map<onnx::Name, std::int64_t> unread_weights_;
+  std::vector<const SourceNode*> nodes_;
+  std::map<const SourceNode*, Translation> translations_;
+  std::map<std::string_view, std::int64_t> unread_weights_;
 };
 
 }  // namespace
 
 Inspection inspect(const ModelSource& source, const Options& options) {
   try {
-    const FilePtr file = read_source(source, options.limits);
-    return Inspector(file, options).report();
+    const formats::DocumentPtr document = formats::open(source, options.limits);
+    return Inspector(*document, options).report();
   } catch (...) {
     rethrow_with_context(describe(source));
   }

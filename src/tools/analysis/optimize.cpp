@@ -3,6 +3,7 @@
 
 #include "api/environment.hpp"
 #include "api/source.hpp"
+#include "formats/onnx/document.hpp"
 #include "formats/onnx/scope.hpp"
 #include "formats/onnx/write/export.hpp"
 #include "formats/onnx/write/write.hpp"
@@ -62,9 +63,10 @@ onnx::ModelFile unsimplified(const onnx::ModelFile& file, const ir::Graph& impor
   return model;
 }
 
-onnx::ModelFile optimized(const FilePtr& file, const Options& options,
+onnx::ModelFile optimized(const onnx::FilePtr& file, const Options& options,
                           const passes::Settings& settings, const std::string& label) {
-  const ir::Graph imported = onnx::import_model(file, import_options(*file, options));
+  const ir::Graph imported =
+      onnx::import_model(file, import_options(*onnx::as_document(file), options));
   ir::Graph graph = imported;
   passes::simplify(graph, settings);
   try {
@@ -87,10 +89,10 @@ void optimize(const ModelSource& source, const std::filesystem::path& output,
   const passes::Settings settings = pass_settings(options);
   // The result may take the place of the model, of which it is another form.
   refuse_to_overwrite_weights(output, source);
-  FilePtr file;
+  onnx::FilePtr file;
   onnx::ModelFile model;
   try {
-    file = read_source(source, options.limits);
+    file = onnx::read_source(source, options.limits);
     model = optimized(file, options, settings, describe(source));
   } catch (...) {
     rethrow_with_context(describe(source));

@@ -2,16 +2,17 @@
 #include <cmath>
 #include <set>
 
-#include "formats/onnx/scope.hpp"
-#include "formats/onnx/write/write.hpp"
+#include "api/source.hpp"
+#include "formats/needed_nodes.hpp"
 #include "support/fail.hpp"
 #include "tools/analysis/compare.hpp"
-#include "tools/analysis/excerpt.hpp"
 
 namespace offramp {
 namespace {
 
 using Comparison = Verification::Comparison;
+using formats::SourceNode;
+using SourceNodes = std::vector<const SourceNode*>;
 using Strings = std::vector<std::string>;
 
 Options as_reference(const Options& subject) {
@@ -35,8 +36,10 @@ std::string device_of(const NodeName& node, const Explanation& explanation) {
 /// Finds where a model that gives a wrong output first goes wrong.
 class Locator {
  public:
-  Locator(FilePtr file, const NamedValues& inputs, Options subject, double tolerance)
-      : file_(std::move(file)),
+  Locator(formats::DocumentPtr document, const NamedValues& inputs, Options subject,
+          double tolerance)
+      : document_(std::move(document)),
+        nodes_(document_->nodes()),
         inputs_(&inputs),
         subject_(std::move(subject)),
         tolerance_(tolerance) {
@@ -44,13 +47,13 @@ class Locator {
   }
 
   std::optional<Verification::Fault> locate(const Comparison& wrong_output) {
-    const onnx::NodeDefs nodes = nodes_behind(wrong_output.value);
+    const SourceNodes nodes = nodes_behind(wrong_output.value);
     if (nodes.empty()) {
       return std::nullopt;
     }
     const Strings inner = list_values(nodes, wrong_output.value);
     Strings all = inner;
-    for (const onnx::PortDef& input : file_->graph.inputs) {
+    for (const formats::DeclaredPort& input : document_->inputs()) {
       if (needed_.contains(input.name) && inputs_->find(input.name) != nullptr) {
         all.emplace_back(input.name);
       }
@@ -59,31 +62,29 @@ class Locator {
 
     const std::optional<Comparison> first = first_difference(inner);
     const Comparison result = first ? *first : bisect(wrong_output);
-    const onnx::NodeDef& node = *nodes_behind(result.value).back();
-    Verification::Fault fault{
-        {std::string(node.label()), std::string(node.op_type)}, {}, result, {}, {}};
+    const SourceNode& node = *nodes_behind(result.value).back();
+    Verification::Fault fault{node.label(), {}, result, {}, {}};
     add_reproducer(fault);
     return fault;
   }
 
  private:
-  onnx::NodeDefs nodes_behind(onnx::Name value) const {
-    const onnx::PortDef port{value};
-    return onnx::needed_nodes(file_->graph, {&port, 1});
+  SourceNodes nodes_behind(std::string_view value) const {
+    return formats::needed_nodes(nodes_, {value});
   }
 
-  Strings list_values(const onnx::NodeDefs& nodes, onnx::Name last) {
+  Strings list_values(const SourceNodes& nodes, std::string_view last) {
     needed_ = {last};
-    for (const onnx::NodeDef* node : nodes) {
+    for (const SourceNode* node : nodes) {
       needed_.insert(node->reads.begin(), node->reads.end());
     }
     return outputs_of(nodes);
   }
 
-  Strings outputs_of(const onnx::NodeDefs& nodes) const {
+  Strings outputs_of(const SourceNodes& nodes) const {
     Strings names;
-    for (const onnx::NodeDef* node : nodes) {
-      for (const onnx::Name name : node->outputs) {
+    for (const SourceNode* node : nodes) {
+      for (const std::string_view name : node->outputs) {
         if (needed_.contains(name)) {
           names.emplace_back(name);
         }
@@ -94,7 +95,7 @@ class Locator {
 
   NamedValues run(Options options, const Strings& outputs) const {
     options.outputs = outputs;
-    return load_file(file_, options).run(*inputs_);
+    return load_document(document_, options).run(*inputs_);
   }
 
   std::optional<Comparison> first_difference(const NamedValues& found) const {
@@ -114,11 +115,11 @@ class Locator {
   /// Asking for every value stops all fusion, which hides a fault in a fused kernel. Asking for one
   /// node's results leaves what comes before it as it was.
   Comparison bisect(Comparison wrong) const {
-    std::set<const onnx::NodeDef*> sound;
+    std::set<const SourceNode*> sound;
     for (;;) {
-      onnx::NodeDefs suspects = nodes_behind(wrong.value);
+      SourceNodes suspects = nodes_behind(wrong.value);
       suspects.pop_back();
-      std::erase_if(suspects, [&](const onnx::NodeDef* node) { return sound.contains(node); });
+      std::erase_if(suspects, [&](const SourceNode* node) { return sound.contains(node); });
       if (suspects.empty()) {
         return wrong;
       }
@@ -126,33 +127,31 @@ class Locator {
       if (const std::optional<Comparison> difference = first_difference(probed)) {
         wrong = *difference;
       } else {
-        const onnx::NodeDefs cleared = nodes_behind(probed.front());
+        const SourceNodes cleared = nodes_behind(probed.front());
         sound.insert(cleared.begin(), cleared.end());
       }
     }
   }
 
-  bool reproduces(const analysis::Excerpt& excerpt) const {
-    const auto is_absent = [&](const std::string& name) {
-      return std::ranges::none_of(excerpt.file->graph.nodes, [&](const onnx::NodeDef& node) {
-        return node.label() == name || node.op_type == name;
-      });
-    };
+  bool reproduces(const formats::Excerpt& excerpt) const {
+    const std::set<std::string_view> names = excerpt.document->node_names();
+    const auto is_absent = [&](const std::string& name) { return !names.contains(name); };
     Options options = subject_;
     options.outputs.clear();
     options.shapes.clear();
     options.preprocess.clear();
     std::erase_if(options.keep_fp32, is_absent);
     std::erase_if(options.keep_on_cpu, is_absent);
-    return first_difference(load_file(excerpt.file, options).run(excerpt.inputs)).has_value();
+    return first_difference(load_document(excerpt.document, options).run(excerpt.inputs))
+        .has_value();
   }
 
   void add_reproducer(Verification::Fault& fault) const {
-    const int most = static_cast<int>(file_->graph.nodes.size());
+    const int most = static_cast<int>(nodes_.size());
     for (int depth = 0; depth <= 2 * most; depth = std::max(2 * depth, 1)) {
-      const auto excerpt = analysis::take_excerpt(*file_, fault.result.value, depth, expected_);
+      const auto excerpt = document_->excerpt(fault.result.value, depth, expected_);
       if (excerpt && reproduces(*excerpt)) {
-        const std::string bytes = onnx::to_bytes(*excerpt->file);
+        const std::string bytes = excerpt->encode();
         const auto content = std::as_bytes(std::span(bytes));
         fault.reproducer.assign(content.begin(), content.end());
         fault.reproducer_inputs = excerpt->inputs;
@@ -164,20 +163,21 @@ class Locator {
     }
   }
 
-  FilePtr file_;
+  formats::DocumentPtr document_;
+  std::vector<SourceNode> nodes_;
   const NamedValues* inputs_;
   Options subject_;
   double tolerance_;
   /// The values that the wrong output depends on, and what the reference makes of them.
-  std::set<onnx::Name> needed_;
+  std::set<std::string_view> needed_;
   NamedValues expected_;
 };
 
-Verification verify_file(const FilePtr& file, const NamedValues& inputs, const Options& options,
-                         double tolerance) {
-  const Model model = load_file(file, options);
+Verification verify_document(const formats::DocumentPtr& document, const NamedValues& inputs,
+                             const Options& options, double tolerance) {
+  const Model model = load_document(document, options);
   const NamedValues found = model.run(inputs);
-  const NamedValues expected = load_file(file, as_reference(options)).run(inputs);
+  const NamedValues expected = load_document(document, as_reference(options)).run(inputs);
   Verification result;
   result.tolerance = tolerance;
   for (const auto& [name, value] : found) {
@@ -187,7 +187,7 @@ Verification verify_file(const FilePtr& file, const NamedValues& inputs, const O
       result.outputs, [&](const Comparison& output) { return output.error > tolerance; });
   result.passed = wrong == result.outputs.end();
   if (!result.passed) {
-    result.fault = Locator(file, inputs, options, tolerance).locate(*wrong);
+    result.fault = Locator(document, inputs, options, tolerance).locate(*wrong);
   }
   if (result.fault) {
     result.fault->device = device_of(result.fault->node, model.explain());
@@ -203,8 +203,8 @@ Verification verify(const ModelSource& source, const NamedValues& inputs, const 
     fail<InputError>("tolerance: expected a number from 0 up, found {}", *tolerance);
   }
   try {
-    return verify_file(read_source(source, options.limits), inputs, options,
-                       tolerance.value_or(analysis::default_tolerance(options.precision)));
+    return verify_document(formats::open(source, options.limits), inputs, options,
+                           tolerance.value_or(analysis::default_tolerance(options.precision)));
   } catch (...) {
     rethrow_with_context(describe(source));
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "api/source.hpp"
+#include "formats/onnx/document.hpp"
 #include "support/fail.hpp"
 
 namespace offramp::quantizer {
@@ -19,7 +20,7 @@ Calibrator::Calibrator(const FloatModel& model, const QuantizeOptions& settings,
     }
   }
   if (!histograms_.empty()) {
-    observer_ = load_file(model.file(), options);
+    observer_ = load_document(onnx::as_document(model.file()), options);
   }
 }
 

@@ -45,12 +45,12 @@ void check(const QuantizeOptions& settings, const Calibration& calibration) {
 }
 
 /// The same model with its constants folded and its batch norms in the convolutions.
-FilePtr simplified(const FilePtr& file, Options options) {
+onnx::FilePtr simplified(const onnx::FilePtr& file, Options options) {
   options.preprocess.clear();
   passes::Settings settings = pass_settings(options);
   // It would only be spelled out again, in a form that other runtimes may not recognise.
   settings.disabled.emplace_back("raise_attention");
-  ir::Graph graph = onnx::import_model(file, import_options(*file, options));
+  ir::Graph graph = onnx::import_model(file, import_options(*onnx::as_document(file), options));
   passes::simplify(graph, settings);
   return make_loadable(onnx::export_graph(graph, {.origin = file.get()}));
 }
@@ -96,7 +96,7 @@ class Quantizer {
   }
 
   /// Fills in all of the report but the sizes.
-  FilePtr quantize(QuantizeReport& report) {
+  onnx::FilePtr quantize(QuantizeReport& report) {
     const std::vector<double> errors = samples_.empty() ? weight_errors() : layer_errors();
     worst_first_.resize(errors.size());
     std::iota(worst_first_.begin(), worst_first_.end(), 0);
@@ -115,7 +115,7 @@ class Quantizer {
   /// A model with so many of the worst layers in float.
   struct Attempt {
     std::size_t spared;
-    FilePtr file;
+    onnx::FilePtr file;
     std::optional<Model> model = {};
     double error = 0;
   };
@@ -129,8 +129,8 @@ class Quantizer {
   }
 
   std::vector<double> layer_errors() const {
-    const FilePtr file = write_twins(recipe_);
-    const Model twins = load_file(file, options_);
+    const onnx::FilePtr file = write_twins(recipe_);
+    const Model twins = load_document(onnx::as_document(file), options_);
     const std::vector<onnx::PortDef>& ports = file->graph.outputs;
     std::vector<ErrorMeter> meters(ports.size() / 2);
     for (std::size_t sample = 0; sample < std::min(samples_.size(), layer_samples); ++sample) {
@@ -144,7 +144,7 @@ class Quantizer {
     return errors;
   }
 
-  FilePtr write(std::size_t spared) const {
+  onnx::FilePtr write(std::size_t spared) const {
     std::vector<bool> quantized(worst_first_.size(), true);
     for (std::size_t i = 0; i < spared; ++i) {
       quantized[worst_first_[i]] = false;
@@ -153,13 +153,13 @@ class Quantizer {
   }
 
   Attempt attempt(std::size_t spared) const {
-    const FilePtr file = write(spared);
-    const Model model = load_file(file, options_);
+    const onnx::FilePtr file = write(spared);
+    const Model model = load_document(onnx::as_document(file), options_);
     return {spared, file, model, output_error(model, samples_, exact_, run_)};
   }
 
   Attempt meet_budget(QuantizeReport& report) {
-    const Model original = load_file(recipe_.model->file(), options_);
+    const Model original = load_document(onnx::as_document(recipe_.model->file()), options_);
     for (const NamedValues& sample : samples_) {
       exact_.push_back(run_on_floats(original, sample, run_));
     }
@@ -210,10 +210,10 @@ QuantizeReport quantize(const ModelSource& source, const std::filesystem::path& 
                         const Options& options) {
   using namespace quantizer;
   check(settings, calibration);
-  FilePtr original;
+  onnx::FilePtr original;
   std::optional<FloatModel> model;
   try {
-    original = read_source(source, options.limits);
+    original = onnx::read_source(source, options.limits);
     model.emplace(simplified(original, options), settings.dynamic);
     if (model->layers().empty()) {
       fail<UnsupportedError>("there is nothing to quantise: no {} has constant float32 weights",
@@ -235,7 +235,7 @@ QuantizeReport quantize(const ModelSource& source, const std::filesystem::path& 
   }
   QuantizeReport report;
   report.samples = reader.count();
-  const FilePtr quantized = quantizer.quantize(report);
+  const onnx::FilePtr quantized = quantizer.quantize(report);
   onnx::write_model(*quantized, output);
 
   // Weights may lie in files of their own.

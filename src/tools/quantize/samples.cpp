@@ -60,7 +60,7 @@ bool is_16_bit_png(const fs::path& path) {
   }
 }
 
-Model load_preparer(const FilePtr& model, const Options& options,
+Model load_preparer(const onnx::FilePtr& model, const Options& options,
                     const std::vector<fs::path>& files) {
   Options identity{
       .devices = {"cpu"}, .threads = 1, .limits = options.limits, .preprocess = options.preprocess};
@@ -72,7 +72,7 @@ Model load_preparer(const FilePtr& model, const Options& options,
   for (const onnx::PortDef& input : model->graph.inputs) {
     identity.outputs.emplace_back(input.name);
   }
-  return load_file(model, identity);
+  return load_document(onnx::as_document(model), identity);
 }
 
 /// A sample may leave out a first axis of size 1.
@@ -94,7 +94,7 @@ bool has_fixed_size(const ValueInfo& image) {
 
 }  // namespace
 
-SampleReader::SampleReader(const Calibration& calibration, const FilePtr& model,
+SampleReader::SampleReader(const Calibration& calibration, const onnx::FilePtr& model,
                            const Options& options)
     : calibration_(&calibration),
       files_(list_samples(calibration)),

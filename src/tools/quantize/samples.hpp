@@ -1,6 +1,7 @@
 #pragma once
 
 #include "api/source.hpp"
+#include "formats/onnx/document.hpp"
 #include "offramp/quantize.hpp"
 
 namespace offramp::quantizer {
@@ -9,7 +10,7 @@ namespace offramp::quantizer {
 class SampleReader {
  public:
   /// Throws an InputError if there is a folder and it holds no samples.
-  SampleReader(const Calibration& calibration, const FilePtr& model, const Options& options);
+  SampleReader(const Calibration& calibration, const onnx::FilePtr& model, const Options& options);
 
   /// The sample is the caller's. Throws an InputError that names it if it does not fit the model or
   /// is not finite.

@@ -253,7 +253,7 @@ std::shared_ptr<const ModelFile> read_model(const std::filesystem::path& path,
 }
 
 std::shared_ptr<const ModelFile> parse_model(std::shared_ptr<Buffer> bytes, const Limits& limits,
-                                             const ExternalFiles& external) {
+                                             const formats::ExternalFiles& external) {
   return parse(Origin(std::move(bytes), external), limits);
 }
 

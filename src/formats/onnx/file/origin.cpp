@@ -52,7 +52,7 @@ Origin::Origin(const std::filesystem::path& path)
       bytes_(image_),
       path_(path) {}
 
-Origin::Origin(std::shared_ptr<Buffer> bytes, ExternalFiles external)
+Origin::Origin(std::shared_ptr<Buffer> bytes, formats::ExternalFiles external)
     : bytes_(std::move(bytes)), given_(std::move(external)) {}
 
 Message Origin::message() const {

@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <memory>
 
-#include "formats/onnx/external_files.hpp"
+#include "formats/external_files.hpp"
 #include "formats/onnx/file/file_image.hpp"
 #include "formats/onnx/file/message.hpp"
 #include "offramp/tensor.hpp"
@@ -14,7 +14,7 @@ namespace offramp::onnx {
 class Origin {
  public:
   explicit Origin(const std::filesystem::path& path);
-  Origin(std::shared_ptr<Buffer> bytes, ExternalFiles external);
+  Origin(std::shared_ptr<Buffer> bytes, formats::ExternalFiles external);
 
   /// Texts that are parsed point into these.
   const std::shared_ptr<Buffer>& bytes() const { return bytes_; }
@@ -36,7 +36,7 @@ class Origin {
   std::shared_ptr<FileImage> image_;
   std::shared_ptr<Buffer> bytes_;
   std::filesystem::path path_;
-  ExternalFiles given_;
+  formats::ExternalFiles given_;
   std::map<std::string, std::shared_ptr<const InputFile>, std::less<>> opened_;
 };
 

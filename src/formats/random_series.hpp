@@ -7,7 +7,7 @@
 
 #include "ir/ops/random.hpp"
 
-namespace offramp::onnx {
+namespace offramp::formats {
 
 /// How far each seeded node of a model has come in its series. A node may be translated many times,
 /// for other shapes or other inputs, and must go on where it left off. Thread-safe.
@@ -24,4 +24,4 @@ class RandomSeries {
   std::map<std::vector<std::string>, std::shared_ptr<ir::Random::Counter>> counters_;
 };
 
-}  // namespace offramp::onnx
+}  // namespace offramp::formats

@@ -1,25 +1,25 @@
-#include "tools/analysis/excerpt.hpp"
+#include "formats/onnx/excerpt.hpp"
 
 #include <algorithm>
 #include <map>
 #include <set>
 
-#include "api/graph_reader.hpp"
+#include "formats/onnx/document.hpp"
 #include "formats/onnx/file/node_order.hpp"
+#include "formats/onnx/graph_reader.hpp"
+#include "formats/onnx/write/write.hpp"
 
-namespace offramp::analysis {
+namespace offramp::onnx {
 namespace {
 
-using onnx::Name;
-
-std::set<Name> values_that_vary(const onnx::GraphDef& graph, const NamedValues& values) {
+std::set<Name> values_that_vary(const GraphDef& graph, const NamedValues& values) {
   std::set<Name> varying;
-  for (const onnx::PortDef& input : graph.inputs) {
+  for (const PortDef& input : graph.inputs) {
     if (values.find(input.name) != nullptr) {
       varying.insert(input.name);
     }
   }
-  for (const onnx::NodeDef& node : graph.nodes) {
+  for (const NodeDef& node : graph.nodes) {
     if (std::ranges::any_of(node.reads, [&](Name name) { return varying.contains(name); })) {
       varying.insert(node.outputs.begin(), node.outputs.end());
     }
@@ -33,26 +33,26 @@ bool looks_like_a_shape(const Tensor& tensor) {
   return tensor.dtype() == DType::Int64 && tensor.rank() <= 1 && tensor.size() <= max_rank;
 }
 
-onnx::PortDef port_for(onnx::ModelFile& file, Name name, const Tensor& tensor) {
+PortDef port_for(ModelFile& file, Name name, const Tensor& tensor) {
   return declare_port(file, std::string(name),
                       {tensor.dtype(), {tensor.shape().begin(), tensor.shape().end()}});
 }
 
 }  // namespace
 
-std::optional<Excerpt> take_excerpt(const onnx::ModelFile& whole, const std::string& output,
-                                    int depth, const NamedValues& values) {
+std::optional<formats::Excerpt> take_excerpt(const ModelFile& whole, const std::string& output,
+                                             int depth, const NamedValues& values) {
   const std::set<Name> varying = values_that_vary(whole.graph, values);
-  auto file = std::make_shared<onnx::ModelFile>(
-      onnx::ModelFile{whole.bytes, {}, whole.opsets, whole.functions});
-  onnx::GraphDef& graph = file->graph;
+  auto file =
+      std::make_shared<ModelFile>(ModelFile{whole.bytes, {}, whole.opsets, whole.functions});
+  GraphDef& graph = file->graph;
   graph.name = "reproducer";
 
   // Walking backwards, this holds what is still to be made, and how far before the output it lies.
   std::map<Name, int> wanted = {{output, 0}};
   std::set<Name> cut;
   for (std::size_t left = whole.graph.nodes.size(); left > 0; --left) {
-    const onnx::NodeDef* node = &whole.graph.nodes[left - 1];
+    const NodeDef* node = &whole.graph.nodes[left - 1];
     std::optional<int> distance;
     for (const Name name : node->outputs) {
       if (const auto entry = wanted.extract(name)) {
@@ -72,8 +72,8 @@ std::optional<Excerpt> take_excerpt(const onnx::ModelFile& whole, const std::str
   }
   std::reverse(graph.nodes.begin(), graph.nodes.end());
 
-  Excerpt excerpt{file, {}, cut.empty()};
-  for (const onnx::Initializer& initializer : whole.graph.initializers) {
+  formats::Excerpt excerpt{as_document(file), {}, cut.empty(), [file] { return to_bytes(*file); }};
+  for (const Initializer& initializer : whole.graph.initializers) {
     if (!varying.contains(initializer.name) && wanted.erase(initializer.name) > 0) {
       graph.initializers.push_back(initializer);
     }
@@ -97,8 +97,8 @@ std::optional<Excerpt> take_excerpt(const onnx::ModelFile& whole, const std::str
     return std::nullopt;
   }
   graph.outputs.push_back(port_for(*file, output, values.at(output).tensor()));
-  onnx::order_nodes(graph);
+  order_nodes(graph);
   return excerpt;
 }
 
-}  // namespace offramp::analysis
+}  // namespace offramp::onnx

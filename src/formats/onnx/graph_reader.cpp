@@ -1,4 +1,4 @@
-#include "api/graph_reader.hpp"
+#include "formats/onnx/graph_reader.hpp"
 
 #include "formats/onnx/file/node_order.hpp"
 #include "formats/onnx/write/public_attributes.hpp"
