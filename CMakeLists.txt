@@ -37,7 +37,8 @@ foreach(part IN LISTS parts)
   add_subdirectory(${folder})
 endforeach()
 
-offramp_layer(api FOLDERS src/api LINKS offramp_formats offramp_passes offramp_runtime offramp_cpu)
+offramp_layer(api FOLDERS src/api LINKS offramp_formats offramp_passes offramp_runtime offramp_cpu
+                                        offramp_json)
 add_subdirectory(src/tools/analysis)
 add_subdirectory(web/binding)
 if(EMSCRIPTEN)

@@ -55,8 +55,12 @@ OFFRAMP_C_API const char* offramp_version(void);
 /* The message of this thread's last failed call. It lasts until the next such call. */
 OFFRAMP_C_API const char* offramp_last_error(void);
 
-/* `options` is null, or keys and values in turn with a null after the last: "devices" and "outputs"
- * (names with commas between), "fallback", "precision", "threads", "optimize" ("true" or "false"),
+/* `options` is null, or keys and values in turn with a null after the last:
+ *   "fallback", "precision"                       a word
+ *   "threads", "optimize"                         a number; "true" or "false"
+ *   "devices", "outputs", "disable",
+ *   "keep_fp32", "keep_on_cpu"                    names with commas between them
+ *   "shapes", "limits", "preprocess"              a JSON object, such as {"x": [1, 3, 224, 224]}
  * and the devices' own, such as "cpu.winograd". */
 OFFRAMP_C_API offramp_status offramp_load(const char* path, const char* const* options,
                                           offramp_model** model);

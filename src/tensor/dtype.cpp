@@ -87,4 +87,13 @@ std::size_t storage_size(DType dtype, std::int64_t count) {
   return static_cast<std::size_t>(bytes);
 }
 
+DType parse_dtype(std::string_view name) {
+  for (int code = 1; code <= static_cast<int>(DType::Int2); ++code) {
+    if (to_string(static_cast<DType>(code)) == name) {
+      return static_cast<DType>(code);
+    }
+  }
+  fail<InputError>("expected a dtype such as 'float32', found '{}'", name);
+}
+
 }  // namespace offramp

@@ -14,6 +14,9 @@ bool is_integer(DType dtype);
 bool is_signed_integer(DType dtype);
 /// Whether elements are whole bytes that `memcpy` may move: no strings, nothing packed.
 bool is_plain(DType dtype);
+
+/// The inverse of `to_string`. Throws an InputError.
+DType parse_dtype(std::string_view name);
 /// The size of one element of a type that is not packed.
 inline std::int64_t element_size(DType dtype) {
   return bit_width(dtype) / 8;

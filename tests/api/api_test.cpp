@@ -187,5 +187,33 @@ TEST(CApi, RefusesWhatIsMissingAndSaysWhy) {
   offramp_results_free(results);
 }
 
+TEST(CApi, SetsShapesLimitsAndSwitches) {
+  const std::string path = ::testing::TempDir() + "c_api_options.onnx";
+  relu_graph().save(path);
+  offramp_model* model = nullptr;
+  const auto load_with = [&](std::vector<const char*> words) {
+    words.insert(words.end(), {"devices", "cpu", nullptr});
+    offramp_model_free(model);
+    return offramp_load(path.c_str(), words.data(), &model);
+  };
+  const auto error_of = [&](const std::vector<const char*>& words) -> std::string {
+    return load_with(words) == OFFRAMP_OK ? "" : offramp_last_error();
+  };
+  ASSERT_EQ(load_with({"shapes", R"({"x": [5]})", "disable", "fusion", "threads", "1"}),
+            OFFRAMP_OK);
+  EXPECT_EQ(offramp_model_inputs(model, nullptr)->shape[0], 5);
+
+  using ::testing::HasSubstr;
+  EXPECT_THAT(error_of({"shapes", R"({"x": [5000]})", "limits", R"({"max_allocation": 100})"}),
+              HasSubstr("max_allocation"));
+  EXPECT_THAT(error_of({"limits", R"({"max_memory": -1})"}),
+              HasSubstr("max_memory: expected a whole"));
+  EXPECT_THAT(error_of({"limits", R"({"memory": 1})"}), HasSubstr("unknown option 'memory'"));
+  EXPECT_THAT(error_of({"shapes", R"({"x": [1.5]})"}), HasSubstr("shapes: expected a whole"));
+  EXPECT_THAT(error_of({"shapes", "x=5"}), HasSubstr("JSON object, found 'x=5'"));
+  EXPECT_THAT(error_of({"keep_on_cpu", "Relu,Gelu"}), HasSubstr("'Gelu'"));
+  std::filesystem::remove(path);
+}
+
 }  // namespace
 }  // namespace offramp::testing

@@ -124,6 +124,8 @@ def test_errors_are_those_of_python(blank_page, model, options, inputs):
         ("offramp.load('model.onnx')", "expected the bytes of a file"),
         ("offramp.load(new Uint8Array(), {device: 'cpu'})", "unknown option 'device'"),
         ("offramp.load(new Uint8Array(), {optimize: 'no'})", 'optimize: "no" is of the wrong type'),
+        ("offramp.load(new Uint8Array(), {limits: {max_memory: -1}})", "max_memory: expected"),
+        ("offramp.load(new Uint8Array(), {threads: 4})", "runs on 1"),
         ("offramp.load(new Uint8Array(), 'cpu')", "expected an object of options"),
         ("model.run()", "expected an object of inputs"),
         ("model.run({x: new Float32Array(3)})", "input 'x': expected {data, shape}"),

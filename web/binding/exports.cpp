@@ -1,8 +1,9 @@
 // What web/src/engine.ts calls. Each function takes a request and gives a reply, both JSON; the
 // reply stays valid until that function's next call. An instance holds one model.
 
+#include "api/options/table.hpp"
 #include "api/source.hpp"
-#include "binding/options.hpp"
+#include "binding/values.hpp"
 #include "offramp/offramp.hpp"
 #include "support/fail.hpp"
 #include "tensor/storage.hpp"
@@ -34,7 +35,13 @@ Json load_model(const Json& request) {
   for (const auto& file : request["external_data"].items()) {
     external[file.key()] = file_from(file.value());
   }
-  model = load_in_place(file_from(request["file"]), external, options_from(request["options"]));
+  Options options;
+  read_options(request["options"], {"external_data"}, options);
+  if (options.threads > 1) {
+    fail<InputError>("threads: the browser build runs on 1, found {}", options.threads);
+  }
+  options.threads = 1;
+  model = load_in_place(file_from(request["file"]), external, options);
   return {{"inputs", Json::parse(analysis::to_json(model->inputs()))},
           {"outputs", Json::parse(analysis::to_json(model->outputs()))},
           {"metadata", model->metadata()}};

@@ -8,7 +8,7 @@ namespace offramp::web {
 namespace {
 
 Tensor tensor_from(const Json& json) {
-  const DType dtype = parse_dtype(json["dtype"]);
+  const DType dtype = parse_dtype(json["dtype"].get<std::string>());
   const Shape shape = json["shape"];
   const std::int64_t count = element_count(shape);
   if (dtype == DType::String) {
@@ -36,15 +36,6 @@ Json tensor_json(const Tensor& tensor) {
 }
 
 }  // namespace
-
-DType parse_dtype(const std::string& name) {
-  for (int code = 1; code <= static_cast<int>(DType::Int2); ++code) {
-    if (to_string(static_cast<DType>(code)) == name) {
-      return static_cast<DType>(code);
-    }
-  }
-  fail<InputError>("expected a dtype such as 'float32', found '{}'", name);
-}
 
 Value value_from(const Json& json) {
   if (json.is_null()) {

@@ -11,9 +11,6 @@ namespace offramp::web {
 
 using Json = nlohmann::ordered_json;
 
-/// Throws an InputError.
-DType parse_dtype(const std::string& name);
-
 /// Borrows the memory. Throws an InputError.
 Value value_from(const Json& json);
 /// Points into the value, whose tensors are contiguous.

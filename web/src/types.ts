@@ -74,6 +74,10 @@ export interface LoadOptions {
   preprocess?: Record<string, Preprocessing>;
   /** Passes to skip; and "fusion". */
   disable?: readonly string[];
+  /** Bounds on nesting, and on the bytes of one tensor and of all arenas. */
+  limits?: { max_nesting?: number; max_allocation?: number; max_memory?: number };
+  /** Names of nodes, or op types, that `precision` does not apply to. */
+  keep_fp32?: readonly string[];
   /** Names of nodes, or op types, that run on the CPU. That is no fallback. */
   keep_on_cpu?: readonly string[];
   /** The files that the model keeps weights in, by the names that it gives them. */

@@ -1,8 +1,8 @@
 #include "offramp/c_api.h"
 
-#include <charconv>
 #include <deque>
 
+#include "api/options/table.hpp"
 #include "offramp/model.hpp"
 #include "support/fail.hpp"
 
@@ -60,37 +60,6 @@ T* required(T* pointer, std::string_view what) {
   return pointer;
 }
 
-std::vector<std::string> split_at_commas(std::string_view text) {
-  std::vector<std::string> parts(1);
-  for (const char letter : text) {
-    letter == ',' ? parts.emplace_back() : parts.back() += letter;
-  }
-  return parts;
-}
-
-void set_option(Options& options, const std::string& key, const std::string& value) {
-  if (key == "devices" || key == "outputs") {
-    (key == "devices" ? options.devices : options.outputs) = split_at_commas(value);
-  } else if (key == "fallback") {
-    options.fallback = parse_fallback(value);
-  } else if (key == "precision") {
-    options.precision = parse_precision(value);
-  } else if (key == "threads") {
-    const char* const end = value.data() + value.size();
-    if (const auto parsed = std::from_chars(value.data(), end, options.threads);
-        parsed.ec != std::errc() || parsed.ptr != end) {
-      fail<InputError>("threads: expected a number, found '{}'", value);
-    }
-  } else if (key == "optimize") {
-    if (value != "true" && value != "false") {
-      fail<InputError>("optimize: expected true or false, found '{}'", value);
-    }
-    options.optimize = value == "true";
-  } else {
-    options.options[key] = value;
-  }
-}
-
 std::vector<offramp_tensor> describe_all(const std::vector<ValueInfo>& infos,
                                          std::deque<Shape>& shapes) {
   std::vector<offramp_tensor> described;
@@ -111,7 +80,7 @@ void load_into(const ModelSource& source, const char* const* words, offramp_mode
   *required(model, "the place for the model") = nullptr;
   Options options;
   for (; words != nullptr && words[0] != nullptr; words += 2) {
-    set_option(options, words[0], required(words[1], fmt::format("the value of '{}'", words[0])));
+    set_option(words[0], required(words[1], fmt::format("the value of '{}'", words[0])), options);
   }
   auto loaded = std::make_unique<offramp_model>(offramp_model{load(source, options)});
   loaded->inputs = describe_all(loaded->model.inputs(), loaded->shapes);

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <nlohmann/json_fwd.hpp>
+#include <string>
+#include <vector>
+
+#include "offramp/options.hpp"
+
+// Options by name, for the front ends that cannot fill in the struct. Both functions throw an
+// InputError that names the option at fault.
+
+namespace offramp {
+
+/// Sets those that the members of `object` name. Members in `others` are the caller's to read.
+void read_options(const nlohmann::ordered_json& object, const std::vector<std::string>& others,
+                  Options& options);
+
+/// `text` is a word, names with commas between them, or else JSON. A key that is not in the table
+/// is taken for a device's own.
+void set_option(const std::string& key, const std::string& text, Options& options);
+
+}  // namespace offramp
