@@ -54,7 +54,7 @@ std::optional<Quantization> quantization_of_input(const ir::Graph& graph, ir::Va
       if (node.op.is<ir::Dequantize>() && node.input(0) == view) {
         return parameters_of(graph, node);
       }
-      if (ir::is_view(node.op)) {
+      if (node.op.traits().is_view) {
         views.push_back(node.output());
       }
     }
@@ -67,7 +67,7 @@ std::optional<Quantization> quantization_of(const ir::Graph& graph, ir::ValueId 
   if (maker == ir::NodeId::None) {
     return quantization_of_input(graph, value);
   }
-  while (maker != ir::NodeId::None && ir::is_view(graph.node(maker).op)) {
+  while (maker != ir::NodeId::None && graph.node(maker).op.traits().is_view) {
     maker = graph.producer(graph.node(maker).input(0));
   }
   return maker != ir::NodeId::None && graph.node(maker).op.is<ir::Quantize>()

@@ -40,7 +40,7 @@ ValueIds Builder::add_multi(Op op, ValueIds inputs) {
   const Node& node = graph_->node(id);
 
   // A view of a constant is free at any size.
-  const std::int64_t limit = is_view(node.op) && !node.op.is<Broadcast>()
+  const std::int64_t limit = node.op.traits().is_view && !node.op.is<Broadcast>()
                                  ? std::numeric_limits<std::int64_t>::max()
                                  : max_eager_elements;
   ValueIds results;

@@ -2,12 +2,6 @@
 
 #include <algorithm>
 
-#include "ir/ops/concat.hpp"
-#include "ir/ops/control.hpp"
-#include "ir/ops/gather.hpp"
-#include "ir/ops/pad.hpp"
-#include "ir/ops/sizes.hpp"
-#include "ir/ops/views.hpp"
 #include "tensor/dtype.hpp"
 
 namespace offramp::ir {
@@ -42,11 +36,6 @@ std::optional<Types> fixed_types(const Graph& graph, const ValueIds& values,
   return types;
 }
 
-bool only_moves_data(const Op& op) {
-  return is_view(op) || picks_elements(op) || op.is<Concat>() || op.is<Pad>() ||
-         op.is<DimValues>() || op.is<ReadDims>();
-}
-
 }  // namespace
 
 std::optional<double> bytes_of(const Type& type, const Bindings& bindings) {
@@ -58,19 +47,15 @@ std::optional<double> bytes_of(const Type& type, const Bindings& bindings) {
 }
 
 std::optional<double> flops_of(const Graph& graph, const Node& node, const Bindings& bindings) {
-  if (only_moves_data(node.op)) {
+  if (node.op.traits().only_moves_data) {
     return 0;
   }
   const std::optional<Types> inputs = fixed_types(graph, node.inputs, bindings);
   const std::optional<Types> outputs = fixed_types(graph, node.outputs, bindings);
-  if (!inputs || !outputs || is_control_flow(node.op)) {
+  if (!inputs || !outputs || node.op.traits().is_control_flow) {
     return std::nullopt;
   }
   return node.op.flops(*inputs, *outputs);
-}
-
-bool picks_elements(const Op& op) {
-  return op.is<Slice>() || op.is<Gather>() || op.is<GatherElements>() || op.is<GatherNd>();
 }
 
 }  // namespace offramp::ir

@@ -14,7 +14,4 @@ std::optional<double> bytes_of(const Type& type, const Bindings& bindings = {});
 /// A multiply-add counts as two, and moving data as nothing.
 std::optional<double> flops_of(const Graph& graph, const Node& node, const Bindings& bindings = {});
 
-/// Whether the node reads only as much of its first input as it gives out.
-bool picks_elements(const Op& op);
-
 }  // namespace offramp::ir

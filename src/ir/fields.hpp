@@ -17,6 +17,7 @@ class Graph;
 
 /// An op's `fields` shows every attribute to this. Printing, merging equal nodes and finding the
 /// symbols a node needs all rest on it, so an attribute left out makes different nodes look equal.
+/// Show a `Dim` itself and never a copy, because `Op::bound` replaces it in place.
 class Fields {
  public:
   virtual ~Fields() = default;

@@ -146,7 +146,7 @@ std::optional<Dims> fold_known_inputs(const Graph& graph, const Node& node,
   if (op.is<Unary>() || op.is<Binary>() || op.is<Cast>() || op.is<Select>()) {
     return fold_elementwise(graph, node, std::move(inputs), shape);
   }
-  if ((is_view(op) || op.is<Concat>() || op.is<Gather>()) && !has_symbols(op)) {
+  if ((op.traits().is_view || op.is<Concat>() || op.is<Gather>()) && !has_symbols(op)) {
     return fold_movement(graph, node, inputs);
   }
   if (const auto* reduce = op.as<Reduce>(); reduce != nullptr && element_count(shape) == 1) {
@@ -168,7 +168,7 @@ bool overflows_half(const Graph& graph, const Node& node, const std::vector<Tens
            std::ranges::any_of(to_doubles(tensor), [](double x) { return std::isinf(x); });
   };
   const auto* cast = node.op.as<Cast>();
-  return !is_view(node.op) && (cast == nullptr || cast->is_implicit) &&
+  return !node.op.traits().is_view && (cast == nullptr || cast->is_implicit) &&
          std::ranges::any_of(results, is_infinite_half) &&
          std::ranges::none_of(node.inputs, [&](ValueId input) {
            return input != ValueId::None && is_infinite_half(*graph.constant(input));
@@ -184,7 +184,7 @@ std::optional<std::vector<Tensor>> fold_constants(const Graph& graph, NodeId id,
     return input == ValueId::None || graph.constant(input) != nullptr;
   };
   if (!std::all_of(node.inputs.begin(), node.inputs.end(), is_fixed) || !node.op.can_evaluate() ||
-      node.op.is_random() || !node.defines.empty() || has_symbols(node.op)) {
+      node.op.traits().is_random || !node.defines.empty() || has_symbols(node.op)) {
     return std::nullopt;
   }
   if (node.op.is<Dequantize>() && graph.type(node.output()).rank() > 1) {

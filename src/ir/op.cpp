@@ -72,6 +72,19 @@ class SymbolCollector final : public Fields {
   }
 };
 
+/// Only for an op that is not const, and that nobody else holds yet.
+class Binder final : public Fields {
+ public:
+  explicit Binder(const Bindings& bindings) : bindings_(&bindings) {}
+
+  void dim(std::string_view /*name*/, const Dim& value) override {
+    const_cast<Dim&>(value) = (*bindings_)(value);
+  }
+
+ private:
+  const Bindings* bindings_;
+};
+
 }  // namespace
 
 void Op::fields(Fields& fields) const {
@@ -112,6 +125,14 @@ void Op::collect_symbols(Dims& symbols) const {
   }
   fields(collector);
   symbols = std::move(collector.symbols).take();
+}
+
+Op Op::bound(const Bindings& bindings) const {
+  Op copy = *this;
+  copy.op_ = {table_->copy(op_.get()), table_->destroy};
+  Binder binder(bindings);
+  copy.fields(binder);
+  return copy;
 }
 
 std::string Op::identity() const {

@@ -15,6 +15,21 @@ class Evaluation;
 class Fields;
 class Inference;
 
+/// What an op is like, for code that would otherwise keep a list of ops.
+struct Traits {
+  /// Its result is its one input under other sizes and strides.
+  bool is_view = false;
+  /// It computes nothing, so it counts no flops.
+  bool only_moves_data = is_view;
+  /// It reads only as much of its first input as it gives out.
+  bool picks_elements = false;
+  bool multiplies_matrices = false;
+  /// It owns graphs, which the host drives.
+  bool is_control_flow = false;
+  /// It is neither folded nor merged.
+  bool is_random = false;
+};
+
 /// An op is a plain struct of attributes that knows no device. It has
 ///
 ///     static constexpr std::string_view name;     // unique among ops
@@ -27,8 +42,8 @@ class Inference;
 ///     ValueIds expand(Builder&, const ValueIds& inputs) const;   // the same in simpler ops
 ///
 /// It may add `double flops(const Types& inputs, const Types& outputs) const` over constant shapes
-/// (the default is one per output element), and `static constexpr bool random = true` to be neither
-/// folded nor merged. Any layer may define ops: back ends use their own for fused steps.
+/// (the default is one per output element), and `static constexpr Traits traits`. Any layer may
+/// define ops: back ends use their own for fused steps.
 template <class T>
 concept OpDefinition = requires(const T& op, Inference& inference) {
   T::name;
@@ -55,7 +70,7 @@ class Op {
 
   bool can_evaluate() const { return table_->evaluate != nullptr; }
   bool can_expand() const { return table_->expand != nullptr; }
-  bool is_random() const { return table_->random; }
+  const Traits& traits() const { return table_->traits; }
 
   void fields(Fields& fields) const;
   Types infer(Inference& inference) const { return table_->infer(op_.get(), inference); }
@@ -65,13 +80,16 @@ class Op {
 
   /// Adds the symbols that the attributes mention, those that nested graphs capture included.
   void collect_symbols(Dims& symbols) const;
+  /// A copy with numbers for the sizes in its attributes, but not for those in nested graphs.
+  Op bound(const Bindings& bindings) const;
   /// Bytes that are equal only for ops that compute the same thing.
   std::string identity() const;
 
  private:
   struct Table {
     std::string_view name;
-    bool random = false;
+    Traits traits = {};
+    const void* (*copy)(const void*) = nullptr;
     void (*destroy)(const void*) = nullptr;
     void (*fields)(const void*, Fields&) = nullptr;
     Types (*infer)(const void*, Inference&) = nullptr;
@@ -88,10 +106,11 @@ class Op {
   template <class T>
   static constexpr Table make_table() {
     Table table{.name = T::name};
+    table.copy = [](const void* op) -> const void* { return new T(*static_cast<const T*>(op)); };
     table.destroy = [](const void* op) { delete static_cast<const T*>(op); };
     table.infer = call<T, &T::infer, Inference&>;
-    if constexpr (requires { T::random; }) {
-      table.random = T::random;
+    if constexpr (requires { T::traits; }) {
+      table.traits = T::traits;
     }
     if constexpr (!std::is_empty_v<T>) {
       table.fields = call<T, &T::fields, Fields&>;

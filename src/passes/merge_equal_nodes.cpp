@@ -31,7 +31,7 @@ bool merge_equal_nodes(Graph& graph) {
   bool merged = false;
   for (const NodeId id : graph.nodes()) {
     const Node& node = graph.node(id);
-    if (node.op.is_random() || !node.defines.empty() || node.outputs.empty()) {
+    if (node.op.traits().is_random || !node.defines.empty() || node.outputs.empty()) {
       continue;
     }
     std::string key = node.op.identity();

@@ -29,7 +29,7 @@ bool needs_its_own_types(const Op& op) {
 bool only_moves(const Op& op) {
   const auto* elements = op.as<ScatterElements>();
   const auto* slices = op.as<ScatterNd>();
-  return is_view(op) || op.is<Concat>() || op.is<Gather>() || op.is<GatherElements>() ||
+  return op.traits().is_view || op.is<Concat>() || op.is<Gather>() || op.is<GatherElements>() ||
          op.is<GatherNd>() || op.is<Pad>() || op.is<Select>() ||
          (elements != nullptr && !elements->combine) || (slices != nullptr && !slices->combine);
 }

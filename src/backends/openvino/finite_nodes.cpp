@@ -83,7 +83,7 @@ double result_magnitude(const ir::Graph& graph, const ir::Node& node,
     return (2 * largest) + count(0);
   }
   const bool moves =
-      ir::is_view(op) || op.is<ir::Concat>() || op.is<ir::Pad>() || op.is<ir::Gather>();
+      op.traits().is_view || op.is<ir::Concat>() || op.is<ir::Pad>() || op.is<ir::Gather>();
   return moves ? largest : unbounded;
 }
 

@@ -35,7 +35,7 @@ ir::ValueId stored_form(const ir::Graph& graph, ir::ValueId value) {
     return ir::ValueId::None;
   }
   const ir::Node& maker = graph.node(graph.producer(value));
-  if (ir::is_view(maker.op)) {
+  if (maker.op.traits().is_view) {
     return stored_form(graph, maker.input(0));
   }
   return maker.op.is<ir::Dequantize>() ? maker.input(0) : ir::ValueId::None;
@@ -174,7 +174,7 @@ bool works_by_element(const ir::Op& op) {
 }
 
 bool only_passes_on(const ir::Op& op) {
-  return ir::is_view(op) || op.is<ir::Quantize>() || op.is<ir::Dequantize>();
+  return op.traits().is_view || op.is<ir::Quantize>() || op.is<ir::Dequantize>();
 }
 
 bool leads_to_elementwise(const ir::Graph& graph, ValueId value) {

@@ -25,6 +25,7 @@ std::string_view to_string(ZeroRows rows);
 /// uses key head `h / (H / Hkv)`.
 struct Attention {
   static constexpr std::string_view name = "Attention";
+  static constexpr Traits traits = {.multiplies_matrices = true};
   double scale;
   ZeroRows zero_rows = ZeroRows::None;
   double fill = 0;

@@ -6,6 +6,7 @@ namespace offramp::ir {
 
 struct Concat {
   static constexpr std::string_view name = "Concat";
+  static constexpr Traits traits = {.only_moves_data = true};
   int axis;
 
   void fields(Fields& fields) const;

@@ -19,6 +19,7 @@ using GraphPtr = std::shared_ptr<const Graph>;
 /// Where the branches' output sizes may differ, the node defines new symbols.
 struct If {
   static constexpr std::string_view name = "If";
+  static constexpr Traits traits = {.is_control_flow = true};
   GraphPtr then_branch;
   GraphPtr else_branch;
 
@@ -35,6 +36,7 @@ struct If {
 /// symbols in the body's input type.
 struct Loop {
   static constexpr std::string_view name = "Loop";
+  static constexpr Traits traits = {.is_control_flow = true};
   GraphPtr body;
   int carried_count;
   /// The length of the stacks, if the loop is known to run exactly that often.
@@ -61,6 +63,7 @@ class GraphRecipe {
 /// Builds, compiles and caches its graph at run time.
 struct Deferred {
   static constexpr std::string_view name = "Deferred";
+  static constexpr Traits traits = {.is_control_flow = true};
   std::shared_ptr<const GraphRecipe> recipe;
   /// Whatever is known of the outputs.
   Types outputs;
@@ -68,9 +71,5 @@ struct Deferred {
   void fields(Fields& fields) const;
   Types infer(Inference& inference) const;
 };
-
-inline bool is_control_flow(const Op& op) {
-  return op.is<If>() || op.is<Loop>() || op.is<Deferred>();
-}
 
 }  // namespace offramp::ir

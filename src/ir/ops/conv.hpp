@@ -7,6 +7,7 @@ namespace offramp::ir {
 /// Inputs: x [N, C, ...], weights [O, C / groups, kernel...], an optional bias [O].
 struct Conv {
   static constexpr std::string_view name = "Conv";
+  static constexpr Traits traits = {.multiplies_matrices = true};
   Window window;
   std::int64_t groups = 1;
 
@@ -23,6 +24,7 @@ struct Conv {
 /// negative, which is how ONNX's output padding is expressed.
 struct ConvTranspose {
   static constexpr std::string_view name = "ConvTranspose";
+  static constexpr Traits traits = {.multiplies_matrices = true};
   Window window;
   std::int64_t groups = 1;
 

@@ -11,7 +11,7 @@ namespace offramp::ir {
 struct Custom {
   static constexpr std::string_view name = "Custom";
   /// Nothing says that the function is pure.
-  static constexpr bool random = true;
+  static constexpr Traits traits = {.is_random = true};
   std::shared_ptr<const CustomOp> definition;
   Attributes attributes;
 

@@ -10,7 +10,7 @@ namespace offramp::ir {
 /// hand, which is no fault as long as the branch is not taken.
 struct Failure {
   static constexpr std::string_view name = "Failure";
-  static constexpr bool random = true;
+  static constexpr Traits traits = {.is_random = true};
   std::string message;
   Types outputs;
 

@@ -9,6 +9,7 @@ namespace offramp::ir {
 
 struct Gather {
   static constexpr std::string_view name = "Gather";
+  static constexpr Traits traits = {.only_moves_data = true, .picks_elements = true};
   int axis;
 
   void fields(Fields& fields) const;
@@ -18,6 +19,7 @@ struct Gather {
 
 struct GatherElements {
   static constexpr std::string_view name = "GatherElements";
+  static constexpr Traits traits = {.only_moves_data = true, .picks_elements = true};
   int axis;
 
   void fields(Fields& fields) const;
@@ -28,6 +30,7 @@ struct GatherElements {
 /// The last axis of the indices has a constant size.
 struct GatherNd {
   static constexpr std::string_view name = "GatherNd";
+  static constexpr Traits traits = {.only_moves_data = true, .picks_elements = true};
   int batch_dims = 0;
 
   void fields(Fields& fields) const;

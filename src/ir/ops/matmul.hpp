@@ -8,6 +8,7 @@ namespace offramp::ir {
 /// A transposed operand is a Transpose before it, and a bias is an Add after it.
 struct MatMul {
   static constexpr std::string_view name = "MatMul";
+  static constexpr Traits traits = {.multiplies_matrices = true};
 
   Types infer(Inference& inference) const;
   void evaluate(Evaluation& evaluation) const;

@@ -12,6 +12,7 @@ std::string_view to_string(PadMode mode);
 /// axis, are never negative: cropping is a Slice. Reflect and Wrap repeat as often as needed.
 struct Pad {
   static constexpr std::string_view name = "Pad";
+  static constexpr Traits traits = {.only_moves_data = true};
   PadMode mode;
   Dims before;
   Dims after;

@@ -15,7 +15,7 @@ namespace offramp::ir {
 /// them, and the first uniform ones are those of NumPy's `RandomState(seed)`.
 struct Random {
   static constexpr std::string_view name = "Random";
-  static constexpr bool random = true;
+  static constexpr Traits traits = {.is_random = true};
   using Counter = std::atomic<std::uint32_t>;
 
   bool normal;

@@ -10,6 +10,7 @@ namespace offramp::ir {
 /// runtime computes it once per shape, on the host; devices see it as an ordinary input.
 struct DimValues {
   static constexpr std::string_view name = "DimValues";
+  static constexpr Traits traits = {.only_moves_data = true};
   DType dtype;
   Shape shape;
   Dims values;
@@ -22,6 +23,7 @@ struct DimValues {
 /// Defines one symbol for each element of its integer input. It has no outputs.
 struct ReadDims {
   static constexpr std::string_view name = "ReadDims";
+  static constexpr Traits traits = {.only_moves_data = true};
   Dims symbols;
 
   void fields(Fields& fields) const;

@@ -9,6 +9,7 @@ namespace offramp::ir {
 
 struct Reshape {
   static constexpr std::string_view name = "Reshape";
+  static constexpr Traits traits = {.is_view = true};
   /// Literal sizes: ONNX's 0 and -1 have been resolved.
   Dims shape;
 
@@ -20,6 +21,7 @@ struct Reshape {
 /// Output axis `i` is input axis `order[i]`.
 struct Transpose {
   static constexpr std::string_view name = "Transpose";
+  static constexpr Traits traits = {.is_view = true};
   AxisOrder order;
 
   void fields(Fields& fields) const;
@@ -32,6 +34,7 @@ struct Transpose {
 /// the start of an empty axis means nothing.
 struct Slice {
   static constexpr std::string_view name = "Slice";
+  static constexpr Traits traits = {.is_view = true, .picks_elements = true};
   Dims starts;
   std::vector<std::int64_t> steps;
   Dims sizes;
@@ -44,15 +47,12 @@ struct Slice {
 /// Repeats the input to exactly `shape`, whose rank may be higher.
 struct Broadcast {
   static constexpr std::string_view name = "Broadcast";
+  static constexpr Traits traits = {.is_view = true};
   Dims shape;
 
   void fields(Fields& fields) const;
   Types infer(Inference& inference) const;
   void evaluate(Evaluation& evaluation) const;
 };
-
-inline bool is_view(const Op& op) {
-  return op.is<Reshape>() || op.is<Transpose>() || op.is<Slice>() || op.is<Broadcast>();
-}
 
 }  // namespace offramp::ir

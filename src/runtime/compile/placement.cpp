@@ -74,7 +74,7 @@ Placement::Placement(ir::Graph graph, const Environment& environment)
   }
   const std::vector<bool> size_arithmetic = find_size_arithmetic(graph_);
   for (const NodeId id : graph_.nodes()) {
-    if (ir::is_control_flow(graph_.node(id).op) || graph_.node(id).op.is<ir::Custom>() ||
+    if (graph_.node(id).op.traits().is_control_flow || graph_.node(id).op.is<ir::Custom>() ||
         (size_arithmetic[index(id)] && !is_per_shape(id))) {
       settle(id, {Assignment::Kind::Host});
     } else if (is_kept_on_cpu(id)) {
@@ -205,7 +205,7 @@ bool Placement::is_per_shape(NodeId id) const {
   };
   const auto is_small_output = [&](ValueId value) { return is_small(graph_.type(value)); };
   return node.op.is<ir::DimValues>() ||
-         (node.op.can_evaluate() && !node.op.is_random() && node.defines.empty() &&
+         (node.op.can_evaluate() && !node.op.traits().is_random && node.defines.empty() &&
           std::all_of(node.inputs.begin(), node.inputs.end(), is_known) &&
           std::all_of(node.outputs.begin(), node.outputs.end(), is_small_output));
 }
@@ -213,7 +213,7 @@ bool Placement::is_per_shape(NodeId id) const {
 /// The device that makes what this view looks at; -1 for any other node.
 int Placement::source_device(NodeId id) const {
   const ir::Node& node = graph_.node(id);
-  if (!ir::is_view(node.op) || node.op.is<ir::Broadcast>()) {
+  if (!node.op.traits().is_view || node.op.is<ir::Broadcast>()) {
     return -1;
   }
   const NodeId source = graph_.producer(node.input(0));

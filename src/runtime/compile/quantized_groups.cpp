@@ -39,7 +39,7 @@ std::vector<NodeId> chain_from(const ir::Graph& graph, NodeId id) {
   const auto is_quantized_data = [&](ValueId input) {
     return is_dequantized(graph, input) && !is_weight(graph, input);
   };
-  if (node.outputs.size() != 1 || !node.defines.empty() || ir::is_control_flow(node.op) ||
+  if (node.outputs.size() != 1 || !node.defines.empty() || node.op.traits().is_control_flow ||
       std::none_of(node.inputs.begin(), node.inputs.end(), is_quantized_data)) {
     return {};
   }

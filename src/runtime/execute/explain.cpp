@@ -57,7 +57,7 @@ class Explainer {
         kernel != nullptr ? kernel->steps() : std::vector<device::StepInfo>();
     for (std::size_t i = 0; kernel == nullptr && i < step.nodes.size(); ++i) {
       const ir::Node& node = placement_->graph().node(step.nodes[i]);
-      if (!ir::is_view(node.op)) {
+      if (!node.op.traits().is_view) {
         infos.push_back({std::string(node.op.name()), node.sources});
       }
     }

@@ -42,7 +42,7 @@ double bytes_across_border(const ir::Graph& graph, const std::set<NodeId>& group
     const ir::Node& node = graph.node(id);
     for (const ValueId input : node.inputs) {
       if (input != ValueId::None && is_outside(graph.producer(input))) {
-        const bool in_part = input == node.inputs.front() && ir::picks_elements(node.op);
+        const bool in_part = input == node.inputs.front() && node.op.traits().picks_elements;
         crossing[input] = std::max(crossing[input], size_of(in_part ? node.output() : input));
       }
     }

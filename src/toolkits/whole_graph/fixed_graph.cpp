@@ -5,14 +5,8 @@
 #include "device/device.hpp"
 #include "ir/evaluation.hpp"
 #include "ir/ops/concat.hpp"
-#include "ir/ops/conv.hpp"
-#include "ir/ops/norm.hpp"
 #include "ir/ops/pad.hpp"
-#include "ir/ops/pool.hpp"
-#include "ir/ops/resize.hpp"
 #include "ir/ops/scatter.hpp"
-#include "ir/ops/search.hpp"
-#include "ir/ops/sizes.hpp"
 #include "ir/ops/views.hpp"
 #include "support/fail.hpp"
 #include "support/hash.hpp"
@@ -22,35 +16,6 @@ namespace offramp::whole_graph {
 namespace {
 
 using ir::ValueId;
-
-/// The op with numbers for the sizes in its attributes.
-ir::Op bind_op(ir::Op op, const Bindings& bindings) {
-  const auto list = [&](Dims& dims) { dims = to_dims(bindings(dims)); };
-  const auto pads = [&](auto& windowed) {
-    list(windowed.window.pads_before);
-    list(windowed.window.pads_after);
-  };
-  const auto edit = [&]<class T>(const T* original, const auto& change) {
-    if (original != nullptr) {
-      T copy = *original;
-      change(copy);
-      op = std::move(copy);
-    }
-  };
-  edit(op.as<ir::Conv>(), pads);
-  edit(op.as<ir::ConvTranspose>(), pads);
-  edit(op.as<ir::Pool>(), pads);
-  edit(op.as<ir::ArgPool>(), pads);
-  edit(op.as<ir::Reshape>(), [&](ir::Reshape& own) { list(own.shape); });
-  edit(op.as<ir::Broadcast>(), [&](ir::Broadcast& own) { list(own.shape); });
-  edit(op.as<ir::Slice>(), [&](ir::Slice& own) { list(own.starts), list(own.sizes); });
-  edit(op.as<ir::Pad>(), [&](ir::Pad& own) { list(own.before), list(own.after); });
-  edit(op.as<ir::Resize>(), [&](ir::Resize& own) { list(own.sizes); });
-  edit(op.as<ir::GroupNorm>(), [&](ir::GroupNorm& own) { own.groups = bindings(own.groups); });
-  edit(op.as<ir::ArgTop>(), [&](ir::ArgTop& own) { own.count = bindings(own.count); });
-  edit(op.as<ir::Iota>(), [&](ir::Iota& own) { own.count = bindings(own.count); });
-  return op;
-}
 
 bool changes_nothing(const ir::Op& op, const ir::Type& input, const ir::Type& output) {
   const auto* slice = op.as<ir::Slice>();
@@ -106,7 +71,7 @@ class Fixer {
   }
 
   ir::ValueIds copy_node(const ir::Node& original) {
-    ir::Node node{bind_op(original.op, bindings_), {}, {}, original.sources};
+    ir::Node node{original.op.bound(bindings_), {}, {}, original.sources};
     const auto has_no_elements = [&](ValueId value) {
       return value != ValueId::None && is_empty(graph_.type(value));
     };

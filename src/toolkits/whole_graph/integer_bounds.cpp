@@ -108,7 +108,7 @@ Bound bound_of_result(const ir::Graph& graph, const ir::Node& node,
   if (op.is<ir::Gather>() || op.is<ir::GatherElements>() || op.is<ir::GatherNd>()) {
     return inputs[0];
   }
-  const bool moves = ir::is_view(op) || op.is<ir::Concat>() || op.is<ir::Pad>() ||
+  const bool moves = op.traits().is_view || op.is<ir::Concat>() || op.is<ir::Pad>() ||
                      op.is<ir::Select>() || op.is<ir::Iota>();
   return moves ? Bound(largest) : std::nullopt;
 }

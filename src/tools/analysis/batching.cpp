@@ -113,7 +113,7 @@ class RowTracker {
     Dims used;
     if (const auto* slice = op.as<ir::Slice>()) {
       used = slice->starts;
-    } else if (!ir::is_view(op) && !op.is<ir::Resize>()) {
+    } else if (!op.traits().is_view && !op.is<ir::Resize>()) {
       op.collect_symbols(used);
     }
     return std::ranges::any_of(used, [&](const Dim& dim) { return mentions_batch(dim); });
@@ -126,7 +126,7 @@ class RowTracker {
     if (const auto* loop = node.op.as<ir::Loop>()) {
       return through_loop(node, *loop, given);
     }
-    if (node.op.is_random()) {
+    if (node.op.traits().is_random) {
       refuse_node(node, "may give other results from one run to the next");
     }
     if (computes_with_batch_size(node.op)) {

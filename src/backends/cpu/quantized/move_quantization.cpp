@@ -46,7 +46,7 @@ Patch make_unsigned(ir::Builder& builder, const ir::Node& node) {
 }
 
 Patch move_bytes(ir::Builder& builder, const ir::Node& node) {
-  const bool moves = ir::is_view(node.op) || node.op.is<ir::Gather>();
+  const bool moves = node.op.traits().is_view || node.op.is<ir::Gather>();
   const auto source = moves ? match_dequantize(builder.graph(), node.input(0)) : std::nullopt;
   if (!source) {
     return std::nullopt;

@@ -6,7 +6,7 @@
 namespace offramp::opencl {
 namespace {
 
-/// The names that kernelgen/shader/launch.hpp lists.
+/// The names that toolkits/gpu/shader/launch.hpp lists.
 constexpr const char* basics = R"(
 #define int64_t long
 #define uint64_t ulong

@@ -28,13 +28,8 @@ bool is_huge(double value) {
   return std::isfinite(value) && std::abs(value) > largest_ordinary_constant;
 }
 
-bool multiplies_matrices(const ir::Op& op) {
-  return op.is<ir::Conv>() || op.is<ir::ConvTranspose>() || op.is<ir::MatMul>() ||
-         op.is<ir::Attention>();
-}
-
 bool starts_narrowing(const ir::Op& op) {
-  return multiplies_matrices(op) || op.is<ir::Norm>() || op.is<ir::Softmax>();
+  return op.traits().multiplies_matrices || op.is<ir::Norm>() || op.is<ir::Softmax>();
 }
 
 /// Whether a formula may leave the range of its inputs by far.
@@ -103,7 +98,7 @@ class Chooser {
     return std::ranges::all_of(graph_->uses(value), [&](ir::NodeId id) {
       const ir::Node& user = graph_->node(id);
       const std::ptrdiff_t factors = user.op.is<ir::Attention>() ? 3 : 2;
-      return multiplies_matrices(anchor_of(user)) && !user.keep_precision &&
+      return anchor_of(user).traits().multiplies_matrices && !user.keep_precision &&
              std::count(user.inputs.begin() + factors, user.inputs.end(), value) == 0;
     });
   }
@@ -135,7 +130,7 @@ class Chooser {
   /// A constant, or a view of one, that is no mask.
   bool is_ordinary_constant(ValueId value) {
     while (graph_->producer(value) != ir::NodeId::None &&
-           ir::is_view(graph_->node(graph_->producer(value)).op)) {
+           graph_->node(graph_->producer(value)).op.traits().is_view) {
       value = graph_->node(graph_->producer(value)).inputs[0];
     }
     int& known = is_ordinary_constant_[index(value)];
