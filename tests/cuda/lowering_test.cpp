@@ -7,6 +7,7 @@
 #include "cuda/offline.hpp"
 #include "harness/cases.hpp"
 #include "harness/layers.hpp"
+#include "ir/ops/norm.hpp"
 #include "ir/ops/softmax.hpp"
 #include "support/format.hpp"
 #include "toolkits/gpu/loop_ir/code.hpp"
@@ -47,11 +48,12 @@ TEST(CudaLowering, CopiesNoHeadsWhenTheSequenceComesFirst) {
 }
 
 /// How a value that `make` computes from a narrow one is stored, where two other kernels read it.
-DType storage_of(const std::function<ValueId(TestGraph&, ValueId)>& make) {
+DType storage_of(const std::function<ValueId(TestGraph&, ValueId)>& make,
+                 const ir::Op& reader = ir::Norm{1, 1e-5}) {
   TestGraph g;
   const ValueId value = make(g, linear(g, g.input({4, 8}), 8));
-  g.output(g.add(ir::Softmax{0}, {value}));
-  g.output(g.add(ir::Softmax{1}, {value}));
+  g.output(g.add(reader, {value}));
+  g.output(g.add(ir::Norm{0, 1e-5}, {value}));
   const cuda::Partition partition(g.graph(), {hopper, Precision::Fp16});
   const ir::Graph& graph = partition.graph;
   return partition
@@ -76,6 +78,9 @@ TEST(CudaLowering, NarrowsActivationsButNotWhatCouldOverflow) {
   EXPECT_EQ(
       storage_of([](TestGraph& g, ValueId x) { return g.builder().unary(ir::UnaryKind::Exp, x); }),
       DType::Float32);
+  EXPECT_EQ(storage_of([](TestGraph& /*g*/, ValueId x) { return x; }), DType::Float16);
+  EXPECT_EQ(storage_of([](TestGraph& /*g*/, ValueId x) { return x; }, ir::Softmax{1}),
+            DType::Float32);
 }
 
 TEST(CudaLowering, SaysWhyItRefusesANode) {

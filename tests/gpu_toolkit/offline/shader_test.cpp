@@ -6,6 +6,7 @@
 
 #include "harness/layers.hpp"
 #include "ir/ops/attention.hpp"
+#include "support/format.hpp"
 #include "toolkits/gpu/shader/kernel.hpp"
 
 namespace offramp::testing {
@@ -94,13 +95,18 @@ TEST(ShaderPlans, RunAttentionAsTwoProductsAndASoftmax) {
   const ir::ValueId mixed =
       g.add(ir::Attention{0.25}, {g.input(shape), g.input(shape), g.input(shape)});
   g.output(g.builder().transpose(mixed, {0, 2, 1, 3}));
-  const Lowered lowered(g, Precision::Fp32, {});
-  std::vector<std::string> names;
-  names.reserve(lowered.plan.steps.size());
-  for (const shader::Step& step : lowered.plan.steps) {
-    names.push_back(step.name);
-  }
-  EXPECT_EQ(names, (std::vector<std::string>{"matmul", "softmax", "matmul"}));
+  const auto steps_at = [&](Precision precision) {
+    const Lowered lowered(g, precision, {});
+    std::vector<std::string> names;
+    names.reserve(lowered.plan.steps.size());
+    for (const shader::Step& step : lowered.plan.steps) {
+      names.push_back(step.name);
+    }
+    return join(names);
+  };
+  // In float32 the queries are scaled first, or a score could overflow before it is.
+  EXPECT_EQ(steps_at(Precision::Fp32), "elementwise, matmul, softmax, matmul");
+  EXPECT_EQ(steps_at(Precision::Fp16), "matmul, softmax, matmul, copy");
 }
 
 TEST(ShaderPlans, KeepToTheDevicesLimits) {
