@@ -17,6 +17,7 @@ TEST(MemoryPlan, AChainNeedsOnlyTwoBlocks) {
 
 TEST(MemoryPlan, ACrowdReusesTheMemoryOfTheOneBefore) {
   std::vector<Lifetime> blocks;
+  blocks.reserve(6000);
   for (int i = 0; i < 3000; ++i) {
     blocks.push_back({64, 0, 1 + (i * 7 % 50)});
   }
