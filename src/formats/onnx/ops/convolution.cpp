@@ -4,8 +4,10 @@
 #include "formats/onnx/ops/table.hpp"
 #include "formats/onnx/ops/window.hpp"
 #include "ir/ops/conv.hpp"
+#include "ir/ops/pad.hpp"
 #include "ir/ops/pool.hpp"
 #include "ir/ops/scatter.hpp"
+#include "support/checked.hpp"
 
 namespace offramp::onnx {
 namespace {
@@ -119,33 +121,69 @@ Outputs max_unpool(Node& node) {
   return zeros.apply(ir::ScatterElements{0}, {node.input(1).flatten(), x.flatten()}).reshape(shape);
 }
 
-/// Adding blocks back into an image is a transposed convolution whose filters each pick one tap.
+/// Overlap-add along one axis, from [A, taps, B, blocks, C] to [A * B, length, C]. The result
+/// starts at the padding, and reaches at least to its end. It multiplies nothing, so NaN does not
+/// spread.
+Wire add_overlaps(Wire x, std::int64_t taps, std::int64_t stride, std::int64_t dilation) {
+  // Neighbouring taps that no two blocks share are placed together.
+  const std::int64_t together = dilation == 1 ? stride : 1;
+  constexpr std::int64_t most_terms = 4096;
+  if (divide_up(taps, together) > most_terms) {
+    fail<UnsupportedError>("blocks of {} at a stride of {} need more than {} sums", taps, stride,
+                           most_terms);
+  }
+  const Dim rows = x.size(0) * x.size(2);
+  const Dim blocks = x.size(3);
+  const Dim inner = x.size(4);
+  const auto padded = [](Wire y, int axis, const Dim& before, const Dim& after) {
+    ir::Pad pad{ir::PadMode::Constant, Dims(3, 0), Dims(3, 0)};
+    pad.before[axis] = before;
+    pad.after[axis] = after;
+    return y.apply(std::move(pad));
+  };
+  Wire total;
+  for (std::int64_t tap = 0; tap < taps; tap += together) {
+    const std::int64_t count = std::min(together, taps - tap);
+    const Wire some =
+        x.narrow(1, tap, count).move_axis(1, 3).reshape({rows, blocks, inner * count});
+    const Wire spread =
+        padded(some, 2, 0, inner * (stride - count)).reshape({rows, blocks * stride, inner});
+    total = plus_optional(padded(spread, 1, Dim(tap) * dilation, Dim(taps - 1 - tap) * dilation),
+                          total);
+  }
+  return total;
+}
+
 Outputs col2im(Node& node) {
-  const Wire x = node.input(0).of_rank(3);
+  Wire x = node.input(0).of_rank(3);
   const Shape block = node.constant_ints(2);
   const Dims image = node.dims(node.input(1));
-  ir::Window window = stated_window(node, block, static_cast<int>(image.size()));
-  const Dim taps = product(to_dims(block));
-  const Dim channels = floor_div(x.size(1), taps);
-  Dims columns = {x.size(0) * channels, taps};
+  const ir::Window window = stated_window(node, block, static_cast<int>(image.size()));
+  const Dims leading = {x.size(0), floor_div(x.size(1), product(to_dims(block)))};
+  // Each axis in turn goes from its taps and blocks to its place in the image.
+  Dims taps = to_dims(block);
+  Dims sizes;
   for (int axis = 0; axis < window.rank(); ++axis) {
     const Dim room =
         image[axis] + window.pads_before[axis] + window.pads_after[axis] - window.extent(axis);
-    const Dim steps = floor_div(room, window.strides[axis]);
-    columns.push_back(steps + 1);
-    window.pads_after[axis] = window.pads_after[axis] - (room - (steps * window.strides[axis]));
+    sizes.push_back(floor_div(room, window.strides[axis]) + 1);
   }
-  const Wire numbers = x.iota(taps);
-  const Wire filters = equal(numbers.unsqueeze(1), numbers).cast(x.dtype());
-  return x.reshape(columns)
-      .apply(ir::ConvTranspose{window}, {filters.reshape(joined({taps, 1}, to_dims(block)))})
-      .reshape(joined({x.size(0), channels}, image));
+  for (int axis = 0; axis < window.rank(); ++axis) {
+    taps[axis] = 1;
+    const Dim before = product(taps) * product(Dims(sizes.begin(), sizes.begin() + axis));
+    const Dim after = product(Dims(sizes.begin() + axis + 1, sizes.end()));
+    x = add_overlaps(x.reshape({product(leading), block[axis], before, sizes[axis], after}),
+                     block[axis], window.strides[axis], window.dilations[axis])
+            .narrow(1, window.pads_before[axis], image[axis]);
+    sizes[axis] = image[axis];
+  }
+  return x.reshape(joined(leading, image));
 }
 
 constexpr OpEntry convolution_table[] = {
     {"AveragePool", average_pool},
     {"CausalConvWithState", in_float32<causal_conv_with_state>},
-    {"Col2Im", col2im},
+    {"Col2Im", in_float32<col2im>},
     {"Conv", conv},
     {"ConvTranspose", conv_transpose},
     {"LpPool", lp_pool},
