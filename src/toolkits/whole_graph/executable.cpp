@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 #include <mutex>
+#include <set>
 
 #include "device/run_refusal.hpp"
 #include "platform/work_folder.hpp"
@@ -134,11 +135,16 @@ class Executable final : public device::Executable {
  public:
   Executable(const Device& device, ir::Graph partition)
       : device_(device), partition_(std::move(partition)), instances_(device.kept_shapes()) {
+    std::set<std::pair<std::string_view, std::string_view>> seen;
     for (const ir::NodeId id : partition_.nodes()) {
       for (const Dim& symbol : partition_.symbols_of(id)) {
         symbol.collect_symbols(symbols_);
       }
-      merge_sources(sources_, partition_.node(id).sources);
+      for (const ir::Source& source : partition_.node(id).sources) {
+        if (seen.emplace(source.name, source.op_type).second) {
+          sources_.push_back(source);
+        }
+      }
     }
     if (symbols_.empty()) {
       instance({});
