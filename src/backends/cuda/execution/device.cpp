@@ -1,6 +1,5 @@
 #include "backends/cuda/execution/device.hpp"
 
-#include <cmath>
 #include <mutex>
 
 #include "backends/cuda/execution/kernel.hpp"
@@ -10,9 +9,6 @@
 
 namespace offramp::cuda {
 namespace {
-
-/// Timing takes up to seconds, which a model whose shapes keep changing cannot spend on each.
-constexpr int default_tuned_shapes = 4;
 
 /// What the partitions of one model share while they are specialised, one at a time.
 struct SharedState {
@@ -58,7 +54,7 @@ class Device final : public device::Device {
   Device(const device::DeviceConfig& config, Gpu& gpu, std::optional<std::size_t> forced_route)
       : name_(config.name),
         settings_{gpu.architecture(), config.precision},
-        shared_(gpu, tuned_shapes(config), forced_route) {}
+        shared_(gpu, gpu::tuned_shapes(config, true), forced_route) {}
 
   std::string name() const override { return name_; }
   std::string description() const override {
@@ -88,14 +84,6 @@ class Device final : public device::Device {
   }
 
  private:
-  static int tuned_shapes(const device::DeviceConfig& config) {
-    const double count = config.number("tuned_shapes", default_tuned_shapes);
-    if (count < 0 || count > INT32_MAX || count != std::floor(count)) {
-      fail<InputError>("the option cuda.tuned_shapes must be a count, but is {}", count);
-    }
-    return static_cast<int>(count);
-  }
-
   std::string name_;
   Settings settings_;
   mutable SharedState shared_;

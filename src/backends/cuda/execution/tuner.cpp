@@ -85,18 +85,10 @@ class Stopwatch {
   std::optional<Run> run_;
 };
 
-}  // namespace
-
-Tuner::Tuner(Gpu& gpu)
-    : gpu_(&gpu),
-      stream_(gpu),
-      modules_(gpu),
-      machine_(fmt::format("{} {} driver {} cuBLASLt {} cuDNN {} {}", gpu.model(),
-                           gpu.architecture().multiprocessors, driver().version, blas_version(),
-                           dnn_version(),
-                           fingerprint(compiler_signature(gpu.architecture().version)).low)) {}
-
-std::string Tuner::key_of(const Step& step) const {
+std::string key_of(const Step& step) {
+  if (!step.is_worth_timing || step.routes.size() < 2) {
+    return {};
+  }
   std::string key = step.name;
   for (const Route& route : step.routes) {
     key += "|" + route.name;
@@ -107,16 +99,16 @@ std::string Tuner::key_of(const Step& step) const {
   return key;
 }
 
-std::optional<Tuner::Choice> Tuner::recall(const std::string& key) {
-  if (const auto known = choices_.find(key); known != choices_.end()) {
-    return known->second;
-  }
-  const std::optional<std::string> stored = cache_.load(machine_ + key);
-  if (!stored || stored->size() != 2) {
-    return std::nullopt;
-  }
-  return Choice{static_cast<unsigned char>((*stored)[0]), static_cast<unsigned char>((*stored)[1])};
-}
+}  // namespace
+
+Tuner::Tuner(Gpu& gpu)
+    : gpu_(&gpu),
+      stream_(gpu),
+      modules_(gpu),
+      cache_(fmt::format("{} {} driver {} cuBLASLt {} cuDNN {} {}", gpu.model(),
+                         gpu.architecture().multiprocessors, driver().version, blas_version(),
+                         dnn_version(),
+                         fingerprint(compiler_signature(gpu.architecture().version)).low)) {}
 
 std::vector<Tuner::Candidate> Tuner::candidates_of(const Step& step) {
   std::vector<Candidate> candidates;
@@ -133,18 +125,24 @@ std::vector<Tuner::Candidate> Tuner::candidates_of(const Step& step) {
   return candidates;
 }
 
-void Tuner::decide(const UntunedSteps& untuned, const Plan& plan, const PortSizes& ports) {
+std::vector<gpu::Choice> Tuner::fastest(std::span<const std::size_t> steps, const Plan& plan,
+                                        const PortSizes& ports) {
+  std::vector<std::vector<Candidate>> untuned;
+  for (const std::size_t step : steps) {
+    untuned.push_back(candidates_of(plan.steps[step]));
+  }
   modules_.build();
   std::size_t workspace_bytes = 0;
-  for (const auto& [key, candidates] : untuned) {
+  for (const std::vector<Candidate>& candidates : untuned) {
     for (const Candidate& candidate : candidates) {
       workspace_bytes = std::max(workspace_bytes, candidate.launches.workspace_bytes());
     }
   }
   Stopwatch stopwatch(*gpu_, stream_, plan, ports, workspace_bytes);
-  for (const auto& [key, candidates] : untuned) {
+  std::vector<Choice> winners;
+  for (const std::vector<Candidate>& candidates : untuned) {
     double best = never;
-    Choice winner;
+    Choice& winner = winners.emplace_back();
     for (const auto& [choice, launches] : candidates) {
       double milliseconds = never;
       try {
@@ -163,10 +161,8 @@ void Tuner::decide(const UntunedSteps& untuned, const Plan& plan, const PortSize
         winner = choice;
       }
     }
-    choices_[key] = winner;
-    cache_.store(machine_ + key,
-                 std::string{static_cast<char>(winner.route), static_cast<char>(winner.algorithm)});
   }
+  return winners;
 }
 
 Launches Tuner::prepare(const Step& step, Choice choice) {
@@ -182,22 +178,15 @@ Launches Tuner::prepare(const Step& step, Choice choice) {
 }
 
 std::vector<Launches> Tuner::choose(const Plan& plan, const PortSizes& ports, bool may_time) {
-  std::vector<std::string> keys;
-  UntunedSteps untuned;
-  for (const Step& step : plan.steps) {
-    const bool has_choice = step.is_worth_timing && step.routes.size() > 1;
-    const std::string& key = keys.emplace_back(has_choice ? key_of(step) : "");
-    if (has_choice && may_time && !untuned.contains(key) && !recall(key)) {
-      untuned[key] = candidates_of(step);
-    }
-  }
-  if (!untuned.empty()) {
-    decide(untuned, plan, ports);
-  }
+  std::vector<std::string> keys(plan.steps.size());
+  std::ranges::transform(plan.steps, keys.begin(), key_of);
+  const std::vector<Choice> choices = cache_.choose(
+      keys, may_time,
+      [&](std::span<const std::size_t> steps) { return fastest(steps, plan, ports); });
   std::vector<Launches> chosen;
-  for (std::size_t i = 0; i < keys.size(); ++i) {
-    const std::optional<Choice> choice = keys[i].empty() ? std::nullopt : recall(keys[i]);
-    chosen.push_back(prepare(plan.steps[i], choice.value_or(Choice{})));
+  chosen.reserve(choices.size());
+  for (std::size_t i = 0; i < choices.size(); ++i) {
+    chosen.push_back(prepare(plan.steps[i], choices[i]));
   }
   modules_.build();
   return chosen;

@@ -1,19 +1,18 @@
 #pragma once
 
-#include <optional>
+#include <span>
 #include <string>
-#include <unordered_map>
 #include <vector>
 
 #include "backends/cuda/execution/launches.hpp"
+#include "toolkits/gpu/host/tuning.hpp"
 
 namespace offramp::cuda {
 
 /// The bytes of a partition's inputs and outputs at one shape.
 using gpu::PortSizes;
 
-/// Chooses a route for each step. It remembers what it has timed, in memory and on disk.
-/// One thread uses it at a time, with the context current.
+/// Chooses a route for each step. One thread uses it at a time, with the context current.
 class Tuner {
  public:
   explicit Tuner(Gpu& gpu);
@@ -24,32 +23,22 @@ class Tuner {
   std::vector<Launches> force(const Plan& plan, std::size_t route);
 
  private:
-  struct Choice {
-    std::size_t route = 0;
-    /// Among those of the route's library.
-    std::size_t algorithm = 0;
-  };
+  using Choice = gpu::Choice;
   struct Candidate {
     Choice choice;
     Launches launches;
   };
-  /// By the key of their step.
-  using UntunedSteps = std::unordered_map<std::string, std::vector<Candidate>>;
 
-  std::string key_of(const Step& step) const;
-  std::optional<Choice> recall(const std::string& key);
   std::vector<Candidate> candidates_of(const Step& step);
-  void decide(const UntunedSteps& untuned, const Plan& plan, const PortSizes& ports);
+  std::vector<Choice> fastest(std::span<const std::size_t> steps, const Plan& plan,
+                              const PortSizes& ports);
   /// The choice, or the next route that works.
   Launches prepare(const Step& step, Choice choice);
 
   Gpu* gpu_;
   Stream stream_;
   Modules modules_;
-  device::DiskCache cache_{"cuda-choices"};
-  /// What the fastest route depends on, apart from the step.
-  std::string machine_;
-  std::unordered_map<std::string, Choice> choices_;
+  gpu::TuningCache cache_;
 };
 
 }  // namespace offramp::cuda

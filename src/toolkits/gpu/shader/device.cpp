@@ -1,25 +1,12 @@
 #include "toolkits/gpu/shader/device.hpp"
 
-#include <cmath>
+#include <mutex>
 
 #include "support/fail.hpp"
 #include "toolkits/gpu/shader/tuner.hpp"
 
 namespace offramp::shader {
 namespace {
-
-/// Timing takes up to seconds, which a model whose shapes keep changing cannot spend on each.
-constexpr int default_tuned_shapes = 4;
-
-int tuned_shapes(const device::DeviceConfig& config, const Capabilities& capabilities) {
-  const double count =
-      config.number("tuned_shapes", capabilities.is_hardware ? default_tuned_shapes : 0);
-  if (count < 0 || count > INT32_MAX || count != std::floor(count)) {
-    fail<InputError>("the option {}.tuned_shapes must be a count, but is {}",
-                     config.name.substr(0, config.name.find(':')), count);
-  }
-  return static_cast<int>(count);
-}
 
 /// What the partitions of one model share while they are specialised, one at a time.
 struct SharedState {
@@ -28,7 +15,7 @@ struct SharedState {
       : gpu(std::move(opened)),
         capabilities(overrides.capabilities.value_or(gpu->capabilities())),
         forced_route(overrides.route),
-        tuned_shapes(shader::tuned_shapes(config, capabilities)),
+        tuned_shapes(gpu::tuned_shapes(config, capabilities.is_hardware)),
         tuner(*gpu) {}
 
   std::shared_ptr<Gpu> gpu;
@@ -65,7 +52,7 @@ class Executable final : public device::Executable {
     Plan plan = lower(partition_, bindings, constants_, shared_->capabilities);
     upload(constants_, gpu);
     auto ports = gpu::PortSizes::of(partition_.graph, bindings);
-    std::vector<Choice> choices =
+    std::vector<StepRoute> choices =
         shared_->tuner.choose(plan, ports, shapes_seen_++ < shared_->tuned_shapes);
     for (auto& [step, route] : choices) {
       route = std::min(shared_->forced_route.value_or(route), step->routes.size() - 1);

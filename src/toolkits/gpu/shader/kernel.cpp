@@ -46,7 +46,7 @@ Dispatch CompiledStep::dispatch(const gpu::Places& places, const Arguments& argu
   return made;
 }
 
-std::vector<CompiledStep> compile_steps(Gpu& gpu, const std::vector<Choice>& choices) {
+std::vector<CompiledStep> compile_steps(Gpu& gpu, const std::vector<StepRoute>& choices) {
   std::vector<CompiledStep> steps(choices.size());
   std::vector<const Shader*> shaders(choices.size());
   run_in_parallel(choices.size(), [&](std::size_t i) {

@@ -18,10 +18,10 @@ struct CompiledStep {
 };
 
 /// A route of a step.
-using Choice = std::pair<const Step*, std::size_t>;
+using StepRoute = std::pair<const Step*, std::size_t>;
 
 /// Compiles them all together.
-std::vector<CompiledStep> compile_steps(Gpu& gpu, const std::vector<Choice>& choices);
+std::vector<CompiledStep> compile_steps(Gpu& gpu, const std::vector<StepRoute>& choices);
 
 /// Clears `waits` in each dispatch that neither reads what the ones since the last wait write, nor
 /// writes what they touch.

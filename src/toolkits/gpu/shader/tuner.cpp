@@ -81,6 +81,9 @@ class Stopwatch {
 
 /// Equal for steps that do the same work on different memory.
 std::string key_of(const Step& step) {
+  if (step.routes.size() < 2) {
+    return {};
+  }
   const Launch launch = step.routes.front().launch();
   std::string text = fmt::format("{} {}", launch.shader.key(), bracketed(launch.scalars));
   for (const Route& route : step.routes) {
@@ -90,59 +93,46 @@ std::string key_of(const Step& step) {
   return fmt::format(" {:x} {:x}", key.low, key.high);
 }
 
-}  // namespace
-
-std::optional<std::size_t> Tuner::recall(const std::string& key) {
-  if (const auto known = routes_.find(key); known != routes_.end()) {
-    return known->second;
-  }
-  const std::optional<std::string> stored = cache_.load(machine_ + key);
-  if (!stored || stored->size() != 1) {
-    return std::nullopt;
-  }
-  return routes_[key] = static_cast<unsigned char>(stored->front());
-}
-
-void Tuner::decide(const UntunedSteps& untuned, const Plan& plan, const gpu::PortSizes& ports) {
-  std::vector<Choice> choices;
-  for (const auto& [key, step] : untuned) {
-    for (std::size_t route = 0; route < step->routes.size(); ++route) {
-      choices.emplace_back(step, route);
+std::vector<gpu::Choice> fastest(Gpu& gpu, std::span<const std::size_t> steps, const Plan& plan,
+                                 const gpu::PortSizes& ports) {
+  std::vector<StepRoute> candidates;
+  for (const std::size_t step : steps) {
+    for (std::size_t route = 0; route < plan.steps[step].routes.size(); ++route) {
+      candidates.emplace_back(&plan.steps[step], route);
     }
   }
-  const std::vector<CompiledStep> compiled = compile_steps(*gpu_, choices);
+  const std::vector<CompiledStep> compiled = compile_steps(gpu, candidates);
   std::span<const CompiledStep> rest = compiled;
-  Stopwatch stopwatch(*gpu_, plan, ports);
-  for (const auto& [key, step] : untuned) {
-    const std::vector<double> seconds = stopwatch.time(rest.first(step->routes.size()));
+  Stopwatch stopwatch(gpu, plan, ports);
+  std::vector<gpu::Choice> winners;
+  for (const std::size_t step : steps) {
+    const std::vector<double> seconds = stopwatch.time(rest.first(plan.steps[step].routes.size()));
     for (std::size_t i = 0; i < seconds.size() && log_enabled(LogLevel::Debug); ++i) {
       log(LogLevel::Debug, fmt::format("timed {} in {} workgroups: {:.2f} us", rest[i].info.kernel,
                                        rest[i].launch.workgroups, seconds[i] * 1e6));
     }
-    routes_[key] = std::ranges::min_element(seconds) - seconds.begin();
-    cache_.store(machine_ + key, std::string{static_cast<char>(routes_[key])});
+    winners.push_back(
+        {static_cast<std::size_t>(std::ranges::min_element(seconds) - seconds.begin())});
     rest = rest.subspan(seconds.size());
   }
+  return winners;
 }
 
-std::vector<Choice> Tuner::choose(const Plan& plan, const gpu::PortSizes& ports, bool may_time) {
-  std::vector<std::string> keys;
-  UntunedSteps untuned;
-  for (const Step& step : plan.steps) {
-    const std::string& key = keys.emplace_back(step.routes.size() > 1 ? key_of(step) : "");
-    if (may_time && !key.empty() && !recall(key)) {
-      untuned[key] = &step;
-    }
+}  // namespace
+
+std::vector<StepRoute> Tuner::choose(const Plan& plan, const gpu::PortSizes& ports, bool may_time) {
+  std::vector<std::string> keys(plan.steps.size());
+  std::ranges::transform(plan.steps, keys.begin(), key_of);
+  const std::vector<gpu::Choice> choices = cache_.choose(
+      keys, may_time,
+      [&](std::span<const std::size_t> steps) { return fastest(*gpu_, steps, plan, ports); });
+  std::vector<StepRoute> routes;
+  routes.reserve(choices.size());
+  for (std::size_t i = 0; i < choices.size(); ++i) {
+    routes.emplace_back(&plan.steps[i],
+                        std::min(choices[i].route, plan.steps[i].routes.size() - 1));
   }
-  if (!untuned.empty()) {
-    decide(untuned, plan, ports);
-  }
-  std::vector<Choice> choices;
-  for (std::size_t i = 0; i < keys.size(); ++i) {
-    const std::size_t route = keys[i].empty() ? 0 : recall(keys[i]).value_or(0);
-    choices.emplace_back(&plan.steps[i], std::min(route, plan.steps[i].routes.size() - 1));
-  }
-  return choices;
+  return routes;
 }
 
 }  // namespace offramp::shader
