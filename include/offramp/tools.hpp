@@ -84,4 +84,9 @@ OFFRAMP_API std::string to_json(const Verification& verification);
 OFFRAMP_API void optimize(const ModelSource& source, const std::filesystem::path& output,
                           const Options& options = {});
 
+/// Checks that inputs may be joined along their first axis: that each row of every output follows
+/// from the same row of the inputs alone, whatever the other rows hold and however many there are.
+/// Unless the graph shows this, throws an InputError that names the node or port at fault.
+OFFRAMP_API void require_independent_rows(const Model& model);
+
 }  // namespace offramp

@@ -8,9 +8,9 @@
 #include "dlpack.hpp"
 #include "gil.hpp"
 #include "offramp/offramp.hpp"
+#include "offramp/tools.hpp"
 #include "options.hpp"
 #include "tools.hpp"
-#include "tools/analysis/batching.hpp"
 #include "values.hpp"
 
 namespace offramp::python {

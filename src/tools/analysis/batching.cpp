@@ -6,7 +6,7 @@
 //
 // A node whose result cannot be shown to be either ends the analysis.
 
-#include "tools/analysis/batching.hpp"
+#include "offramp/tools.hpp"
 
 #include <algorithm>
 

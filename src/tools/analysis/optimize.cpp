@@ -7,10 +7,10 @@
 #include "formats/onnx/scope.hpp"
 #include "formats/onnx/write/export.hpp"
 #include "formats/onnx/write/write.hpp"
+#include "formats/overwriting.hpp"
 #include "offramp/tools.hpp"
 #include "support/fail.hpp"
 #include "support/log.hpp"
-#include "tools/analysis/overwriting.hpp"
 
 namespace offramp {
 namespace {

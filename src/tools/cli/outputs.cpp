@@ -2,8 +2,8 @@
 
 #include <set>
 
+#include "formats/overwriting.hpp"
 #include "support/fail.hpp"
-#include "tools/analysis/overwriting.hpp"
 
 namespace offramp::cli {
 

@@ -1,5 +1,5 @@
 #include "offramp/quantize.hpp"
-#include "tools/analysis/overwriting.hpp"
+#include "formats/overwriting.hpp"
 
 #include <algorithm>
 #include <numeric>

@@ -1,4 +1,4 @@
-#include "tools/analysis/overwriting.hpp"
+#include "formats/overwriting.hpp"
 
 #include "formats/open.hpp"
 #include "support/fail.hpp"
