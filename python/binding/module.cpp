@@ -8,7 +8,6 @@
 #include "dlpack.hpp"
 #include "gil.hpp"
 #include "offramp/offramp.hpp"
-#include "offramp/tools.hpp"
 #include "options.hpp"
 #include "tools.hpp"
 #include "values.hpp"

@@ -193,7 +193,7 @@ void read_options(const Json& object, const std::vector<std::string>& others, Op
 }
 
 void set_option(const std::string& key, const std::string& text, Options& options) {
-  const auto* const option = std::ranges::find(option_table, key, &Option::name);
+  const auto option = std::ranges::find(option_table, key, &Option::name);
   if (option == option_table.end()) {
     options.options[key] = text;
     return;

@@ -6,8 +6,6 @@
 //
 // A node whose result cannot be shown to be either ends the analysis.
 
-#include "offramp/tools.hpp"
-
 #include <algorithm>
 
 #include "api/model_graph.hpp"
@@ -15,6 +13,7 @@
 #include "ir/ops/lookup.hpp"
 #include "ir/ops/resize.hpp"
 #include "ir/ops/views.hpp"
+#include "offramp/tools.hpp"
 #include "support/fail.hpp"
 #include "tools/analysis/axis_flow.hpp"
 
@@ -132,7 +131,7 @@ class RowTracker {
     if (computes_with_batch_size(node.op)) {
       refuse_node(node, "computes values from the batch size");
     }
-    if (std::ranges::none_of(given, &Rows::has_value)) {
+    if (std::ranges::none_of(given, [](const Rows& rows) { return rows.has_value(); })) {
       return node.op.is<ir::Broadcast>() ? RowsList{repeated_for_rows(graph, node)}
                                          : RowsList(node.outputs.size());
     }

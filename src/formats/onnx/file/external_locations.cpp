@@ -66,7 +66,7 @@ std::set<std::string> locations_in(const Message& model) {
       continue;
     }
     while (message.next()) {
-      const auto* const field = std::ranges::find_if(fields_to_tensors, [&](const ProtoField& it) {
+      const auto field = std::ranges::find_if(fields_to_tensors, [&](const ProtoField& it) {
         return it.parent == kind && it.number == message.field<std::uint32_t>();
       });
       if (field != fields_to_tensors.end()) {
