@@ -107,7 +107,7 @@ NamedValues CompiledModel::run(const NamedValues& inputs, const RunOptions& opti
     const std::vector<Tensor> into = arrange_outputs(variant->outputs, options.outputs, inputs);
     std::vector<Value> results = variant->program.run(
         arrange_inputs(variant->inputs, variant->input_types, inputs),
-        {&options.should_stop, profile}, {}, {into, options.on_device, options.stream});
+        {&options.should_stop, profile}, {into, options.on_device, options.stream});
     for (std::size_t i = 0; i < results.size(); ++i) {
       const bool was_given = !into.empty() && into[i].dtype() != DType::Undefined;
       outputs.set(variant->outputs[i].name,

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <memory>
 #include <optional>
@@ -18,8 +19,9 @@
 //   Kernel      once per shape            owns algorithms and offsets
 //   Stream      once per request in flight, with the KernelStates that belong to it
 //
-// The first three are shared by threads, so their const methods must be thread-safe. The core
-// destroys them in the order KernelState, Stream, Kernel, Executable, Device.
+// The first three are shared by threads, so their const methods must be thread-safe. Each is
+// destroyed before what made it, a KernelState before its Stream, and none while it has work
+// queued.
 
 namespace offramp::device {
 
@@ -45,6 +47,8 @@ class Stream {
   virtual void upload(const std::byte* from, Region to, std::size_t bytes) = 0;
   /// `to` holds the bytes once a later event has been waited for.
   virtual void download(Region from, std::byte* to, std::size_t bytes) = 0;
+  /// Within the device's memory. The regions do not overlap.
+  virtual void copy(Region from, Region to, std::size_t bytes) = 0;
 
   virtual Event record() = 0;
   /// Blocks until the work before `event` is complete, then throws that work's first error, if any:
@@ -57,6 +61,22 @@ class Stream {
   virtual void follow(void* /*callers_stream*/) {
     throw InputError("this device takes and gives tensors in host memory only");
   }
+};
+
+/// For a device that works in host memory, and has done so when `Kernel::enqueue` returns.
+class BlockingStream final : public Stream {
+ public:
+  void upload(const std::byte* from, Region to, std::size_t bytes) override {
+    std::copy_n(from, bytes, to.address());
+  }
+  void download(Region from, std::byte* to, std::size_t bytes) override {
+    std::copy_n(from.address(), bytes, to);
+  }
+  void copy(Region from, Region to, std::size_t bytes) override {
+    download(from, to.address(), bytes);
+  }
+  Event record() override { return 0; }
+  void wait(Event /*event*/) override {}
 };
 
 /// One launch or library call inside a kernel, for reports.
@@ -122,8 +142,11 @@ class Device {
   virtual std::string name() const = 0;
   /// The hardware, and the precision in which it will compute.
   virtual std::string description() const = 0;
-  virtual MemorySpace& memory() const = 0;
-  virtual std::unique_ptr<Stream> create_stream() const = 0;
+  /// Devices whose memories have one name, other than the host's, share a stream as well.
+  virtual MemorySpace& memory() const { return host_memory(); }
+  virtual std::unique_ptr<Stream> create_stream() const {
+    return std::make_unique<BlockingStream>();
+  }
 
   /// Why the device cannot run this node, in words for the user; nothing if it can, at any shape.
   /// Answer by trying the lowering itself. The core asks only about nodes over tensors of known

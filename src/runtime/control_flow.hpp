@@ -14,17 +14,22 @@ class ControlFlow {
  public:
   virtual ~ControlFlow() = default;
 
-  /// Thread-safe.
+  /// Where the node is best given its inputs, and where it usually leaves its outputs.
+  const PortMemories& ports() const { return ports_; }
+
+  /// `inputs` lie as `ports` says. Work may still be in flight on return. Thread-safe.
   virtual std::vector<Value> run(std::vector<Value> inputs, const Bindings& bindings,
                                  const RunControl& control) const = 0;
   virtual void explain(const std::string& outer_scope, Explanation& explanation) const = 0;
   virtual void release_memory() const = 0;
+
+ protected:
+  PortMemories ports_;
 };
 
 /// What reports call a graph of `node`, such as "body of node 'loop' (Loop)".
 std::string inner_scope(const std::string& outer, const std::string& node, std::string_view part);
 
-/// Null for a node that owns no graph.
 std::shared_ptr<const ControlFlow> compile_control_flow(
     const ir::Node& node, const std::shared_ptr<const Environment>& environment);
 

@@ -79,7 +79,9 @@ class LateProgram final : public ControlFlow {
   LateProgram(const ir::Node& node, std::shared_ptr<const Environment> environment)
       : name_(describe(node)),
         recipe_(node.op.as<ir::Deferred>()->recipe),
-        environment_(std::move(environment)) {}
+        environment_(std::move(environment)) {
+    ports_ = {std::vector(node.inputs.size(), on_host), std::vector(node.outputs.size(), on_host)};
+  }
 
   ~LateProgram() override {
     for (std::vector<LegPtr> legs = take_legs(); !legs.empty();) {

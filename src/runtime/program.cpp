@@ -3,7 +3,6 @@
 #include <set>
 
 #include "runtime/compile/compiler.hpp"
-#include "runtime/control_flow.hpp"
 #include "runtime/execute/context.hpp"
 #include "runtime/execute/explain.hpp"
 #include "support/format.hpp"
@@ -11,88 +10,32 @@
 
 namespace offramp::runtime {
 
-/// A schedule with its plans and its idle contexts.
-class Program::Build {
- public:
-  Build(Schedule schedule, const Environment& environment)
-      : schedule_(std::move(schedule)),
-        environment_(&environment),
-        planner_(schedule_, environment) {}
+namespace {
 
-  const Schedule& schedule() const { return schedule_; }
-  Planner& planner() { return planner_; }
-
-  /// Errors other than a failure to compile wait for a run: this may be a branch that is never
-  /// taken.
-  void plan_fixed_stages() {
-    for (int stage = 0; stage < std::ssize(schedule_.stages); ++stage) {
-      try {
-        if (schedule_.stages[stage].symbols.empty()) {
-          planner_.plan(stage, {}, {});
-        }
-      } catch (const InputError& error) {
-        log(LogLevel::Debug, error.what());
+/// Errors other than a failure to compile wait for a run: this may be a branch that is never taken.
+void plan_fixed_stages(Planner& planner) {
+  for (int stage = 0; stage < std::ssize(planner.schedule().stages); ++stage) {
+    try {
+      if (planner.schedule().stages[stage].symbols.empty()) {
+        planner.plan(stage, {}, {});
       }
+    } catch (const InputError& error) {
+      log(LogLevel::Debug, error.what());
     }
   }
+}
 
-  std::vector<Value> run(std::span<const Value> inputs, const Bindings& outer,
-                         const RunControl& control, const Delivery& delivery) {
-    const std::unique_ptr<Context, GiveBack> context(take_context().release(), {this});
-    return context->run(inputs, outer, control, delivery);
-  }
-
-  void release_memory() {
-    for (const Stage& stage : schedule_.stages) {
-      for (const Step& step : stage.steps) {
-        if (step.control) {
-          step.control->release_memory();
-        }
-      }
-    }
-    const std::scoped_lock lock(mutex_);
-    context_count_ -= idle_.size();
-    idle_.clear();
-  }
-
- private:
-  struct GiveBack {
-    Build* build;
-
-    void operator()(Context* context) const {
-      const std::scoped_lock lock(build->mutex_);
-      build->idle_.emplace_back(context);
-    }
-  };
-
-  std::unique_ptr<Context> take_context() {
-    const std::scoped_lock lock(mutex_);
-    if (idle_.empty()) {
-      // Reserved now, so that giving the context back cannot fail.
-      idle_.reserve(++context_count_);
-      return std::make_unique<Context>(schedule_, planner_, *environment_);
-    }
-    std::unique_ptr<Context> context = std::move(idle_.back());
-    idle_.pop_back();
-    return context;
-  }
-
-  Schedule schedule_;
-  const Environment* environment_;
-  Planner planner_;
-  std::mutex mutex_;
-  std::size_t context_count_ = 0;
-  std::vector<std::unique_ptr<Context>> idle_;
-};
+}  // namespace
 
 Program::Program(ir::Graph graph, std::shared_ptr<const Environment> environment)
     : environment_(std::move(environment)),
+      caller_ports_(graph, *environment_),
       compiler_(std::make_unique<Compiler>(std::move(graph), environment_)),
-      build_(std::make_shared<Build>(compiler_->compile(), *environment_)) {
+      planner_(std::make_shared<Planner>(compiler_->compile(), *environment_)) {
   for (bool planned = false; !planned;) {
-    const std::shared_ptr<Build> build = build_;
+    const std::shared_ptr<Planner> planner = planner_;
     try {
-      build->plan_fixed_stages();
+      plan_fixed_stages(*planner);
       planned = true;
     } catch (const SpecialiseError& error) {
       rebuild(error);
@@ -103,18 +46,63 @@ Program::Program(ir::Graph graph, std::shared_ptr<const Environment> environment
 Program::~Program() = default;
 
 std::vector<Value> Program::run(std::span<const Value> inputs, const RunControl& control,
-                                const Bindings& outer, const Delivery& delivery) const {
+                                const Delivery& delivery) const {
+  const auto give_back = [this](RunState* state) {
+    const std::scoped_lock lock(states_mutex_);
+    idle_states_.emplace_back(state);
+  };
+  const std::unique_ptr<RunState, decltype(give_back)> state(take_state().release(), give_back);
+  Streams& streams = state->streams;
+  streams.profile_into(control.profile);
+  std::vector<Value> outputs;
+  const auto work = [&](Context& context, const RunControl& inner) {
+    outputs = context.run(inputs, {}, inner, delivery.into);
+  };
+  try {
+    caller_ports_.admit(inputs, delivery, streams);
+    enter({control.should_stop, control.profile, nullptr, state.get()}, std::cref(work));
+    caller_ports_.deliver(outputs, delivery, streams);
+    streams.drain();
+  } catch (...) {
+    streams.drain_quietly();
+    throw;
+  }
+  return outputs;
+}
+
+std::unique_ptr<RunState> Program::take_state() const {
+  const std::scoped_lock lock(states_mutex_);
+  if (idle_states_.empty()) {
+    // Reserved now, so that giving the state back cannot fail.
+    idle_states_.reserve(++state_count_);
+    return std::make_unique<RunState>(*environment_);
+  }
+  std::unique_ptr<RunState> state = std::move(idle_states_.back());
+  idle_states_.pop_back();
+  return state;
+}
+
+void Program::enter(const RunControl& control,
+                    const std::function<void(Context&, const RunControl&)>& work) const {
   // A run changes nothing that the caller can see, so it is safe to start again.
   const std::size_t steps_before = control.profile != nullptr ? control.profile->size() : 0;
+  std::unique_ptr<Context>& context = control.state->contexts[this];
   for (;;) {
-    const auto [build, graph] = current_build(control.profile != nullptr);
+    const auto [planner, graph] = current(control.profile != nullptr);
+    if (context && &context->planner() != planner.get()) {
+      control.state->streams.drain();
+      context.reset();
+    }
+    if (!context) {
+      context = std::make_unique<Context>(planner, control.state->streams, *environment_);
+    }
     try {
-      return build->run(inputs, outer, {control.should_stop, control.profile, graph.get()},
-                        delivery);
+      work(*context, {control.should_stop, control.profile, graph.get(), control.state});
+      return;
     } catch (const SpecialiseError& error) {
       rebuild(error);
     } catch (const StepRefusal& refusal) {
-      rebuild(build->schedule(), [&](Compiler& compiler) {
+      rebuild(planner->schedule(), [&](Compiler& compiler) {
         compiler.withdraw(*refusal.step, refusal.sources(), refusal.what());
       });
     }
@@ -125,16 +113,37 @@ std::vector<Value> Program::run(std::span<const Value> inputs, const RunControl&
   }
 }
 
-void Program::release_memory() const {
-  current_build(false).build->release_memory();
+PortMemories Program::ports() const {
+  const std::shared_ptr<const Planner> planner = current(false).planner;
+  const auto memories_of = [&](const std::vector<SlotId>& slots) {
+    std::vector<MemoryId> memories(slots.size());
+    std::ranges::transform(slots, memories.begin(),
+                           [&](SlotId id) { return planner->schedule().slots[id].memory; });
+    return memories;
+  };
+  return {memories_of(planner->schedule().inputs), memories_of(planner->schedule().outputs)};
 }
 
-Program::Current Program::current_build(bool with_graph) const {
+void Program::release_memory() const {
+  const std::shared_ptr<const Planner> planner = current(false).planner;
+  for (const Stage& stage : planner->schedule().stages) {
+    for (const Step& step : stage.steps) {
+      if (step.control) {
+        step.control->release_memory();
+      }
+    }
+  }
+  const std::scoped_lock lock(states_mutex_);
+  state_count_ -= idle_states_.size();
+  idle_states_.clear();
+}
+
+Program::Current Program::current(bool with_graph) const {
   const std::scoped_lock lock(mutex_);
   if (with_graph && !graph_copy_) {
     graph_copy_ = std::make_shared<const ir::Graph>(compiler_->placement().graph());
   }
-  return {build_, with_graph ? graph_copy_ : nullptr};
+  return {planner_, with_graph ? graph_copy_ : nullptr};
 }
 
 void Program::rebuild(const SpecialiseError& error) const {
@@ -145,21 +154,24 @@ void Program::rebuild(const SpecialiseError& error) const {
 void Program::rebuild(const Schedule& failed,
                       const std::function<void(Compiler&)>& move_nodes) const {
   const std::scoped_lock lock(mutex_);
-  if (&failed != &build_->schedule()) {
-    return;  // Another thread has replaced the build already.
+  if (&failed != &planner_->schedule()) {
+    return;  // Another thread has replaced it already.
   }
   // On a copy, so that a refusal under Fallback::Forbid leaves the model as it was.
   Compiler revised = *compiler_;
   move_nodes(revised);
-  build_ = std::make_shared<Build>(revised.compile(), *environment_);
+  planner_ = std::make_shared<Planner>(revised.compile(), *environment_);
   *compiler_ = std::move(revised);
   graph_copy_.reset();
 }
 
-void Program::explain(const std::string& scope, Explanation& explanation) const {
+void Program::explain(const std::string& scope, Explanation& explanation,
+                      const PortMemories* outside) const {
   const std::scoped_lock lock(mutex_);
-  runtime::explain(build_->schedule(), build_->planner(), compiler_->placement(), *environment_,
-                   scope, explanation);
+  const PortMemories host = {std::vector(planner_->schedule().inputs.size(), on_host),
+                             std::vector(planner_->schedule().outputs.size(), on_host)};
+  runtime::explain(*planner_, compiler_->placement(), *environment_, scope,
+                   outside != nullptr ? *outside : host, explanation);
 }
 
 void Program::warn_of_fallback() const {

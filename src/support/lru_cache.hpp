@@ -25,9 +25,11 @@ class LruCache {
     return &found->second;
   }
 
+  bool is_full() const { return entries_.size() >= capacity_; }
+
   /// Drops the least recently used entry if the cache is full.
   Item& insert(Key key, Item item) {
-    if (entries_.size() >= capacity_) {
+    if (is_full()) {
       entries_.pop_back();
     }
     return entries_.emplace_front(std::move(key), std::move(item)).second;

@@ -15,10 +15,6 @@ class Planner final : public device::Device {
 
   std::string name() const override { return "cuda"; }
   std::string description() const override { return "no GPU"; }
-  MemorySpace& memory() const override { return host_memory(); }
-  std::unique_ptr<device::Stream> create_stream() const override {
-    return std::make_unique<Idle>();
-  }
   std::optional<std::string> refusal(const ir::Graph& graph, ir::NodeId node) const override {
     return cuda::refusal(graph, graph.node(node), settings_);
   }
@@ -27,11 +23,7 @@ class Planner final : public device::Device {
   }
 
  private:
-  struct Idle final : device::Stream, device::Kernel {
-    void upload(const std::byte* /*from*/, device::Region /*to*/, std::size_t /*bytes*/) override {}
-    void download(device::Region /*from*/, std::byte* /*to*/, std::size_t /*bytes*/) override {}
-    Event record() override { return 0; }
-    void wait(Event /*event*/) override {}
+  struct Idle final : device::Kernel {
     std::size_t scratch_bytes() const override { return 0; }
     std::vector<device::StepInfo> steps() const override { return {}; }
     void enqueue(device::Stream& /*stream*/, const device::Arguments& /*arguments*/,

@@ -11,6 +11,7 @@
 //   test.make_nan          turns their float results into NaN
 //
 // test.seed varies the picks and the layouts. test.round_trip is the cost of a visit, in seconds.
+// test.journal is a file that gets a line for each upload, download, copy and wait.
 
 #include "device/backend.hpp"
 
@@ -116,7 +117,7 @@ class Device final : public device::Device {
   std::string description() const override { return "a test double"; }
   MemorySpace& memory() const override { return memory_; }
   std::unique_ptr<device::Stream> create_stream() const override {
-    return std::make_unique<LateStream>();
+    return std::make_unique<LateStream>(config_.text("journal", ""));
   }
 
   std::optional<std::string> refusal(const ir::Graph& graph, ir::NodeId id) const override {
@@ -154,7 +155,8 @@ class Backend final : public device::Backend {
   }
   std::vector<std::string> option_keys() const override {
     return {"seed",      "refuse",     "fail_compile", "fail_specialise",  "fail_run",
-            "safe_size", "round_trip", "miscompute",   "miscompute_fused", "make_nan"};
+            "safe_size", "round_trip", "miscompute",   "miscompute_fused", "make_nan",
+            "journal"};
   }
   std::shared_ptr<device::Device> open(const DeviceConfig& config) const override {
     return std::make_shared<Device>(config);

@@ -3,6 +3,7 @@
 #include <cstring>
 #include <deque>
 #include <exception>
+#include <fstream>
 #include <functional>
 #include <utility>
 
@@ -40,25 +41,42 @@ class Memory final : public MemorySpace {
 /// Does its work at the last moment that the contract allows: when someone waits for it.
 class LateStream final : public device::Stream {
  public:
+  /// If `journal` is not empty, each transfer and wait adds a line to that file.
+  explicit LateStream(const std::string& journal) {
+    if (!journal.empty()) {
+      journal_.open(journal, std::ios::app);
+    }
+  }
+
   void enqueue(std::function<void()> work) {
     queue_.push_back(std::move(work));
     ++enqueued_;
   }
 
   void upload(const std::byte* from, device::Region to, std::size_t bytes) override {
+    note("upload");
     check(to, bytes);
     enqueue([=] { std::memcpy(to.address(), from, bytes); });
   }
 
   void download(device::Region from, std::byte* to, std::size_t bytes) override {
+    note("download");
     check(from, bytes);
     std::memset(to, 0xFF, bytes);
     enqueue([=] { std::memcpy(to, from.address(), bytes); });
   }
 
+  void copy(device::Region from, device::Region to, std::size_t bytes) override {
+    note("copy");
+    check(from, bytes);
+    check(to, bytes);
+    enqueue([=] { std::memcpy(to.address(), from.address(), bytes); });
+  }
+
   Event record() override { return enqueued_; }
 
   void wait(Event event) override {
+    note("wait");
     std::exception_ptr first_error;
     for (; enqueued_ - queue_.size() < event; queue_.pop_front()) {
       try {
@@ -86,6 +104,9 @@ class LateStream final : public device::Stream {
   }
 
  private:
+  void note(const char* what) { journal_ << what << '\n' << std::flush; }
+
+  std::ofstream journal_;
   std::deque<std::function<void()>> queue_;
   Event enqueued_ = 0;
 };

@@ -9,19 +9,6 @@
 namespace offramp::cpu {
 namespace {
 
-/// Every call has done its work when it returns.
-class CpuStream final : public device::Stream {
- public:
-  void upload(const std::byte* from, device::Region to, std::size_t bytes) override {
-    std::copy_n(from, bytes, to.address());
-  }
-  void download(device::Region from, std::byte* to, std::size_t bytes) override {
-    std::copy_n(from.address(), bytes, to);
-  }
-  Event record() override { return 0; }
-  void wait(Event /*event*/) override {}
-};
-
 class CpuDevice final : public device::Device {
  public:
   CpuDevice(std::string name, const Target& target)
@@ -42,10 +29,6 @@ class CpuDevice final : public device::Device {
   }
   Properties properties() const override {
     return {.is_cpu = true, .uses_driver = false, .compiles_per_shape = false};
-  }
-  MemorySpace& memory() const override { return host_memory(); }
-  std::unique_ptr<device::Stream> create_stream() const override {
-    return std::make_unique<CpuStream>();
   }
 
   std::optional<std::string> refusal(const ir::Graph& graph, ir::NodeId node) const override {

@@ -4,7 +4,6 @@
 #include <set>
 
 #include "ir/fields.hpp"
-#include "runtime/control_flow.hpp"
 #include "support/fail.hpp"
 #include "support/log.hpp"
 #include "tensor/file_buffer.hpp"
@@ -12,11 +11,11 @@
 namespace offramp::runtime {
 namespace {
 
-std::vector<Step*> steps_of(Schedule& schedule, Step::Kind kind) {
+std::vector<Step*> kernel_steps(Schedule& schedule) {
   std::vector<Step*> steps;
   for (Stage& stage : schedule.stages) {
     for (Step& step : stage.steps) {
-      if (step.kind == kind) {
+      if (step.kind == Step::Kind::Kernel) {
         steps.push_back(&step);
       }
     }
@@ -74,15 +73,16 @@ Schedule Compiler::compile() {
       continue;
     }
     check_fallback();
-    Schedule schedule = make_schedule(placement_, parts, *environment_);
-    if (!compile_steps(schedule)) {
-      continue;
+    for (const ir::NodeId id : placement_.order()) {
+      const ir::Node& node = placement_.graph().node(id);
+      if (node.op.traits().is_control_flow && !controls_.contains(id)) {
+        controls_[id] = compile_control_flow(node, environment_);
+      }
     }
-    for (Step* step : steps_of(schedule, Step::Kind::Evaluate)) {
-      std::shared_ptr<const ControlFlow>& control = controls_[step->nodes.front()];
-      step->control = control = control ? control : compile_control_flow(*step->node, environment_);
+    Schedule schedule = make_schedule(placement_, parts, controls_, *environment_);
+    if (compile_steps(schedule)) {
+      return schedule;
     }
-    return schedule;
   }
 }
 
@@ -150,7 +150,7 @@ bool Compiler::compile_steps(Schedule& schedule) {
       complete = false;
     }
   };
-  for (Step* step : steps_of(schedule, Step::Kind::Kernel)) {
+  for (Step* step : kernel_steps(schedule)) {
     if (auto known = executables_.extract(key_of(*step))) {
       step->executable = wanted.insert(std::move(known)).position->second;
     } else if (complete) {

@@ -46,7 +46,7 @@ class Compiler {
   std::shared_ptr<const Environment> environment_;
   Placement placement_;
   std::map<PartitionKey, std::shared_ptr<const device::Executable>> executables_;
-  std::map<ir::NodeId, std::shared_ptr<const ControlFlow>> controls_;
+  ControlFlows controls_;
 };
 
 }  // namespace offramp::runtime

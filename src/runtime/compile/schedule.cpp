@@ -13,21 +13,34 @@ namespace {
 using ir::NodeId;
 using ir::ValueId;
 
-constexpr int host = -1;
-
 class Scheduler {
  public:
-  Scheduler(const Placement& placement, const Environment& environment)
-      : placement_(&placement), graph_(&placement.graph()), environment_(&environment) {}
+  Scheduler(const Placement& placement, const ControlFlows& controls,
+            const Environment& environment)
+      : placement_(&placement),
+        graph_(&placement.graph()),
+        controls_(&controls),
+        environment_(&environment),
+        wanted_(graph_->value_count(), anywhere) {
+    for (const NodeId id : placement.order()) {
+      const ir::ValueIds& inputs = graph_->node(id).inputs;
+      for (std::size_t i = 0; i < inputs.size(); ++i) {
+        if (inputs[i] != ValueId::None) {
+          wanted_[index(inputs[i])] = common_memory(wanted_[index(inputs[i])], reads_in(id, i));
+        }
+      }
+    }
+  }
 
   Schedule make(const std::vector<Partition>& parts) {
     for (const ir::Port& input : graph_->inputs()) {
-      schedule_.inputs.push_back(add_slot(input.value, host, Slot::Home::Input));
+      schedule_.inputs.push_back(
+          add_slot(input.value, wanted_[index(input.value)], Slot::Home::Input));
       schedule_.slots.back().name = input.name;
     }
     for (const Partition& part : parts) {
       enter_stage(part.stage);
-      if (part.device == host) {
+      if (part.device < 0) {
         stage().steps.push_back(evaluation_step(part.nodes.front(), Slot::Home::Heap));
       } else {
         add_kernel(part);
@@ -52,27 +65,34 @@ class Scheduler {
     }
   }
 
-  /// Devices that work in host memory need no slots of their own.
-  int memory_of(int device) const {
-    return device == host || environment_->devices[device]->memory().is_host() ? host : device;
+  /// Null for a node that owns no graph.
+  std::shared_ptr<const ControlFlow> control_of(NodeId id) const {
+    const auto found = controls_->find(id);
+    return found == controls_->end() ? nullptr : found->second;
   }
 
-  SlotId add_slot(ValueId value, int memory, Slot::Home home) {
+  MemoryId reads_in(NodeId id, std::size_t input) const {
+    const std::shared_ptr<const ControlFlow> control = control_of(id);
+    return control ? control->ports().inputs[input]
+                   : environment_->memory_of(placement_->assignment(id).device);
+  }
+
+  SlotId add_slot(ValueId value, MemoryId memory, Slot::Home home) {
     const auto [entry, added] = slots_.try_emplace({value, memory}, std::ssize(schedule_.slots));
     if (added) {
       const std::string& name = graph_->name(value);
       schedule_.slots.push_back({.type = graph_->type(value),
                                  .name = name.empty() ? fmt::format("%{}", index(value)) : name,
                                  .home = home,
-                                 .device = memory});
+                                 .memory = memory});
     }
     return entry->second;
   }
 
-  /// The slot in which the host finds a value that has been scheduled, or that needs no step.
-  SlotId host_slot(ValueId value) {
+  /// Of a value that has been scheduled, or that needs no step: its slot in `memory`, or else any.
+  SlotId slot_of(ValueId value, MemoryId memory) {
     if (const Tensor* constant = graph_->constant(value)) {
-      const SlotId slot = add_slot(value, host, Slot::Home::Constant);
+      const SlotId slot = add_slot(value, on_host, Slot::Home::Constant);
       if (!schedule_.slots[slot].constant.is_tensor()) {
         schedule_.slots[slot].constant = lease(*constant).contiguous();
       }
@@ -83,7 +103,16 @@ class Scheduler {
         placement_->assignment(producer).kind == Assignment::Kind::PerShape) {
       add_per_shape_steps(producer);
     }
-    return slots_.at({value, host});
+    const auto found = slots_.find({value, memory});
+    return (found != slots_.end() ? found : slots_.lower_bound({value, anywhere}))->second;
+  }
+
+  /// Likewise, for a reader that takes a Value and not just an address.
+  SlotId value_slot_of(ValueId value, MemoryId memory) {
+    const SlotId id = slot_of(value, memory);
+    Slot::Home& home = schedule_.slots[id].home;
+    home = home == Slot::Home::Arena ? Slot::Home::Heap : home;
+    return id;
   }
 
   /// Each stage computes the per-shape values that it reads, so that its plan stands alone.
@@ -115,51 +144,44 @@ class Scheduler {
   }
 
   Step evaluation_step(NodeId id, Slot::Home home) {
-    Step step{.kind = Step::Kind::Evaluate, .nodes = {id}, .node = graph_->node(id)};
+    Step step{.kind = Step::Kind::Evaluate,
+              .nodes = {id},
+              .node = graph_->node(id),
+              .control = control_of(id)};
     for (const ValueId input : step.node->inputs) {
-      step.inputs.push_back(input == ValueId::None ? no_slot : host_slot(input));
+      step.inputs.push_back(input == ValueId::None
+                                ? no_slot
+                                : value_slot_of(input, reads_in(id, step.inputs.size())));
     }
     for (const ValueId output : step.node->outputs) {
-      step.outputs.push_back(add_slot(output, host, home));
+      MemoryId memory = step.control ? wanted_[index(output)] : on_host;
+      if (memory == anywhere) {
+        memory = step.control->ports().outputs[step.outputs.size()];
+      }
+      step.outputs.push_back(add_slot(output, memory, home));
     }
     return step;
   }
 
-  /// Where a kernel's result lives on the host; none if only its own device reads it.
-  std::optional<Slot::Home> host_home(ValueId value, int device) const {
-    std::optional<Slot::Home> home;
-    for (const NodeId reader : graph_->uses(value)) {
-      if (placement_->assignment(reader).device == host) {
-        return Slot::Home::Heap;
-      }
-      if (placement_->assignment(reader).device != device || memory_of(device) == host) {
-        home = Slot::Home::Arena;
-      }
-    }
-    return graph_->is_output(value) ? Slot::Home::Heap : home;
-  }
-
   void add_kernel(const Partition& part) {
     const Border border = border_of(*graph_, part.nodes);
-    const int memory = memory_of(part.device);
+    const MemoryId memory = environment_->memory_of(part.device);
     Step upload{Step::Kind::Upload, part.device};
     Step kernel{.kind = Step::Kind::Kernel, .device = part.device, .nodes = part.nodes};
     Step download{Step::Kind::Download, part.device};
 
     for (const ValueId input : border.inputs) {
-      if (memory != host && !slots_.contains({input, memory})) {
-        upload.inputs.push_back(host_slot(input));
+      if (memory != on_host && !slots_.contains({input, memory})) {
+        upload.inputs.push_back(slot_of(input, on_host));
         upload.outputs.push_back(add_slot(input, memory, Slot::Home::Arena));
       }
-      kernel.inputs.push_back(memory == host ? host_slot(input) : slots_.at({input, memory}));
+      kernel.inputs.push_back(slot_of(input, memory));
     }
     for (const ValueId output : border.outputs) {
-      const std::optional<Slot::Home> home = host_home(output, part.device);
-      kernel.outputs.push_back(
-          add_slot(output, memory, memory == host ? *home : Slot::Home::Arena));
-      if (memory != host && home) {
+      kernel.outputs.push_back(add_slot(output, memory, Slot::Home::Arena));
+      if (common_memory(memory, wanted_[index(output)]) != memory) {
         download.inputs.push_back(kernel.outputs.back());
-        download.outputs.push_back(add_slot(output, host, *home));
+        download.outputs.push_back(add_slot(output, on_host, Slot::Home::Arena));
       }
     }
     for (Step* step : {&upload, &kernel, &download}) {
@@ -187,16 +209,18 @@ class Scheduler {
       }
     }
     for (const ir::Port& output : graph_->outputs()) {
-      schedule_.outputs.push_back(host_slot(output.value));
-      schedule_.output_names.push_back(output.name);
+      schedule_.outputs.push_back(value_slot_of(output.value, on_host));
     }
   }
 
   const Placement* placement_;
   const ir::Graph* graph_;
+  const ControlFlows* controls_;
   const Environment* environment_;
+  /// Per value: where its readers want it.
+  std::vector<MemoryId> wanted_;
   Schedule schedule_;
-  std::map<std::pair<ValueId, int>, SlotId> slots_;
+  std::map<std::pair<ValueId, MemoryId>, SlotId> slots_;
   std::vector<DimSet> stage_symbols_;
   std::set<NodeId> per_shape_done_;
 };
@@ -212,7 +236,9 @@ void find_lifetimes(Schedule& schedule) {
       for (const SlotId id : step.inputs) {
         if (id != no_slot) {
           Slot& slot = schedule.slots[id];
-          kept[id] = kept[id] || step.kind == Step::Kind::Upload;
+          if (step.kind == Step::Kind::Upload && slot.home == Slot::Home::Arena) {
+            kept[id] = schedule.uploads_from_arena = true;
+          }
           slot.last = kept[id] || slot.stage != number
                           ? static_cast<int>(schedule.stages[slot.stage].steps.size())
                           : position;
@@ -243,8 +269,8 @@ void find_lifetimes(Schedule& schedule) {
 }  // namespace
 
 Schedule make_schedule(const Placement& placement, const std::vector<Partition>& parts,
-                       const Environment& environment) {
-  Schedule schedule = Scheduler(placement, environment).make(parts);
+                       const ControlFlows& controls, const Environment& environment) {
+  Schedule schedule = Scheduler(placement, controls, environment).make(parts);
   find_lifetimes(schedule);
   return schedule;
 }

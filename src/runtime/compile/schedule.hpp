@@ -1,22 +1,24 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
 
 #include "runtime/compile/partition.hpp"
+#include "runtime/control_flow.hpp"
 
 namespace offramp::runtime {
 
-class ControlFlow;
+using ControlFlows = std::map<ir::NodeId, std::shared_ptr<const ControlFlow>>;
 
 /// One value in one place. A value that is needed on the host and on a device has two slots.
 struct Slot {
   enum class Home : std::uint8_t {
-    /// At a planned offset in the arena of its stage and device.
+    /// At a planned offset in the arena of its stage and memory.
     Arena,
-    /// A host value of its own, because an evaluator or the caller may keep hold of it.
+    /// A Value of its own, because an evaluator, a nested graph or the caller may keep hold of it.
     Heap,
     Input,
     Constant,
@@ -26,8 +28,7 @@ struct Slot {
   ir::Type type;
   std::string name;
   Home home = Home::Heap;
-  /// -1 in host memory.
-  int device = -1;
+  MemoryId memory = on_host;
   /// For a Constant.
   Value constant = {};
   /// The steps of `stage` between which it is in use. One that outlives its stage lasts to the end.
@@ -72,18 +73,21 @@ struct Stage {
 };
 
 /// A whole graph as straight-line steps with explicit transfers. It does not refer to the graph.
+///
+/// An input lies where its readers are, or on the host if they are in several places. So does the
+/// result of a nested graph. An output stays where it is made.
 struct Schedule {
   std::vector<Slot> slots;
   std::vector<Stage> stages;
   std::vector<SlotId> inputs;
-  /// On the host.
   std::vector<SlotId> outputs;
-  std::vector<std::string> output_names;
   Dims captured_symbols;
+  /// Whether a run that has returned may still be reading an arena on the host.
+  bool uploads_from_arena = false;
 };
 
-/// Leaves each step's `executable` and `control` for the caller to fill in.
+/// Leaves each step's `executable` for the caller to fill in.
 Schedule make_schedule(const Placement& placement, const std::vector<Partition>& parts,
-                       const Environment& environment);
+                       const ControlFlows& controls, const Environment& environment);
 
 }  // namespace offramp::runtime

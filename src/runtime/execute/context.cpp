@@ -1,17 +1,12 @@
 #include "runtime/execute/context.hpp"
 
-#include <algorithm>
-#include <chrono>
-#include <set>
+#include <utility>
 
-#include "ir/cost.hpp"
 #include "runtime/execute/evaluate_step.hpp"
 #include "runtime/execute/explain.hpp"
 #include "runtime/execute/step_costs.hpp"
-#include "support/fail.hpp"
-#include "support/log.hpp"
+#include "support/timing.hpp"
 #include "tensor/dtype.hpp"
-#include "tensor/storage.hpp"
 
 namespace offramp::runtime {
 namespace {
@@ -21,110 +16,74 @@ constexpr std::size_t plans_in_use_per_stage = 16;
 
 }  // namespace
 
-void Context::StageState::forget_kernel_states() {
-  for (auto& [key, used] : plans) {
-    for (std::unique_ptr<device::KernelState>& state : used.states) {
-      state.reset();
-    }
-  }
-}
-
-Context::Context(const Schedule& schedule, Planner& planner, const Environment& environment)
-    : schedule_(&schedule),
-      planner_(&planner),
+Context::Context(std::shared_ptr<Planner> planner, Streams& streams, const Environment& environment)
+    : planner_(std::move(planner)),
+      schedule_(&planner_->schedule()),
+      streams_(&streams),
       environment_(&environment),
-      queues_(environment.devices.size()),
-      slots_(schedule.slots.size()) {
-  stages_.reserve(schedule.stages.size());
-  for (std::size_t i = 0; i < schedule.stages.size(); ++i) {
-    stages_.push_back({LruCache<Shape, PlanInUse>(plans_in_use_per_stage), {}});
+      slots_(schedule_->slots.size()) {
+  stages_.reserve(schedule_->stages.size());
+  for (std::size_t i = 0; i < schedule_->stages.size(); ++i) {
+    stages_.push_back({{}, LruCache<Shape, PlanInUse>(plans_in_use_per_stage)});
     stages_.back().arenas.resize(environment.devices.size() + 1);
   }
   for (std::size_t id = 0; id < slots_.size(); ++id) {
-    if (schedule.slots[id].home == Slot::Home::Constant) {
-      slots_[id].value = &schedule.slots[id].constant;
+    if (schedule_->slots[id].home == Slot::Home::Constant) {
+      slots_[id].value = &schedule_->slots[id].constant;
     }
   }
-  const std::set<SlotId> outputs(schedule.outputs.begin(), schedule.outputs.end());
-  for (const Stage& stage : schedule.stages) {
-    for (const Step& step : stage.steps) {
-      for (std::size_t i = 0; step.kind == Step::Kind::Download && i < step.inputs.size(); ++i) {
-        if (outputs.contains(step.outputs[i])) {
-          slots_[step.inputs[i]].output_twin = step.outputs[i];
-        }
-      }
-    }
-  }
-}
-
-Context::~Context() {
-  for (StageState& stage : stages_) {
-    stage.forget_kernel_states();
-  }
-  environment_->arena_bytes -= arena_bytes_;
 }
 
 std::vector<Value> Context::run(std::span<const Value> inputs, const Bindings& outer,
-                                const RunControl& control, const Delivery& delivery) {
-  std::vector<Value> outputs;
-  try {
-    begin(inputs, outer);
-    take_ports(inputs, delivery);
-    for (int number = 0; number < std::ssize(stages_); ++number) {
-      run_stage(number, control);
-    }
-    for (int device = 0; device < std::ssize(queues_); ++device) {
-      drain(device);
-    }
-    outputs = take_outputs();
-  } catch (...) {
-    drain_quietly();
-    release_values();
-    throw;
+                                const RunControl& control, std::span<const Tensor> into) {
+  const auto release = [](Context* context) { context->release_values(); };
+  const std::unique_ptr<Context, decltype(release)> releases_values(this);
+  if (schedule_->uploads_from_arena) {
+    streams_->drain();
   }
-  release_values();
-  return outputs;
+  begin(inputs, outer, into);
+  for (int number = 0; number < std::ssize(stages_); ++number) {
+    run_stage(number, control);
+  }
+  return take_outputs();
 }
 
-void Context::begin(std::span<const Value> inputs, const Bindings& outer) {
+void Context::begin(std::span<const Value> inputs, const Bindings& outer,
+                    std::span<const Tensor> into) {
   bindings_.clear();
   for (const Dim& symbol : schedule_->captured_symbols) {
     bindings_.bind(symbol, outer(symbol));
   }
   bind_inputs(*schedule_, inputs, bindings_);
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    const SlotId id = schedule_->inputs[i];
+    slots_[id].value = &inputs[i];
+    if (!streams_->lies_in(inputs[i], schedule_->slots[id].memory)) {
+      set(id, inputs[i]);
+    }
+  }
+  for (std::size_t i = 0; i < into.size(); ++i) {
+    if (into[i].dtype() != DType::Undefined) {
+      slots_[schedule_->outputs[i]].destination = &into[i];
+    }
+  }
 }
 
 void Context::run_stage(int number, const RunControl& control) {
-  using Clock = std::chrono::steady_clock;
   const std::vector<Step>& steps = schedule_->stages[number].steps;
   PlanInUse& used = enter_stage(number);
   for (std::size_t i = 0; i < steps.size(); ++i) {
     control.throw_if_stopped();
     const Step& step = steps[i];
     const Plan::StepPlan& planned = used.plan->steps[i];
-    if (control.profile != nullptr && step.kind != Step::Kind::Kernel && step.device >= 0) {
-      // A transfer is timed as warm as it is in a steady stream of runs.
-      run_transfer(step, planned);
-      drain(step.device);
-      for (const SlotId id : step.outputs) {
-        slots_[id].owned = {};
-      }
-    }
-    const Clock::time_point start = control.profile != nullptr ? Clock::now() : Clock::time_point();
     if (step.kind == Step::Kind::Kernel) {
-      const Buffer* arena = stages_[number].arenas[arena_index(step.device, *environment_)].get();
-      run_kernel(step, planned, {arena, planned.scratch_offset}, used.states[i], control);
+      const int arena = arena_index(environment_->memory_of(step.device));
+      run_kernel(step, planned, {stages_[number].arenas[arena].get(), planned.scratch_offset},
+                 used.states[i], control);
     } else if (step.kind == Step::Kind::Evaluate) {
       run_evaluation(step, control);
     } else {
       run_transfer(step, planned);
-    }
-    if (control.profile != nullptr && step.kind != Step::Kind::Kernel && !step.control) {
-      if (step.device >= 0) {
-        drain(step.device);
-      }
-      const std::chrono::duration<double> elapsed = Clock::now() - start;
-      record_time(step, elapsed.count(), control);
     }
     for (const SlotId id : step.releases) {
       slots_[id].owned = {};
@@ -141,21 +100,25 @@ Context::PlanInUse& Context::enter_stage(int number) {
   }
   PlanInUse* used = state.plans.find(key_);
   if (used == nullptr) {
-    used = &state.plans.insert(key_, {planner_->plan(number, key_, bindings_), {}});
+    std::shared_ptr<const Plan> plan = planner_->plan(number, key_, bindings_);
+    if (state.plans.is_full()) {
+      streams_->drain();  // An earlier trip of a loop may still be using the plan that goes.
+    }
+    used = &state.plans.insert(key_, {std::move(plan), {}});
     used->states.resize(stage.steps.size());
   }
   const Plan& plan = *used->plan;
 
-  for (int arena = 0; arena < std::ssize(state.arenas); ++arena) {
-    const std::shared_ptr<Buffer>& buffer = state.arenas[arena];
-    if (plan.arena_bytes[arena] > (buffer ? buffer->size() : 0)) {
-      grow_arena(state, arena, plan.arena_bytes[arena]);
+  for (MemoryId memory = on_host; memory < std::ssize(environment_->devices); ++memory) {
+    const std::shared_ptr<Buffer>& buffer = state.arenas[arena_index(memory)];
+    if (plan.arena_bytes[arena_index(memory)] > (buffer ? buffer->size() : 0)) {
+      grow_arena(state, memory, plan.arena_bytes[arena_index(memory)]);
     }
   }
   for (std::size_t i = 0; i < stage.arena_slots.size(); ++i) {
     const SlotId id = stage.arena_slots[i];
-    const int arena = arena_index(schedule_->slots[id].device, *environment_);
-    slots_[id].region = {state.arenas[arena].get(), plan.offsets[i]};
+    slots_[id].region = {state.arenas[arena_index(schedule_->slots[id].memory)].get(),
+                         plan.offsets[i]};
   }
   for (const auto& [id, value] : plan.per_shape_values) {
     slots_[id].value = &value;
@@ -163,28 +126,16 @@ Context::PlanInUse& Context::enter_stage(int number) {
   return *used;
 }
 
-void Context::grow_arena(StageState& stage, int arena, std::size_t bytes) {
-  std::shared_ptr<Buffer>& buffer = stage.arenas[arena];
-  stage.forget_kernel_states();
-  const std::size_t freed = buffer ? buffer->size() : 0;
-  buffer.reset();
-  arena_bytes_ -= freed;
-  environment_->arena_bytes -= freed;
-
-  const std::size_t cap = environment_->limits.max_memory;
-  const std::size_t total = environment_->arena_bytes += bytes;
-  try {
-    if (cap != 0 && total > cap) {
-      ++environment_->memory_refusals;
-      fail<DeviceError>("the run needs at least {} bytes of working memory, but max_memory is {}",
-                        total, cap);
+void Context::grow_arena(StageState& stage, MemoryId memory, std::size_t bytes) {
+  std::shared_ptr<Buffer>& buffer = stage.arenas[arena_index(memory)];
+  if (buffer) {
+    streams_->drain();
+    for (auto& [key, used] : stage.plans) {
+      std::ranges::fill(used.states, nullptr);
     }
-    buffer = arena_space(arena, *environment_).allocate_lasting(bytes);
-  } catch (...) {
-    environment_->arena_bytes -= bytes;
-    throw;
+    buffer.reset();
   }
-  arena_bytes_ += bytes;
+  buffer = allocate_working_memory(memory, bytes, *environment_);
 }
 
 void Context::run_kernel(const Step& step, const Plan::StepPlan& planned, device::Region scratch,
@@ -194,9 +145,6 @@ void Context::run_kernel(const Step& step, const Plan::StepPlan& planned, device
     regions_.push_back(read_region(id));
   }
   for (std::size_t i = 0; i < step.outputs.size(); ++i) {
-    if (slots_[step.outputs[i]].output_twin != no_slot) {
-      redirect_to_output(step.outputs[i], planned.shapes[i]);
-    }
     regions_.push_back(write_region(step.outputs[i], planned.shapes[i]));
   }
   const std::vector<device::StepInfo> infos =
@@ -205,7 +153,7 @@ void Context::run_kernel(const Step& step, const Plan::StepPlan& planned, device
   const std::span<const device::Region> regions = regions_;
   try {
     planned.kernel->enqueue(
-        stream_for_work(step.device),
+        streams_->for_work(step.device),
         {regions.first(step.inputs.size()), regions.subspan(step.inputs.size()), scratch, seconds},
         state);
   } catch (const device::RunRefusal& refusal) {
@@ -214,7 +162,7 @@ void Context::run_kernel(const Step& step, const Plan::StepPlan& planned, device
 
   const device::Device& device = *environment_->devices[step.device];
   if (device.memory().is_host()) {
-    drain(step.device);  // No download follows that the next step could wait for.
+    streams_->drain(step.device);  // No download follows that the next step could wait for.
   }
   for (std::size_t i = 0; i < infos.size(); ++i) {
     control.profile->push_back(
@@ -227,43 +175,37 @@ void Context::run_kernel(const Step& step, const Plan::StepPlan& planned, device
 }
 
 void Context::run_transfer(const Step& step, const Plan::StepPlan& planned) {
+  const bool is_upload = step.kind == Step::Kind::Upload;
   for (std::size_t i = 0; i < step.inputs.size(); ++i) {
-    if (const SlotState& source = slots_[step.inputs[i]]; source.resident_device == step.device) {
-      slots_[step.outputs[i]].region = region_of(source.resident);
-      continue;
-    }
-    if (slots_[step.outputs[i]].resident_device == step.device) {
-      continue;
-    }
     const device::Region from = read_region(step.inputs[i]);
     const device::Region to = write_region(step.outputs[i], planned.shapes[i]);
-    const std::size_t bytes =
-        storage_size(schedule_->slots[step.inputs[i]].type.dtype, element_count(planned.shapes[i]));
-    if (bytes > 0 && step.kind == Step::Kind::Upload) {
-      stream_for_work(step.device).upload(from.address(), to, bytes);
-    } else if (bytes > 0) {
-      stream_for_work(step.device).download(from, to.address(), bytes);
+    const SlotId host_side = is_upload ? step.inputs[i] : step.outputs[i];
+    const Slot& slot = schedule_->slots[host_side];
+    streams_->transfer(from, to, storage_size(slot.type.dtype, element_count(planned.shapes[i])));
+    if (slot.home != Slot::Home::Arena) {
+      streams_->hold(step.device, slots_[host_side].value->tensor());
     }
+    slots_[step.outputs[i]].awaits_download = !is_upload;
   }
-  if (step.kind == Step::Kind::Download) {
-    const device::Stream::Event event = stream_for_work(step.device).record();
-    queues_[step.device].closing_event = event;
-    for (const SlotId id : step.outputs) {
-      slots_[id].pending_device = step.device;
-      slots_[id].pending_event = event;
-    }
-  }
+  streams_->flush_downloads();
 }
 
 void Context::run_evaluation(const Step& step, const RunControl& control) {
-  std::vector<Value> inputs;
-  inputs.reserve(step.inputs.size());
-  for (const SlotId id : step.inputs) {
-    if (id != no_slot) {
+  std::vector<Value> inputs(step.inputs.size());
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    if (const SlotId id = step.inputs[i]; id != no_slot) {
       await(id);
+      inputs[i] = *slots_[id].value;
     }
-    inputs.push_back(id == no_slot ? Value() : *slots_[id].value);
+    if (step.control) {
+      streams_->move(inputs[i], step.control->ports().inputs[i]);
+    }
   }
+  if (step.control) {
+    streams_->await_downloads();
+  }
+  const std::optional<Stopwatch> stopwatch =
+      control.profile != nullptr && !step.control ? std::optional(Stopwatch()) : std::nullopt;
   std::vector<Value> outputs =
       evaluate_step(step, *schedule_, std::move(inputs), bindings_, environment_->limits, control);
   const bool has_input = !step.inputs.empty() && step.inputs.front() != no_slot;
@@ -272,16 +214,9 @@ void Context::run_evaluation(const Step& step, const RunControl& control) {
   for (std::size_t i = 0; i < step.outputs.size(); ++i) {
     set(step.outputs[i], std::move(outputs[i]));
   }
-}
-
-void Context::record_time(const Step& step, double seconds, const RunControl& control) const {
-  StepTime& time = control.profile->emplace_back(step_time(step, seconds, *environment_));
-  if (step.kind == Step::Kind::Evaluate) {
-    add_costs(*control.graph, step.nodes, bindings_, {&time, 1});
-    return;
-  }
-  for (const SlotId id : step.inputs) {
-    time.bytes += ir::bytes_of(schedule_->slots[id].type, bindings_).value_or(0);
+  if (stopwatch) {
+    control.profile->push_back(evaluation_time(*step.node, stopwatch->seconds(), *environment_));
+    add_costs(*control.graph, step.nodes, bindings_, std::span(*control.profile).last(1));
   }
 }
 
@@ -289,40 +224,30 @@ std::vector<Value> Context::take_outputs() {
   // Reserved, so that a slot which is several outputs can point at the first of them.
   std::vector<Value> outputs;
   outputs.reserve(schedule_->outputs.size());
-  const bool is_plain = delivery_->into.empty() && !delivery_->on_device;
   for (const SlotId id : schedule_->outputs) {
-    SlotState& slot = slots_[id];
-    if (is_plain && slot.value == &slot.owned) {
+    await(id);
+    if (SlotState& slot = slots_[id]; slot.value == &slot.owned) {
       slot.value = &outputs.emplace_back(std::move(slot.owned));
     } else {
-      outputs.push_back(deliver(outputs.size()));
+      outputs.push_back(*slot.value);
     }
   }
   return outputs;
 }
 
-device::Region Context::region_of(const Tensor& tensor) {
-  return {Storage::buffer(tensor).get(),
-          static_cast<std::size_t>(Storage::offset(tensor) * element_size(tensor.dtype()))};
-}
-
 void Context::set(SlotId id, Value value) {
-  slots_[id].owned = std::move(value);
-  slots_[id].value = &slots_[id].owned;
+  SlotState& slot = slots_[id];
+  if (const MemoryId memory = schedule_->slots[id].memory; !streams_->lies_in(value, memory)) {
+    streams_->move(value, memory);
+    slot.awaits_download = memory == on_host;
+  }
+  slot.owned = std::move(value);
+  slot.value = &slot.owned;
 }
 
 void Context::await(SlotId id) {
-  SlotState& slot = slots_[id];
-  if (const int device = std::exchange(slot.pending_device, -1); device >= 0) {
-    Queue& queue = queues_[device];
-    if (queue.closing_event == slot.pending_event) {
-      drain(device);
-    } else if (queue.busy) {
-      queue.stream->wait(slot.pending_event);
-    }
-  }
-  if (slot.resident_device >= 0 && slot.value == nullptr) {
-    fetch_resident(id);
+  if (std::exchange(slots_[id].awaits_download, false)) {
+    streams_->await_downloads();
   }
 }
 
@@ -331,60 +256,30 @@ device::Region Context::read_region(SlotId id) {
   if (schedule_->slots[id].home == Slot::Home::Arena) {
     return slots_[id].region;
   }
-  if (const Tensor& tensor = slots_[id].value->tensor();
-      !tensor.is_contiguous() || Storage::offset(tensor) < 0) {
+  if (const Tensor& tensor = slots_[id].value->tensor(); !is_dense(tensor)) {
     set(id, tensor.clone());
   }
   return region_of(slots_[id].value->tensor());
 }
 
 device::Region Context::write_region(SlotId id, const Shape& shape) {
-  if (schedule_->slots[id].home == Slot::Home::Arena) {
+  const Slot& slot = schedule_->slots[id];
+  if (slot.home == Slot::Home::Arena) {
     return slots_[id].region;
   }
-  set(id, host_tensor_for(id, shape));
+  const Tensor* given = slots_[id].destination;
+  const bool suits = given != nullptr && streams_->memory_of(*given) == slot.memory &&
+                     given->dtype() == slot.type.dtype && given->shape() == shape &&
+                     is_dense(*given);
+  set(id, suits ? *given : streams_->allocate(slot.memory, slot.type.dtype, shape));
   return region_of(slots_[id].owned.tensor());
-}
-
-device::Stream& Context::stream_for_work(int device) {
-  Queue& queue = queues_[device];
-  if (!queue.stream) {
-    queue.stream = environment_->devices[device]->create_stream();
-  }
-  queue.busy = true;
-  queue.closing_event.reset();
-  return *queue.stream;
-}
-
-void Context::drain(int device) {
-  Queue& queue = queues_[device];
-  if (std::exchange(queue.busy, false)) {
-    queue.stream->wait(queue.closing_event ? *queue.closing_event : queue.stream->record());
-  }
-}
-
-/// The run's first error is the one to report, but nothing may still write to what it frees.
-void Context::drain_quietly() noexcept {
-  for (int device = 0; device < std::ssize(queues_); ++device) {
-    try {
-      drain(device);
-    } catch (const std::exception& error) {
-      log(LogLevel::Debug, error.what());
-    }
-  }
 }
 
 void Context::release_values() noexcept {
   for (SlotState& slot : slots_) {
     slot.owned = {};
-    slot.pending_device = -1;
+    slot.awaits_download = false;
     slot.destination = nullptr;
-    if (std::exchange(slot.resident_device, -1) >= 0) {
-      slot.resident = {};
-    }
-  }
-  for (Queue& queue : queues_) {
-    queue.follows_caller = false;
   }
 }
 

@@ -1,29 +1,30 @@
 #pragma once
 
+#include <map>
 #include <memory>
-#include <optional>
 #include <span>
 #include <vector>
 
 #include "device/run_refusal.hpp"
 #include "runtime/execute/plan.hpp"
+#include "runtime/execute/streams.hpp"
 
 namespace offramp::runtime {
 
-/// All that one run in flight changes: arenas, streams, recorded commands. It is reused from run to
+/// What one graph changes during a run: arenas, values, recorded commands. It is reused from run to
 /// run, so that a warm one allocates only its outputs.
 class Context {
  public:
-  /// The arguments must outlive this.
-  Context(const Schedule& schedule, Planner& planner, const Environment& environment);
-  Context(const Context&) = delete;
-  Context& operator=(const Context&) = delete;
-  ~Context();
+  /// `streams` and `environment` must outlive this, and the streams be drained before it goes.
+  Context(std::shared_ptr<Planner> planner, Streams& streams, const Environment& environment);
 
-  /// `outer` supplies the captured symbols. Whether it returns or throws, no work is left in
-  /// flight.
+  const Planner& planner() const { return *planner_; }
+
+  /// Takes values in any memory, and leaves each output where it is made, with the work on it
+  /// perhaps still in flight. `outer` supplies the captured symbols. A kernel writes straight into
+  /// the tensor at its output's position in `into`, if there is one that suits it.
   std::vector<Value> run(std::span<const Value> inputs, const Bindings& outer,
-                         const RunControl& control, const Delivery& delivery);
+                         const RunControl& control, std::span<const Tensor> into = {});
 
  private:
   struct PlanInUse {
@@ -33,11 +34,9 @@ class Context {
   };
 
   struct StageState {
-    LruCache<Shape, PlanInUse> plans;
     /// Beside `Plan::arena_bytes`.
     std::vector<std::shared_ptr<Buffer>> arenas;
-
-    void forget_kernel_states();
+    LruCache<Shape, PlanInUse> plans;
   };
 
   struct SlotState {
@@ -46,77 +45,49 @@ class Context {
     Value owned;
     /// Set for an arena slot.
     device::Region region;
-    /// The download that will fill the slot.
-    int pending_device = -1;
-    device::Stream::Event pending_event = 0;
-
-    /// A host slot whose value lies on a device instead. `value` is null until the host needs it.
-    Tensor resident;
-    int resident_device = -1;
+    bool awaits_download = false;
     /// Where the caller wants this output.
     const Tensor* destination = nullptr;
-    int destination_device = -1;
-    /// For a slot on a device: the output that it is downloaded to.
-    SlotId output_twin = no_slot;
   };
 
-  struct Queue {
-    std::unique_ptr<device::Stream> stream;
-    /// Whether work may be in flight, and the event that follows all of it, if one was recorded.
-    bool busy = false;
-    std::optional<device::Stream::Event> closing_event;
-    bool follows_caller = false;
-  };
-
-  void begin(std::span<const Value> inputs, const Bindings& outer);
+  void begin(std::span<const Value> inputs, const Bindings& outer, std::span<const Tensor> into);
   void run_stage(int number, const RunControl& control);
   PlanInUse& enter_stage(int number);
-  void grow_arena(StageState& stage, int arena, std::size_t bytes);
+  void grow_arena(StageState& stage, MemoryId memory, std::size_t bytes);
   void run_kernel(const Step& step, const Plan::StepPlan& planned, device::Region scratch,
                   std::unique_ptr<device::KernelState>& state, const RunControl& control);
   void run_transfer(const Step& step, const Plan::StepPlan& planned);
   void run_evaluation(const Step& step, const RunControl& control);
-
-  void record_time(const Step& step, double seconds, const RunControl& control) const;
   std::vector<Value> take_outputs();
 
-  // These are in context_ports.cpp.
-  void take_ports(std::span<const Value> inputs, const Delivery& delivery);
-  /// -1 for the host.
-  int device_holding(const Tensor& tensor, std::string_view role, const std::string& name);
-  int first_device_with_memory() const;
-  void follow_caller(int device);
-  void set_resident(SlotId id, Tensor tensor, int device);
-  void fetch_resident(SlotId id);
-  Tensor allocate_on(int device, DType dtype, const Shape& shape);
-  /// Points a slot with an output twin at the caller's tensor, if that is on its device.
-  void redirect_to_output(SlotId id, const Shape& shape);
-  Tensor host_tensor_for(SlotId id, const Shape& shape) const;
-  Value deliver(std::size_t output);
-  void copy_output(std::size_t output, const Value& made, const Tensor& into);
-
-  static device::Region region_of(const Tensor& tensor);
+  /// Brings the value to the slot's memory.
   void set(SlotId id, Value value);
   void await(SlotId id);
   device::Region read_region(SlotId id);
   device::Region write_region(SlotId id, const Shape& shape);
-  device::Stream& stream_for_work(int device);
-  void drain(int device);
-  void drain_quietly() noexcept;
   void release_values() noexcept;
 
+  std::shared_ptr<Planner> planner_;
   const Schedule* schedule_;
-  Planner* planner_;
+  Streams* streams_;
   const Environment* environment_;
-  const Delivery* delivery_ = nullptr;
   Bindings bindings_;
-  std::size_t arena_bytes_ = 0;
   std::vector<StageState> stages_;
-  std::vector<Queue> queues_;
   std::vector<SlotState> slots_;
   // Kept only for their storage.
   Shape key_;
   std::vector<device::Region> regions_;
+};
+
+class Program;
+
+/// All that one run in flight changes.
+struct RunState {
+  explicit RunState(const Environment& environment) : streams(environment) {}
+
+  Streams streams;
+  /// For the main graph, and for each branch and loop body that has run in it.
+  std::map<const Program*, std::unique_ptr<Context>> contexts;
 };
 
 /// A RunRefusal on its way from a context to its program.

@@ -4,7 +4,6 @@
 
 #include "ir/evaluation.hpp"
 #include "ir/ops/sizes.hpp"
-#include "runtime/control_flow.hpp"
 #include "support/fail.hpp"
 #include "tensor/convert.hpp"
 #include "tensor/sequence.hpp"

@@ -4,7 +4,6 @@
 
 #include "ir/ops/custom.hpp"
 #include "ir/ops/views.hpp"
-#include "runtime/control_flow.hpp"
 #include "support/format.hpp"
 #include "tensor/dtype.hpp"
 
@@ -23,11 +22,15 @@ class Explainer {
 
   void add(const Step& step) {
     if (step.kind == Step::Kind::Upload || step.kind == Step::Kind::Download) {
-      add_transfers(step);
+      for (std::size_t i = 0; i < step.inputs.size(); ++i) {
+        add_transfer(step.inputs[i], memory_of(step.inputs[i]), memory_of(step.outputs[i]));
+      }
       return;
     }
     if (step.control) {
+      add_departures(step.inputs, step.control->ports().inputs);
       step.control->explain(*scope_, *explanation_);
+      add_arrivals(step.outputs, step.control->ports().outputs);
       in_reference_run_ = false;
       return;
     }
@@ -48,6 +51,18 @@ class Explainer {
     in_reference_run_ = reference;
     for (const ir::NodeId id : step.nodes) {
       add_node(id);
+    }
+  }
+
+  void add_arrivals(std::span<const SlotId> slots, std::span<const MemoryId> sources) {
+    for (std::size_t i = 0; i < slots.size(); ++i) {
+      add_transfer(slots[i], sources[i], memory_of(slots[i]));
+    }
+  }
+
+  void add_departures(std::span<const SlotId> slots, std::span<const MemoryId> destinations) {
+    for (std::size_t i = 0; i < slots.size(); ++i) {
+      add_transfer(slots[i], memory_of(slots[i]), destinations[i]);
     }
   }
 
@@ -93,18 +108,22 @@ class Explainer {
     }
   }
 
-  void add_transfers(const Step& step) {
-    const bool upload = step.kind == Step::Kind::Upload;
-    for (const SlotId id : step.inputs) {
-      const Slot& slot = schedule_->slots[id];
-      std::optional<std::int64_t> bytes = product(slot.type.shape).constant();
-      if (bytes) {
-        bytes = storage_size(slot.type.dtype, *bytes);
-      }
-      explanation_->transfers.push_back({slot.name, *scope_, to_string(slot.type),
-                                         upload ? "host" : device_name(step.device),
-                                         upload ? device_name(step.device) : "host", bytes});
+  MemoryId memory_of(SlotId id) const {
+    return id == no_slot ? anywhere : schedule_->slots[id].memory;
+  }
+
+  void add_transfer(SlotId id, MemoryId from, MemoryId to) {
+    if (from == to || from == anywhere || to == anywhere) {
+      return;
     }
+    const Slot& slot = schedule_->slots[id];
+    std::optional<std::int64_t> bytes = product(slot.type.shape).constant();
+    if (bytes) {
+      bytes = storage_size(slot.type.dtype, *bytes);
+    }
+    explanation_->transfers.push_back({slot.name, *scope_, to_string(slot.type),
+                                       from == on_host ? "host" : device_name(from),
+                                       to == on_host ? "host" : device_name(to), bytes});
   }
 
   const Schedule* schedule_;
@@ -127,23 +146,19 @@ std::vector<NodeName> node_names(const ir::Sources& sources) {
   return names;
 }
 
-StepTime step_time(const Step& step, double seconds, const Environment& environment) {
-  if (step.node && step.node->op.is<ir::Custom>()) {
-    return {"host", "custom op", node_names(step.node->sources), seconds};
+StepTime evaluation_time(const ir::Node& node, double seconds, const Environment& environment) {
+  if (node.op.is<ir::Custom>()) {
+    return {"host", "custom op", node_names(node.sources), seconds};
   }
-  if (step.kind == Step::Kind::Evaluate) {
-    return {environment.host_name, fmt::format("reference {}", step.node->op.name()),
-            node_names(step.node->sources), seconds};
-  }
-  return {environment.devices[step.device]->name(),
-          step.kind == Step::Kind::Upload ? "upload" : "download",
-          {},
-          seconds};
+  return {environment.host_name, fmt::format("reference {}", node.op.name()),
+          node_names(node.sources), seconds};
 }
 
-void explain(const Schedule& schedule, Planner& planner, const Placement& placement,
-             const Environment& environment, const std::string& scope, Explanation& explanation) {
+void explain(Planner& planner, const Placement& placement, const Environment& environment,
+             const std::string& scope, const PortMemories& outside, Explanation& explanation) {
+  const Schedule& schedule = planner.schedule();
   Explainer explainer(schedule, placement, environment, scope, explanation);
+  explainer.add_arrivals(schedule.inputs, outside.inputs);
   for (int number = 0; number < std::ssize(schedule.stages); ++number) {
     const std::vector<Step>& steps = schedule.stages[number].steps;
     const std::shared_ptr<const Plan> plan = planner.latest(number);
@@ -152,6 +167,7 @@ void explain(const Schedule& schedule, Planner& planner, const Placement& placem
       explainer.add_fusions(steps[i], plan ? plan->steps[i].kernel.get() : nullptr);
     }
   }
+  explainer.add_departures(schedule.outputs, outside.outputs);
 }
 
 }  // namespace offramp::runtime

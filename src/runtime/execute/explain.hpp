@@ -8,11 +8,11 @@ namespace offramp::runtime {
 
 std::vector<NodeName> node_names(const ir::Sources& sources);
 
-/// For a transfer or an evaluated node.
-StepTime step_time(const Step& step, double seconds, const Environment& environment);
+StepTime evaluation_time(const ir::Node& node, double seconds, const Environment& environment);
 
 /// Appends the partitions, transfers, refusals and fusions of one graph and of those nested in it.
-void explain(const Schedule& schedule, Planner& planner, const Placement& placement,
-             const Environment& environment, const std::string& scope, Explanation& explanation);
+/// `outside` says where its inputs come from, and where its outputs go.
+void explain(Planner& planner, const Placement& placement, const Environment& environment,
+             const std::string& scope, const PortMemories& outside, Explanation& explanation);
 
 }  // namespace offramp::runtime

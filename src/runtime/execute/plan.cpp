@@ -51,7 +51,7 @@ Plan::StepPlan plan_step(const Schedule& schedule, const Step& step, const Bindi
   }
   for (const SlotId id : step.outputs) {
     planned.shapes.push_back(bindings(schedule.slots[id].type.shape));
-    if (schedule.slots[id].device < 0) {
+    if (schedule.slots[id].memory == on_host) {
       ir::check_allocation(bytes_of(schedule.slots[id], bindings), limits.max_allocation);
     }
   }
@@ -66,31 +66,31 @@ Plan::StepPlan plan_step(const Schedule& schedule, const Step& step, const Bindi
 }
 
 /// A kernel's scratch is a value that lives for one step.
-void plan_arena(int arena, const Schedule& schedule, const Stage& stage, const Bindings& bindings,
-                const Environment& environment, Plan& plan) {
+void plan_arena(MemoryId memory, const Schedule& schedule, const Stage& stage,
+                const Bindings& bindings, const Environment& environment, Plan& plan) {
   std::vector<device::Lifetime> blocks;
   std::vector<std::size_t*> offsets;
   for (std::size_t i = 0; i < stage.arena_slots.size(); ++i) {
     const Slot& slot = schedule.slots[stage.arena_slots[i]];
-    if (arena_index(slot.device, environment) == arena) {
+    if (slot.memory == memory) {
       blocks.push_back({bytes_of(slot, bindings), slot.first, slot.last});
       offsets.push_back(&plan.offsets[i]);
     }
   }
   for (int i = 0; i < std::ssize(stage.steps); ++i) {
-    if (plan.steps[i].kernel && arena_index(stage.steps[i].device, environment) == arena) {
+    if (plan.steps[i].kernel && environment.memory_of(stage.steps[i].device) == memory) {
       blocks.push_back({plan.steps[i].kernel->scratch_bytes(), i, i});
       offsets.push_back(&plan.steps[i].scratch_offset);
     }
   }
   const device::MemoryPlan packed =
-      device::plan_memory(blocks, arena_space(arena, environment).alignment());
+      device::plan_memory(blocks, environment.space(memory).alignment());
   for (std::size_t i = 0; i < blocks.size(); ++i) {
     *offsets[i] = packed.offsets[i];
   }
   // Even empty blocks need a buffer to point at.
   plan.arena_bytes.push_back(blocks.empty() ? 0 : std::max<std::size_t>(packed.bytes, 1));
-  if (arena == 0 || environment.limits.max_allocation != 0) {
+  if (memory == on_host || environment.limits.max_allocation != 0) {
     ir::check_allocation(packed.bytes, environment.limits.max_allocation);
   }
 }
@@ -106,25 +106,17 @@ Plan make_plan(const Schedule& schedule, const Stage& stage, const Bindings& bin
     plan.steps.push_back(plan_step(schedule, step, bindings, environment.limits));
   }
   plan.offsets.resize(stage.arena_slots.size());
-  for (int arena = 0; arena <= std::ssize(environment.devices); ++arena) {
-    plan_arena(arena, schedule, stage, bindings, environment, plan);
+  for (MemoryId memory = on_host; memory < std::ssize(environment.devices); ++memory) {
+    plan_arena(memory, schedule, stage, bindings, environment, plan);
   }
   return plan;
 }
 
 }  // namespace
 
-int arena_index(int device, const Environment& environment) {
-  return device < 0 || environment.devices[device]->memory().is_host() ? 0 : device + 1;
-}
-
-MemorySpace& arena_space(int arena, const Environment& environment) {
-  return arena == 0 ? host_memory() : environment.devices[arena - 1]->memory();
-}
-
-Planner::Planner(const Schedule& schedule, const Environment& environment)
-    : schedule_(&schedule), environment_(&environment) {
-  for (std::size_t i = 0; i < schedule.stages.size(); ++i) {
+Planner::Planner(Schedule schedule, const Environment& environment)
+    : schedule_(std::move(schedule)), environment_(&environment) {
+  for (std::size_t i = 0; i < schedule_.stages.size(); ++i) {
     caches_.emplace_back(plans_per_stage);
   }
 }
@@ -142,7 +134,7 @@ std::shared_ptr<const Plan> Planner::plan(int stage, const Shape& key, const Bin
   // Planning may compile for seconds, which must not hold up the runs whose plans exist.
   lock.unlock();
   auto made = std::make_shared<const Plan>(
-      make_plan(*schedule_, schedule_->stages[stage], bindings, *environment_));
+      make_plan(schedule_, schedule_.stages[stage], bindings, *environment_));
   lock.lock();
   if (const auto* raced = caches_[stage].find(key)) {
     return *raced;

@@ -22,7 +22,7 @@ struct Plan {
   std::vector<StepPlan> steps;
   /// Beside `Stage::arena_slots`.
   std::vector<std::size_t> offsets;
-  /// The host's arena, then each device's.
+  /// By `arena_index`.
   std::vector<std::size_t> arena_bytes;
   std::vector<std::pair<SlotId, Value>> per_shape_values;
 };
@@ -42,11 +42,13 @@ class SpecialiseError : public device::CompileError {
   std::shared_ptr<const Bindings> bindings;
 };
 
-/// Makes the plans of a schedule and keeps the recent ones. Thread-safe.
+/// Owns a schedule, makes its plans, and keeps the recent ones. Thread-safe.
 class Planner {
  public:
-  /// Both must outlive this.
-  Planner(const Schedule& schedule, const Environment& environment);
+  /// `environment` must outlive this.
+  Planner(Schedule schedule, const Environment& environment);
+
+  const Schedule& schedule() const { return schedule_; }
 
   /// `key` holds the values of the stage's symbols. Throws an InputError if a guard fails.
   std::shared_ptr<const Plan> plan(int stage, const Shape& key, const Bindings& bindings);
@@ -54,14 +56,14 @@ class Planner {
   std::shared_ptr<const Plan> latest(int stage);
 
  private:
-  const Schedule* schedule_;
+  Schedule schedule_;
   const Environment* environment_;
   std::mutex mutex_;
   std::vector<LruCache<Shape, std::shared_ptr<const Plan>>> caches_;
 };
 
-/// The position of a device's arena in `Plan::arena_bytes`; -1 is the host.
-int arena_index(int device, const Environment& environment);
-MemorySpace& arena_space(int arena, const Environment& environment);
+constexpr int arena_index(MemoryId memory) {
+  return memory - on_host;
+}
 
 }  // namespace offramp::runtime

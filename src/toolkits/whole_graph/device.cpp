@@ -10,19 +10,6 @@
 namespace offramp::whole_graph {
 namespace {
 
-/// Every call has done its work when it returns.
-class BlockingStream final : public device::Stream {
- public:
-  Event record() override { return 0; }
-  void wait(Event /*event*/) override {}
-  void download(device::Region from, std::byte* to, std::size_t bytes) override {
-    std::copy_n(from.address(), bytes, to);
-  }
-  void upload(const std::byte* from, device::Region to, std::size_t bytes) override {
-    std::copy_n(from, bytes, to.address());
-  }
-};
-
 std::size_t kept_shapes_of(const device::DeviceConfig& config) {
   // Each holds its own copy of the weights.
   constexpr double usual = 8;
@@ -40,10 +27,6 @@ std::size_t kept_shapes_of(const device::DeviceConfig& config) {
 
 Device::Device(const device::DeviceConfig& config, Traits traits)
     : name_(config.name), traits_(std::move(traits)), kept_shapes_(kept_shapes_of(config)) {}
-
-std::unique_ptr<device::Stream> Device::create_stream() const {
-  return std::make_unique<BlockingStream>();
-}
 
 std::optional<std::string> Device::refusal(const ir::Graph& graph, ir::NodeId node) const {
   if (traits_.lowers_precision && graph.node(node).keep_precision) {

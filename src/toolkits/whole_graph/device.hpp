@@ -39,8 +39,6 @@ class Device : public device::Device {
 
   std::string name() const final { return name_; }
   std::string description() const final { return traits_.description; }
-  MemorySpace& memory() const final { return host_memory(); }
-  std::unique_ptr<device::Stream> create_stream() const final;
   std::optional<std::string> refusal(const ir::Graph& graph, ir::NodeId node) const final;
   std::unique_ptr<device::Executable> compile(ir::Graph partition) const final;
 

@@ -25,14 +25,6 @@ std::uint64_t start_of(const Buffer& buffer) {
   return reinterpret_cast<std::uintptr_t>(buffer.address());
 }
 
-void copy(Stream& stream, const Region& from, const Region& to, std::size_t bytes) {
-  if (bytes > 0) {
-    check(driver().cuMemcpyDtoDAsync(device_pointer(to.address()), device_pointer(from.address()),
-                                     bytes, stream.handle()),
-          "copy on the GPU");
-  }
-}
-
 }  // namespace
 
 struct Kernel::State final : device::KernelState {
@@ -73,7 +65,7 @@ void Kernel::enqueue(device::Stream& stream, const Arguments& arguments,
   } else {
     own.ports.enqueue_through(
         *gpu_, ports_, arguments,
-        [&](Region from, Region to, std::size_t bytes) { copy(queue, from, to, bytes); },
+        [&](Region from, Region to, std::size_t bytes) { queue.copy(from, to, bytes); },
         [&](const Arguments& aligned) { enqueue_aligned(queue, aligned, own); });
   }
 }

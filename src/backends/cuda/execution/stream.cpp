@@ -98,6 +98,15 @@ void Stream::download(device::Region from, std::byte* to, std::size_t bytes) {
   }
 }
 
+void Stream::copy(device::Region from, device::Region to, std::size_t bytes) {
+  const ContextScope scope(gpu_->context());
+  if (bytes > 0) {
+    check(driver().cuMemcpyDtoDAsync(device_pointer(to.address()), device_pointer(from.address()),
+                                     bytes, handle()),
+          "copy on the GPU");
+  }
+}
+
 Stream::Event Stream::record() {
   const ContextScope scope(gpu_->context());
   if (spare_events_.empty()) {

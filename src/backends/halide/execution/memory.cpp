@@ -63,16 +63,39 @@ halide_buffer_t* handle_of(Region region) {
   return static_cast<halide_buffer_t*>(region.buffer->address());
 }
 
-void transfer(Region region, std::byte* host, std::size_t count, bool is_upload) {
-  Bytes part(region.offset, count);
-  Bytes on_host(region.offset, count);
-  on_host.buffer.host = reinterpret_cast<std::uint8_t*>(host);
-  check_runtime(opencl().device_crop(nullptr, handle_of(region), &part.buffer), "copy");
-  const int status = is_upload
-                         ? opencl().buffer_copy(nullptr, &on_host.buffer, &opencl(), &part.buffer)
-                         : opencl().buffer_copy(nullptr, &part.buffer, nullptr, &on_host.buffer);
-  opencl().device_release_crop(nullptr, &part.buffer);
-  check_runtime(status, "copy");
+/// Bytes of the host or of the GPU, counted from zero, as one side of a copy.
+struct Side : Bytes {
+  Side(const std::byte* host, std::size_t count) : Bytes(0, count) {
+    buffer.host = reinterpret_cast<std::uint8_t*>(const_cast<std::byte*>(host));
+  }
+  Side(Region region, std::size_t count) : Bytes(region.offset, count) {
+    if (region.buffer->space().is_host()) {
+      buffer.host = reinterpret_cast<std::uint8_t*>(region.address());
+    } else {
+      check_runtime(opencl().device_crop(nullptr, handle_of(region), &buffer), "copy");
+    }
+    extent.min = 0;
+  }
+  ~Side() {
+    if (buffer.device != 0) {
+      opencl().device_release_crop(nullptr, &buffer);
+    }
+  }
+};
+
+void transfer(const auto& from, const auto& to, std::size_t bytes) {
+  if (bytes == 0) {
+    return;
+  }
+  Side source(from, bytes);
+  Side target(to, bytes);
+  if (source.buffer.device == 0 && target.buffer.device == 0) {
+    std::memcpy(target.buffer.host, source.buffer.host, bytes);
+  } else {
+    check_runtime(opencl().buffer_copy(nullptr, &source.buffer, target.buffer.device_interface,
+                                       &target.buffer),
+                  "copy");
+  }
 }
 
 }  // namespace
@@ -102,25 +125,15 @@ Stream::Stream(MemorySpace& memory) : faults_(memory.allocate(sizeof(gpu::FaultR
 }
 
 void Stream::upload(const std::byte* from, Region to, std::size_t bytes) {
-  if (bytes == 0) {
-    return;
-  }
-  if (to.buffer->space().is_host()) {
-    std::memcpy(to.address(), from, bytes);
-  } else {
-    transfer(to, const_cast<std::byte*>(from), bytes, true);
-  }
+  transfer(from, to, bytes);
 }
 
 void Stream::download(Region from, std::byte* to, std::size_t bytes) {
-  if (bytes == 0) {
-    return;
-  }
-  if (from.buffer->space().is_host()) {
-    std::memcpy(to, from.address(), bytes);
-  } else {
-    transfer(from, to, bytes, false);
-  }
+  transfer(from, to, bytes);
+}
+
+void Stream::copy(Region from, Region to, std::size_t bytes) {
+  transfer(from, to, bytes);
 }
 
 void Stream::finish() const {

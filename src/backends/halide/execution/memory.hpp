@@ -23,6 +23,7 @@ class Stream final : public device::Stream {
 
   void upload(const std::byte* from, device::Region to, std::size_t bytes) override;
   void download(device::Region from, std::byte* to, std::size_t bytes) override;
+  void copy(device::Region from, device::Region to, std::size_t bytes) override;
   Event record() override { return ++recorded_; }
   void wait(Event event) override;
 

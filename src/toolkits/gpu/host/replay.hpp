@@ -46,7 +46,7 @@ class Recordings {
 
  private:
   /// Enough for the buffers that a loop alternates between.
-  static constexpr std::size_t most_recordings = 4;
+  static constexpr std::size_t most_recordings = 8;
 
   using Addresses = std::vector<std::pair<std::uint64_t, std::size_t>>;
   struct Recording {

@@ -56,7 +56,6 @@ class Queue : public device::Stream {
 
   virtual std::unique_ptr<Commands> prepare(std::span<const Dispatch> dispatches) = 0;
   virtual void submit(const Commands& commands) = 0;
-  virtual void copy(Region from, Region to, std::size_t bytes) = 0;
   /// Runs the dispatches one by one, waits, and gives the seconds of each by the device's clock.
   virtual std::vector<double> time(std::span<const Dispatch> dispatches) = 0;
 
