@@ -23,7 +23,7 @@ offramp_layer(passes FOLDERS src/passes LINKS offramp_ir COLD)
 offramp_layer(formats FOLDERS src/formats LINKS offramp_ir offramp_protozero COLD)
 offramp_layer(device FOLDERS src/device LINKS offramp_ir NOT_IN_BROWSER modules.cpp)
 offramp_add_build_id(offramp_device)
-offramp_layer(runtime FOLDERS src/runtime LINKS offramp_device)
+offramp_layer(runtime FOLDERS src/runtime LINKS offramp_device offramp_passes)
 
 if(EMSCRIPTEN)
   set(parts toolkits/whole_graph toolkits/graph_builder backends/cpu backends/webnn)

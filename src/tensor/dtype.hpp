@@ -12,6 +12,9 @@ bool is_float(DType dtype);
 /// Signed or unsigned, of any width; not Bool.
 bool is_integer(DType dtype);
 bool is_signed_integer(DType dtype);
+constexpr bool is_byte(DType dtype) {
+  return dtype == DType::Int8 || dtype == DType::UInt8;
+}
 /// Whether elements are whole bytes that `memcpy` may move: no strings, nothing packed.
 bool is_plain(DType dtype);
 

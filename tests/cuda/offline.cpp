@@ -19,7 +19,7 @@ class Planner final : public device::Device {
     return cuda::refusal(graph, graph.node(node), settings_);
   }
   std::unique_ptr<device::Executable> compile(ir::Graph partition) const override {
-    return std::make_unique<Lowered>(cuda::Partition(std::move(partition), settings_), *plans_);
+    return std::make_unique<Lowered>(cuda::prepare(std::move(partition), settings_), *this);
   }
 
  private:
@@ -31,17 +31,17 @@ class Planner final : public device::Device {
   };
 
   struct Lowered final : device::Executable {
-    Lowered(cuda::Partition partition, std::vector<cuda::Plan>& plans)
-        : partition(std::move(partition)), plans(&plans) {}
+    Lowered(gpu::Partition partition, const Planner& device)
+        : partition(std::move(partition)), device(&device) {}
 
     std::unique_ptr<device::Kernel> specialise(const Bindings& bindings) const override {
       cuda::Constants constants(host_memory());
-      plans->push_back(lower(partition, bindings, constants));
+      device->plans_->push_back(lower(partition, bindings, constants, device->settings_));
       return std::make_unique<Idle>();
     }
 
-    cuda::Partition partition;
-    std::vector<cuda::Plan>* plans;
+    gpu::Partition partition;
+    const Planner* device;
   };
 
   cuda::Settings settings_;

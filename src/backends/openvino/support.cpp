@@ -33,10 +33,6 @@ constexpr auto ops = std::to_array<std::string_view>(
      "ScatterNd",  "Select",    "Slice",          "Softmax",       "Transpose",
      "Unary"});
 
-bool is_byte(DType dtype) {
-  return dtype == Int8 || dtype == UInt8;
-}
-
 void check_integers(const ir::Graph& graph, const ir::Node& node) {
   const DType result = graph.type(node.output()).dtype;
   const bool computes = node.op.is<ir::Binary>() || node.op.is<ir::Unary>() ||

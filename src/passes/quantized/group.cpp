@@ -1,8 +1,15 @@
 #include "passes/quantized/group.hpp"
 
+#include <algorithm>
+
+#include "ir/evaluation.hpp"
+#include "ir/ops/conv.hpp"
+#include "ir/ops/matmul.hpp"
 #include "ir/ops/quantize.hpp"
+#include "ir/ops/views.hpp"
 #include "passes/match.hpp"
 #include "tensor/convert.hpp"
+#include "tensor/dtype.hpp"
 
 namespace offramp::passes {
 namespace {
@@ -17,7 +24,7 @@ bool is_float32(const Graph& graph, ValueId value) {
 std::optional<QuantizedValue> per_tensor(const Graph& graph, const Node& node, ValueId real,
                                          ValueId stored) {
   const ValueId scale = node.input(1);
-  if (!is_byte(graph, stored) || !is_float32(graph, real) || !is_float32(graph, scale) ||
+  if (!is_byte(graph.type(stored).dtype) || !is_float32(graph, real) || !is_float32(graph, scale) ||
       graph.type(scale).rank() > 0) {
     return std::nullopt;
   }
@@ -45,9 +52,10 @@ std::optional<std::vector<T>> per_channel(const Graph& graph, ValueId parameter,
 
 }  // namespace
 
-bool is_byte(const Graph& graph, ValueId value) {
-  const DType dtype = graph.type(value).dtype;
-  return dtype == DType::Int8 || dtype == DType::UInt8;
+bool has_quantization(const Graph& graph) {
+  return std::ranges::any_of(graph.nodes(), [&](NodeId id) {
+    return graph.node(id).op.is<Quantize>() || graph.node(id).op.is<Dequantize>();
+  });
 }
 
 std::optional<QuantizedValue> match_dequantize(const Graph& graph, ValueId value) {
@@ -62,6 +70,18 @@ std::optional<QuantizedValue> match_quantize(const Graph& graph, ValueId value) 
     return std::nullopt;
   }
   return per_tensor(graph, graph.node(graph.producer(value)), source_of(graph, value), value);
+}
+
+std::optional<Encoding> encoding_of(const Graph& graph,
+                                    const std::optional<QuantizedValue>& value) {
+  if (!value) {
+    return std::nullopt;
+  }
+  const std::optional<double> scale = scalar_constant(graph, value->scale);
+  const std::optional<double> zero_point =
+      value->zero_point == ValueId::None ? 0 : scalar_constant(graph, value->zero_point);
+  return scale && zero_point ? std::optional(Encoding{*scale, static_cast<int>(*zero_point)})
+                             : std::nullopt;
 }
 
 std::optional<QuantizedValue> quantized_result(const Graph& graph, ValueId value) {
@@ -89,7 +109,7 @@ std::optional<QuantizedWeights> match_weights(const Graph& graph, ValueId value,
 std::optional<QuantizedWeights> constant_weights(const Graph& graph, const QuantizedValue& parts,
                                                  int output_axis) {
   const Tensor* values = graph.constant(parts.stored);
-  if (values == nullptr || !is_byte(graph, parts.stored) || values->size() == 0) {
+  if (values == nullptr || !is_byte(graph.type(parts.stored).dtype) || values->size() == 0) {
     return std::nullopt;
   }
   const std::int64_t channels = values->shape()[output_axis];
@@ -99,6 +119,46 @@ std::optional<QuantizedWeights> constant_weights(const Graph& graph, const Quant
     return std::nullopt;
   }
   return QuantizedWeights{*values, std::move(*scales), std::move(*zero_points)};
+}
+
+std::optional<QuantizedLayer> match_layer(const Graph& graph, const Node& node, const Op& op) {
+  const bool is_layer = op.is<Conv>() || (op.is<MatMul>() && graph.type(node.input(1)).rank() == 2);
+  const auto input = is_layer ? match_dequantize(graph, node.input(0)) : std::nullopt;
+  auto weights = input ? match_weights(graph, node.input(1), op.is<Conv>() ? 0 : 1) : std::nullopt;
+  return weights ? std::optional(QuantizedLayer{*input, *std::move(weights)}) : std::nullopt;
+}
+
+bool is_weight(const Graph& graph, ValueId value) {
+  if (graph.produced_by<Transpose>(value) != nullptr) {
+    value = source_of(graph, value);
+  }
+  return graph.producer(value) == NodeId::None
+             ? graph.constant(value) != nullptr
+             : dequantizes_weights(graph, graph.node(graph.producer(value)));
+}
+
+Tensor real_weights(const Graph& graph, ValueId value) {
+  if (const Tensor* constant = graph.constant(value)) {
+    return *constant;
+  }
+  const Node& node = graph.node(graph.producer(value));
+  std::vector<Value> inputs;
+  for (const ValueId input : node.inputs) {
+    inputs.push_back(input == ValueId::None ? Value() : real_weights(graph, input));
+  }
+  return evaluate(node.op, std::move(inputs)).front().tensor();
+}
+
+bool dequantizes_weights(const Graph& graph, const Node& node) {
+  return node.op.is<Dequantize>() && std::ranges::all_of(node.inputs, [&](ValueId input) {
+           return input == ValueId::None || graph.constant(input) != nullptr;
+         });
+}
+
+Patch fold_dequantize(Builder& builder, const Node& node) {
+  return dequantizes_weights(builder.graph(), node)
+             ? Patch({builder.constant(real_weights(builder.graph(), node.output()))})
+             : std::nullopt;
 }
 
 }  // namespace offramp::passes

@@ -70,7 +70,7 @@ std::vector<bool> find_size_arithmetic(const ir::Graph& graph) {
 Placement::Placement(ir::Graph graph, const Environment& environment)
     : graph_(std::move(graph)), environment_(&environment) {
   if (environment.devices.size() > 1) {
-    groups_ = QuantizedGroups(graph_);
+    groups_ = passes::QuantizedGroups(graph_);
   }
   const std::vector<bool> size_arithmetic = find_size_arithmetic(graph_);
   for (const NodeId id : graph_.nodes()) {

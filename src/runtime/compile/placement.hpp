@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "ir/graph.hpp"
-#include "runtime/compile/quantized_groups.hpp"
+#include "passes/quantized/placed_groups.hpp"
 #include "runtime/environment.hpp"
 
 namespace offramp::runtime {
@@ -67,7 +67,7 @@ class Placement {
 
   ir::Graph graph_;
   const Environment* environment_;
-  QuantizedGroups groups_;
+  passes::QuantizedGroups groups_;
   std::vector<Assignment> assignments_;
   std::vector<ir::NodeId> order_;
 };

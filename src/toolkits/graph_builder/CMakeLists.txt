@@ -1,2 +1,2 @@
 # What the back ends share whose vendors build graphs op by op.
-offramp_layer(graph_builder FOLDERS . LINKS offramp_ir COLD)
+offramp_layer(graph_builder FOLDERS . LINKS offramp_passes COLD)

@@ -3,14 +3,13 @@
 #include <span>
 
 #include "ir/builder.hpp"
-#include "ir/rewrite.hpp"
+#include "passes/quantized/group.hpp"
 
 // The rewrites that make the ops of ops.hpp.
 
 namespace offramp::graph_builder {
 
-/// A constant, perhaps dequantised, and then perhaps transposed.
-bool is_weight(const ir::Graph& graph, ir::ValueId value);
+using passes::is_weight;
 
 ir::Patch raise_dense(ir::Builder& b, const ir::Node& node);
 ir::Patch raise_split(ir::Builder& b, const ir::Node& node);

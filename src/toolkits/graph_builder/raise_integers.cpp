@@ -2,11 +2,9 @@
 #include <cmath>
 #include <limits>
 
-#include "ir/evaluation.hpp"
 #include "ir/ops/activation.hpp"
 #include "ir/ops/conv.hpp"
 #include "ir/ops/elementwise.hpp"
-#include "ir/ops/quantize.hpp"
 #include "tensor/convert.hpp"
 #include "toolkits/graph_builder/ops.hpp"
 #include "toolkits/graph_builder/raise.hpp"
@@ -21,43 +19,29 @@ struct Operand {
   Affine affine;
 };
 
-bool is_byte(DType dtype) {
-  return dtype == DType::Int8 || dtype == DType::UInt8;
-}
-
-const Node* find_maker(const Graph& graph, ValueId value) {
-  return graph.producer(value) == NodeId::None ? nullptr : &graph.node(graph.producer(value));
-}
-
-/// Of a Quantize or Dequantize whose scales are positive constants, with one zero point.
-std::optional<Affine> affine_of(const Graph& graph, const Node& node) {
-  const Tensor* scale = graph.constant(node.input(1));
-  const Tensor* zero = node.input(2) == ValueId::None ? nullptr : graph.constant(node.input(2));
-  if (scale == nullptr || scale->dtype() != DType::Float32 || scale->rank() > 1 ||
-      scale->size() == 0 || (zero == nullptr && node.input(2) != ValueId::None)) {
-    return std::nullopt;
-  }
-  const std::vector<double> scales = to_doubles(*scale);
-  const Shape zeros = zero == nullptr ? Shape{0} : to_ints(*zero);
-  if (zeros != Shape(zeros.size(), zeros[0]) ||
-      !std::all_of(scales.begin(), scales.end(), [](double one) { return one > 0; })) {
-    return std::nullopt;
-  }
-  return Affine{{scales.begin(), scales.end()}, static_cast<std::int32_t>(zeros[0])};
+/// Vendors take only positive scales.
+std::optional<Affine> affine_of(const Graph& graph,
+                                const std::optional<passes::QuantizedValue>& value) {
+  const std::optional<passes::Encoding> encoding = encoding_of(graph, value);
+  return encoding && encoding->scale > 0
+             ? std::optional(Affine{{static_cast<float>(encoding->scale)}, encoding->zero_point})
+             : std::nullopt;
 }
 
 std::optional<Operand> dequantized_bytes(const Graph& graph, ValueId value) {
-  const auto* op = graph.produced_by<Dequantize>(value);
-  if (op == nullptr || op->to != DType::Float32 || op->block_size > 0) {
+  const auto bytes = passes::match_dequantize(graph, value);
+  if (bytes) {
+    const std::optional<Affine> affine = affine_of(graph, bytes);
+    return affine ? std::optional(Operand{bytes->stored, *affine}) : std::nullopt;
+  }
+  const auto weights = passes::match_weights(graph, value, 0);
+  if (!weights ||
+      weights->zero_points != std::vector(weights->scales.size(), weights->zero_points[0]) ||
+      !std::ranges::all_of(weights->scales, [](float scale) { return scale > 0; })) {
     return std::nullopt;
   }
-  const Node& node = *find_maker(graph, value);
-  const std::optional<Affine> affine = affine_of(graph, node);
-  if (!affine || !is_byte(graph.type(node.input(0)).dtype) ||
-      (affine->scales.size() > 1 && op->axis != 0)) {
-    return std::nullopt;
-  }
-  return Operand{node.input(0), *affine};
+  return Operand{graph.node(graph.producer(value)).input(0),
+                 {weights->scales, weights->zero_points[0]}};
 }
 
 /// The same real numbers in the other 8-bit type.
@@ -90,18 +74,6 @@ std::optional<Operand> integer_operand(Builder& b, ValueId value, DType dtype, b
   return fits && (is_constant || !is_weights) ? operand : std::nullopt;
 }
 
-Tensor real_weights(const Graph& graph, ValueId value) {
-  if (const Tensor* constant = graph.constant(value)) {
-    return *constant;
-  }
-  const Node& node = *find_maker(graph, value);
-  std::vector<Value> inputs;
-  for (const ValueId input : node.inputs) {
-    inputs.push_back(input == ValueId::None ? Value() : real_weights(graph, input));
-  }
-  return evaluate(node.op, std::move(inputs)).front().tensor();
-}
-
 /// A layer without a bias gets zeros.
 std::optional<Operand> integer_bias(Builder& b, const Node& layer, const Affine& input,
                                     const Affine& weights) {
@@ -116,7 +88,7 @@ std::optional<Operand> integer_bias(Builder& b, const Node& layer, const Affine&
   }
   std::vector<double> values = bias == ValueId::None
                                    ? std::vector<double>(b.shape(layer.input(1))[0].value())
-                                   : to_doubles(real_weights(b.graph(), bias));
+                                   : to_doubles(passes::real_weights(b.graph(), bias));
   for (std::size_t i = 0; i < values.size(); ++i) {
     values[i] = std::nearbyint(values[i] / affine.scales[i % affine.scales.size()]);
     if (std::isnan(values[i]) || std::abs(values[i]) > std::numeric_limits<std::int32_t>::max()) {
@@ -161,9 +133,7 @@ bool is_implied(const Activation& clamp, const Affine& affine, DType dtype) {
 }
 
 std::optional<Affine> quantized_to(const Graph& graph, const Node& node) {
-  const auto* op = node.op.as<Quantize>();
-  const std::optional<Affine> affine = op == nullptr ? std::nullopt : affine_of(graph, node);
-  return affine && affine->scales.size() == 1 && is_byte(op->to) ? affine : std::nullopt;
+  return affine_of(graph, passes::match_quantize(graph, node.output()));
 }
 
 }  // namespace
@@ -171,10 +141,10 @@ std::optional<Affine> quantized_to(const Graph& graph, const Node& node) {
 Patch raise_group(Builder& b, const Node& node, std::span<const std::string_view> ops) {
   const Graph& graph = b.graph();
   const auto member_behind = [&](ValueId value) {
-    const Node* maker = find_maker(graph, value);
-    return maker != nullptr && graph.has_single_use(value) &&
-                   std::find(ops.begin(), ops.end(), maker->op.name()) != ops.end()
-               ? maker
+    const NodeId maker = graph.producer(value);
+    return maker != NodeId::None && graph.has_single_use(value) &&
+                   std::ranges::count(ops, graph.node(maker).op.name()) > 0
+               ? &graph.node(maker)
                : nullptr;
   };
   const std::optional<Affine> output = quantized_to(graph, node);
@@ -205,7 +175,7 @@ Patch raise_conversion(Builder& b, const Node& node) {
   const Graph& graph = b.graph();
   const Type& result = graph.type(node.output());
   if (is_weight(graph, node.output()) && !graph.is_output(node.output())) {
-    return ValueIds{b.constant(real_weights(graph, node.output()))};
+    return ValueIds{b.constant(passes::real_weights(graph, node.output()))};
   }
   if (const std::optional<Affine> output = quantized_to(graph, node)) {
     return ValueIds{

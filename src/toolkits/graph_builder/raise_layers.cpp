@@ -79,19 +79,6 @@ std::optional<Part> part_taken(const Graph& graph, const Node& node) {
 
 }  // namespace
 
-bool is_weight(const Graph& graph, ValueId value) {
-  if (graph.produced_by<Transpose>(value) != nullptr) {
-    value = maker_of(graph, value).input(0);
-  }
-  if (graph.produced_by<Dequantize>(value) == nullptr) {
-    return graph.constant(value) != nullptr;
-  }
-  const ValueIds& parts = maker_of(graph, value).inputs;
-  return std::all_of(parts.begin(), parts.end(), [&](ValueId part) {
-    return part == ValueId::None || graph.constant(part) != nullptr;
-  });
-}
-
 Patch raise_dense(Builder& b, const Node& node) {
   if (const auto* binary = node.op.as<Binary>(); binary && binary->kind == BinaryKind::Add) {
     const Patch patch = absorb_bias(b, node.input(0), node.input(1));

@@ -8,6 +8,7 @@
 #include "backends/cpu/quantized/lower_quantized.hpp"
 #include "ir/ops/elementwise.hpp"
 #include "ir/rewrite.hpp"
+#include "passes/quantized/group.hpp"
 
 namespace offramp::cpu {
 namespace {
@@ -46,7 +47,7 @@ PlanFunction lower_node(const ir::Graph& graph, const ir::Node& node, const Targ
 }  // namespace
 
 void lower_graph(ir::Graph& graph, const Target& target, WeightStore& weights) {
-  const bool is_quantized = has_quantization(graph);
+  const bool is_quantized = passes::has_quantization(graph);
   if (is_quantized) {
     move_quantization(graph);
   }

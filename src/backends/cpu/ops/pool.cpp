@@ -1,6 +1,6 @@
 #include "backends/cpu/ops/pool.hpp"
 
-#include "passes/quantized/group.hpp"
+#include "tensor/dtype.hpp"
 
 namespace offramp::cpu {
 namespace {
@@ -83,8 +83,7 @@ void plan_pool(Planner& planner, const PoolPlan& pool, const Matrix& in, const M
 PlanFunction lower_pool(Lowering& lowering) {
   const ir::Pool& pool = *lowering.op().as<ir::Pool>();
   require_supported(pool.window);
-  if (pool.kind == ir::PoolKind::Max &&
-      passes::is_byte(lowering.graph(), lowering.node().input(0))) {
+  if (pool.kind == ir::PoolKind::Max && is_byte(lowering.input_type(0).dtype)) {
     return lower_byte_pool(lowering);
   }
   lowering.require_float32();

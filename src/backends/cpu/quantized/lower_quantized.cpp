@@ -6,7 +6,6 @@
 #include "backends/cpu/quantized/byte_formula.hpp"
 #include "backends/cpu/quantized/integer_layer.hpp"
 #include "backends/cpu/quantized/nibble_panels.hpp"
-#include "ir/evaluation.hpp"
 #include "ir/ops/elementwise.hpp"
 #include "ir/ops/integer_product.hpp"
 #include "ir/ops/matmul.hpp"
@@ -58,13 +57,6 @@ ValueIds with_epilogue_operands(ValueIds inputs, const ir::Node& node) {
   return inputs;
 }
 
-bool is_constant_dequantize(const ir::Graph& graph, const ir::Node& node) {
-  return node.op.is<ir::Dequantize>() &&
-         std::all_of(node.inputs.begin(), node.inputs.end(), [&](ValueId input) {
-           return input == none || graph.constant(input) != nullptr;
-         });
-}
-
 /// A formula's operands as a ByteFormula wants them.
 struct FormulaOperands {
   FormulaOperands(const ir::Graph& graph, const ValueIds& reals,
@@ -98,27 +90,23 @@ class QuantizedLowering {
   Patch lower_product(ir::Builder& builder, const ir::Node& last) const {
     const ir::Graph& graph = builder.graph();
     const std::optional<Group> group = group_ending_at(graph, last);
-    const ir::Conv* conv = group ? head_of(*group->node).as<ir::Conv>() : nullptr;
-    if (!group || (conv == nullptr && !head_of(*group->node).is<ir::MatMul>())) {
+    auto factors =
+        group ? passes::match_layer(graph, *group->node, head_of(*group->node)) : std::nullopt;
+    if (!factors) {
       return std::nullopt;
     }
     const ir::Node& node = *group->node;
-    const auto input = passes::match_dequantize(graph, node.input(0));
-    auto weights = input && (conv != nullptr || builder.rank(node.input(1)) == 2)
-                       ? passes::match_weights(graph, node.input(1), conv != nullptr ? 0 : 1)
-                       : std::nullopt;
-    if (!weights) {
-      return std::nullopt;
-    }
-    IntegerLayer layer{conv != nullptr ? std::optional(*conv) : std::nullopt, std::move(*weights),
-                       builder.dtype(input->stored), builder.dtype(last.output()),
-                       epilogue_of(node)};
+    const QuantizedValue& input = factors->input;
+    const auto* conv = head_of(node).as<ir::Conv>();
+    IntegerLayer layer{conv != nullptr ? std::optional(*conv) : std::nullopt,
+                       std::move(factors->weights), builder.dtype(input.stored),
+                       builder.dtype(last.output()), epilogue_of(node)};
     if (!layer.cannot_overflow()) {
       return std::nullopt;
     }
     const QuantizedValue result = group->result.value_or(QuantizedValue{none, none, none});
     return replace(builder, last, lower_integer_layer(std::move(layer), *target_, *store_),
-                   with_epilogue_operands({input->stored, input->scale, input->zero_point,
+                   with_epilogue_operands({input.stored, input.scale, input.zero_point,
                                            result.scale, result.zero_point, node.input(2)},
                                           node));
   }
@@ -174,25 +162,7 @@ class QuantizedLowering {
   WeightStore* store_;
 };
 
-Patch fold_dequantize(ir::Builder& builder, const ir::Node& node) {
-  if (!is_constant_dequantize(builder.graph(), node)) {
-    return std::nullopt;
-  }
-  std::vector<Value> inputs;
-  for (const ValueId input : node.inputs) {
-    inputs.push_back(input == none ? Value() : Value(*builder.graph().constant(input)));
-  }
-  return ValueIds{builder.constant(ir::evaluate(node.op, std::move(inputs)).front().tensor())};
-}
-
 }  // namespace
-
-bool has_quantization(const ir::Graph& graph) {
-  const std::vector<ir::NodeId> nodes = graph.nodes();
-  return std::any_of(nodes.begin(), nodes.end(), [&](ir::NodeId id) {
-    return graph.node(id).op.is<ir::Quantize>() || graph.node(id).op.is<ir::Dequantize>();
-  });
-}
 
 void lower_quantized(ir::Graph& graph, const Target& target, WeightStore& store) {
   const QuantizedLowering lowering(target, store);
@@ -203,14 +173,14 @@ void lower_quantized(ir::Graph& graph, const Target& target, WeightStore& store)
   };
   sweep(&QuantizedLowering::lower_product);
   sweep(&QuantizedLowering::lower_block_product);
-  ir::rewrite_graph(graph, fold_dequantize);
+  ir::rewrite_graph(graph, passes::fold_dequantize);
   sweep(&QuantizedLowering::lower_formula);
 }
 
 PlanFunction lower_conversion(Lowering& lowering) {
   const ir::Graph& graph = lowering.graph();
   const ir::Node& node = lowering.node();
-  if (is_constant_dequantize(graph, node)) {
+  if (passes::dequantizes_weights(graph, node)) {
     return nullptr;  // It is for `lower_quantized`, and never planned.
   }
   if (!passes::match_quantize(graph, node.output()) &&

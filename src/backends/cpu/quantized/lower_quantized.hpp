@@ -4,9 +4,6 @@
 
 namespace offramp::cpu {
 
-/// Whether there is anything for the two functions below to do.
-bool has_quantization(const ir::Graph& graph);
-
 /// Makes inner tensors unsigned, and has the ops that only move elements move the bytes. It changes
 /// no result, and comes before `fuse`.
 void move_quantization(ir::Graph& graph);

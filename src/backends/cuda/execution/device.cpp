@@ -25,13 +25,16 @@ struct SharedState {
 class Executable final : public device::Executable {
  public:
   Executable(SharedState& shared, ir::Graph graph, const Settings& settings)
-      : shared_(&shared), partition_(std::move(graph), settings), constants_(*shared.gpu) {}
+      : shared_(&shared),
+        settings_(&settings),
+        partition_(prepare(std::move(graph), settings)),
+        constants_(*shared.gpu) {}
 
   std::unique_ptr<device::Kernel> specialise(const Bindings& bindings) const override {
     Gpu& gpu = *shared_->gpu;
     const std::scoped_lock lock(shared_->mutex);
     const ContextScope scope(gpu.context());
-    Plan plan = lower(partition_, bindings, constants_);
+    Plan plan = lower(partition_, bindings, constants_, *settings_);
     constants_.flush([&](const Tensor& from, const Buffer& to) { gpu.write(from, to); });
     PortSizes ports = PortSizes::of(partition_.graph, bindings);
     std::vector<Launches> steps =
@@ -43,7 +46,8 @@ class Executable final : public device::Executable {
 
  private:
   SharedState* shared_;
-  Partition partition_;
+  const Settings* settings_;
+  gpu::Partition partition_;
   // The shared mutex guards these.
   mutable Constants constants_;
   mutable std::int64_t shapes_seen_ = 0;

@@ -20,11 +20,13 @@ constexpr DType pair_stand_in = DType::Float16;
 }  // namespace
 
 std::optional<ByteInput> ByteInput::of(gpu::Site& site, const AxisOrder& order, DType real_type) {
-  const ByteLayer* layer = PlanBuilder::of(site).byte_layers().find(site.graph(), site.node());
-  return layer == nullptr ? std::nullopt : std::optional(ByteInput(site, *layer, order, real_type));
+  const auto* fused = site.node().op.as<gpu::Fused>();
+  return fused != nullptr && fused->bytes
+             ? std::optional(ByteInput(site, *fused->bytes, order, real_type))
+             : std::nullopt;
 }
 
-ByteInput::ByteInput(gpu::Site& site, const ByteLayer& layer, const AxisOrder& order,
+ByteInput::ByteInput(gpu::Site& site, const gpu::ByteFactors& layer, const AxisOrder& order,
                      DType real_type)
     : site_(&site),
       layer_(&layer),
@@ -46,7 +48,7 @@ View ByteInput::packed_weights() const {
       name, {size + chunk_bytes}, {0}, DType::Int8, [&] {
         Tensor packed = uninitialized(DType::Int8, {size + chunk_bytes});
         std::fill_n(std::copy_n(weight_rows().bytes(), size, packed.bytes()), chunk_bytes,
-                    static_cast<std::byte>(layer_->input_zero_point));
+                    static_cast<std::byte>(layer_->input.zero_point));
         return packed;
       });
 }
@@ -68,7 +70,7 @@ gpu::Result ByteInput::rescaling(gpu::Result result, int trailing_axes) const {
         });
   };
   result.operands.push_back(
-      per_output("scales", [&](int i) { return scales[i] * layer_->input_scale; }));
+      per_output("scales", [&](int i) { return scales[i] * layer_->input.scale; }));
   result.operand_values.push_back(ir::ValueId::None);
   Expr expr;
   std::vector<Expr::Ref> arguments(result.operands.size());
@@ -85,12 +87,12 @@ gpu::Result ByteInput::rescaling(gpu::Result result, int trailing_axes) const {
   }
   result.epilogue = std::move(expr);
 
-  if (layer_->input_zero_point != 0) {
+  if (layer_->input.zero_point != 0) {
     Tensor rows;
     const auto offset_of = [&](int i) {
       rows = i == 0 ? weight_rows() : rows;
       const auto row = rows.data<std::int8_t>().subspan(i * rows.shape()[1], rows.shape()[1]);
-      return -layer_->input_zero_point * std::accumulate(row.begin(), row.end(), 0.0);
+      return -layer_->input.zero_point * std::accumulate(row.begin(), row.end(), 0.0);
     };
     result.add_first(per_output("offsets", offset_of), ir::ValueId::None, real);
   }

@@ -4,8 +4,8 @@
 
 namespace offramp::cuda {
 
-/// The left factor of a `ByteLayer`. Routes on integers read its bytes, and the others a copy in
-/// floats that they make first.
+/// The left factor of a quantised layer. Routes on integers read its bytes, and the others a copy
+/// in floats that they make first.
 class ByteInput {
  public:
   /// None unless the site is such a layer. Both forms are dense in `order`.
@@ -18,7 +18,8 @@ class ByteInput {
   void add_routes(Routes& routes, const gpu::Result& product) const;
 
  private:
-  ByteInput(gpu::Site& site, const ByteLayer& layer, const AxisOrder& order, DType real_type);
+  ByteInput(gpu::Site& site, const gpu::ByteFactors& layer, const AxisOrder& order,
+            DType real_type);
 
   /// A row for each output, in the order in which the kernel meets the bytes.
   Tensor weight_rows() const;
@@ -29,7 +30,7 @@ class ByteInput {
   void add(Routes& routes, std::optional<Gemm> gemm) const;
 
   gpu::Site* site_;
-  const ByteLayer* layer_;
+  const gpu::ByteFactors* layer_;
   View bytes_;
   View real_;
 };

@@ -1,11 +1,11 @@
 #include "backends/cuda/lowering/lower.hpp"
 
 #include "backends/cuda/codegen/attention_call.hpp"
+#include "backends/cuda/lowering/quantized_graph.hpp"
 #include "backends/cuda/lowering/routes.hpp"
 #include "ir/ops/conv.hpp"
 #include "ir/ops/matmul.hpp"
 #include "ir/ops/norm.hpp"
-#include "toolkits/gpu/passes/storage_types.hpp"
 
 namespace offramp::cuda {
 namespace {
@@ -57,7 +57,7 @@ bool Settings::allows_tf32(const ir::Node& node) const {
 
 std::optional<std::string> refusal(const ir::Graph& graph, const ir::Node& node,
                                    const Settings& settings) {
-  if (is_expanded(graph, node, settings) || dequantizes_weights(graph, node)) {
+  if (is_expanded(graph, node, settings) || passes::dequantizes_weights(graph, node)) {
     return std::nullopt;
   }
   const auto found = cuda::find_lowering(graph, node);
@@ -65,26 +65,18 @@ std::optional<std::string> refusal(const ir::Graph& graph, const ir::Node& node,
   return reason != nullptr ? std::optional(*reason) : std::nullopt;
 }
 
-Partition::Partition(ir::Graph accepted, const Settings& settings)
-    : Partition(ByteLayers(accepted, settings.architecture.has_tensor_cores()), accepted,
-                settings) {}
-
-Partition::Partition(ByteLayers layers, ir::Graph& prepared, const Settings& settings)
-    : gpu::Partition(std::move(prepared), settings.precision,
-                     [&](const ir::Graph& graph, const ir::Node& node) {
-                       return is_expanded(graph, node, settings);
-                     }),
-      settings(settings),
-      byte_layers(std::move(layers)) {
-  if (byte_layers.attach_inputs(graph)) {
-    const DType narrow = settings.factor_type({ir::MatMul{}, {}}, DType::Float32);
-    storage_types = gpu::choose_storage_types(graph, narrow);
-  }
+gpu::Partition prepare(ir::Graph accepted, const Settings& settings) {
+  lower_quantization(accepted, settings.architecture.has_tensor_cores());
+  return {std::move(accepted), settings.precision,
+          [&](const ir::Graph& graph, const ir::Node& node) {
+            return is_expanded(graph, node, settings);
+          }};
 }
 
-Plan lower(const Partition& partition, const Bindings& bindings, Constants& constants) {
+Plan lower(const gpu::Partition& partition, const Bindings& bindings, Constants& constants,
+           const Settings& settings) {
   Plan plan;
-  PlanBuilder(partition, constants, plan).build(bindings, block_alignment);
+  PlanBuilder(partition, constants, plan, settings).build(bindings, block_alignment);
   return plan;
 }
 

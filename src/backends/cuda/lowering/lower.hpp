@@ -5,7 +5,6 @@
 
 #include "backends/cuda/codegen/architecture.hpp"
 #include "backends/cuda/lowering/plan.hpp"
-#include "backends/cuda/lowering/quantized_graph.hpp"
 #include "offramp/options.hpp"
 
 // From graphs to Plans. Nothing under lowering/ or codegen/ needs a GPU or a driver.
@@ -27,21 +26,15 @@ struct Settings {
 std::optional<std::string> refusal(const ir::Graph& graph, const ir::Node& node,
                                    const Settings& settings);
 
-struct Partition : gpu::Partition {
-  Partition(ir::Graph accepted, const Settings& settings);
-
-  Settings settings;
-  ByteLayers byte_layers;
-
- private:
-  Partition(ByteLayers layers, ir::Graph& prepared, const Settings& settings);
-};
+/// Fuses a graph of accepted nodes.
+gpu::Partition prepare(ir::Graph accepted, const Settings& settings);
 
 /// As `gpu::find_lowering`, with the routes that only CUDA has.
 std::variant<gpu::Lowering, std::string> find_lowering(const ir::Graph& graph,
                                                        const ir::Node& node);
 
 /// The plan reads constants that have yet to be flushed.
-Plan lower(const Partition& partition, const Bindings& bindings, Constants& constants);
+Plan lower(const gpu::Partition& partition, const Bindings& bindings, Constants& constants,
+           const Settings& settings);
 
 }  // namespace offramp::cuda

@@ -7,17 +7,14 @@ namespace offramp::cuda {
 /// Collects the steps of a Plan as nodes are lowered.
 class PlanBuilder final : public gpu::PlanBuilder {
  public:
-  PlanBuilder(const Partition& partition, Constants& constants, Plan& plan)
-      : gpu::PlanBuilder(partition, constants, plan),
-        settings_(&partition.settings),
-        byte_layers_(&partition.byte_layers),
-        plan_(&plan) {}
+  PlanBuilder(const gpu::Partition& partition, Constants& constants, Plan& plan,
+              const Settings& settings)
+      : gpu::PlanBuilder(partition, constants, plan), settings_(&settings), plan_(&plan) {}
 
   /// The builder of a site that it is the target of.
   static PlanBuilder& of(gpu::Site& site) { return static_cast<PlanBuilder&>(site.target()); }
 
   const Settings& settings() const { return *settings_; }
-  const ByteLayers& byte_layers() const { return *byte_layers_; }
   void add_step(std::string name, std::vector<Route> routes, bool is_worth_timing);
 
   /// One route for each schedule.
@@ -32,7 +29,6 @@ class PlanBuilder final : public gpu::PlanBuilder {
   }
 
   const Settings* settings_;
-  const ByteLayers* byte_layers_;
   Plan* plan_;
 };
 

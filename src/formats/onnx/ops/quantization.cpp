@@ -8,6 +8,7 @@
 #include "ir/ops/quantize.hpp"
 #include "ir/ops/reduce.hpp"
 #include "ir/ops/softmax.hpp"
+#include "tensor/dtype.hpp"
 #include "tensor/storage.hpp"
 
 namespace offramp::onnx {
@@ -92,9 +93,8 @@ Wire centered(Wire x, Wire zero, std::int64_t axis) {
 Wire try_integer_product(const ir::IntegerProduct& op, Wire x, Wire x_zero, Wire weights,
                          Wire weight_zero) {
   const auto is_single = [](Wire zero) { return !zero || product(zero.shape()) == 1; };
-  const auto is_byte = [](Wire w) { return w.dtype() == DType::Int8 || w.dtype() == DType::UInt8; };
-  if (weights.constant() == nullptr || !is_byte(x) || !is_byte(weights) || !is_single(x_zero) ||
-      (!is_single(weight_zero) && weight_zero.rank() != 1)) {
+  if (weights.constant() == nullptr || !is_byte(x.dtype()) || !is_byte(weights.dtype()) ||
+      !is_single(x_zero) || (!is_single(weight_zero) && weight_zero.rank() != 1)) {
     return {};
   }
   const auto shaped = [&](Wire zero) { return zero && is_single(zero) ? zero.item() : zero; };

@@ -22,14 +22,13 @@ bool takes_prologue(const ir::Op& op) {
   return op.is<ir::Norm>() || op.is<ir::Softmax>() || op.is<ir::Reduce>();
 }
 
-bool takes_epilogue(const ir::Op& op) {
+bool takes_epilogue(const ir::Node& node) {
+  if (const auto* fused = node.op.as<Fused>()) {
+    return !fused->epilogue;
+  }
+  const ir::Op& op = node.op;
   return op.is<ir::Conv>() || op.is<ir::ConvTranspose>() || op.is<ir::MatMul>() ||
          op.is<ir::Pool>() || op.is<ir::Resize>() || op.is<ir::Gather>() || takes_prologue(op);
-}
-
-Fused unfused(const ir::Graph& graph, const ir::Node& node) {
-  return {node.op, static_cast<int>(node.inputs.size()), graph.type(node.inputs[0]).shape,
-          graph.type(node.output())};
 }
 
 /// The formula with its input `first` moved to the front.
@@ -64,7 +63,7 @@ ir::Patch attach_epilogue(ir::Builder& builder, const ir::Node& node) {
     const ValueId input = node.inputs[i];
     const ir::NodeId producer = graph.producer(input);
     if (producer != ir::NodeId::None && graph.has_single_use(input) &&
-        takes_epilogue(graph.node(producer).op) &&
+        takes_epilogue(graph.node(producer)) &&
         graph.type(input).shape == graph.type(node.output()).shape &&
         (chosen < 0 || producer > graph.producer(node.inputs[chosen]))) {
       chosen = i;
@@ -74,7 +73,7 @@ ir::Patch attach_epilogue(ir::Builder& builder, const ir::Node& node) {
     return std::nullopt;
   }
   const ir::Node& anchor = graph.node(graph.producer(node.inputs[chosen]));
-  Fused fused = unfused(graph, anchor);
+  Fused fused = as_fused(graph, anchor);
   fused.result = graph.type(node.output());
   fused.epilogue = with_input_first(graph, node, chosen);
   ir::ValueIds inputs = anchor.inputs;
@@ -93,7 +92,7 @@ ir::Patch attach_prologue(ir::Builder& builder, const ir::Node& node) {
     return std::nullopt;
   }
   const auto* formula = graph.produced_by<ir::Elementwise>(node.inputs[0]);
-  Fused fused = node.op.is<Fused>() ? *node.op.as<Fused>() : unfused(graph, node);
+  Fused fused = as_fused(graph, node);
   if (formula == nullptr || fused.prologue) {
     return std::nullopt;
   }
@@ -124,6 +123,13 @@ void Fused::fields(ir::Fields& fields) const {
 const ir::Op& anchor_of(const ir::Node& node) {
   const auto* fused = node.op.as<Fused>();
   return fused != nullptr ? fused->anchor : node.op;
+}
+
+Fused as_fused(const ir::Graph& graph, const ir::Node& node) {
+  const auto* fused = node.op.as<Fused>();
+  return fused != nullptr ? *fused
+                          : Fused{node.op, static_cast<int>(node.inputs.size()),
+                                  graph.type(node.inputs[0]).shape, graph.type(node.output())};
 }
 
 void fuse_kernels(ir::Graph& graph) {

@@ -7,6 +7,7 @@
 #include "ir/ops/matmul.hpp"
 #include "ir/ops/views.hpp"
 #include "ir/rewrite.hpp"
+#include "toolkits/gpu/passes/fuse.hpp"
 
 namespace offramp::gpu {
 namespace {
@@ -70,10 +71,11 @@ bool follows_product(const ir::Graph& graph, ValueId value, int steps_left = 6) 
     return false;
   }
   const ir::Node& node = producer_of(graph, value);
-  return node.op.is<ir::MatMul>() || ((is_reversible_view(node.op) || node.op.is<ir::Binary>()) &&
-                                      std::ranges::any_of(node.inputs, [&](ValueId input) {
-                                        return follows_product(graph, input, steps_left - 1);
-                                      }));
+  return anchor_of(node).is<ir::MatMul>() ||
+         ((is_reversible_view(node.op) || node.op.is<ir::Binary>()) &&
+          std::ranges::any_of(node.inputs, [&](ValueId input) {
+            return follows_product(graph, input, steps_left - 1);
+          }));
 }
 
 /// `view(product) + residual` becomes `view(product + inverse view(residual))`, an epilogue.

@@ -5,10 +5,9 @@
 
 #include "ir/graph.hpp"
 
-namespace offramp::runtime {
+namespace offramp::passes {
 
-/// The sets of nodes that a device may run as one integer op: Dequantize nodes, the op that reads
-/// them, perhaps a bias and an activation, and the Quantize that alone reads the result.
+/// The nodes of each group in a graph, of whatever types they are. See group.hpp.
 class QuantizedGroups {
  public:
   QuantizedGroups() = default;
@@ -24,4 +23,4 @@ class QuantizedGroups {
   std::vector<int> group_of_;
 };
 
-}  // namespace offramp::runtime
+}  // namespace offramp::passes

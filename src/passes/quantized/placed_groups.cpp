@@ -1,14 +1,13 @@
-#include "runtime/compile/quantized_groups.hpp"
+#include "passes/quantized/placed_groups.hpp"
 
 #include <algorithm>
 
 #include "ir/ops/activation.hpp"
-#include "ir/ops/control.hpp"
 #include "ir/ops/elementwise.hpp"
 #include "ir/ops/quantize.hpp"
-#include "ir/ops/views.hpp"
+#include "passes/quantized/group.hpp"
 
-namespace offramp::runtime {
+namespace offramp::passes {
 namespace {
 
 using ir::NodeId;
@@ -16,14 +15,6 @@ using ir::ValueId;
 
 bool is_dequantized(const ir::Graph& graph, ValueId value) {
   return value != ValueId::None && graph.produced_by<ir::Dequantize>(value) != nullptr;
-}
-
-/// Looks through the Transpose that a fully connected layer may have on its weights.
-bool is_weight(const ir::Graph& graph, ValueId value) {
-  while (graph.produced_by<ir::Dequantize>(value) || graph.produced_by<ir::Transpose>(value)) {
-    value = graph.node(graph.producer(value)).input(0);
-  }
-  return graph.constant(value) != nullptr;
 }
 
 bool is_epilogue(const ir::Graph& graph, const ir::Node& node) {
@@ -130,4 +121,4 @@ std::span<const NodeId> QuantizedGroups::around(NodeId id) const {
   return groups_[group_of_[index(id)]];
 }
 
-}  // namespace offramp::runtime
+}  // namespace offramp::passes
