@@ -28,12 +28,12 @@ class Compiles : public ::testing::Test {
   /// Collects the kernels of the first `routes` routes of every step.
   void collect(const Case& one, const cuda::Settings& settings, std::size_t routes) {
     SCOPED_TRACE(one.name);
-    std::vector<cuda::Plan> plans;
+    std::vector<gpu::Plan> plans;
     ASSERT_NO_THROW(plans = plan_offline(one.graph(), settings));
-    for (const cuda::Plan& plan : plans) {
-      for (const cuda::Step& step : plan.steps) {
+    for (const gpu::Plan& plan : plans) {
+      for (const gpu::Step& step : plan.steps) {
         for (std::size_t i = 0; i < std::min(routes, step.routes.size()); ++i) {
-          for (const cuda::Call& call : step.routes[i].calls()) {
+          for (const cuda::Call& call : step.routes[i].code<cuda::Calls>()) {
             if (const auto* kernel = std::get_if<cuda::KernelCall>(&call)) {
               origins_.emplace(kernel->source, one.name + ": " + step.name);
             }
@@ -83,10 +83,10 @@ TEST_F(Compiles, EveryRouteOfABlockOfConvolutions) {
 
 TEST_F(Compiles, TheIntegerKernels) {
   const Case layers{"quantized_layers", quantized_layers};
-  const auto prefers_integers = [](const cuda::Step& step) {
+  const auto prefers_integers = [](const gpu::Step& step) {
     return step.routes.front().name.starts_with("int8");
   };
-  for (const cuda::Plan& plan : plan_offline(layers.graph(), {ampere})) {
+  for (const gpu::Plan& plan : plan_offline(layers.graph(), {ampere})) {
     EXPECT_EQ(std::ranges::count_if(plan.steps, prefers_integers), 4);
   }
   collect(layers, {ampere}, 1);

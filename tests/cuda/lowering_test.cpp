@@ -22,8 +22,8 @@ std::string steps_of(const std::string& case_name, Precision precision) {
   const Cases cases = route_cases();
   const TestGraph graph = std::ranges::find(cases, case_name, &Case::name)->graph();
   std::vector<std::string> names;
-  const std::vector<cuda::Plan> plans = plan_offline(graph, {hopper, precision});
-  for (const cuda::Step& step : plans.at(0).steps) {
+  const std::vector<gpu::Plan> plans = plan_offline(graph, {hopper, precision});
+  for (const gpu::Step& step : plans.at(0).steps) {
     names.push_back(step.name);
   }
   return join(names);

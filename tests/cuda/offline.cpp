@@ -10,7 +10,7 @@ namespace {
 /// the very partitions and shapes that a GPU would get.
 class Planner final : public device::Device {
  public:
-  Planner(const cuda::Settings& settings, std::vector<cuda::Plan>& plans)
+  Planner(const cuda::Settings& settings, std::vector<gpu::Plan>& plans)
       : settings_(settings), plans_(&plans) {}
 
   std::string name() const override { return "cuda"; }
@@ -35,7 +35,7 @@ class Planner final : public device::Device {
         : partition(std::move(partition)), device(&device) {}
 
     std::unique_ptr<device::Kernel> specialise(const Bindings& bindings) const override {
-      cuda::Constants constants(host_memory());
+      gpu::Constants constants(host_memory());
       device->plans_->push_back(lower(partition, bindings, constants, device->settings_));
       return std::make_unique<Idle>();
     }
@@ -45,13 +45,13 @@ class Planner final : public device::Device {
   };
 
   cuda::Settings settings_;
-  std::vector<cuda::Plan>* plans_;
+  std::vector<gpu::Plan>* plans_;
 };
 
 }  // namespace
 
-std::vector<cuda::Plan> plan_offline(const TestGraph& graph, const cuda::Settings& settings) {
-  std::vector<cuda::Plan> plans;
+std::vector<gpu::Plan> plan_offline(const TestGraph& graph, const cuda::Settings& settings) {
+  std::vector<gpu::Plan> plans;
   const auto environment = std::make_shared<runtime::Environment>();
   environment->devices = {std::make_shared<Planner>(settings, plans)};
   environment->wanted_count = 1;

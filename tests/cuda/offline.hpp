@@ -13,6 +13,6 @@ inline constexpr cuda::Architecture turing{75, 40, 64 << 10};
 
 /// The plans that a GPU would get for each of the graph's shapes, made without one. Throws an
 /// UnsupportedError if the back end refuses a node.
-std::vector<cuda::Plan> plan_offline(const TestGraph& graph, const cuda::Settings& settings);
+std::vector<gpu::Plan> plan_offline(const TestGraph& graph, const cuda::Settings& settings);
 
 }  // namespace offramp::testing

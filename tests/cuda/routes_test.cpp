@@ -14,8 +14,8 @@ namespace {
 
 std::size_t count_routes(const TestGraph& graph, Precision precision) {
   std::size_t most = 0;
-  for (const cuda::Plan& plan : plan_offline(graph, {hopper, precision})) {
-    for (const cuda::Step& step : plan.steps) {
+  for (const gpu::Plan& plan : plan_offline(graph, {hopper, precision})) {
+    for (const gpu::Step& step : plan.steps) {
       most = std::max(most, step.routes.size());
     }
   }

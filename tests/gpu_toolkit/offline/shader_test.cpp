@@ -7,12 +7,19 @@
 #include "harness/layers.hpp"
 #include "ir/ops/attention.hpp"
 #include "support/format.hpp"
-#include "toolkits/gpu/shader/kernel.hpp"
+#include "toolkits/gpu/shader/lower.hpp"
+#include "toolkits/gpu/shader/queue.hpp"
 
 namespace offramp::testing {
 namespace {
 
 using shader::Capabilities;
+
+std::shared_ptr<gpu::CompiledStep> step_with(const std::vector<shader::Binding>& bindings) {
+  const auto step = std::make_shared<shader::CompiledLaunch>();
+  step->launch.bindings = bindings;
+  return step;
+}
 
 /// A graph lowered for a device that does not exist, on each step's first route.
 struct Lowered {
@@ -31,15 +38,17 @@ struct Lowered {
     }
     const device::Arguments arguments{std::span(regions).first(3), std::span(regions).subspan(3, 4),
                                       regions.back()};
-    std::vector<shader::CompiledStep> steps;
+    gpu::CompiledSteps steps;
     std::vector<shader::Dispatch> dispatches(plan.steps.size());
-    for (const shader::Step& step : plan.steps) {
-      steps.push_back({{}, step.routes.front().launch()});
-      for (const shader::Binding& binding : steps.back().launch.bindings) {
-        dispatches[steps.size() - 1].buffers.push_back(plan.resolve(binding.location, arguments));
+    for (const gpu::Step& step : plan.steps) {
+      const auto launch = step.routes.front().code<shader::Launch>();
+      for (const shader::Binding& binding : launch.bindings) {
+        dispatches[steps.size()].buffers.push_back(
+            plan.places.resolve(binding.location, arguments));
       }
+      steps.push_back(step_with(launch.bindings));
     }
-    shader::drop_needless_waits(steps, dispatches);
+    shader::drop_needless_waits({steps, &plan.places, &arguments}, dispatches);
     std::vector<bool> waits(dispatches.size());
     for (std::size_t i = 0; i < waits.size(); ++i) {
       waits[i] = dispatches[i].waits;
@@ -50,7 +59,7 @@ struct Lowered {
   Capabilities capabilities;
   gpu::Constants constants{host_memory()};
   gpu::Partition partition;
-  shader::Plan plan;
+  gpu::Plan plan;
 };
 
 std::string refusal_of(const TestGraph& g, const Capabilities& capabilities) {
@@ -75,11 +84,9 @@ TEST(ShaderBarriers, StandOnlyBetweenStepsThatShareMemory) {
 TEST(ShaderBarriers, FollowReadsAndWritesOfOverlappingBytes) {
   const auto buffer = host_memory().allocate(1);
   const auto second_waits = [&](shader::Binding first, shader::Binding second) {
-    std::vector<shader::CompiledStep> steps(2);
-    steps[0].launch.bindings = {first};
-    steps[1].launch.bindings = {second};
+    const gpu::CompiledSteps steps = {step_with({first}), step_with({second})};
     std::vector<shader::Dispatch> dispatches(2, {nullptr, {{buffer.get(), 64}}, {}, 1});
-    shader::drop_needless_waits(steps, dispatches);
+    shader::drop_needless_waits({steps, nullptr, nullptr}, dispatches);
     return dispatches[1].waits;
   };
   EXPECT_TRUE(second_waits({{}, 0, 16, true}, {{}, 12, 20, false}));
@@ -99,7 +106,7 @@ TEST(ShaderPlans, RunAttentionAsTwoProductsAndASoftmax) {
     const Lowered lowered(g, precision, {});
     std::vector<std::string> names;
     names.reserve(lowered.plan.steps.size());
-    for (const shader::Step& step : lowered.plan.steps) {
+    for (const gpu::Step& step : lowered.plan.steps) {
       names.push_back(step.name);
     }
     return join(names);
@@ -115,8 +122,8 @@ TEST(ShaderPlans, KeepToTheDevicesLimits) {
   const Capabilities small{.max_threads = 128, .shared_bytes = 8192};
   const Lowered lowered(g, Precision::Fp32, small);
   ASSERT_FALSE(lowered.plan.steps.at(0).routes.empty());
-  for (const shader::Route& route : lowered.plan.steps[0].routes) {
-    const shader::Shader shader = route.launch().shader;
+  for (const gpu::Route& route : lowered.plan.steps[0].routes) {
+    const shader::Shader shader = route.code<shader::Launch>().shader;
     EXPECT_LE(shader.threads, small.max_threads);
     const std::string& array = shader.shared.at(0);
     EXPECT_LE(16 * std::stoi(array.substr(array.find('[') + 1)), small.shared_bytes) << array;

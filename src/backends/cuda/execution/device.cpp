@@ -1,82 +1,38 @@
 #include "backends/cuda/execution/device.hpp"
 
-#include <mutex>
-
-#include "backends/cuda/execution/kernel.hpp"
+#include "backends/cuda/execution/launches.hpp"
+#include "backends/cuda/execution/queue.hpp"
 #include "backends/cuda/lowering/lower.hpp"
 #include "backends/cuda/nvidia/nvrtc.hpp"
 #include "support/fail.hpp"
+#include "support/hash.hpp"
+#include "toolkits/gpu/host/device.hpp"
 
 namespace offramp::cuda {
 namespace {
 
-/// What the partitions of one model share while they are specialised, one at a time.
-struct SharedState {
-  SharedState(Gpu& gpu, int tuned_shapes, std::optional<std::size_t> forced_route)
-      : gpu(&gpu), tuner(gpu), tuned_shapes(tuned_shapes), forced_route(forced_route) {}
+std::string describe_machine(const Gpu& gpu) {
+  return fmt::format("{} {} driver {} cuBLASLt {} cuDNN {} {}", gpu.model(),
+                     gpu.architecture().multiprocessors, driver().version, blas_version(),
+                     dnn_version(),
+                     fingerprint(compiler_signature(gpu.architecture().version)).low);
+}
 
-  Gpu* gpu;
-  std::mutex mutex;
-  Tuner tuner;
-  int tuned_shapes;
-  std::optional<std::size_t> forced_route;
-};
-
-class Executable final : public device::Executable {
- public:
-  Executable(SharedState& shared, ir::Graph graph, const Settings& settings)
-      : shared_(&shared),
-        settings_(&settings),
-        partition_(prepare(std::move(graph), settings)),
-        constants_(*shared.gpu) {}
-
-  std::unique_ptr<device::Kernel> specialise(const Bindings& bindings) const override {
-    Gpu& gpu = *shared_->gpu;
-    const std::scoped_lock lock(shared_->mutex);
-    const ContextScope scope(gpu.context());
-    Plan plan = lower(partition_, bindings, constants_, *settings_);
-    constants_.flush([&](const Tensor& from, const Buffer& to) { gpu.write(from, to); });
-    PortSizes ports = PortSizes::of(partition_.graph, bindings);
-    std::vector<Launches> steps =
-        shared_->forced_route
-            ? shared_->tuner.force(plan, *shared_->forced_route)
-            : shared_->tuner.choose(plan, ports, shapes_seen_++ < shared_->tuned_shapes);
-    return std::make_unique<Kernel>(gpu, std::move(plan), std::move(ports), std::move(steps));
-  }
-
- private:
-  SharedState* shared_;
-  const Settings* settings_;
-  gpu::Partition partition_;
-  // The shared mutex guards these.
-  mutable Constants constants_;
-  mutable std::int64_t shapes_seen_ = 0;
-};
-
-class Device final : public device::Device {
+class Device final : public gpu::Device {
  public:
   Device(const device::DeviceConfig& config, Gpu& gpu, std::optional<std::size_t> forced_route)
-      : name_(config.name),
+      : gpu::Device(config, gpu, describe_machine(gpu), true, forced_route),
+        gpu_(&gpu),
         settings_{gpu.architecture(), config.precision},
-        shared_(gpu, gpu::tuned_shapes(config, true), forced_route) {}
+        dnn_(gpu.context(), CU_STREAM_PER_THREAD),
+        modules_(gpu) {}
 
-  std::string name() const override { return name_; }
   std::string description() const override {
-    return fmt::format("{}, {}", shared_.gpu->model(), settings_.precision);
-  }
-  MemorySpace& memory() const override { return *shared_.gpu; }
-
-  std::unique_ptr<device::Stream> create_stream() const override {
-    const ContextScope scope(shared_.gpu->context());
-    return std::make_unique<Stream>(*shared_.gpu);
+    return fmt::format("{}, {}", gpu_->model(), settings_.precision);
   }
 
   std::optional<std::string> refusal(const ir::Graph& graph, ir::NodeId node) const override {
     return cuda::refusal(graph, graph.node(node), settings_);
-  }
-
-  std::unique_ptr<device::Executable> compile(ir::Graph partition) const override {
-    return std::make_unique<Executable>(shared_, std::move(partition), settings_);
   }
 
   /// A multiprocessor sustains about 100 GFLOP/s on ordinary float32 layers. Transfers are bound by
@@ -88,9 +44,45 @@ class Device final : public device::Device {
   }
 
  private:
-  std::string name_;
+  gpu::Partition prepare(ir::Graph accepted) const override {
+    return cuda::prepare(std::move(accepted), settings_);
+  }
+
+  gpu::Plan lower(const gpu::Partition& partition, const Bindings& bindings,
+                  gpu::Constants& constants) const override {
+    return cuda::lower(partition, bindings, constants, settings_);
+  }
+
+  /// From several threads at once, and without a queue's pinned memory.
+  void upload(gpu::Constants& constants) const override {
+    constants.flush([&](const Tensor& from, const Buffer& to) { gpu_->write(from, to); });
+  }
+
+  std::vector<gpu::CompiledSteps> build(std::span<const Request> requests) const override {
+    const ContextScope scope(gpu_->context());
+    std::vector<gpu::CompiledSteps> built(requests.size());
+    std::ranges::transform(requests, built.begin(), [&](const Request& request) {
+      return Launches::prepare(request, *gpu_, modules_, dnn_);
+    });
+    modules_.build();
+    return built;
+  }
+
+  std::string signature(const Route& route) const override {
+    std::string text;
+    for (const Call& call : route.code<Calls>()) {
+      text += cuda::signature(call);
+    }
+    return text;
+  }
+
+  std::unique_ptr<gpu::Queue> create_queue() const override { return cuda::create_queue(*gpu_); }
+
+  const Gpu* gpu_;
   Settings settings_;
-  mutable SharedState shared_;
+  /// Plans calls, and launches none.
+  mutable DnnHandle dnn_;
+  mutable Modules modules_;
 };
 
 class Backend final : public device::Backend {

@@ -2,50 +2,28 @@
 
 #include <algorithm>
 
-#include "support/checked.hpp"
 #include "support/fail.hpp"
-#include "toolkits/gpu/host/faults.hpp"
 
 namespace offramp::cuda {
-namespace {
 
-LibraryPlans plan_library_call(const Call& call, std::size_t count, Stream& stream) {
-  if (const auto* blas = std::get_if<BlasCall>(&call)) {
-    return plan_call(*blas, stream.gpu().context(), count);
-  }
-  if (const auto* dnn = std::get_if<DnnCall>(&call)) {
-    return plan_call(*dnn, stream.dnn(), count);
-  }
-  return {nullptr};
-}
-
-}  // namespace
-
-std::size_t workspace_offset(const Plan& plan) {
-  return round_up(static_cast<std::int64_t>(plan.layout.scratch_bytes()), 256);
-}
-
-Run::Run(Stream& stream, const Plan& plan, const device::Arguments& arguments)
-    : stream(&stream),
-      frame{stream.handle(), &stream.dnn(),
-            [&](Location location) { return plan.address(location, arguments); },
-            arguments.scratch.buffer != nullptr
-                ? arguments.scratch.address() + workspace_offset(plan)
-                : nullptr} {}
-
-std::vector<Launches> Launches::prepare(const Step& step, const Route& route, std::size_t count,
-                                        Modules& modules, Stream& stream) {
-  std::vector<Call> calls = route.calls();
+gpu::CompiledSteps Launches::prepare(const gpu::StepCompiler::Request& request, const Gpu& gpu,
+                                     Modules& modules, DnnHandle& dnn) {
+  const gpu::Step& step = *request.step;
+  auto calls = request.route->code<std::vector<Call>>();
   const auto library = std::ranges::find_if(
       calls, [](const Call& call) { return !std::holds_alternative<KernelCall>(call); });
-  const LibraryPlans libraries =
-      plan_library_call(library != calls.end() ? *library : calls.front(), count, stream);
+  LibraryPlans libraries = {nullptr};
+  if (library != calls.end()) {
+    const auto* blas = std::get_if<BlasCall>(&*library);
+    libraries = blas != nullptr ? plan_call(*blas, gpu.context(), request.algorithms)
+                                : plan_call(std::get<DnnCall>(*library), dnn, request.algorithms);
+  }
   if (libraries.empty()) {
     return {};
   }
   Launches launches;
   launches.kernels_before_library_ = library - calls.begin();
-  launches.info_ = {route.name.empty() ? step.name : step.name + ", " + route.name, step.sources};
+  launches.overlaps_ = gpu.architecture().overlaps_launches();
   for (Call& call : calls) {
     if (auto* kernel = std::get_if<KernelCall>(&call)) {
       if (kernel->blocks > INT32_MAX) {
@@ -60,25 +38,27 @@ std::vector<Launches> Launches::prepare(const Step& step, const Route& route, st
       launches.kernels_.push_back({&module, std::move(*kernel)});
     }
   }
-  std::vector<Launches> variants(libraries.size(), launches);
-  for (std::size_t i = 0; i < libraries.size(); ++i) {
-    variants[i].library_ = libraries[i];
+  gpu::CompiledSteps variants;
+  for (const auto& algorithm : libraries) {
+    launches.library_ = algorithm;
+    launches.workspace_bytes = algorithm ? algorithm->workspace_bytes() : 0;
+    variants.push_back(std::make_shared<Launches>(launches));
   }
   return variants;
 }
 
-void Launches::enqueue(const Run& run) const {
+void Launches::enqueue(const Frame& frame, const void* faults) const {
   for (std::size_t i = 0; i <= kernels_.size(); ++i) {
     if (library_ && i == kernels_before_library_) {
-      library_->run(run.frame);
+      library_->run(frame);
     }
     if (i < kernels_.size()) {
-      launch(kernels_[i], run);
+      launch(kernels_[i], frame, faults);
     }
   }
 }
 
-void Launches::launch(const OwnKernel& kernel, const Run& run) const {
+void Launches::launch(const OwnKernel& kernel, const Frame& frame, const void* faults) const {
   const KernelCall& call = kernel.call;
   std::vector<const void*> pointers(call.arguments.size());
   std::vector<const void*> values(call.arguments.size());
@@ -87,8 +67,8 @@ void Launches::launch(const OwnKernel& kernel, const Run& run) const {
     values[i] = static_cast<const void*>(&pointers[i]);
     switch (argument.kind) {
       case Argument::Kind::Bytes: values[i] = argument.bytes.data(); break;
-      case Argument::Kind::Pointer: pointers[i] = run.frame.address(argument.location); break;
-      case Argument::Kind::Faults: pointers[i] = run.stream->faults(); break;
+      case Argument::Kind::Pointer: pointers[i] = frame.address(argument.location); break;
+      case Argument::Kind::Faults: pointers[i] = faults; break;
       case Argument::Kind::FaultSite: values[i] = &fault_site_; break;
     }
   }
@@ -100,9 +80,9 @@ void Launches::launch(const OwnKernel& kernel, const Run& run) const {
   config.blockDimX = call.threads;
   config.gridDimZ = config.blockDimY = config.blockDimZ = 1;
   config.sharedMemBytes = call.shared_bytes;
-  config.hStream = run.frame.stream;
+  config.hStream = frame.stream;
   config.attrs = attributes.data();
-  if (run.stream->gpu().architecture().overlaps_launches()) {
+  if (overlaps_) {
     CUlaunchAttribute& overlap = attributes[config.numAttrs++];
     overlap.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
     overlap.value.programmaticStreamSerializationAllowed = 1;

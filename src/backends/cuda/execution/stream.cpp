@@ -32,10 +32,7 @@ Owned<CUstream> create_stream(const Gpu& gpu) {
 }  // namespace
 
 Stream::Stream(const Gpu& gpu)
-    : gpu_(&gpu),
-      stream_(create_stream(gpu)),
-      dnn_(gpu.context(), stream_.get()),
-      faults_(gpu.allocate_pinned(sizeof(FaultRecord))) {
+    : gpu_(&gpu), stream_(create_stream(gpu)), faults_(gpu.allocate_pinned(sizeof(FaultRecord))) {
   *faults() = {};
 }
 
@@ -173,31 +170,6 @@ void Stream::wait(Event event) {
     const auto [kind, site, found, limit] = std::exchange(*faults(), {});
     gpu::throw_fault({kind, site, found, limit});
   }
-}
-
-Owned<CUgraphExec> Stream::capture(const std::function<void()>& enqueue) {
-  check(driver().cuStreamBeginCapture(handle(), CU_STREAM_CAPTURE_MODE_THREAD_LOCAL),
-        "record a graph");
-  std::exception_ptr error;
-  try {
-    enqueue();
-  } catch (...) {
-    error = std::current_exception();
-  }
-  CUgraph recorded = nullptr;
-  const CUresult ended = driver().cuStreamEndCapture(handle(), &recorded);
-  const Owned<CUgraph> graph(recorded, {gpu_->context()});
-  if (error) {
-    std::rethrow_exception(error);
-  }
-  check(ended, "record a graph");
-  CUgraphExec ready = nullptr;
-  check(driver().cuGraphInstantiateWithFlags(&ready, graph.get(), 0), "prepare a graph");
-  return {ready, {gpu_->context()}};
-}
-
-void Stream::launch(const Owned<CUgraphExec>& graph) {
-  check(driver().cuGraphLaunch(graph.get(), handle()), "launch a graph");
 }
 
 }  // namespace offramp::cuda

@@ -1,18 +1,17 @@
 #pragma once
 
-#include <functional>
 #include <vector>
 
 #include "backends/cuda/device/parameters.cuh"
 #include "backends/cuda/execution/gpu.hpp"
-#include "backends/cuda/nvidia/library_plan.hpp"
-#include "device/device.hpp"
+#include "toolkits/gpu/host/queue.hpp"
 
 namespace offramp::cuda {
 
-/// Host data pass through pinned memory in pieces, so that the CPU copies one while the GPU copies
-/// the last. Several threads share the pieces of a large transfer.
-class Stream final : public device::Stream {
+/// The transfers and events of a queue. Host data pass through pinned memory in pieces, so that the
+/// CPU copies one while the GPU copies the last. Several threads share the pieces of a large
+/// transfer.
+class Stream : public gpu::Queue {
  public:
   /// The context must be current.
   explicit Stream(const Gpu& gpu);
@@ -28,14 +27,7 @@ class Stream final : public device::Stream {
 
   const Gpu& gpu() const { return *gpu_; }
   CUstream handle() const { return stream_.get(); }
-  DnnHandle& dnn() { return dnn_; }
   FaultRecord* faults() const { return reinterpret_cast<FaultRecord*>(faults_.get()); }
-
-  // These need the context to be current.
-  /// Records what `enqueue` does instead of running it. Other threads are free to use CUDA
-  /// meanwhile.
-  Owned<CUgraphExec> capture(const std::function<void()>& enqueue);
-  void launch(const Owned<CUgraphExec>& graph);
 
  private:
   /// A piece of a download that has yet to leave the pinned memory.
@@ -59,7 +51,6 @@ class Stream final : public device::Stream {
 
   const Gpu* gpu_;
   Owned<CUstream> stream_;
-  DnnHandle dnn_;
   Owned<std::byte*> faults_;
 
   std::vector<Owned<std::byte*>> slabs_;

@@ -26,7 +26,7 @@ void lower_attention(gpu::Site& site) {
   for (const int warps : {4, 8, 2}) {
     const KernelCall call = attention_call(attention, warps);
     if (call.shared_bytes <= settings.architecture.shared_bytes) {
-      routes.push_back({fmt::format("{} warps", warps), [=] { return std::vector<Call>{call}; }});
+      routes.push_back({fmt::format("{} warps", warps), [=] { return Calls{call}; }});
     }
   }
   builder.add_step("attention", std::move(routes), attention.q.shape[2] > 32);

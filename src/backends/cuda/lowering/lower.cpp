@@ -1,6 +1,7 @@
 #include "backends/cuda/lowering/lower.hpp"
 
 #include "backends/cuda/codegen/attention_call.hpp"
+#include "backends/cuda/codegen/loop_call.hpp"
 #include "backends/cuda/lowering/quantized_graph.hpp"
 #include "backends/cuda/lowering/routes.hpp"
 #include "ir/ops/conv.hpp"
@@ -28,8 +29,7 @@ bool is_expanded(const ir::Graph& graph, const ir::Node& node, const Settings& s
          (node.op.is<ir::Attention>() && !has_attention_kernel(graph, node, settings));
 }
 
-}  // namespace
-
+/// As `gpu::find_lowering`, with the routes that only CUDA has.
 std::variant<Lowering, std::string> find_lowering(const ir::Graph& graph, const ir::Node& node) {
   const ir::Op& op = gpu::anchor_of(node);
   if (op.is<ir::Attention>()) {
@@ -45,6 +45,25 @@ std::variant<Lowering, std::string> find_lowering(const ir::Graph& graph, const 
     }
   }
   return found;
+}
+
+}  // namespace
+
+std::variant<Lowering, std::string> PlanBuilder::lowering_of(const ir::Node& node) const {
+  return cuda::find_lowering(partition().graph, node);
+}
+
+std::vector<Route> PlanBuilder::loop_routes(const std::string& name, gpu::Kernel kernel) const {
+  const auto schedules = propose_schedules(kernel, settings().architecture.hardware());
+  return scheduled_routes(name, std::move(kernel), schedules,
+                          [](const gpu::Kernel& it, const gpu::Schedule& schedule, bool bake) {
+                            return Calls{loop_call(it, schedule, bake)};
+                          });
+}
+
+std::function<Call()> PlanBuilder::deferred_call(gpu::Kernel kernel) const {
+  const Route route = loop_routes("", std::move(kernel)).front();
+  return [route] { return route.code<Calls>().front(); };
 }
 
 DType Settings::factor_type(const ir::Node& node, DType dtype) const {
@@ -73,11 +92,9 @@ gpu::Partition prepare(ir::Graph accepted, const Settings& settings) {
           }};
 }
 
-Plan lower(const gpu::Partition& partition, const Bindings& bindings, Constants& constants,
-           const Settings& settings) {
-  Plan plan;
-  PlanBuilder(partition, constants, plan, settings).build(bindings, block_alignment);
-  return plan;
+gpu::Plan lower(const gpu::Partition& partition, const Bindings& bindings,
+                gpu::Constants& constants, const Settings& settings) {
+  return PlanBuilder(partition, constants, settings).build(bindings, block_alignment);
 }
 
 }  // namespace offramp::cuda

@@ -4,14 +4,18 @@
 #include <string>
 
 #include "backends/cuda/codegen/architecture.hpp"
-#include "backends/cuda/lowering/plan.hpp"
+#include "backends/cuda/codegen/call.hpp"
 #include "offramp/options.hpp"
+#include "toolkits/gpu/host/plan_builder.hpp"
 
-// From graphs to Plans. Nothing under lowering/ or codegen/ needs a GPU or a driver.
+// From graphs to plans. Nothing under lowering/ or codegen/ needs a GPU or a driver.
 
 namespace offramp::cuda {
 
-using gpu::Constants;
+using gpu::Route;
+
+/// The code of a route. At most one of them is a library's, and each step has a route with none.
+using Calls = std::vector<Call>;
 
 struct Settings {
   Architecture architecture;
@@ -29,12 +33,8 @@ std::optional<std::string> refusal(const ir::Graph& graph, const ir::Node& node,
 /// Fuses a graph of accepted nodes.
 gpu::Partition prepare(ir::Graph accepted, const Settings& settings);
 
-/// As `gpu::find_lowering`, with the routes that only CUDA has.
-std::variant<gpu::Lowering, std::string> find_lowering(const ir::Graph& graph,
-                                                       const ir::Node& node);
-
 /// The plan reads constants that have yet to be flushed.
-Plan lower(const gpu::Partition& partition, const Bindings& bindings, Constants& constants,
-           const Settings& settings);
+gpu::Plan lower(const gpu::Partition& partition, const Bindings& bindings,
+                gpu::Constants& constants, const Settings& settings);
 
 }  // namespace offramp::cuda

@@ -108,7 +108,7 @@ void Routes::add_library(const std::string& name, LibraryCall call, bool can_fus
     LibraryCall fused = call;
     fused.out = result_->view;
     fused.epilogue = *epilogue;
-    library_.push_back({name, [fused] { return std::vector<Call>{fused}; }});
+    library_.push_back({name, [fused] { return Calls{fused}; }});
     if (!epilogue->bias && !epilogue->residual && !epilogue->relu &&
         fused.out.dtype == factor_type_) {
       return;
@@ -117,7 +117,7 @@ void Routes::add_library(const std::string& name, LibraryCall call, bool can_fus
   call.out = raw_result();
   const auto finish =
       builder_->deferred_call(elementwise_kernel(result_->after(call.out), result_->view));
-  library_.push_back({name + " + elementwise", [=] { return std::vector<Call>{call, finish()}; }});
+  library_.push_back({name + " + elementwise", [=] { return Calls{call, finish()}; }});
 }
 
 void Routes::add(const BlasCall& call) {
@@ -134,8 +134,8 @@ std::vector<Route> Routes::tiled_routes(const std::string& name, Gemm gemm) cons
   const auto shared = std::make_shared<const Gemm>(std::move(gemm));
   std::vector<Route> routes;
   for (const Tiling& tiling : propose_tilings(*shared, builder_->settings().architecture)) {
-    routes.push_back({name + " " + to_string(tiling),
-                      [=] { return std::vector<Call>{gemm_call(*shared, tiling)}; }});
+    routes.push_back(
+        {name + " " + to_string(tiling), [=] { return Calls{gemm_call(*shared, tiling)}; }});
   }
   return routes;
 }
@@ -163,8 +163,8 @@ void Routes::finish(std::string name, gpu::Kernel direct) {
   append(routes, is_large ? tiled_ : library_);
   routes.insert(is_tiny ? routes.begin() : routes.end(), plain.begin(), plain.end());
   for (Route& route : prelude_ ? std::span(routes) : std::span<Route>()) {
-    route.calls = [first = prelude_, rest = std::move(route.calls)] {
-      std::vector<Call> calls = rest();
+    route.generate = [first = prelude_, rest = route] {
+      auto calls = rest.code<Calls>();
       calls.insert(calls.begin(), first());
       return calls;
     };

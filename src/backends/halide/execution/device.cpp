@@ -1,19 +1,16 @@
 #include "backends/halide/execution/device.hpp"
 
-#include <mutex>
-
 #include "backends/halide/codegen/compile.hpp"
-#include "backends/halide/execution/kernel.hpp"
+#include "backends/halide/execution/jit.hpp"
 #include "backends/halide/execution/memory.hpp"
+#include "backends/halide/execution/queue.hpp"
+#include "backends/halide/lowering/lower.hpp"
 #include "platform/machine.hpp"
+#include "toolkits/gpu/host/device.hpp"
 #include "toolkits/gpu/passes/composites.hpp"
 
 namespace offramp::halide {
 namespace {
-
-gpu::Partition prepare(ir::Graph accepted) {
-  return {std::move(accepted), Precision::Fp32, gpu::is_composite};
-}
 
 Machine machine_of(const device::DeviceConfig& config) {
   Machine machine = host_machine();
@@ -22,62 +19,45 @@ Machine machine_of(const device::DeviceConfig& config) {
   return machine;
 }
 
-/// What a device's partitions share.
-struct Setup {
-  explicit Setup(const device::DeviceConfig& config)
-      : machine(machine_of(config)),
-        overrides(config.text("schedule", ""), config.text("autoscheduler", ""), machine),
-        memory(machine.is_gpu ? &gpu_memory() : &host_memory()) {}
-
-  Machine machine;
-  ScheduleOverrides overrides;
-  MemorySpace* memory;
-};
-
-class Executable final : public device::Executable {
+/// Each step has one route, so nothing is ever tuned.
+class Device final : public gpu::Device {
  public:
-  Executable(const Setup& setup, ir::Graph graph)
-      : setup_(&setup), partition_(prepare(std::move(graph))), constants_(*setup.memory) {}
+  explicit Device(const device::DeviceConfig& config)
+      : gpu::Device(config, config.unit == "opencl" ? gpu_memory() : host_memory(), "", false),
+        machine_(machine_of(config)),
+        overrides_(config.text("schedule", ""), config.text("autoscheduler", ""), machine_) {}
 
-  std::unique_ptr<device::Kernel> specialise(const Bindings& bindings) const override {
-    const std::scoped_lock lock(mutex_);
-    Plan plan = lower(partition_, bindings, constants_, setup_->machine);
-    Stream stream(*setup_->memory);
-    constants_.flush([&](const Tensor& from, const Buffer& to) {
-      stream.upload(from.bytes(), {&to}, from.byte_size());
-    });
-    return make_kernel(std::move(plan), setup_->overrides, setup_->machine);
-  }
-
- private:
-  const Setup* setup_;
-  gpu::Partition partition_;
-  mutable std::mutex mutex_;
-  mutable gpu::Constants constants_;
-};
-
-class Device final : public device::Device {
- public:
-  explicit Device(const device::DeviceConfig& config) : name_(config.name), setup_(config) {}
-
-  std::string name() const override { return name_; }
-  std::string description() const override { return compiler_signature(setup_.machine) + ", fp32"; }
-  MemorySpace& memory() const override { return *setup_.memory; }
-  std::unique_ptr<device::Stream> create_stream() const override {
-    return std::make_unique<Stream>(*setup_.memory);
-  }
+  std::string description() const override { return compiler_signature(machine_) + ", fp32"; }
 
   std::optional<std::string> refusal(const ir::Graph& graph, ir::NodeId node) const override {
     return halide::refusal(graph, graph.node(node));
   }
 
-  std::unique_ptr<device::Executable> compile(ir::Graph partition) const override {
-    return std::make_unique<Executable>(setup_, std::move(partition));
+ private:
+  gpu::Partition prepare(ir::Graph accepted) const override {
+    return {std::move(accepted), Precision::Fp32, gpu::is_composite};
   }
 
- private:
-  std::string name_;
-  Setup setup_;
+  gpu::Plan lower(const gpu::Partition& partition, const Bindings& bindings,
+                  gpu::Constants& constants) const override {
+    return halide::lower(partition, bindings, constants, machine_, overrides_);
+  }
+
+  std::vector<gpu::CompiledSteps> build(std::span<const Request> requests) const override {
+    return compile_calls(requests, machine_);
+  }
+
+  std::string signature(const gpu::Route& route) const override {
+    const auto [kernel, schedule] = route.code<ScheduledKernel>();
+    return Pipeline::name_of(kernel, schedule, machine_);
+  }
+
+  std::unique_ptr<gpu::Queue> create_queue() const override {
+    return halide::create_queue(memory(), machine_.threads);
+  }
+
+  Machine machine_;
+  ScheduleOverrides overrides_;
 };
 
 class Backend final : public device::Backend {

@@ -19,14 +19,14 @@ const halide_device_interface_t& opencl() {
 }
 
 /// Bytes [first, first + count) of something, as Halide describes them.
-struct Bytes {
-  Bytes(std::size_t first, std::size_t count)
+struct ByteBuffer {
+  ByteBuffer(std::size_t first, std::size_t count)
       : extent(static_cast<int>(first), static_cast<int>(count), 1) {
     buffer.type = halide_type_of<std::uint8_t>();
     buffer.dimensions = 1;
     buffer.dim = &extent;
   }
-  Bytes(const Bytes&) = delete;
+  ByteBuffer(const ByteBuffer&) = delete;
 
   halide_dimension_t extent;
   halide_buffer_t buffer = {};
@@ -42,7 +42,7 @@ class GpuBuffer final : public Buffer {
   ~GpuBuffer() override { opencl().device_free(nullptr, &bytes_.buffer); }
 
  private:
-  Bytes bytes_;
+  ByteBuffer bytes_;
 };
 
 class GpuMemory final : public MemorySpace {
@@ -64,17 +64,17 @@ halide_buffer_t* handle_of(Region region) {
 }
 
 /// Bytes of the host or of the GPU, counted from zero, as one side of a copy.
-struct Side : Bytes {
-  Side(const std::byte* host, std::size_t count) : Bytes(0, count) {
-    buffer.host = reinterpret_cast<std::uint8_t*>(const_cast<std::byte*>(host));
-  }
-  Side(Region region, std::size_t count) : Bytes(region.offset, count) {
-    if (region.buffer->space().is_host()) {
-      buffer.host = reinterpret_cast<std::uint8_t*>(region.address());
+struct Side : ByteBuffer {
+  Side(const Bytes& bytes, std::size_t count) : ByteBuffer(0, count) {
+    const Region* region = std::get_if<Region>(&bytes);
+    if (region != nullptr && !region->buffer->space().is_host()) {
+      extent.min = static_cast<int>(region->offset);
+      check_runtime(opencl().device_crop(nullptr, handle_of(*region), &buffer), "copy");
+      extent.min = 0;
     } else {
-      check_runtime(opencl().device_crop(nullptr, handle_of(region), &buffer), "copy");
+      const std::byte* host = region != nullptr ? region->address() : std::get<0>(bytes);
+      buffer.host = reinterpret_cast<std::uint8_t*>(const_cast<std::byte*>(host));
     }
-    extent.min = 0;
   }
   ~Side() {
     if (buffer.device != 0) {
@@ -82,21 +82,6 @@ struct Side : Bytes {
     }
   }
 };
-
-void transfer(const auto& from, const auto& to, std::size_t bytes) {
-  if (bytes == 0) {
-    return;
-  }
-  Side source(from, bytes);
-  Side target(to, bytes);
-  if (source.buffer.device == 0 && target.buffer.device == 0) {
-    std::memcpy(target.buffer.host, source.buffer.host, bytes);
-  } else {
-    check_runtime(opencl().buffer_copy(nullptr, &source.buffer, target.buffer.device_interface,
-                                       &target.buffer),
-                  "copy");
-  }
-}
 
 }  // namespace
 
@@ -120,47 +105,24 @@ std::size_t point_at(halide_buffer_t& buffer, Region region) {
   return region.offset;
 }
 
-Stream::Stream(MemorySpace& memory) : faults_(memory.allocate(sizeof(gpu::FaultReport))) {
-  clear_faults();
-}
-
-void Stream::upload(const std::byte* from, Region to, std::size_t bytes) {
-  transfer(from, to, bytes);
-}
-
-void Stream::download(Region from, std::byte* to, std::size_t bytes) {
-  transfer(from, to, bytes);
-}
-
-void Stream::copy(Region from, Region to, std::size_t bytes) {
-  transfer(from, to, bytes);
-}
-
-void Stream::finish() const {
-  if (!faults_->space().is_host()) {
-    check_runtime(opencl().device_sync(nullptr, handle_of({faults_.get()})), "finish its work");
+void copy_bytes(Bytes from, Bytes to, std::size_t count) {
+  if (count == 0) {
+    return;
+  }
+  Side source(from, count);
+  Side target(to, count);
+  if (source.buffer.device == 0 && target.buffer.device == 0) {
+    std::memcpy(target.buffer.host, source.buffer.host, count);
+  } else {
+    check_runtime(opencl().buffer_copy(nullptr, &source.buffer, target.buffer.device_interface,
+                                       &target.buffer),
+                  "copy");
   }
 }
 
-Region Stream::faults() {
-  may_fault_ = true;
-  return {faults_.get()};
-}
-
-void Stream::clear_faults() {
-  const gpu::FaultReport none;
-  upload(reinterpret_cast<const std::byte*>(&none), {faults_.get()}, sizeof none);
-}
-
-void Stream::wait(Event /*event*/) {
-  finish();
-  gpu::FaultReport report;
-  if (std::exchange(may_fault_, false)) {
-    download({faults_.get()}, reinterpret_cast<std::byte*>(&report), sizeof report);
-  }
-  if (report.kind != 0) {
-    clear_faults();
-    gpu::throw_fault(report);
+void finish_work(const Buffer& buffer) {
+  if (!buffer.space().is_host()) {
+    check_runtime(opencl().device_sync(nullptr, handle_of({&buffer})), "finish its work");
   }
 }
 

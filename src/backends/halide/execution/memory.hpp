@@ -2,8 +2,9 @@
 
 #include <HalideRuntime.h>
 
+#include <variant>
+
 #include "device/device.hpp"
-#include "toolkits/gpu/host/faults.hpp"
 
 namespace offramp::halide {
 
@@ -15,29 +16,11 @@ MemorySpace& gpu_memory();
 /// has yet to add.
 std::size_t point_at(halide_buffer_t& buffer, device::Region region);
 
-/// Pipelines for the CPU have finished when they return. Those for the GPU share the runtime's one
-/// queue.
-class Stream final : public device::Stream {
- public:
-  explicit Stream(MemorySpace& memory);
+/// Each side is a region in either memory, or an address on the host.
+using Bytes = std::variant<const std::byte*, device::Region>;
+void copy_bytes(Bytes from, Bytes to, std::size_t count);
 
-  void upload(const std::byte* from, device::Region to, std::size_t bytes) override;
-  void download(device::Region from, std::byte* to, std::size_t bytes) override;
-  void copy(device::Region from, device::Region to, std::size_t bytes) override;
-  Event record() override { return ++recorded_; }
-  void wait(Event event) override;
-
-  /// Waits without regard to faults.
-  void finish() const;
-  /// Where a pipeline leaves a FaultReport, which the next `wait` will look at.
-  device::Region faults();
-
- private:
-  void clear_faults();
-
-  std::shared_ptr<Buffer> faults_;
-  bool may_fault_ = false;
-  Event recorded_ = 0;
-};
+/// Waits for the device that holds the buffer.
+void finish_work(const Buffer& buffer);
 
 }  // namespace offramp::halide

@@ -135,9 +135,9 @@ Kernel panel_product(const View& a, const View& b, Result result) {
 
 class PlanBuilder final : public gpu::PlanBuilder {
  public:
-  PlanBuilder(const gpu::Partition& partition, gpu::Constants& constants, Plan& plan,
-              const Machine& machine)
-      : gpu::PlanBuilder(partition, constants, plan), plan_(&plan), machine_(machine) {}
+  PlanBuilder(const gpu::Partition& partition, gpu::Constants& constants, const Machine& machine,
+              const ScheduleOverrides& overrides)
+      : gpu::PlanBuilder(partition, constants), machine_(machine), overrides_(&overrides) {}
 
  private:
   static PlanBuilder& of(Site& site) { return static_cast<PlanBuilder&>(site.target()); }
@@ -201,15 +201,16 @@ class PlanBuilder final : public gpu::PlanBuilder {
     return gpu::find_lowering(partition().graph, node);
   }
 
-  void add_kernel(std::string name, Kernel kernel) override {
+  std::vector<gpu::Route> loop_routes(const std::string& /*name*/, Kernel kernel) const override {
     if (kernel.needs_wide_indices()) {
       fail<device::CompileError>("its pipelines index fewer than 2^30 elements");
     }
-    plan_->steps.push_back({std::move(name), sources(), std::move(kernel)});
+    const Schedule schedule = overrides_->apply(default_schedule(kernel, machine_), sources());
+    return {{to_string(schedule), [=] { return ScheduledKernel{kernel, schedule}; }}};
   }
 
-  Plan* plan_;
   Machine machine_;
+  const ScheduleOverrides* overrides_;
 };
 
 }  // namespace
@@ -221,11 +222,10 @@ std::optional<std::string> refusal(const ir::Graph& graph, const ir::Node& node)
                                                               : std::nullopt;
 }
 
-Plan lower(const gpu::Partition& partition, const Bindings& bindings, gpu::Constants& constants,
-           const Machine& machine) {
-  Plan plan;
-  PlanBuilder(partition, constants, plan, machine).build(bindings, block_alignment);
-  return plan;
+gpu::Plan lower(const gpu::Partition& partition, const Bindings& bindings,
+                gpu::Constants& constants, const Machine& machine,
+                const ScheduleOverrides& overrides) {
+  return PlanBuilder(partition, constants, machine, overrides).build(bindings, block_alignment);
 }
 
 }  // namespace offramp::halide

@@ -5,23 +5,18 @@
 
 namespace offramp::halide {
 
-/// One pipeline.
-struct Step {
-  std::string name;
-  ir::Sources sources;
+/// The code of a route: one pipeline.
+struct ScheduledKernel {
   gpu::Kernel kernel;
-};
-
-/// A partition at one shape.
-struct Plan : gpu::Places {
-  std::vector<Step> steps;
+  Schedule schedule;
 };
 
 /// See `device::Device::refusal`.
 std::optional<std::string> refusal(const ir::Graph& graph, const ir::Node& node);
 
 /// The plan reads constants that have yet to be flushed.
-Plan lower(const gpu::Partition& partition, const Bindings& bindings, gpu::Constants& constants,
-           const Machine& machine);
+gpu::Plan lower(const gpu::Partition& partition, const Bindings& bindings,
+                gpu::Constants& constants, const Machine& machine,
+                const ScheduleOverrides& overrides);
 
 }  // namespace offramp::halide

@@ -7,26 +7,16 @@
 namespace offramp::opencl {
 namespace {
 
-class Memory final : public shader::GpuBuffer {
- public:
-  Memory(std::shared_ptr<const shader::Gpu> gpu, Owned<cl_mem> memory, std::size_t size)
-      : GpuBuffer(*gpu, memory.get(), size), gpu_(std::move(gpu)), memory_(std::move(memory)) {}
-
- private:
-  std::shared_ptr<const shader::Gpu> gpu_;
-  Owned<cl_mem> memory_;
-};
-
 class Gpu final : public shader::Gpu, public std::enable_shared_from_this<Gpu> {
  public:
   explicit Gpu(std::size_t unit)
-      : adapter_(&adapters().at(unit)),
+      : shader::Gpu("opencl", unit),
+        adapter_(&adapters().at(unit)),
         context_(create("open the device", clCreateContext, nullptr, 1, &adapter_->handle, nullptr,
                         nullptr)),
         compiler_(*adapter_, context_.get()) {}
-  ~Gpu() override { forget_programs(); }
+  ~Gpu() override { forget_pipelines(); }
 
-  std::string_view name() const override { return "opencl"; }
   std::size_t alignment() const override { return 128; }
 
   std::shared_ptr<Buffer> allocate(std::size_t bytes) override {
@@ -50,7 +40,7 @@ class Gpu final : public shader::Gpu, public std::enable_shared_from_this<Gpu> {
   }
 
  private:
-  std::vector<std::unique_ptr<shader::Program>> build(
+  std::vector<std::unique_ptr<shader::Pipeline>> build(
       std::span<const shader::Shader* const> shaders) override {
     return compiler_.build(shaders);
   }

@@ -34,9 +34,9 @@ Compiler::Compiler(const Adapter& adapter, cl_context context)
       signature_(
           fmt::format("opencl {} {} {} ", adapter.name, adapter.driver, name_for(prelude_))) {}
 
-std::vector<std::unique_ptr<shader::Program>> Compiler::build(
+std::vector<std::unique_ptr<shader::Pipeline>> Compiler::build(
     std::span<const shader::Shader* const> shaders) const {
-  std::vector<std::unique_ptr<shader::Program>> functions;
+  std::vector<std::unique_ptr<shader::Pipeline>> functions;
   std::map<std::string, decltype(Function::program)> loaded;
   std::vector<Job> jobs;
   for (const shader::Shader* shader : shaders) {

@@ -7,7 +7,7 @@
 namespace offramp::opencl {
 
 /// One kernel of a program.
-struct Function final : shader::Program {
+struct Function final : shader::Pipeline {
   std::shared_ptr<std::remove_pointer_t<cl_program>> program;
   std::string name;
   std::size_t threads = 0;
@@ -22,7 +22,7 @@ class Compiler {
   /// Of the device, its driver, and the text that all kernels share.
   const std::string& signature() const { return signature_; }
   /// One Function for each. One thread calls it at a time.
-  std::vector<std::unique_ptr<shader::Program>> build(
+  std::vector<std::unique_ptr<shader::Pipeline>> build(
       std::span<const shader::Shader* const> shaders) const;
 
  private:

@@ -8,14 +8,14 @@ namespace {
 using device::Region;
 
 cl_mem memory_of(Region region) {
-  return region.buffer != nullptr ? static_cast<cl_mem>(region.buffer->address()) : nullptr;
+  return region.buffer != nullptr ? static_cast<const Memory*>(region.buffer)->handle() : nullptr;
 }
 
 /// A kernel object of its own, with its arguments set.
 class BoundKernel {
  public:
   explicit BoundKernel(const shader::Dispatch& dispatch) {
-    const auto& function = static_cast<const Function&>(*dispatch.program);
+    const auto& function = static_cast<const Function&>(*dispatch.pipeline);
     kernel_ =
         create("prepare a kernel", clCreateKernel, function.program.get(), function.name.c_str());
     local_ = function.threads;
@@ -47,7 +47,7 @@ class BoundKernel {
   std::size_t local_;
 };
 
-struct Kernels final : shader::Commands {
+struct Kernels final : gpu::Recording {
   explicit Kernels(std::span<const shader::Dispatch> dispatches)
       : all(dispatches.begin(), dispatches.end()) {}
 
@@ -101,18 +101,18 @@ class Queue final : public shader::Queue {
     }
   }
 
-  std::unique_ptr<shader::Commands> prepare(std::span<const shader::Dispatch> dispatches) override {
+  std::unique_ptr<gpu::Recording> prepare(std::span<const shader::Dispatch> dispatches) override {
     return std::make_unique<Kernels>(dispatches);
   }
 
-  void submit(const shader::Commands& commands) override {
+  void submit(const gpu::Recording& commands) override {
     for (const BoundKernel& kernel : static_cast<const Kernels&>(commands).all) {
       kernel.enqueue(queue_.get());
     }
   }
 
   /// Profiling slows a queue down, so it gets one of its own.
-  std::vector<double> time(std::span<const shader::Dispatch> dispatches) override {
+  std::vector<double> time_each(std::span<const shader::Dispatch> dispatches) override {
     await(mark());
     const Owned<cl_command_queue> profiled = new_queue(CL_QUEUE_PROFILING_ENABLE);
     const Kernels kernels(dispatches);

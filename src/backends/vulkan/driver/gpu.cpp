@@ -18,10 +18,7 @@ class Slice final : public shader::GpuBuffer {
  public:
   Slice(std::shared_ptr<const Gpu> gpu, std::shared_ptr<const Block> block, std::size_t offset,
         std::size_t size)
-      : GpuBuffer(*gpu, block->buffer.get(), size),
-        gpu_(std::move(gpu)),
-        block_(std::move(block)),
-        offset_(offset) {}
+      : GpuBuffer(*gpu, size), gpu_(std::move(gpu)), block_(std::move(block)), offset_(offset) {}
 
   Place place(std::size_t offset) const { return {block_.get(), offset_ + offset}; }
 
@@ -37,7 +34,10 @@ Place place_of(device::Region region) {
   return static_cast<const Slice*>(region.buffer)->place(region.offset);
 }
 
-Gpu::Gpu(std::size_t unit) : adapter_(&adapters().at(unit)), device_(adapter_->create_device()) {
+Gpu::Gpu(std::size_t unit)
+    : shader::Gpu("vulkan", unit),
+      adapter_(&adapters().at(unit)),
+      device_(adapter_->create_device()) {
   vkGetDeviceQueue(device(), adapter_->queue_family, 0, &queue_);
   const VkPushConstantRange range{VK_SHADER_STAGE_COMPUTE_BIT, 0,
                                   adapter_->properties.limits.maxPushConstantsSize};
@@ -80,9 +80,9 @@ std::unique_ptr<shader::Queue> Gpu::create_queue() {
   return vulkan::create_queue(shared_from_this());
 }
 
-std::vector<std::unique_ptr<shader::Program>> Gpu::build(
+std::vector<std::unique_ptr<shader::Pipeline>> Gpu::build(
     std::span<const shader::Shader* const> shaders) {
-  std::vector<std::unique_ptr<shader::Program>> pipelines(shaders.size());
+  std::vector<std::unique_ptr<shader::Pipeline>> pipelines(shaders.size());
   run_in_parallel(shaders.size(), [&](std::size_t i) { pipelines[i] = build_one(*shaders[i]); });
   return pipelines;
 }

@@ -6,7 +6,7 @@
 
 namespace offramp::vulkan {
 
-struct Pipeline final : shader::Program {
+struct Pipeline final : shader::Pipeline {
   Owned<VkPipeline> handle;
 };
 
@@ -23,7 +23,7 @@ class Gpu final : public shader::Gpu, public std::enable_shared_from_this<Gpu> {
  public:
   /// `unit` is a position in `adapters()`.
   explicit Gpu(std::size_t unit);
-  ~Gpu() override { forget_programs(); }
+  ~Gpu() override { forget_pipelines(); }
 
   const Adapter& adapter() const { return *adapter_; }
   VkDevice device() const { return device_.get(); }
@@ -32,7 +32,6 @@ class Gpu final : public shader::Gpu, public std::enable_shared_from_this<Gpu> {
   /// To the one queue, from any thread.
   void submit(const VkSubmitInfo& info);
 
-  std::string_view name() const override { return "vulkan"; }
   std::shared_ptr<Buffer> allocate(std::size_t bytes) override;
   std::size_t alignment() const override { return 256; }
 
@@ -46,7 +45,7 @@ class Gpu final : public shader::Gpu, public std::enable_shared_from_this<Gpu> {
     void operator()(VkDevice device) const { vkDestroyDevice(device, nullptr); }
   };
 
-  std::vector<std::unique_ptr<shader::Program>> build(
+  std::vector<std::unique_ptr<shader::Pipeline>> build(
       std::span<const shader::Shader* const> shaders) override;
   std::unique_ptr<Pipeline> build_one(const shader::Shader& shader) const;
   Owned<VkPipeline> create_pipeline(const std::string& spirv, VkPipelineCache cache) const;

@@ -92,7 +92,7 @@ class Queue final : public shader::Queue {
     }
   }
 
-  std::unique_ptr<shader::Commands> prepare(std::span<const shader::Dispatch> dispatches) override {
+  std::unique_ptr<gpu::Recording> prepare(std::span<const shader::Dispatch> dispatches) override {
     auto commands = std::make_unique<Recorded>(*this);
     commands->recorder.begin(VK_COMMAND_BUFFER_USAGE_SIMULTANEOUS_USE_BIT);
     commands->recorder.full_barrier();
@@ -101,12 +101,12 @@ class Queue final : public shader::Queue {
     return commands;
   }
 
-  void submit(const shader::Commands& commands) override {
+  void submit(const gpu::Recording& commands) override {
     end_transfers();
     batch_.push_back(static_cast<const Recorded&>(commands).recorder.handle());
   }
 
-  std::vector<double> time(std::span<const shader::Dispatch> dispatches) override {
+  std::vector<double> time_each(std::span<const shader::Dispatch> dispatches) override {
     const Adapter& adapter = gpu_->adapter();
     if (adapter.timestamp_bits == 0) {
       fail<DeviceError>("{} has no timestamps to time kernels with", gpu_->model());
@@ -139,7 +139,7 @@ class Queue final : public shader::Queue {
   }
 
  private:
-  struct Recorded final : shader::Commands {
+  struct Recorded final : gpu::Recording {
     explicit Recorded(Queue& queue) : queue(&queue), recorder(*queue.gpu_, queue.pool_.get()) {}
     ~Recorded() override { queue->settle(); }
 

@@ -107,7 +107,7 @@ void Recorder::dispatch(std::span<const shader::Dispatch> dispatches, VkQueryPoo
   stamp();
   for (const shader::Dispatch& dispatch : dispatches) {
     vkCmdBindPipeline(handle_, VK_PIPELINE_BIND_POINT_COMPUTE,
-                      static_cast<const Pipeline*>(dispatch.program)->handle.get());
+                      static_cast<const Pipeline*>(dispatch.pipeline)->handle.get());
     push_parameters(parameters_of(dispatch));
     if (dispatch.waits || timestamps != nullptr) {
       barrier(VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT, VK_ACCESS_SHADER_WRITE_BIT,

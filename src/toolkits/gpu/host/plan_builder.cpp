@@ -1,24 +1,17 @@
 #include "toolkits/gpu/host/plan_builder.hpp"
 
+#include <algorithm>
+
 #include "support/fail.hpp"
 #include "tensor/dtype.hpp"
 
 namespace offramp::gpu {
 
-device::Location Places::add_buffer(std::shared_ptr<const Buffer> buffer) {
-  buffers_.push_back(std::move(buffer));
-  return {.block = -1 - static_cast<int>(buffers_.size())};
+bool is_large(const Kernel& kernel) {
+  return kernel.parallel_positions() >= 16384;
 }
 
-device::Region Places::resolve(device::Location location,
-                               const device::Arguments& arguments) const {
-  if (location.block < -1) {
-    return {buffers_[-2 - location.block].get(), static_cast<std::size_t>(location.offset)};
-  }
-  return layout.resolve(location, arguments);
-}
-
-void PlanBuilder::build(const Bindings& bindings, std::size_t alignment) {
+Plan PlanBuilder::build(const Bindings& bindings, std::size_t alignment) && {
   const ir::Graph& graph = partition_->graph;
   device::LayoutPlanner::Hooks hooks;
   hooks.copy = [&](const View& from, const View& to) { launch("copy", copy_kernel(from, to)); };
@@ -36,7 +29,13 @@ void PlanBuilder::build(const Bindings& bindings, std::size_t alignment) {
     }
   }
   sources_ = {};
-  places_->layout = planner.finish();
+  const auto bytes_of = [&](const ir::Port& port) {
+    return storage_size(graph.type(port.value).dtype, element_count(planner.shape(port.value)));
+  };
+  std::ranges::transform(graph.inputs(), std::back_inserter(plan_.places.input_bytes), bytes_of);
+  std::ranges::transform(graph.outputs(), std::back_inserter(plan_.places.output_bytes), bytes_of);
+  plan_.places.layout = planner.finish();
+  return std::move(plan_);
 }
 
 void PlanBuilder::lower_node(const ir::Node& node, device::LayoutPlanner& planner) {
@@ -54,10 +53,32 @@ void PlanBuilder::lower_node(const ir::Node& node, device::LayoutPlanner& planne
   planner.end_step();
 }
 
+void PlanBuilder::add_step(std::string name, std::vector<Route> routes, bool is_worth_timing) {
+  plan_.steps.push_back({std::move(name), sources_, std::move(routes), is_worth_timing});
+}
+
 void PlanBuilder::launch(std::string name, Kernel kernel) {
   if (kernel.parallel_positions() > 0) {
-    add_kernel(std::move(name), std::move(kernel));
+    const bool is_worth_timing = is_large(kernel);
+    add_step(std::move(name), loop_routes("", std::move(kernel)), is_worth_timing);
   }
+}
+
+std::vector<Route> PlanBuilder::scheduled_routes(const std::string& name, Kernel kernel,
+                                                 std::span<const Schedule> schedules,
+                                                 const Generator& generate) const {
+  // Only windows have enough index arithmetic to repay a compilation for every shape.
+  const bool bake_sizes =
+      partition_->is_static && is_large(kernel) && !kernel.axes(AxisRole::Unrolled).empty();
+  const auto shared = std::make_shared<const Kernel>(std::move(kernel));
+  std::vector<Route> routes;
+  for (const Schedule& schedule : schedules) {
+    const std::string shape = fmt::format("{}{}x{} per thread", name.empty() ? "" : name + " ",
+                                          schedule.tile, schedule.lanes);
+    routes.push_back({schedules.size() > 1 ? shape : name,
+                      [=] { return generate(*shared, schedule, bake_sizes); }});
+  }
+  return routes;
 }
 
 std::shared_ptr<Buffer> PlanBuilder::constant_buffer(ir::ValueId value, const AxisOrder& order,
@@ -69,31 +90,20 @@ std::shared_ptr<Buffer> PlanBuilder::constant_buffer(ir::ValueId value, const Ax
 View PlanBuilder::constant(ir::ValueId value, const AxisOrder& order, DType dtype) {
   const Shape& shape = partition_->graph.constant(value)->shape();
   return {dtype, shape, dense_strides(shape, order),
-          places_->add_buffer(constant_buffer(value, order, dtype))};
+          plan_.places.add_buffer(constant_buffer(value, order, dtype))};
 }
 
 View PlanBuilder::derived_constant(const std::string& name, const Shape& shape,
                                    const AxisOrder& order, DType dtype,
                                    const std::function<Tensor()>& make) {
   return {dtype, shape, dense_strides(shape, order),
-          places_->add_buffer(constants_->find_or_add(name, order, dtype, make))};
+          plan_.places.add_buffer(constants_->find_or_add(name, order, dtype, make))};
 }
 
 View PlanBuilder::table(const Tensor& tensor) {
-  return {tensor.dtype(), tensor.shape(), dense_strides(tensor.shape()),
-          places_->add_buffer(constants_->add(tensor, row_major(tensor.rank()), tensor.dtype()))};
-}
-
-PortSizes PortSizes::of(const ir::Graph& graph, const Bindings& bindings) {
-  const auto sizes_of = [&](const std::vector<ir::Port>& ports) {
-    std::vector<std::size_t> sizes;
-    for (const ir::Port& port : ports) {
-      const ir::Type& type = graph.type(port.value);
-      sizes.push_back(storage_size(type.dtype, element_count(bindings(type.shape))));
-    }
-    return sizes;
-  };
-  return {sizes_of(graph.inputs()), sizes_of(graph.outputs())};
+  return {
+      tensor.dtype(), tensor.shape(), dense_strides(tensor.shape()),
+      plan_.places.add_buffer(constants_->add(tensor, row_major(tensor.rank()), tensor.dtype()))};
 }
 
 }  // namespace offramp::gpu

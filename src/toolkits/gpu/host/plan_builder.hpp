@@ -1,40 +1,35 @@
 #pragma once
 
 #include "toolkits/gpu/host/constants.hpp"
+#include "toolkits/gpu/host/plan.hpp"
+#include "toolkits/gpu/loop_ir/schedule.hpp"
 #include "toolkits/gpu/lower/lower.hpp"
 #include "toolkits/gpu/passes/partition.hpp"
 
 namespace offramp::gpu {
 
-/// Where the tensors of a partition lie at one shape.
-class Places {
- public:
-  device::Layout layout;
+/// Whether a kernel has enough results to take longer than its launch.
+bool is_large(const Kernel& kernel);
 
-  /// Makes memory that the layout does not know of addressable, and keeps it alive.
-  device::Location add_buffer(std::shared_ptr<const Buffer> buffer);
-  device::Region resolve(device::Location location, const device::Arguments& arguments) const;
-
- private:
-  /// Their block numbers count down from -2.
-  std::vector<std::shared_ptr<const Buffer>> buffers_;
-};
-
-/// Walks a partition at one shape and gives its tensors memory. A back end derives from it to
-/// collect the steps.
+/// Walks a partition at one shape, gives its tensors memory, and collects its steps. A back end
+/// derives from it to give the routes.
 class PlanBuilder : public StepSink {
  public:
-  /// The steps will read constants that have yet to be flushed.
-  PlanBuilder(const Partition& partition, Constants& constants, Places& places)
-      : partition_(&partition), constants_(&constants), places_(&places) {}
+  /// Gives the code of a route. `bake_sizes` is as for `print`.
+  using Generator = std::function<std::any(const Kernel&, const Schedule&, bool bake_sizes)>;
 
-  /// Lowers every node. Blocks of the arena start at multiples of `alignment`.
-  void build(const Bindings& bindings, std::size_t alignment);
+  PlanBuilder(const Partition& partition, Constants& constants)
+      : partition_(&partition), constants_(&constants) {}
+
+  /// Lowers every node. Blocks of the arena start at multiples of `alignment`. The steps read
+  /// constants that have yet to be flushed.
+  Plan build(const Bindings& bindings, std::size_t alignment) &&;
 
   const Partition& partition() const { return *partition_; }
   /// The nodes of the model that the step being made is credited to.
   const ir::Sources& sources() const { return sources_; }
 
+  void add_step(std::string name, std::vector<Route> routes, bool is_worth_timing = true);
   void launch(std::string name, Kernel kernel) final;
   View constant(ir::ValueId value, const AxisOrder& order, DType dtype) final;
   View table(const Tensor& tensor) final;
@@ -42,9 +37,16 @@ class PlanBuilder : public StepSink {
   View derived_constant(const std::string& name, const Shape& shape, const AxisOrder& order,
                         DType dtype, const std::function<Tensor()>& make);
 
+  /// The ways to run a kernel in the loop IR. Their names start with `name`.
+  virtual std::vector<Route> loop_routes(const std::string& name, Kernel kernel) const = 0;
+
+ protected:
+  /// One for each schedule.
+  std::vector<Route> scheduled_routes(const std::string& name, Kernel kernel,
+                                      std::span<const Schedule> schedules,
+                                      const Generator& generate) const;
+
  private:
-  /// Appends the step of a kernel that has results.
-  virtual void add_kernel(std::string name, Kernel kernel) = 0;
   /// As `find_lowering`, with the back end's own lowerings.
   virtual std::variant<Lowering, std::string> lowering_of(const ir::Node& node) const = 0;
 
@@ -53,16 +55,8 @@ class PlanBuilder : public StepSink {
 
   const Partition* partition_;
   Constants* constants_;
-  Places* places_;
+  Plan plan_;
   ir::Sources sources_;
-};
-
-/// The bytes of each input and output of a partition at one shape.
-struct PortSizes {
-  std::vector<std::size_t> inputs;
-  std::vector<std::size_t> outputs;
-
-  static PortSizes of(const ir::Graph& graph, const Bindings& bindings);
 };
 
 }  // namespace offramp::gpu

@@ -1,121 +1,92 @@
 #include "toolkits/gpu/shader/device.hpp"
 
-#include <mutex>
-
-#include "support/fail.hpp"
-#include "toolkits/gpu/shader/tuner.hpp"
+#include "platform/parallel.hpp"
+#include "support/format.hpp"
+#include "toolkits/gpu/host/device.hpp"
+#include "toolkits/gpu/shader/lower.hpp"
 
 namespace offramp::shader {
 namespace {
 
-/// What the partitions of one model share while they are specialised, one at a time.
-struct SharedState {
-  SharedState(const device::DeviceConfig& config, std::shared_ptr<Gpu> opened,
-              const Overrides& overrides)
-      : gpu(std::move(opened)),
-        capabilities(overrides.capabilities.value_or(gpu->capabilities())),
-        forced_route(overrides.route),
-        tuned_shapes(gpu::tuned_shapes(config, capabilities.is_hardware)),
-        tuner(*gpu) {}
-
-  std::shared_ptr<Gpu> gpu;
-  Capabilities capabilities;
-  std::optional<std::size_t> forced_route;
-  int tuned_shapes;
-  std::mutex mutex;
-  Tuner tuner;
-};
-
-void upload(gpu::Constants& constants, Gpu& gpu) {
-  std::mutex mutex;
-  std::unique_ptr<Queue> queue;
-  constants.flush([&](const Tensor& from, const Buffer& to) {
-    const std::scoped_lock lock(mutex);
-    if (!queue) {
-      queue = gpu.create_queue();
-    }
-    queue->upload(from.bytes(), {&to}, from.byte_size());
-    queue->wait(queue->record());
-  });
-}
-
-class Executable final : public device::Executable {
+class Device final : public gpu::Device {
  public:
-  Executable(SharedState& shared, ir::Graph graph, Precision precision)
-      : shared_(&shared),
-        partition_(prepare(std::move(graph), precision, shared.capabilities)),
-        constants_(*shared.gpu) {}
+  Device(const device::DeviceConfig& config, std::shared_ptr<Gpu> opened,
+         const Capabilities& capabilities, std::optional<std::size_t> forced_route)
+      : gpu::Device(config, *opened, opened->identity(), capabilities.is_hardware, forced_route),
+        gpu_(std::move(opened)),
+        capabilities_(capabilities),
+        precision_(config.precision) {}
 
-  std::unique_ptr<device::Kernel> specialise(const Bindings& bindings) const override {
-    Gpu& gpu = *shared_->gpu;
-    const std::scoped_lock lock(shared_->mutex);
-    Plan plan = lower(partition_, bindings, constants_, shared_->capabilities);
-    upload(constants_, gpu);
-    auto ports = gpu::PortSizes::of(partition_.graph, bindings);
-    std::vector<StepRoute> choices =
-        shared_->tuner.choose(plan, ports, shapes_seen_++ < shared_->tuned_shapes);
-    for (auto& [step, route] : choices) {
-      route = std::min(shared_->forced_route.value_or(route), step->routes.size() - 1);
-    }
-    std::vector<CompiledStep> steps = compile_steps(gpu, choices);
-    return std::make_unique<Kernel>(gpu, std::move(plan), std::move(ports), std::move(steps));
-  }
-
- private:
-  SharedState* shared_;
-  gpu::Partition partition_;
-  // The shared mutex guards these.
-  mutable gpu::Constants constants_;
-  mutable std::int64_t shapes_seen_ = 0;
-};
-
-class Device final : public device::Device {
- public:
-  Device(const device::DeviceConfig& config, std::shared_ptr<Gpu> gpu, const Overrides& overrides)
-      : name_(config.name),
-        precision_(config.precision),
-        shared_(config, std::move(gpu), overrides) {}
-
-  std::string name() const override { return name_; }
   std::string description() const override {
-    const bool narrows = precision_ != Precision::Tf32 && shared_.capabilities.shorts;
-    return fmt::format("{}, {}", shared_.gpu->model(), narrows ? precision_ : Precision::Fp32);
-  }
-  MemorySpace& memory() const override { return *shared_.gpu; }
-  std::unique_ptr<device::Stream> create_stream() const override {
-    return shared_.gpu->create_queue();
+    const bool narrows = precision_ != Precision::Tf32 && capabilities_.shorts;
+    return fmt::format("{}, {}", gpu_->model(), narrows ? precision_ : Precision::Fp32);
   }
 
   std::optional<std::string> refusal(const ir::Graph& graph, ir::NodeId node) const override {
-    return shader::refusal(graph, graph.node(node), shared_.capabilities);
-  }
-
-  std::unique_ptr<device::Executable> compile(ir::Graph partition) const override {
-    return std::make_unique<Executable>(shared_, std::move(partition), precision_);
+    return shader::refusal(graph, graph.node(node), capabilities_);
   }
 
   /// Rough rates of any discrete GPU. A software driver is never chosen for its speed, so it keeps
   /// what it is given.
   std::optional<Costs> costs() const override {
-    if (!shared_.capabilities.is_hardware) {
+    if (!capabilities_.is_hardware) {
       return std::nullopt;
     }
-    return Costs{.flops_per_second = 5e10 * shared_.capabilities.hardware.cores,
+    return Costs{.flops_per_second = 5e10 * capabilities_.hardware.cores,
                  .transfer_bytes_per_second = 5e9,
                  .round_trip_seconds = 50e-6};
   }
 
  private:
-  std::string name_;
+  gpu::Partition prepare(ir::Graph accepted) const override {
+    return shader::prepare(std::move(accepted), precision_, capabilities_);
+  }
+
+  gpu::Plan lower(const gpu::Partition& partition, const Bindings& bindings,
+                  gpu::Constants& constants) const override {
+    return shader::lower(partition, bindings, constants, capabilities_);
+  }
+
+  std::vector<gpu::CompiledSteps> build(std::span<const Request> requests) const override {
+    std::vector<std::shared_ptr<CompiledLaunch>> steps(requests.size());
+    std::vector<const Shader*> shaders(requests.size());
+    run_in_parallel(requests.size(), [&](std::size_t i) {
+      steps[i] = std::make_shared<CompiledLaunch>();
+      steps[i]->launch = requests[i].route->code<Launch>();
+      if (steps[i]->launch.checks_data) {
+        steps[i]->fault_site = gpu::fault_site(requests[i].step->name, requests[i].step->sources);
+      }
+      shaders[i] = &steps[i]->launch.shader;
+    });
+    const std::vector<const Pipeline*> pipelines = gpu_->pipelines(shaders);
+    std::vector<gpu::CompiledSteps> built(steps.size());
+    for (std::size_t i = 0; i < steps.size(); ++i) {
+      steps[i]->pipeline = pipelines[i];
+      std::string().swap(steps[i]->launch.shader.body);
+      built[i] = {steps[i]};
+    }
+    return built;
+  }
+
+  std::string signature(const gpu::Route& route) const override {
+    const auto launch = route.code<Launch>();
+    return launch.shader.key() + bracketed(launch.scalars);
+  }
+
+  std::unique_ptr<gpu::Queue> create_queue() const override { return gpu_->create_queue(); }
+
+  std::shared_ptr<Gpu> gpu_;
+  Capabilities capabilities_;
   Precision precision_;
-  mutable SharedState shared_;
 };
 
 }  // namespace
 
 std::shared_ptr<device::Device> Backend::open_with(const device::DeviceConfig& config,
                                                    const Overrides& overrides) const {
-  return std::make_shared<Device>(config, gpu(std::stoul(config.unit)), overrides);
+  const std::shared_ptr<Gpu> opened = gpu(std::stoul(config.unit));
+  return std::make_shared<Device>(
+      config, opened, overrides.capabilities.value_or(opened->capabilities()), overrides.route);
 }
 
 }  // namespace offramp::shader

@@ -11,11 +11,10 @@
 namespace offramp::shader {
 namespace {
 
+using gpu::Route;
 using gpu::Site;
 
 constexpr std::size_t block_alignment = 256;
-/// Below this many results a kernel takes as long as its launch, however it is scheduled.
-constexpr std::int64_t many_results = 16384;
 /// A product with fewer rows or columns than this wastes most of a tile.
 constexpr std::int64_t thin = 4;
 /// Above this many operations, computing each output by itself is not worth timing.
@@ -25,9 +24,9 @@ constexpr std::int64_t channels_worth_packing = 8;
 
 class PlanBuilder final : public gpu::PlanBuilder {
  public:
-  PlanBuilder(const gpu::Partition& partition, gpu::Constants& constants, Plan& plan,
+  PlanBuilder(const gpu::Partition& partition, gpu::Constants& constants,
               const Capabilities& capabilities)
-      : gpu::PlanBuilder(partition, constants, plan), plan_(&plan), capabilities_(&capabilities) {}
+      : gpu::PlanBuilder(partition, constants), capabilities_(&capabilities) {}
 
  private:
   static PlanBuilder& of(Site& site) { return static_cast<PlanBuilder&>(site.target()); }
@@ -82,34 +81,20 @@ class PlanBuilder final : public gpu::PlanBuilder {
     return gpu::find_lowering(partition().graph, node);
   }
 
-  /// One route for each schedule that is worth timing.
-  std::vector<Route> loop_routes(const std::string& name, gpu::Kernel kernel) const {
-    const bool is_large = kernel.parallel_positions() >= many_results;
-    // Only windows have enough index arithmetic to repay a compilation for every shape.
-    const bool bake_sizes = is_large && partition().is_static && capabilities_->is_hardware &&
-                            !kernel.axes(gpu::AxisRole::Unrolled).empty();
+  std::vector<Route> loop_routes(const std::string& name, gpu::Kernel kernel) const override {
     std::vector<gpu::Schedule> schedules = propose_schedules(kernel, capabilities_->hardware);
-    schedules.resize(is_large ? schedules.size() : 1);
-    const auto shared = std::make_shared<const gpu::Kernel>(std::move(kernel));
-    std::vector<Route> routes;
-    for (const gpu::Schedule& schedule : schedules) {
-      const std::string shape = fmt::format("{}{}x{} per thread", name.empty() ? "" : name + " ",
-                                            schedule.tile, schedule.lanes);
-      routes.push_back({schedules.size() > 1 ? shape : name, [=, capabilities = capabilities_] {
-                          return loop_launch(*shared, schedule, *capabilities, bake_sizes);
-                        }});
-    }
-    return routes;
-  }
-
-  void add_kernel(std::string name, gpu::Kernel kernel) override {
-    plan_->steps.push_back({std::move(name), sources(), loop_routes("", std::move(kernel))});
+    schedules.resize(is_large(kernel) ? schedules.size() : 1);
+    return scheduled_routes(
+        name, std::move(kernel), schedules,
+        [device = capabilities_](const gpu::Kernel& it, const gpu::Schedule& schedule, bool bake) {
+          return loop_launch(it, schedule, *device, bake && device->is_hardware);
+        });
   }
 
   void add_product(std::string name, std::optional<Gemm> gemm, DType dtype, gpu::Kernel direct) {
     // A single row reuses no weight, so a tile has nothing to offer it.
     if (!gemm || (gemm->rows == 1 && !direct.axes(gpu::AxisRole::Row).empty())) {
-      add_kernel(std::move(name), std::move(direct));
+      add_step(std::move(name), loop_routes("", std::move(direct)));
       return;
     }
     const auto shared = std::make_shared<const Gemm>(*std::move(gemm));
@@ -125,10 +110,9 @@ class PlanBuilder final : public gpu::PlanBuilder {
       const std::vector<Route> plain = loop_routes("direct", std::move(direct));
       routes.insert(is_thin ? routes.begin() : routes.end(), plain.begin(), plain.end());
     }
-    plan_->steps.push_back({std::move(name), sources(), std::move(routes)});
+    add_step(std::move(name), std::move(routes));
   }
 
-  Plan* plan_;
   const Capabilities* capabilities_;
 };
 
@@ -140,11 +124,9 @@ gpu::Partition prepare(ir::Graph accepted, Precision precision, const Capabiliti
   return {std::move(accepted), precision, gpu::is_composite};
 }
 
-Plan lower(const gpu::Partition& partition, const Bindings& bindings, gpu::Constants& constants,
-           const Capabilities& capabilities) {
-  Plan plan;
-  PlanBuilder(partition, constants, plan, capabilities).build(bindings, block_alignment);
-  return plan;
+gpu::Plan lower(const gpu::Partition& partition, const Bindings& bindings,
+                gpu::Constants& constants, const Capabilities& capabilities) {
+  return PlanBuilder(partition, constants, capabilities).build(bindings, block_alignment);
 }
 
 }  // namespace offramp::shader

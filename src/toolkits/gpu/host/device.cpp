@@ -1,0 +1,65 @@
+#include "toolkits/gpu/host/device.hpp"
+
+#include <cmath>
+
+#include "support/fail.hpp"
+#include "toolkits/gpu/host/replay.hpp"
+
+namespace offramp::gpu {
+
+class Device::Executable final : public device::Executable {
+ public:
+  Executable(const Device& device, Partition partition)
+      : device_(&device), partition_(std::move(partition)), constants_(device.memory()) {}
+
+  std::unique_ptr<device::Kernel> specialise(const Bindings& bindings) const override {
+    const Device& device = *device_;
+    const std::scoped_lock lock(device.mutex_);
+    Plan plan = device.lower(partition_, bindings, constants_);
+    device.upload(constants_);
+    CompiledSteps steps = device.forced_route_
+                              ? device.tuner_.force(plan, *device.forced_route_)
+                              : device.tuner_.choose(plan, shapes_seen_++ < device.tuned_shapes_);
+    return replay(std::move(steps), std::move(plan.places), device.memory());
+  }
+
+ private:
+  const Device* device_;
+  Partition partition_;
+  // The device's mutex guards these.
+  mutable Constants constants_;
+  mutable double shapes_seen_ = 0;
+};
+
+Device::Device(const device::DeviceConfig& config, MemorySpace& memory, std::string machine,
+               bool is_hardware, std::optional<std::size_t> forced_route)
+    : name_(config.name),
+      memory_(&memory),
+      tuned_shapes_(config.number("tuned_shapes", is_hardware ? 4 : 0)),
+      forced_route_(forced_route),
+      tuner_(*this, memory, std::move(machine)) {
+  if (tuned_shapes_ < 0 || tuned_shapes_ > INT32_MAX ||
+      tuned_shapes_ != std::floor(tuned_shapes_)) {
+    fail<InputError>("the option {}.tuned_shapes must be a count, but is {}",
+                     name_.substr(0, name_.find(':')), tuned_shapes_);
+  }
+}
+
+std::unique_ptr<device::Executable> Device::compile(ir::Graph partition) const {
+  return std::make_unique<Executable>(*this, prepare(std::move(partition)));
+}
+
+void Device::upload(Constants& constants) const {
+  std::mutex mutex;
+  std::unique_ptr<Queue> queue;
+  constants.flush([&](const Tensor& from, const Buffer& to) {
+    const std::scoped_lock lock(mutex);
+    if (!queue) {
+      queue = create_queue();
+    }
+    queue->upload(from.bytes(), {&to}, from.byte_size());
+    queue->wait(queue->record());
+  });
+}
+
+}  // namespace offramp::gpu

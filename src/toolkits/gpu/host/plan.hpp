@@ -1,0 +1,71 @@
+#pragma once
+
+#include <any>
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "device/layout_planner.hpp"
+#include "support/checked.hpp"
+
+namespace offramp::gpu {
+
+/// One way to do a step.
+struct Route {
+  /// Such as "cuDNN"; may be empty.
+  std::string name;
+  /// Gives the code, in the back end's own type. Most routes are never taken, so it is made on
+  /// demand.
+  std::function<std::any()> generate;
+  /// Too slow to be worth timing; taken only where no other route works.
+  bool is_last_resort = false;
+
+  template <class Code>
+  Code code() const {
+    return std::any_cast<Code>(generate());
+  }
+};
+
+struct Step {
+  std::string name;
+  ir::Sources sources;
+  /// The most promising first.
+  std::vector<Route> routes;
+  /// False for a step so small that any route takes as long as its launch.
+  bool is_worth_timing = true;
+};
+
+/// Where the tensors of a partition lie at one shape.
+class Places {
+ public:
+  device::Layout layout;
+  /// The bytes of each input and output.
+  std::vector<std::size_t> input_bytes;
+  std::vector<std::size_t> output_bytes;
+
+  /// Makes memory that the layout does not know of addressable, and keeps it alive.
+  device::Location add_buffer(std::shared_ptr<const Buffer> buffer) {
+    buffers_.push_back(std::move(buffer));
+    return {.block = -1 - static_cast<int>(buffers_.size())};
+  }
+  device::Region resolve(device::Location location, const device::Arguments& arguments) const {
+    return location.block < -1 ? device::Region{buffers_[-2 - location.block].get(),
+                                                static_cast<std::size_t>(location.offset)}
+                               : layout.resolve(location, arguments);
+  }
+  /// Where the workspace of vendors' libraries starts in the scratch memory: after the arena.
+  std::size_t workspace_offset() const { return round_up(layout.scratch_bytes(), 256); }
+
+ private:
+  /// Their block numbers count down from -2.
+  std::vector<std::shared_ptr<const Buffer>> buffers_;
+};
+
+/// A partition at one shape, before any code is compiled or any route chosen.
+struct Plan {
+  Places places;
+  std::vector<Step> steps;
+};
+
+}  // namespace offramp::gpu

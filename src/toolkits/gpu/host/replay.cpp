@@ -1,0 +1,136 @@
+#include "toolkits/gpu/host/replay.hpp"
+
+#include <algorithm>
+
+#include "toolkits/gpu/lower/site.hpp"
+
+namespace offramp::gpu {
+namespace {
+
+using device::Arguments;
+using device::Region;
+
+/// What one queue keeps of one kernel.
+class ReplayState final : public device::KernelState {
+ public:
+  /// Stand-ins for the inputs and then the outputs, made when a call first needs them.
+  std::vector<std::shared_ptr<Buffer>> aligned_buffers;
+  std::vector<Region> aligned_ports;
+
+  std::unique_ptr<Recording>& recording_for(const Arguments& arguments, const Queue& queue) {
+    current_.clear();
+    for (const auto& regions :
+         {std::span(&arguments.scratch, 1), arguments.inputs, arguments.outputs}) {
+      for (const auto& [buffer, offset] : regions) {
+        current_.emplace_back(buffer != nullptr ? queue.identify(*buffer) : 0, offset);
+      }
+    }
+    if (const auto seen = std::ranges::find(entries_, current_, &Entry::addresses);
+        seen != entries_.end()) {
+      std::rotate(seen, seen + 1, entries_.end());
+    } else {
+      if (entries_.size() == most_recordings) {
+        entries_.erase(entries_.begin());
+      }
+      entries_.push_back({current_, nullptr});
+    }
+    return entries_.back().recording;
+  }
+
+ private:
+  /// Enough for the buffers that a loop alternates between.
+  static constexpr std::size_t most_recordings = 8;
+
+  using Addresses = std::vector<std::pair<std::uint64_t, std::size_t>>;
+  struct Entry {
+    Addresses addresses;
+    std::unique_ptr<Recording> recording;
+  };
+
+  /// The most recently used last.
+  std::vector<Entry> entries_;
+  /// A member, so that a run allocates nothing.
+  Addresses current_;
+};
+
+class Replay final : public device::Kernel {
+ public:
+  Replay(CompiledSteps steps, Places places, MemorySpace& memory)
+      : steps_(std::move(steps)), places_(std::move(places)), memory_(&memory) {}
+
+  std::size_t scratch_bytes() const override {
+    std::size_t workspace = 0;
+    for (const auto& step : steps_) {
+      workspace = std::max(workspace, step->workspace_bytes);
+    }
+    return places_.workspace_offset() + workspace;
+  }
+
+  std::vector<device::StepInfo> steps() const override {
+    std::vector<device::StepInfo> infos(steps_.size());
+    std::ranges::transform(steps_, infos.begin(), &CompiledStep::info);
+    return infos;
+  }
+
+  void enqueue(device::Stream& stream, const Arguments& arguments,
+               std::unique_ptr<device::KernelState>& state) const override {
+    if (steps_.empty()) {
+      return;
+    }
+    if (!state) {
+      state = std::make_unique<ReplayState>();
+    }
+    auto& queue = static_cast<Queue&>(stream);
+    auto& own = static_cast<ReplayState&>(*state);
+    const auto is_aligned = [&](const Region& it) {
+      return it.buffer == nullptr || (queue.identify(*it.buffer) + it.offset) % vector_bytes == 0;
+    };
+    if (std::ranges::all_of(arguments.inputs, is_aligned) &&
+        std::ranges::all_of(arguments.outputs, is_aligned)) {
+      launch(queue, arguments, own);
+    } else {
+      launch_on_copies(queue, arguments, own);
+    }
+  }
+
+ private:
+  void launch(Queue& queue, const Arguments& arguments, ReplayState& state) const {
+    const Batch batch{steps_, &places_, &arguments};
+    if (arguments.step_seconds.empty()) {
+      queue.launch(batch, state.recording_for(arguments, queue));
+    } else {
+      std::ranges::copy(queue.time(batch), arguments.step_seconds.begin());
+    }
+  }
+
+  void launch_on_copies(Queue& queue, const Arguments& arguments, ReplayState& state) const {
+    const std::size_t inputs = arguments.inputs.size();
+    for (std::size_t i = state.aligned_ports.size(); i < inputs + arguments.outputs.size(); ++i) {
+      state.aligned_buffers.push_back(memory_->allocate(
+          i < inputs ? places_.input_bytes[i] : places_.output_bytes[i - inputs]));
+      state.aligned_ports.push_back({state.aligned_buffers.back().get()});
+    }
+    Arguments aligned = arguments;
+    aligned.inputs = std::span(state.aligned_ports).first(inputs);
+    aligned.outputs = std::span(state.aligned_ports).subspan(inputs);
+    for (std::size_t i = 0; i < inputs; ++i) {
+      queue.copy(arguments.inputs[i], aligned.inputs[i], places_.input_bytes[i]);
+    }
+    launch(queue, aligned, state);
+    for (std::size_t i = 0; i < aligned.outputs.size(); ++i) {
+      queue.copy(aligned.outputs[i], arguments.outputs[i], places_.output_bytes[i]);
+    }
+  }
+
+  CompiledSteps steps_;
+  Places places_;
+  MemorySpace* memory_;
+};
+
+}  // namespace
+
+std::unique_ptr<device::Kernel> replay(CompiledSteps steps, Places places, MemorySpace& memory) {
+  return std::make_unique<Replay>(std::move(steps), std::move(places), memory);
+}
+
+}  // namespace offramp::gpu

@@ -1,0 +1,221 @@
+#include "toolkits/gpu/host/tuner.hpp"
+
+#include <algorithm>
+#include <limits>
+
+#include "support/fail.hpp"
+#include "support/hash.hpp"
+#include "support/log.hpp"
+
+namespace offramp::gpu {
+namespace {
+
+using Request = StepCompiler::Request;
+
+constexpr std::size_t algorithms_to_time = 6;
+
+/// Calls `work` on all items together, which is fastest, or if that fails on each by itself. An
+/// item that fails alone gets `failed`. If all do, the device itself may be at fault, and this
+/// throws.
+template <class Item, class Result, class Work>
+std::vector<Result> sparing_failures(std::span<const Item> items, const Result& failed,
+                                     const Work& work) {
+  try {
+    return work(items);
+  } catch (const DeviceError& error) {
+    log(LogLevel::Debug, error.what());
+  }
+  std::vector<Result> results(items.size(), failed);
+  std::size_t failures = 0;
+  for (std::size_t i = 0; i < items.size(); ++i) {
+    try {
+      results[i] = std::move(work(items.subspan(i, 1)).front());
+    } catch (const DeviceError& error) {
+      if (++failures == items.size()) {
+        throw;
+      }
+      log(LogLevel::Debug, error.what());
+    }
+  }
+  return results;
+}
+
+/// Ports and scratch memory to time steps on.
+class TrialMemory {
+ public:
+  TrialMemory(MemorySpace& memory, Queue& queue, const Places& places,
+              std::size_t workspace_bytes) {
+    // Zeros would run faster than real data. This byte makes a small number of every float type.
+    const std::vector<std::byte> filler(std::size_t{1} << 18, std::byte{0x2b});
+    const auto allocate = [&](std::size_t bytes) {
+      const device::Region start{buffers_.emplace_back(memory.allocate(bytes)).get()};
+      queue.upload(filler.data(), start, std::min(bytes, filler.size()));
+      for (std::size_t done = filler.size(); done < bytes; done *= 2) {
+        queue.copy(start, {start.buffer, done}, std::min(done, bytes - done));
+      }
+      queue.wait(queue.record());
+      return start;
+    };
+    std::ranges::transform(places.input_bytes, std::back_inserter(inputs_), allocate);
+    std::ranges::transform(places.output_bytes, std::back_inserter(outputs_), allocate);
+    arguments = {inputs_, outputs_, allocate(places.workspace_offset() + workspace_bytes)};
+  }
+
+  device::Arguments arguments;
+
+ private:
+  std::vector<std::shared_ptr<Buffer>> buffers_;
+  std::vector<device::Region> inputs_;
+  std::vector<device::Region> outputs_;
+};
+
+/// The position of the fastest.
+std::size_t race(Queue& queue, const Batch& candidates) {
+  const std::vector<double> seconds =
+      sparing_failures(candidates.steps, std::numeric_limits<double>::infinity(),
+                       [&](auto some) { return queue.compare(candidates.with(some)); });
+  for (std::size_t i = 0; i < seconds.size() && log_enabled(LogLevel::Debug); ++i) {
+    log(LogLevel::Debug,
+        fmt::format("timed {}: {:.2f} us", candidates.steps[i]->info.kernel, seconds[i] * 1e6));
+  }
+  return std::ranges::min_element(seconds) - seconds.begin();
+}
+
+}  // namespace
+
+CompiledSteps Tuner::choose(const Plan& plan, bool may_time) {
+  std::vector<std::string> keys;
+  std::vector<const Step*> untuned;
+  std::unordered_map<std::string, std::size_t> untuned_keys;
+  for (const Step& step : plan.steps) {
+    const std::string& key = keys.emplace_back(key_of(step));
+    if (may_time && !key.empty() && !recall(key) &&
+        untuned_keys.try_emplace(key, untuned.size()).second) {
+      untuned.push_back(&step);
+    }
+  }
+  if (!untuned.empty()) {
+    const std::vector<Choice> winners = fastest(untuned, plan.places);
+    for (const auto& [key, i] : untuned_keys) {
+      const Choice& winner = choices_[key] = winners[i];
+      disk_.store(machine_ + key, std::string{static_cast<char>(winner.route),
+                                              static_cast<char>(winner.algorithm)});
+    }
+  }
+  std::vector<Choice> chosen(keys.size());
+  std::ranges::transform(keys, chosen.begin(), [&](const std::string& key) {
+    return key.empty() ? Choice() : recall(key).value_or(Choice());
+  });
+  return compile(plan, chosen);
+}
+
+CompiledSteps Tuner::force(const Plan& plan, std::size_t route) const {
+  std::vector<Choice> chosen(plan.steps.size());
+  std::ranges::transform(plan.steps, chosen.begin(), [&](const Step& step) {
+    return Choice{std::min(route, step.routes.size() - 1)};
+  });
+  return compile(plan, chosen);
+}
+
+/// Empty for a step with nothing to choose.
+std::string Tuner::key_of(const Step& step) const {
+  if (!step.is_worth_timing || step.routes.size() < 2) {
+    return {};
+  }
+  std::string text = step.name + compiler_->signature(step.routes.front());
+  for (const Route& route : step.routes) {
+    text += "|" + route.name;
+  }
+  const Fingerprint key = fingerprint(text);
+  return fmt::format(" {:x} {:x}", key.low, key.high);
+}
+
+std::optional<Tuner::Choice> Tuner::recall(const std::string& key) {
+  if (const auto known = choices_.find(key); known != choices_.end()) {
+    return known->second;
+  }
+  const std::optional<std::string> stored = disk_.load(machine_ + key);
+  if (!stored || stored->size() != 2) {
+    return std::nullopt;
+  }
+  return choices_[key] = {static_cast<unsigned char>(stored->front()),
+                          static_cast<unsigned char>(stored->back())};
+}
+
+std::vector<Tuner::Choice> Tuner::fastest(std::span<const Step* const> steps,
+                                          const Places& places) const {
+  std::vector<Request> requests;
+  for (const Step* step : steps) {
+    for (const Route& route : step->routes) {
+      if (!route.is_last_resort) {
+        requests.push_back({step, &route, algorithms_to_time});
+      }
+    }
+  }
+  const std::vector<CompiledSteps> built =
+      sparing_failures<Request>(requests, CompiledSteps(), [&](auto some) { return build(some); });
+  std::size_t workspace_bytes = 0;
+  for (const CompiledSteps& algorithms : built) {
+    for (const auto& candidate : algorithms) {
+      workspace_bytes = std::max(workspace_bytes, candidate->workspace_bytes);
+    }
+  }
+
+  std::optional<TrialMemory> trial;  // It outlives the queue, which may have work on it.
+  const std::unique_ptr<Queue> queue = compiler_->create_queue();
+  trial.emplace(*memory_, *queue, places, workspace_bytes);
+  std::vector<Choice> winners;
+  std::size_t next = 0;
+  for (const Step* step : steps) {
+    CompiledSteps candidates;
+    std::vector<Choice> choices;
+    for (; next < requests.size() && requests[next].step == step; ++next) {
+      for (std::size_t algorithm = 0; algorithm < built[next].size(); ++algorithm) {
+        candidates.push_back(built[next][algorithm]);
+        choices.push_back(
+            {static_cast<std::size_t>(requests[next].route - step->routes.data()), algorithm});
+      }
+    }
+    winners.push_back(candidates.empty()
+                          ? Choice{step->routes.size() - 1}
+                          : choices[race(*queue, {candidates, &places, &trial->arguments})]);
+  }
+  return winners;
+}
+
+CompiledSteps Tuner::compile(const Plan& plan, std::span<const Choice> choices) const {
+  CompiledSteps steps(choices.size());
+  for (std::size_t tried = 0; std::ranges::count(steps, nullptr) > 0; ++tried) {
+    std::vector<Request> requests;
+    for (std::size_t i = 0; i < steps.size(); ++i) {
+      const Step& step = plan.steps[i];
+      if (!steps[i] && tried == step.routes.size()) {
+        fail<device::CompileError>("no kernel can run {}", step.name);
+      }
+      if (!steps[i]) {
+        requests.push_back({&step, &step.routes[(choices[i].route + tried) % step.routes.size()],
+                            tried == 0 ? choices[i].algorithm + 1 : 1});
+      }
+    }
+    const std::vector<CompiledSteps> built = build(requests);
+    for (std::size_t i = 0; i < built.size(); ++i) {
+      steps[requests[i].step - plan.steps.data()] = built[i].empty() ? nullptr : built[i].back();
+    }
+  }
+  return steps;
+}
+
+std::vector<CompiledSteps> Tuner::build(std::span<const Request> requests) const {
+  std::vector<CompiledSteps> built = compiler_->build(requests);
+  for (std::size_t i = 0; i < built.size(); ++i) {
+    const auto& [step, route, algorithms] = requests[i];
+    for (const auto& compiled : built[i]) {
+      compiled->info = {
+          route->name.empty() ? step->name : fmt::format("{} ({})", step->name, route->name),
+          step->sources};
+    }
+  }
+  return built;
+}
+
+}  // namespace offramp::gpu

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "device/disk_cache.hpp"
+#include "toolkits/gpu/host/queue.hpp"
+
+namespace offramp::gpu {
+
+/// What the tuner needs of a back end. One thread calls `build` at a time.
+class StepCompiler {
+ public:
+  struct Request {
+    const Step* step;
+    const Route* route;
+    /// How many of its algorithms are wanted, if the route calls a library.
+    std::size_t algorithms;
+  };
+
+  virtual ~StepCompiler() = default;
+
+  /// For each request the best algorithms first, or none if its library cannot do the work. Leaves
+  /// their `info` empty. Throws a CompileError.
+  virtual std::vector<CompiledSteps> build(std::span<const Request> requests) const = 0;
+  /// Equal for routes that do the same work on different memory.
+  virtual std::string signature(const Route& route) const = 0;
+  virtual std::unique_ptr<Queue> create_queue() const = 0;
+};
+
+/// Chooses a route for each step, and compiles it. The fastest of each step that it has timed is
+/// kept, in memory and on disk. One thread uses it at a time.
+class Tuner {
+ public:
+  /// `machine` is all that the fastest route depends on, apart from the step.
+  Tuner(const StepCompiler& compiler, MemorySpace& memory, std::string machine)
+      : compiler_(&compiler), memory_(&memory), machine_(std::move(machine)) {}
+
+  /// A step that has never been timed is timed if `may_time`, and otherwise takes its first route.
+  /// A candidate that fails to compile or to run is passed over.
+  CompiledSteps choose(const Plan& plan, bool may_time);
+  /// Takes for each step its route number `route`, or its last, so that tests can reach them all.
+  CompiledSteps force(const Plan& plan, std::size_t route) const;
+
+ private:
+  struct Choice {
+    std::size_t route = 0;
+    std::size_t algorithm = 0;
+  };
+
+  std::string key_of(const Step& step) const;
+  std::optional<Choice> recall(const std::string& key);
+  std::vector<Choice> fastest(std::span<const Step* const> steps, const Places& places) const;
+  /// Each choice, or the next route whose library takes the work.
+  CompiledSteps compile(const Plan& plan, std::span<const Choice> choices) const;
+  std::vector<CompiledSteps> build(std::span<const StepCompiler::Request> requests) const;
+
+  const StepCompiler* compiler_;
+  MemorySpace* memory_;
+  std::string machine_;
+  device::DiskCache disk_{"gpu-choices"};
+  std::unordered_map<std::string, Choice> choices_;
+};
+
+}  // namespace offramp::gpu

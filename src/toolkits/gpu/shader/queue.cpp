@@ -1,0 +1,88 @@
+#include "toolkits/gpu/shader/queue.hpp"
+
+#include <algorithm>
+#include <atomic>
+
+#include "toolkits/gpu/lower/site.hpp"
+
+namespace offramp::shader {
+namespace {
+
+std::uint64_t next_serial() {
+  static std::atomic<std::uint64_t> last = 0;
+  return ++last;
+}
+
+struct Touch {
+  const Buffer* buffer;
+  std::int64_t first;
+  std::int64_t end;
+  bool is_written;
+
+  bool conflicts_with(const Touch& other) const {
+    return (is_written || other.is_written) && buffer == other.buffer && first < other.end &&
+           other.first < end;
+  }
+};
+
+}  // namespace
+
+GpuBuffer::GpuBuffer(const MemorySpace& space, std::size_t size)
+    : Buffer(space, this, size), serial_(next_serial()) {}
+
+void drop_needless_waits(const gpu::Batch& batch, std::span<Dispatch> dispatches) {
+  std::vector<Touch> running;
+  for (std::size_t i = 0; i < dispatches.size(); ++i) {
+    std::vector<Touch> own;
+    for (const Binding& binding : batch.step<CompiledLaunch>(i).launch.bindings) {
+      const Region& region = dispatches[i].buffers[own.size()];
+      const auto start = static_cast<std::int64_t>(region.offset);
+      own.push_back(
+          {region.buffer, start + binding.first, start + binding.end, binding.is_written});
+    }
+    dispatches[i].waits = std::ranges::any_of(own, [&](const Touch& touch) {
+      return std::ranges::any_of(running,
+                                 [&](const Touch& it) { return it.conflicts_with(touch); });
+    });
+    if (dispatches[i].waits) {
+      running.clear();
+    }
+    running.insert(running.end(), own.begin(), own.end());
+  }
+}
+
+void Queue::launch(const gpu::Batch& batch, std::unique_ptr<gpu::Recording>& recording) {
+  if (!recording) {
+    std::vector<Dispatch> all = dispatches(batch);
+    drop_needless_waits(batch, all);
+    recording = prepare(all);
+  }
+  submit(*recording);
+}
+
+std::vector<double> Queue::time(const gpu::Batch& batch) {
+  return time_each(dispatches(batch));
+}
+
+std::uint64_t Queue::identify(const Buffer& buffer) const {
+  return static_cast<const GpuBuffer&>(buffer).serial() * gpu::vector_bytes;
+}
+
+std::vector<Dispatch> Queue::dispatches(const gpu::Batch& batch) {
+  std::vector<Dispatch> all;
+  for (std::size_t i = 0; i < batch.steps.size(); ++i) {
+    const auto& step = batch.step<CompiledLaunch>(i);
+    Dispatch& made =
+        all.emplace_back(Dispatch{step.pipeline, {}, step.launch.scalars, step.launch.workgroups});
+    for (const Binding& binding : step.launch.bindings) {
+      made.buffers.push_back(batch.resolve(binding.location));
+    }
+    if (step.launch.checks_data) {
+      made.buffers.push_back(faults());
+      made.scalars.push_back(step.fault_site);
+    }
+  }
+  return all;
+}
+
+}  // namespace offramp::shader
