@@ -1,5 +1,8 @@
 #include "options.hpp"
 
+#include <nlohmann/json.hpp>
+
+#include "api/options/table.hpp"
 #include "gil.hpp"
 #include "values.hpp"
 
@@ -13,9 +16,28 @@ std::vector<T> numbers_of(nb::handle items) {
   return vector_of(items, [](nb::handle item) { return nb::cast<T>(item); });
 }
 
-Preprocessing to_preprocessing(nb::handle parts) {
-  return {static_cast<DType>(nb::cast<int>(parts[0])), nb::cast<bool>(parts[1]),
-          nb::cast<bool>(parts[2]), numbers_of<double>(parts[3]), numbers_of<double>(parts[4])};
+nlohmann::ordered_json to_json(nb::handle value) {
+  if (nb::isinstance<nb::dict>(value)) {
+    auto members = nlohmann::ordered_json::object();
+    for (const auto [key, member] : nb::borrow<nb::dict>(value)) {
+      members[from_python(key)] = to_json(member);
+    }
+    return members;
+  }
+  if (nb::isinstance<nb::list>(value)) {
+    return vector_of(value, to_json);
+  }
+  if (nb::isinstance<nb::str>(value)) {
+    return from_python(value);
+  }
+  if (nb::isinstance<nb::bool_>(value)) {
+    return nb::cast<bool>(value);
+  }
+  if (std::uint64_t count = 0; nb::isinstance<nb::int_>(value) && nb::try_cast(value, count)) {
+    return count;
+  }
+  return value.is_none() ? nlohmann::ordered_json()
+                         : nlohmann::ordered_json(nb::cast<double>(value));
 }
 
 /// A copy, so that it owes nothing to Python.
@@ -65,29 +87,9 @@ std::shared_ptr<nb::object> share_between_threads(nb::handle object) {
 
 Options to_options(const nb::dict& given) {
   Options options;
-  options.devices = vector_of(given["devices"], from_python);
-  options.fallback = parse_fallback(from_python(given["fallback"]));
-  options.precision = parse_precision(from_python(given["precision"]));
-  options.threads = nb::cast<int>(given["threads"]);
-  options.outputs = vector_of(given["outputs"], from_python);
-  options.optimize = nb::cast<bool>(given["optimize"]);
-  options.limits = {nb::cast<int>(given["max_nesting"]),
-                    nb::cast<std::size_t>(given["max_allocation"]),
-                    nb::cast<std::size_t>(given["max_memory"])};
-  options.disable = vector_of(given["disable"], from_python);
-  options.keep_fp32 = vector_of(given["keep_fp32"], from_python);
-  options.keep_on_cpu = vector_of(given["keep_on_cpu"], from_python);
+  read_options(to_json(given["table"]), {}, options);
   options.custom_ops =
       vector_of(given["custom_ops"], [](nb::handle op) { return nb::cast<CustomOp>(op); });
-  for (const auto [name, sizes] : nb::cast<nb::dict>(given["shapes"])) {
-    options.shapes[from_python(name)] = numbers_of<std::int64_t>(sizes);
-  }
-  for (const auto [key, value] : nb::cast<nb::dict>(given["options"])) {
-    options.options[from_python(key)] = from_python(value);
-  }
-  for (const auto [name, steps] : nb::cast<nb::dict>(given["preprocess"])) {
-    options.preprocess[from_python(name)] = to_preprocessing(steps);
-  }
   return options;
 }
 

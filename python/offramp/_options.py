@@ -1,4 +1,4 @@
-"""Checks what `load` and the tools are given, and puts it in the binding's neutral form."""
+"""Puts what `load` and the tools are given in the form that the library's options table reads."""
 
 import operator
 import os
@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from numpy.typing import DTypeLike
 
 from offramp._custom import CustomOp
@@ -61,25 +62,22 @@ def settings(
     keep_on_cpu: Sequence[str] = (),
     custom_ops: Sequence[CustomOp] = (),
 ) -> dict[str, Any]:
-    limits = limits or Limits()
-    return {
+    table = {
         "devices": devices.split(",") if isinstance(devices, str) else _names("devices", devices),
         "fallback": str(fallback),
         "precision": str(precision),
-        "threads": 0 if threads is None else whole("threads", threads, 1, 2**31),
-        "outputs": [] if outputs is None else _names("outputs", outputs),
-        "shapes": {str(name): _shape(name, shape) for name, shape in (shapes or {}).items()},
+        "threads": None if threads is None else whole("threads", threads, 1, 2**31),
+        "outputs": None if outputs is None else _names("outputs", outputs),
+        "shapes": shapes,
         "optimize": bool(optimize),
-        "options": {str(key): _setting(value) for key, value in (options or {}).items()},
-        "max_nesting": whole("max_nesting", limits.max_nesting, 0, 2**31),
-        "max_allocation": whole("max_allocation", limits.max_allocation or 0, 0, 2**63),
-        "max_memory": whole("max_memory", limits.max_memory or 0, 0, 2**63),
-        "preprocess": _preprocessing(preprocess or {}),
-        "disable": _names("disable", disable) if disable else [],
-        "keep_fp32": _names("keep_fp32", keep_fp32) if keep_fp32 else [],
-        "keep_on_cpu": _names("keep_on_cpu", keep_on_cpu) if keep_on_cpu else [],
-        "custom_ops": _custom_ops(custom_ops),
+        "options": options,
+        "limits": limits,
+        "preprocess": preprocess,
+        "disable": disable or None,
+        "keep_fp32": keep_fp32 or None,
+        "keep_on_cpu": keep_on_cpu or None,
     }
+    return {"table": _plain(table), "custom_ops": _custom_ops(custom_ops)}
 
 
 def path_bytes(what: str, path: Any) -> bytes:
@@ -101,38 +99,32 @@ def _names(what: str, names: Any) -> list[str]:
     return listed
 
 
-def _shape(name: str, shape: Any) -> list[int]:
-    if not hasattr(shape, "__iter__"):
-        raise InputError(f"the shape of '{name}': expected a tuple of sizes, found {shape!r}")
-    return [whole(f"the shape of '{name}'", size, 0, 2**63) for size in shape]
+def _plain(value: Any) -> Any:
+    """Turns a value into what JSON could hold, for the library's table of options to check."""
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, Preprocessing):
+        value = vars(value) | {
+            "dtype": _dtype_name(value.dtype),
+            "channels_last": bool(value.channels_last),
+            "swap_channels": bool(value.swap_channels),
+        }
+    if isinstance(value, Limits):
+        value = vars(value)
+    if value is None or isinstance(value, str | bool | float):
+        return value
+    if isinstance(value, Mapping):
+        return {str(key): _plain(member) for key, member in value.items()}
+    if hasattr(value, "__iter__"):
+        return [_plain(item) for item in value]
+    if hasattr(value, "__index__"):
+        return operator.index(value)
+    return float(value) if hasattr(value, "__float__") else str(value)
 
 
-def _setting(value: Any) -> str:
-    return str(value).lower() if isinstance(value, bool) else str(value)
-
-
-def _numbers(what: str, value: Any) -> list[float]:
-    try:
-        return [float(number) for number in (value if hasattr(value, "__iter__") else [value])]
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{what}: expected one or more numbers, found {value!r}") from error
-
-
-def _preprocessing(given: Any) -> dict[str, tuple[Any, ...]]:
-    if not isinstance(given, Mapping) or not all(
-        isinstance(steps, Preprocessing) for steps in given.values()
-    ):
-        raise InputError(f"preprocess: expected a dict of name to Preprocessing, found {given!r}")
-    return {
-        str(name): (
-            dtype_number(steps.dtype),
-            bool(steps.channels_last),
-            bool(steps.swap_channels),
-            _numbers("mean", steps.mean),
-            _numbers("scale", steps.scale),
-        )
-        for name, steps in given.items()
-    }
+def _dtype_name(dtype: DTypeLike) -> str:
+    dtype_number(dtype)  # Refuses what ONNX does not have.
+    return np.dtype(dtype).name
 
 
 def _custom_ops(given: Any) -> list[Any]:

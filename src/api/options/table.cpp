@@ -14,12 +14,17 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
+/// Names may hold any bytes.
+std::string text_of(const Json& json) {
+  return json.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
 /// Reads the members of an object, and insists that it has no others.
 class Members {
  public:
   explicit Members(const Json& object) : object_(&object) {
     if (!object.is_object()) {
-      fail<InputError>("expected an object of options, found {}", object.dump());
+      fail<InputError>("expected an object of options, found {}", text_of(object));
     }
   }
 
@@ -33,7 +38,7 @@ class Members {
       try {
         take(*found);
       } catch (const Json::exception&) {
-        fail<InputError>("{}: {} is of the wrong type", key, found->dump());
+        fail<InputError>("{}: {} is of the wrong type", key, text_of(*found));
       } catch (const std::out_of_range& error) {
         fail<InputError>("{}: {}", key, error.what());
       }
@@ -72,13 +77,17 @@ template <class T, T (*parse)(const Json&)>
 std::map<std::string, T> by_name(const Json& json) {
   std::map<std::string, T> all;
   for (const auto& [name, member] : json.get_ref<const Json::object_t&>()) {
-    all[name] = parse(member);
+    try {
+      all[name] = parse(member);
+    } catch (const std::out_of_range& error) {
+      fail<std::out_of_range>("for '{}', {}", name, error.what());
+    }
   }
   return all;
 }
 
 std::string setting_from(const Json& json) {
-  return json.is_string() ? json.get<std::string>() : json.dump();
+  return json.is_string() ? json.get<std::string>() : text_of(json);
 }
 
 Preprocessing preprocessing_from(const Json& json) {
@@ -99,7 +108,7 @@ T count_from(const Json& json) {
   if (!json.is_number_unsigned() ||
       json.get<std::uint64_t>() > static_cast<std::uint64_t>(std::numeric_limits<T>::max())) {
     fail<std::out_of_range>("expected a whole number from 0 to {}, found {}",
-                            std::numeric_limits<T>::max(), json.dump());
+                            std::numeric_limits<T>::max(), text_of(json));
   }
   return json.get<T>();
 }
@@ -112,14 +121,13 @@ Shape shape_from(const Json& json) {
   return shape;
 }
 
-Limits limits_from(const Json& json) {
-  Limits limits;
+void set_limits(const Json& json, Options& options) {
+  Limits& limits = options.limits;
   Members members(json);
   members.read("max_nesting", limits.max_nesting, count_from<int>);
   members.read("max_allocation", limits.max_allocation, count_from<std::size_t>);
   members.read("max_memory", limits.max_memory, count_from<std::size_t>);
   members.refuse_others();
-  return limits;
 }
 
 template <class T>
@@ -163,7 +171,7 @@ constexpr auto option_table = std::to_array<Option>({
          options.options[key] = std::move(value);
        }
      }},
-    {"limits", AsJson, assign<&Options::limits, limits_from>},
+    {"limits", AsJson, set_limits},
     {"preprocess", AsJson,
      assign<&Options::preprocess, by_name<Preprocessing, preprocessing_from>>},
     {"disable", Names, assign<&Options::disable, one_or_many<std::string>>},

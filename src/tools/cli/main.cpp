@@ -1,7 +1,9 @@
 #include <CLI/CLI.hpp>
 #include <charconv>
 #include <cstdio>
+#include <nlohmann/json.hpp>
 
+#include "api/options/table.hpp"
 #include "offramp/devices.hpp"
 #include "support/format.hpp"
 #include "tools/cli/commands.hpp"
@@ -56,41 +58,62 @@ void add_choice(CLI::App& command, const std::string& name, const Words& choices
   command.add_option_function<std::string>(name, take, help)->check(CLI::IsMember(choices));
 }
 
-void add_names(CLI::App& command, const std::string& name, const std::string& help, Words& names) {
-  add_repeated(command, name, "NAME,...", help, [&](const Words& given) {
-    names = given;
+/// Sets a member of the options table. What the table refuses is bad usage.
+void set(Request& request, const std::string& key, const nlohmann::ordered_json& value) {
+  try {
+    read_options({{key, value}}, {}, request.options);
+  } catch (const InputError& error) {
+    throw CLI::ValidationError(error.what());
+  }
+}
+
+void add_names(CLI::App& command, const std::string& name, const std::string& help,
+               Request& request, const std::string& key) {
+  add_repeated(command, name, "NAME,...", help, [&request, key](const Words& given) {
+    set(request, key, given);
   })->delimiter(',');
 }
 
+void add_limit(CLI::App& command, const std::string& name, const std::string& help,
+               Request& request, const std::string& key) {
+  command.add_option_function<std::uint64_t>(
+      name, [&request, key](std::uint64_t given) { set(request, "limits", {{key, given}}); }, help);
+}
+
 void add_device_options(CLI::App& command, Request& request) {
-  Options& options = request.options;
-  add_names(command, "-d,--device", "In order of preference (default auto)", options.devices);
+  add_names(command, "-d,--device", "In order of preference (default auto)", request, "devices");
   add_choice(command, "--fallback", {"allow", "warn", "forbid"},
              "When the named devices decline a node (default warn)",
-             [&](const std::string& word) { options.fallback = parse_fallback(word); });
+             [&](const std::string& word) { set(request, "fallback", word); });
   add_choice(command, "--precision", {"fp32", "tf32", "fp16", "bf16"},
              "The lowest in which a device may compute (default fp32)",
-             [&](const std::string& word) { options.precision = parse_precision(word); });
-  command.add_option("--threads", options.threads, "CPU threads (default: the usable cores)")
+             [&](const std::string& word) { set(request, "precision", word); });
+  command
+      .add_option_function<unsigned>(
+          "--threads", [&](unsigned count) { set(request, "threads", count); },
+          "CPU threads (default: the usable cores)")
       ->check(CLI::Range(1, 4096));
-  add_repeated(command, "--option", "KEY=VALUE", "A device's setting, as in cpu.winograd=false",
+  add_repeated(command, "--option", "KEY=VALUE",
+               "A device's setting, as in cpu.winograd=false, or any option of load",
                [&](const Words& texts) {
                  for (const std::string& text : texts) {
-                   options.options.insert(parse_setting(text));
+                   const auto [key, value] = parse_setting(text);
+                   set_option(key, value, request.options);
                  }
                });
-  add_names(command, "--keep-fp32", "Nodes or op types that --precision does not apply to",
-            options.keep_fp32);
-  add_names(command, "--keep-on-cpu", "Nodes or op types that run on the CPU", options.keep_on_cpu);
-  command.add_option("--max-memory", options.limits.max_memory,
-                     "The most working memory, in bytes (default: no bound)");
+  add_names(command, "--keep-fp32", "Nodes or op types that --precision does not apply to", request,
+            "keep_fp32");
+  add_names(command, "--keep-on-cpu", "Nodes or op types that run on the CPU", request,
+            "keep_on_cpu");
+  add_limit(command, "--max-memory", "The most working memory, in bytes (default: no bound)",
+            request, "max_memory");
 }
 
 void add_pass_options(CLI::App& command, Request& request) {
   command.add_flag_callback(
-      "--no-optimize", [&] { request.options.optimize = false; },
+      "--no-optimize", [&] { set(request, "optimize", false); },
       "Keeps the graph as the file has it");
-  add_names(command, "--disable", "Passes to skip, or fusion", request.options.disable);
+  add_names(command, "--disable", "Passes to skip, or fusion", request, "disable");
 }
 
 void add_preprocessing_options(CLI::App& command, Request& request) {
@@ -124,7 +147,7 @@ void add_model_options(CLI::App& command, Request& request) {
                    options.shapes.insert(parse_shape(text));
                  }
                });
-  add_names(command, "--outputs", "The values to compute, inner ones too", options.outputs);
+  add_names(command, "--outputs", "The values to compute, inner ones too", request, "outputs");
   add_repeated(command, "--ops", "LIBRARY", "A shared library of custom ops",
                [&](const Words& paths) {
                  request.op_libraries = paths;
@@ -134,10 +157,11 @@ void add_model_options(CLI::App& command, Request& request) {
                  }
                });
   add_preprocessing_options(command, request);
-  command.add_option("--max-allocation", options.limits.max_allocation,
-                     "The largest tensor or arena, in bytes (default: the usable memory)");
-  command.add_option("--max-nesting", options.limits.max_nesting,
-                     "How deep subgraphs and functions may nest (default 64)");
+  add_limit(command, "--max-allocation",
+            "The largest tensor or arena, in bytes (default: the usable memory)", request,
+            "max_allocation");
+  add_limit(command, "--max-nesting", "How deep subgraphs and functions may nest (default 64)",
+            request, "max_nesting");
 }
 
 void add_load_options(CLI::App& command, Request& request) {
