@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -15,6 +16,9 @@ class Evaluation;
 class Fields;
 class Inference;
 
+/// Null for an input that is left out.
+using InputTypes = std::span<const Type* const>;
+
 /// What an op is like, for code that would otherwise keep a list of ops.
 struct Traits {
   /// Its result is its one input under other sizes and strides.
@@ -23,6 +27,8 @@ struct Traits {
   bool only_moves_data = is_view;
   /// It reads only as much of its first input as it gives out.
   bool picks_elements = false;
+  /// Its results stay near the range of its inputs, so they fit a narrow type if those do.
+  bool keeps_range = only_moves_data;
   bool multiplies_matrices = false;
   /// It owns graphs, which the host drives.
   bool is_control_flow = false;
@@ -42,8 +48,10 @@ struct Traits {
 ///     ValueIds expand(Builder&, const ValueIds& inputs) const;   // the same in simpler ops
 ///
 /// It may add `double flops(const Types& inputs, const Types& outputs) const` over constant shapes
-/// (the default is one per output element), and `static constexpr Traits traits`. Any layer may
-/// define ops: back ends use their own for fused steps.
+/// (the default is one per output element), and `static constexpr Traits traits`. If its second
+/// input holds indices into its first, it adds `Dims indexed_sizes(InputTypes inputs) const`, the
+/// size of the axis that each coordinate addresses. Any layer may define ops: back ends use their
+/// own for fused steps.
 template <class T>
 concept OpDefinition = requires(const T& op, Inference& inference) {
   T::name;
@@ -77,6 +85,10 @@ class Op {
   void evaluate(Evaluation& evaluation) const;
   ValueIds expand(Builder& builder, const ValueIds& inputs) const;
   double flops(const Types& inputs, const Types& outputs) const;
+  /// Empty for an op that takes no indices.
+  Dims indexed_sizes(InputTypes inputs) const {
+    return table_->indexed_sizes != nullptr ? table_->indexed_sizes(op_.get(), inputs) : Dims();
+  }
 
   /// Adds the symbols that the attributes mention, those that nested graphs capture included.
   void collect_symbols(Dims& symbols) const;
@@ -96,6 +108,7 @@ class Op {
     void (*evaluate)(const void*, Evaluation&) = nullptr;
     ValueIds (*expand)(const void*, Builder&, const ValueIds&) = nullptr;
     double (*flops)(const void*, const Types&, const Types&) = nullptr;
+    Dims (*indexed_sizes)(const void*, InputTypes) = nullptr;
   };
 
   template <class T, auto method, class... Args>
@@ -123,6 +136,9 @@ class Op {
     }
     if constexpr (requires { &T::flops; }) {
       table.flops = call<T, &T::flops, const Types&, const Types&>;
+    }
+    if constexpr (requires { &T::indexed_sizes; }) {
+      table.indexed_sizes = call<T, &T::indexed_sizes, InputTypes>;
     }
     return table;
   }

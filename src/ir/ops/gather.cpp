@@ -1,6 +1,5 @@
 #include "ir/ops/gather.hpp"
 
-#include "ir/ops/indexing.hpp"
 #include "ir/ops/support.hpp"
 
 namespace offramp::ir {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "ir/op.hpp"
+#include "ir/ops/indexing.hpp"
 
 // As the ONNX ops of these names. Inputs: the data, and Int32 or Int64 indices. A negative index
 // counts from the end; one out of range is an InputError, on every device.
@@ -15,6 +16,7 @@ struct Gather {
   void fields(Fields& fields) const;
   Types infer(Inference& inference) const;
   void evaluate(Evaluation& evaluation) const;
+  Dims indexed_sizes(InputTypes inputs) const { return {inputs[0]->shape[axis]}; }
 };
 
 struct GatherElements {
@@ -25,6 +27,7 @@ struct GatherElements {
   void fields(Fields& fields) const;
   Types infer(Inference& inference) const;
   void evaluate(Evaluation& evaluation) const;
+  Dims indexed_sizes(InputTypes inputs) const { return {inputs[0]->shape[axis]}; }
 };
 
 /// The last axis of the indices has a constant size.
@@ -36,6 +39,7 @@ struct GatherNd {
   void fields(Fields& fields) const;
   Types infer(Inference& inference) const;
   void evaluate(Evaluation& evaluation) const;
+  Dims indexed_sizes(InputTypes inputs) const { return addressed_sizes(inputs, batch_dims); }
 };
 
 }  // namespace offramp::ir

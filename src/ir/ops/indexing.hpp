@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "ir/inference.hpp"
+#include "ir/op.hpp"
 
 // How index tensors address data, for gathering and scattering alike. Positions are row-major.
 
@@ -16,6 +17,12 @@ std::vector<std::int64_t> element_positions(const Shape& data, const Tensor& ind
 /// For indices whose last axis holds leading coordinates: the shape of all the slices they select.
 Dims indexed_slices_shape(Inference& inference, const Type& data, const Type& indices,
                           int batch_dims);
+
+/// For such indices as `inputs[1]`: the sizes of the axes of `inputs[0]` that they address.
+inline Dims addressed_sizes(InputTypes inputs, int batch_dims) {
+  const auto first = inputs[0]->shape.begin() + batch_dims;
+  return {first, first + inputs[1]->shape.back().value()};
+}
 
 struct IndexedSlices {
   std::vector<std::int64_t> starts;

@@ -11,6 +11,7 @@ std::string_view to_string(PoolKind kind);
 /// Input: x [N, C, ...]. Padding never wins a maximum. Global pooling is a Reduce.
 struct Pool {
   static constexpr std::string_view name = "Pool";
+  static constexpr Traits traits = {.keeps_range = true};
   PoolKind kind;
   Window window;
   /// Adds a last window that hangs over the padded input, unless it would start past the data.

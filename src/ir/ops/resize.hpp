@@ -29,6 +29,7 @@ struct ResizeTaps {
 /// As ONNX's Resize, with one entry per axis in `sizes` and `scales`. Its only input is the data.
 struct Resize {
   static constexpr std::string_view name = "Resize";
+  static constexpr Traits traits = {.keeps_range = true};
   ResizeMode mode;
   Dims sizes;
   /// Zero means output size over input size.

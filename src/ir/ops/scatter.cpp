@@ -1,7 +1,6 @@
 #include "ir/ops/scatter.hpp"
 
 #include "ir/ops/arithmetic.hpp"
-#include "ir/ops/indexing.hpp"
 #include "ir/ops/support.hpp"
 
 namespace offramp::ir {

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "ir/op.hpp"
+#include "ir/ops/indexing.hpp"
 #include "ir/scalar_expr.hpp"
 
 // The inverses of GatherElements and GatherNd. Inputs: the data, the indices, the updates. Updates
@@ -19,6 +20,7 @@ struct ScatterElements {
   void fields(Fields& fields) const;
   Types infer(Inference& inference) const;
   void evaluate(Evaluation& evaluation) const;
+  Dims indexed_sizes(InputTypes inputs) const { return {inputs[0]->shape[axis]}; }
 };
 
 struct ScatterNd {
@@ -28,6 +30,7 @@ struct ScatterNd {
   void fields(Fields& fields) const;
   Types infer(Inference& inference) const;
   void evaluate(Evaluation& evaluation) const;
+  Dims indexed_sizes(InputTypes inputs) const { return addressed_sizes(inputs, 0); }
 };
 
 }  // namespace offramp::ir

@@ -2,9 +2,7 @@
 
 #include "ir/builder.hpp"
 #include "ir/ops/elementwise.hpp"
-#include "ir/ops/gather.hpp"
 #include "ir/ops/reduce.hpp"
-#include "ir/ops/scatter.hpp"
 #include "tensor/convert.hpp"
 #include "tensor/dtype.hpp"
 
@@ -13,28 +11,6 @@ namespace {
 
 using ir::BinaryKind;
 using ir::ValueId;
-
-/// The sizes of the axes that the node's indices, its input 1, address. Empty if it has none.
-Shape indexed_sizes(const ir::Graph& graph, const ir::Node& node) {
-  const Shape data = *constants_of(graph.type(node.input(0)).shape);
-  const auto leading = [&](int first) {
-    const std::int64_t count = graph.type(node.input(1)).shape.back().value();
-    return Shape(data.begin() + first, data.begin() + first + count);
-  };
-  if (const auto* gather = node.op.as<ir::Gather>()) {
-    return {data[gather->axis]};
-  }
-  if (const auto* gather = node.op.as<ir::GatherElements>()) {
-    return {data[gather->axis]};
-  }
-  if (const auto* scatter = node.op.as<ir::ScatterElements>()) {
-    return {data[scatter->axis]};
-  }
-  if (const auto* gather = node.op.as<ir::GatherNd>()) {
-    return leading(gather->batch_dims);
-  }
-  return node.op.is<ir::ScatterNd>() ? leading(0) : Shape();
-}
 
 bool divides_integers(const ir::Graph& graph, const ir::Node& node) {
   const auto* binary = node.op.as<ir::Binary>();
@@ -72,7 +48,7 @@ std::vector<ir::NodeId> add_fault_flag(ir::Graph& graph) {
   ir::ValueIds flags;
   for (const ir::NodeId id : graph.nodes()) {
     const ir::Node node = graph.node(id);
-    const Shape sizes = indexed_sizes(graph, node);
+    const Shape sizes = constants_of(node.op.indexed_sizes(graph.types_of(node.inputs))).value();
     if (sizes.empty() && !divides_integers(graph, node)) {
       continue;
     }

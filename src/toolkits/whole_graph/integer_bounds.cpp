@@ -4,14 +4,10 @@
 #include <cmath>
 
 #include "ir/ops/arithmetic.hpp"
-#include "ir/ops/concat.hpp"
 #include "ir/ops/elementwise.hpp"
-#include "ir/ops/gather.hpp"
-#include "ir/ops/pad.hpp"
 #include "ir/ops/quantize.hpp"
 #include "ir/ops/reduce.hpp"
 #include "ir/ops/sizes.hpp"
-#include "ir/ops/views.hpp"
 #include "support/format.hpp"
 #include "tensor/convert.hpp"
 #include "tensor/dtype.hpp"
@@ -105,11 +101,13 @@ Bound bound_of_result(const ir::Graph& graph, const ir::Node& node,
   if (op.is<ir::Cast>()) {
     return cast_bound(graph.type(node.input(0)), largest);
   }
-  if (op.is<ir::Gather>() || op.is<ir::GatherElements>() || op.is<ir::GatherNd>()) {
+  if (const auto* iota = op.as<ir::Iota>()) {
+    return static_cast<double>(iota->count.constant().value_or(1));
+  }
+  if (op.traits().picks_elements) {
     return inputs[0];
   }
-  const bool moves = op.traits().is_view || op.is<ir::Concat>() || op.is<ir::Pad>() ||
-                     op.is<ir::Select>() || op.is<ir::Iota>();
+  const bool moves = (op.traits().only_moves_data && !inputs.empty()) || op.is<ir::Select>();
   return moves ? Bound(largest) : std::nullopt;
 }
 

@@ -57,7 +57,8 @@ bool may_overflow(const ir::Op& op) {
     return reduce->kind == ir::ReduceKind::Sum || reduce->kind == ir::ReduceKind::Product;
   }
   const auto* elementwise = op.as<ir::Elementwise>();
-  return op.is<ir::Cumulative>() || (elementwise != nullptr && may_overflow(elementwise->expr));
+  return elementwise != nullptr ? may_overflow(elementwise->expr)
+                                : !op.traits().keeps_range && !starts_narrowing(op);
 }
 
 class Chooser {

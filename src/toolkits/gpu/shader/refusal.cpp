@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "ir/ops/arithmetic.hpp"
 #include "ir/ops/attention.hpp"
 #include "ir/ops/elementwise.hpp"
 #include "ir/ops/softmax.hpp"
@@ -24,9 +25,9 @@ bool calls_float64_function(const ScalarStep& step) {
   if (step.kind != ScalarStep::Kind::Unary) {
     return false;
   }
-  const bool has_fraction = step.unary >= Sqrt && step.unary <= Atanh;
-  return has_fraction &&
-         (is_integer(step.dtype) || (step.dtype == DType::Float64 && step.unary >= Exp));
+  const bool is_arithmetic = step.unary == Sqrt || step.unary == Reciprocal;
+  return !is_exact_on_integers(step.unary) && step.unary != IsNan &&
+         (is_integer(step.dtype) || (step.dtype == DType::Float64 && !is_arithmetic));
 }
 
 bool calls_float64_function(const ir::Graph& graph, const ir::Node& node) {
