@@ -1,11 +1,10 @@
 #include "api/backends.hpp"
 
-#include <algorithm>
-
 #include "backends/cpu/backend.hpp"
 #include "device/modules.hpp"
 #include "offramp/devices.hpp"
 #include "support/fail.hpp"
+#include "support/ranges.hpp"
 
 namespace offramp {
 namespace {
@@ -36,7 +35,7 @@ const device::Backend& find_backend(const std::string& name) {
   if (const device::Backend* backend = device::load_module(name)) {
     return *backend;
   }
-  if (std::find(module_names.begin(), module_names.end(), name) == module_names.end()) {
+  if (!contains(module_names, name)) {
     fail<DeviceError>("there is no such back end; expected one of auto, cpu, {}, reference",
                       join(module_names));
   }

@@ -8,17 +8,15 @@
 #include "api/weights.hpp"
 #include "runtime/program.hpp"
 #include "support/fail.hpp"
+#include "support/ranges.hpp"
 #include "tensor/file_buffer.hpp"
 
 namespace offramp {
 namespace {
 
 ir::Types input_types_of(const ir::Graph& graph) {
-  ir::Types types;
-  for (const ir::Port& input : graph.inputs()) {
-    types.push_back(graph.type(input.value));
-  }
-  return types;
+  return transformed<ir::Types>(graph.inputs(),
+                                [&](const ir::Port& input) { return graph.type(input.value); });
 }
 
 std::vector<Value> arrange_inputs(const std::vector<ValueInfo>& infos, const ir::Types& types,
@@ -173,7 +171,7 @@ std::shared_ptr<const CompiledModel::Variant> CompiledModel::variant_for(
   if (overridden.empty()) {
     return main_;
   }
-  std::sort(overridden.begin(), overridden.end());
+  std::ranges::sort(overridden);
   const std::scoped_lock lock(variants_mutex_);
   const auto* cached = variants_.find(overridden);
   return cached != nullptr

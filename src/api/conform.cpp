@@ -4,6 +4,7 @@
 
 #include "api/signature.hpp"
 #include "support/fail.hpp"
+#include "support/ranges.hpp"
 #include "tensor/convert.hpp"
 #include "tensor/dtype.hpp"
 #include "tensor/storage.hpp"
@@ -48,8 +49,8 @@ std::pair<std::intptr_t, std::intptr_t> extent_of(const Tensor& tensor) {
 
 bool overlaps(const Tensor& a, const Value& value) {
   if (value.kind() == Value::Kind::Sequence) {
-    return std::any_of(value.elements().begin(), value.elements().end(),
-                       [&](const Value& element) { return overlaps(a, element); });
+    return std::ranges::any_of(value.elements(),
+                               [&](const Value& element) { return overlaps(a, element); });
   }
   if (!value.is_tensor() || a.size() == 0 || value.tensor().size() == 0) {
     return false;
@@ -63,10 +64,8 @@ bool overlaps(const Tensor& a, const Value& value) {
 
 Value conform_input(const Value& value, const ir::Type& type) {
   if (value.kind() == Value::Kind::Sequence) {
-    std::vector<Value> elements;
-    for (const Value& element : value.elements()) {
-      elements.push_back(conform_input(element, type));
-    }
+    auto elements = transformed<std::vector<Value>>(
+        value.elements(), [&](const Value& element) { return conform_input(element, type); });
     return Value::sequence(std::move(elements));
   }
   if (value.kind() == Value::Kind::Map) {
@@ -119,10 +118,8 @@ Value detach_output(Value value) {
       return alone || !buffer->space().is_host() ? std::move(value) : Value(tensor.clone());
     }
     case Value::Kind::Sequence: {
-      std::vector<Value> elements;
-      for (const Value& element : value.elements()) {
-        elements.push_back(detach_output(element));
-      }
+      auto elements = transformed<std::vector<Value>>(
+          value.elements(), [&](const Value& element) { return detach_output(element); });
       return Value::sequence(std::move(elements));
     }
     case Value::Kind::Map: return Value::map(value.keys().clone(), value.values().clone());

@@ -21,7 +21,7 @@ std::string unused_dump_name(const std::filesystem::path& folder, std::string_vi
   std::error_code reported_by_the_write;
   for (;;) {
     std::string name = fmt::format("{:03}-{}", count++, label);
-    std::replace(name.begin(), name.end(), ':', '-');
+    std::ranges::replace(name, ':', '-');
     if (!std::filesystem::exists(folder / (name + ".txt"), reported_by_the_write) &&
         !std::filesystem::exists(folder / (name + ".onnx"), reported_by_the_write)) {
       return name;

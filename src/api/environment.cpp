@@ -6,6 +6,7 @@
 #include "api/dump.hpp"
 #include "support/fail.hpp"
 #include "support/log.hpp"
+#include "support/ranges.hpp"
 
 namespace offramp {
 namespace {
@@ -28,13 +29,12 @@ void check_option_key(const std::string& key) {
   } catch (const DeviceError&) {
     // The same options may serve a machine that has this back end, so only there can they be
     // judged.
-    if (!name.empty() &&
-        std::find(module_names.begin(), module_names.end(), backend) != module_names.end()) {
+    if (!name.empty() && contains(module_names, backend)) {
       return;
     }
     fail<InputError>("unknown option '{}': expected DEVICE.NAME, such as 'cpu.winograd'", key);
   }
-  if (std::find(known.begin(), known.end(), name) == known.end()) {
+  if (!contains(known, name)) {
     fail<InputError>("unknown option '{}': the options of {} are {}", key, backend,
                      bracketed(known));
   }
@@ -127,7 +127,7 @@ std::vector<DType> types_to_widen(Precision precision, const runtime::Environmen
 passes::Settings pass_settings(const Options& options) {
   const std::vector<std::string> known = passes::pass_names();
   for (const std::string& name : options.disable) {
-    if (name != fusion && std::ranges::count(known, name) == 0) {
+    if (name != fusion && !contains(known, name)) {
       fail<InputError>("disable: expected any of {}, {}, found '{}'", fusion, join(known), name);
     }
   }
@@ -174,7 +174,7 @@ std::shared_ptr<runtime::Environment> make_environment(const Options& options) {
   environment->dump = settings.observer;
   environment->simplify = [settings](ir::Graph& graph) { passes::simplify(graph, settings); };
   environment->kept_on_cpu = options.keep_on_cpu;
-  environment->fuses = std::ranges::count(options.disable, fusion) == 0;
+  environment->fuses = !contains(options.disable, fusion);
   return environment;
 }
 

@@ -8,6 +8,7 @@
 #include "formats/onnx/graph_reader.hpp"
 #include "formats/onnx/write/write.hpp"
 #include "support/fail.hpp"
+#include "support/ranges.hpp"
 
 namespace offramp {
 
@@ -28,7 +29,7 @@ std::string Graph::add_input(const std::string& name, DType dtype, std::vector<D
   const auto is_negative = [](const Dimension& size) {
     return std::holds_alternative<std::int64_t>(size) && std::get<std::int64_t>(size) < 0;
   };
-  if (bit_width(dtype) == 0 || std::any_of(shape.begin(), shape.end(), is_negative)) {
+  if (bit_width(dtype) == 0 || std::ranges::any_of(shape, is_negative)) {
     fail<InputError>("input '{}' needs an element type, and a size or a name for each axis", name);
   }
   inputs_.push_back({name, {dtype, std::move(shape)}});
@@ -77,7 +78,7 @@ std::string Graph::add_node(const std::string& op, std::vector<std::string> inpu
 
 void Graph::add_output(const std::string& name) {
   check_defined(name);
-  if (std::find(outputs_.begin(), outputs_.end(), name) != outputs_.end()) {
+  if (contains(outputs_, name)) {
     fail<InputError>("'{}' is an output already", name);
   }
   outputs_.push_back(name);

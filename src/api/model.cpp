@@ -24,8 +24,8 @@ namespace {
 using EnvironmentPtr = std::shared_ptr<const runtime::Environment>;
 
 bool uses_drivers(const runtime::Environment& environment) {
-  return std::any_of(environment.devices.begin(), environment.devices.end(),
-                     [](const auto& device) { return device->properties().uses_driver; });
+  return std::ranges::any_of(environment.devices,
+                             [](const auto& device) { return device->properties().uses_driver; });
 }
 
 }  // namespace

@@ -1,12 +1,11 @@
 #include "api/signature.hpp"
 
-#include <algorithm>
 #include <map>
 
 #include "ir/ops/quantize.hpp"
-#include "ir/ops/views.hpp"
 #include "ir/rewrite.hpp"
 #include "support/format.hpp"
+#include "support/ranges.hpp"
 
 namespace offramp {
 namespace {
@@ -82,11 +81,8 @@ ValueInfo describe_value(const std::string& name, const ir::Type& type) {
 }
 
 std::string quoted_names(const std::vector<ValueInfo>& infos) {
-  std::vector<std::string> names;
-  names.reserve(infos.size());
-  for (const ValueInfo& info : infos) {
-    names.push_back(fmt::format("'{}'", info.name));
-  }
+  const auto names = transformed<std::vector<std::string>>(
+      infos, [&](const ValueInfo& info) { return fmt::format("'{}'", info.name); });
   return join(names);
 }
 

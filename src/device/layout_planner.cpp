@@ -278,7 +278,7 @@ void LayoutPlanner::alias_concat(const ir::Node& node) {
     const auto smaller = [&](ValueId a, ValueId b) {
       return current(a).size() < current(b).size();
     };
-    const ValueId largest = *std::max_element(node.inputs.begin(), node.inputs.end(), smaller);
+    const ValueId largest = *std::ranges::max_element(node.inputs, smaller);
     const bool is_port = output_port_[index(node.output())] >= 0;
     output(node.output(), is_port ? row_major(current(largest).rank()) : current(largest).order(),
            Gaps::Allowed);

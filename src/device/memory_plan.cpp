@@ -44,8 +44,7 @@ class Occupancy {
         }
       }
     }
-    std::sort(ranges.begin(), ranges.end(),
-              [](const Range& a, const Range& b) { return a.begin < b.begin; });
+    std::ranges::sort(ranges, [](const Range& a, const Range& b) { return a.begin < b.begin; });
   }
 
  private:
@@ -79,7 +78,7 @@ std::int64_t aligned_bytes(const Lifetime& block, std::size_t alignment) {
 MemoryPlan plan_by_size(std::span<const Lifetime> blocks, std::size_t alignment, int last_step) {
   std::vector<std::size_t> order(blocks.size());
   std::iota(order.begin(), order.end(), 0);
-  std::sort(order.begin(), order.end(), [&](std::size_t a, std::size_t b) {
+  std::ranges::sort(order, [&](std::size_t a, std::size_t b) {
     return std::pair(blocks[a].bytes, b) > std::pair(blocks[b].bytes, a);
   });
   MemoryPlan plan{std::vector<std::size_t>(blocks.size(), 0), 0};

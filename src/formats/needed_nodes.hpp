@@ -21,7 +21,7 @@ std::vector<const Node*> needed_nodes(const std::vector<Node>& nodes,
       found.push_back(&node);
     }
   }
-  std::reverse(found.begin(), found.end());
+  std::ranges::reverse(found);
   return found;
 }
 

@@ -3,16 +3,15 @@
 #include <algorithm>
 
 #include "support/fail.hpp"
+#include "support/ranges.hpp"
 
 namespace offramp::formats {
 
 namespace {
 
 ir::Graph with_outputs(const ir::Graph& graph, const std::vector<std::string>& names) {
-  ir::ValueIds inputs;
-  for (const ir::Port& input : graph.inputs()) {
-    inputs.push_back(input.value);
-  }
+  const auto inputs =
+      transformed<ir::ValueIds>(graph.inputs(), [&](const ir::Port& input) { return input.value; });
   ir::ValueIds outputs;
   ir::Graph named = graph;
   for (const std::string& name : names) {

@@ -8,7 +8,6 @@
 #include "ir/ops/elementwise.hpp"
 #include "ir/ops/sizes.hpp"
 #include "ir/ops/views.hpp"
-#include "support/fail.hpp"
 #include "tensor/convert.hpp"
 #include "tensor/dtype.hpp"
 
@@ -125,6 +124,23 @@ ValueId Builder::binary(BinaryKind kind, ValueId a, ValueId b) {
 
 ValueId Builder::binary(BinaryKind kind, ValueId a, double b) {
   return binary(kind, a, scalar(b, dtype(a)));
+}
+
+ValueId Builder::formula(const ScalarExpr& expr, const ValueIds& inputs) {
+  using Kind = ScalarExpr::Step::Kind;
+  ValueIds made;
+  for (const ScalarExpr::Step& step : expr.steps()) {
+    const auto at = [&](int i) { return made[step.operands[i]]; };
+    switch (step.kind) {
+      case Kind::Input: made.push_back(inputs[step.input]); break;
+      case Kind::Constant: made.push_back(scalar(step.constant, step.dtype)); break;
+      case Kind::Unary: made.push_back(unary(step.unary, at(0))); break;
+      case Kind::Binary: made.push_back(binary(step.binary, at(0), at(1))); break;
+      case Kind::Select: made.push_back(select(at(0), at(1), at(2))); break;
+      case Kind::Cast: made.push_back(cast(at(0), step.dtype)); break;
+    }
+  }
+  return made.back();
 }
 
 ValueId Builder::select(ValueId condition, ValueId if_true, ValueId if_false) {

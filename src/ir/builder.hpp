@@ -58,6 +58,8 @@ class Builder {
   /// `b` takes the dtype of `a`.
   ValueId binary(BinaryKind kind, ValueId a, double b);
   ValueId select(ValueId condition, ValueId if_true, ValueId if_false);
+  /// A node for each step of the formula.
+  ValueId formula(const ScalarExpr& expr, const ValueIds& inputs);
   ValueId cast(ValueId x, DType to);
   ValueId reshape(ValueId x, Dims shape);
   ValueId transpose(ValueId x, AxisOrder order);

@@ -16,7 +16,7 @@ std::optional<Type> with_fixed_shape(Type type, const Bindings& bindings) {
     size.collect_symbols(symbols);
   }
   const auto is_bound = [&](const Dim& symbol) { return bindings.find(symbol).has_value(); };
-  if (!std::all_of(symbols.begin(), symbols.end(), is_bound)) {
+  if (!std::ranges::all_of(symbols, is_bound)) {
     return std::nullopt;
   }
   type.shape = to_dims(bindings(type.shape));

@@ -3,6 +3,7 @@
 #include "ir/inference.hpp"
 #include "platform/memory_limit.hpp"
 #include "support/fail.hpp"
+#include "support/ranges.hpp"
 #include "tensor/convert.hpp"
 #include "tensor/dtype.hpp"
 #include "tensor/shape.hpp"
@@ -60,10 +61,8 @@ std::vector<Value> evaluate(const Op& op, std::vector<Value> inputs) {
   }
   Inference inference(std::move(present));
   const Types output_types = op.infer(inference);
-  std::vector<const Type*> outputs;
-  for (const Type& type : output_types) {
-    outputs.push_back(&type);
-  }
+  auto outputs =
+      transformed<std::vector<const Type*>>(output_types, [&](const Type& type) { return &type; });
   const Bindings no_symbols;
   Evaluation evaluation(std::move(inputs), std::move(outputs), no_symbols);
   op.evaluate(evaluation);

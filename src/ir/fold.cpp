@@ -11,8 +11,8 @@
 #include "ir/ops/quantize.hpp"
 #include "ir/ops/reduce.hpp"
 #include "ir/ops/sizes.hpp"
-#include "ir/ops/views.hpp"
 #include "offramp/error.hpp"
+#include "support/ranges.hpp"
 #include "tensor/convert.hpp"
 #include "tensor/storage.hpp"
 
@@ -48,11 +48,8 @@ Tensor positions(const Shape& shape, std::int64_t first) {
 }
 
 Dims pick(const Dims& elements, const Tensor& chosen) {
-  Dims picked;
-  for (const std::int64_t position : to_ints(chosen)) {
-    picked.push_back(elements[position]);
-  }
-  return picked;
+  return transformed<Dims>(to_ints(chosen),
+                           [&](const std::int64_t position) { return elements[position]; });
 }
 
 std::optional<Dims> fold_movement(const Graph& graph, const Node& node,
@@ -131,10 +128,8 @@ Dims fold_elementwise(const Graph& graph, const Node& node, std::vector<Dims> in
   }
   Dims result;
   for (std::size_t element = 0; element < inputs.front().size(); ++element) {
-    Dims operands;
-    for (const Dims& input : inputs) {
-      operands.push_back(input[element]);
-    }
+    const auto operands =
+        transformed<Dims>(inputs, [&](const Dims& input) { return input[element]; });
     result.push_back(fold_element(node.op, operands, graph.type(node.inputs[0]).dtype));
   }
   return result;
@@ -183,7 +178,7 @@ std::optional<std::vector<Tensor>> fold_constants(const Graph& graph, NodeId id,
   const auto is_fixed = [&](ValueId input) {
     return input == ValueId::None || graph.constant(input) != nullptr;
   };
-  if (!std::all_of(node.inputs.begin(), node.inputs.end(), is_fixed) || !node.op.can_evaluate() ||
+  if (!std::ranges::all_of(node.inputs, is_fixed) || !node.op.can_evaluate() ||
       node.op.traits().is_random || !node.defines.empty() || has_symbols(node.op)) {
     return std::nullopt;
   }
@@ -199,10 +194,9 @@ std::optional<std::vector<Tensor>> fold_constants(const Graph& graph, NodeId id,
     }
     types.push_back(&type);
   }
-  std::vector<Value> inputs;
-  for (const ValueId input : node.inputs) {
-    inputs.push_back(input == ValueId::None ? Value() : Value(*graph.constant(input)));
-  }
+  auto inputs = transformed<std::vector<Value>>(node.inputs, [&](const ValueId input) {
+    return input == ValueId::None ? Value() : Value(*graph.constant(input));
+  });
   const Bindings no_symbols;
   Evaluation evaluation(std::move(inputs), std::move(types), no_symbols, max_folded_bytes);
   try {
@@ -210,10 +204,8 @@ std::optional<std::vector<Tensor>> fold_constants(const Graph& graph, NodeId id,
   } catch (const Error&) {
     return std::nullopt;
   }
-  std::vector<Tensor> results;
-  for (const Value& output : evaluation.take_outputs()) {
-    results.push_back(output.tensor());
-  }
+  auto results = transformed<std::vector<Tensor>>(
+      evaluation.take_outputs(), [&](const Value& output) { return output.tensor(); });
   return overflows_half(graph, node, results) ? std::nullopt : std::optional(std::move(results));
 }
 

@@ -6,6 +6,7 @@
 #include "ir/ops/sizes.hpp"
 #include "support/fail.hpp"
 #include "support/hash.hpp"
+#include "support/ranges.hpp"
 #include "tensor/dtype.hpp"
 #include "tensor/shape.hpp"
 
@@ -65,7 +66,7 @@ std::string describe(const Node& node) {
 
 void merge_sources(Sources& sources, const Sources& more) {
   for (const Source& source : more) {
-    if (std::find(sources.begin(), sources.end(), source) == sources.end()) {
+    if (!contains(sources, source)) {
       sources.push_back(source);
     }
   }
@@ -175,12 +176,8 @@ const Tensor* Graph::constant(ValueId id) const {
 }
 
 std::vector<const Type*> Graph::types_of(const ValueIds& values) const {
-  std::vector<const Type*> types;
-  types.reserve(values.size());
-  for (const ValueId value : values) {
-    types.push_back(value == ValueId::None ? nullptr : &type(value));
-  }
-  return types;
+  return transformed<std::vector<const Type*>>(
+      values, [&](const ValueId value) { return value == ValueId::None ? nullptr : &type(value); });
 }
 
 Dims Graph::symbols_of(NodeId id) const {
@@ -268,8 +265,8 @@ void Graph::remove_node(NodeId id) {
 }
 
 bool Graph::has_reader(NodeId id) const {
-  return std::any_of(node(id).outputs.begin(), node(id).outputs.end(),
-                     [&](ValueId value) { return !uses(value).empty() || is_output(value); });
+  return std::ranges::any_of(
+      node(id).outputs, [&](ValueId value) { return !uses(value).empty() || is_output(value); });
 }
 
 std::vector<NodeId> Graph::remove_if_dead(NodeId id) {

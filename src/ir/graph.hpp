@@ -90,6 +90,7 @@ class Graph {
   const std::string& name(ValueId id) const { return values_[index(id)].name; }
   /// `NodeId::None` for inputs and constants.
   NodeId producer(ValueId id) const { return values_[index(id)].producer; }
+  const Node& producing_node(ValueId id) const { return node(producer(id)); }
   /// Null unless the value is a constant.
   const Tensor* constant(ValueId id) const;
   /// The nodes that read the value, once for each time they do, in no particular order.

@@ -7,6 +7,7 @@
 #include "ir/dependencies.hpp"
 #include "ir/graph.hpp"
 #include "support/fail.hpp"
+#include "support/ranges.hpp"
 
 namespace offramp::ir {
 namespace {
@@ -25,10 +26,8 @@ class Copier {
     for (ValueId& input : node.inputs) {
       input = copy_of(input);
     }
-    Types types;
-    for (const ValueId output : original.outputs) {
-      types.push_back(from_->type(output));
-    }
+    auto types = transformed<Types>(original.outputs,
+                                    [&](const ValueId output) { return from_->type(output); });
     const Node& copy = to_.node(to_.add_inferred_node(std::move(node), std::move(types)));
     for (std::size_t i = 0; i < copy.outputs.size(); ++i) {
       copies_[original.outputs[i]] = copy.outputs[i];
@@ -99,11 +98,11 @@ void Graph::compact() {
   }
   live = depth_first(*this, dependencies, live);
   // Starting from the oldest nodes keeps the file's order, which is usually kind to memory.
-  std::sort(live.begin(), live.end());
+  std::ranges::sort(live);
 
   const auto can_be_known = [&](const Dim& symbol) {
     const NodeId definer = dependencies.definer(symbol);
-    return definer == NodeId::None || std::binary_search(live.begin(), live.end(), definer);
+    return definer == NodeId::None || std::ranges::binary_search(live, definer);
   };
   const std::vector<NodeId> order = depth_first(*this, dependencies, live);
 
@@ -140,7 +139,7 @@ void Graph::compact() {
   for (Guard& guard : old.guards_) {
     Dims symbols;
     guard.collect_symbols(symbols);
-    if (std::all_of(symbols.begin(), symbols.end(), can_be_known)) {
+    if (std::ranges::all_of(symbols, can_be_known)) {
       add_guard(std::move(guard));
     }
   }

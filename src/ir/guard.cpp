@@ -1,6 +1,7 @@
 #include "ir/guard.hpp"
 
 #include "support/fail.hpp"
+#include "support/ranges.hpp"
 
 namespace offramp::ir {
 
@@ -32,10 +33,8 @@ void Guard::check(const Bindings& bindings) const {
   }
   Dims symbols;
   collect_symbols(symbols);
-  std::vector<std::string> causes;
-  for (const Dim& symbol : symbols) {
-    causes.push_back(fmt::format("{} = {}", symbol, bindings(symbol)));
-  }
+  const auto causes = transformed<std::vector<std::string>>(
+      symbols, [&](const Dim& symbol) { return fmt::format("{} = {}", symbol, bindings(symbol)); });
   fail<InputError>("{} (with {})",
                    complaint(std::to_string(found_value), std::to_string(expected_value)),
                    join(causes));

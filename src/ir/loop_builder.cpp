@@ -6,6 +6,7 @@
 #include "ir/ops/sizes.hpp"
 #include "ir/ops/support.hpp"
 #include "ir/rewrite.hpp"
+#include "support/ranges.hpp"
 
 namespace offramp::ir {
 namespace {
@@ -57,10 +58,7 @@ Graph build_body(const Builder& outer, const LoopSpec& loop, const Types& carrie
 }
 
 Graph settle_body(const Builder& outer, const LoopSpec& loop) {
-  Types types;
-  for (const Wire& value : loop.carried) {
-    types.push_back(value.type());
-  }
+  auto types = transformed<Types>(loop.carried, [&](const Wire& value) { return value.type(); });
   while (true) {
     Graph body = build_body(outer, loop, types);
     bool changed = false;

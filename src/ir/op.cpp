@@ -1,6 +1,5 @@
 #include "ir/op.hpp"
 
-#include "ir/fields.hpp"
 #include "ir/graph.hpp"
 #include "support/fail.hpp"
 #include "support/hash.hpp"

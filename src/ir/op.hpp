@@ -6,6 +6,7 @@
 #include <string_view>
 #include <utility>
 
+#include "ir/fields.hpp"
 #include "ir/ids.hpp"
 #include "ir/type.hpp"
 
@@ -13,7 +14,6 @@ namespace offramp::ir {
 
 class Builder;
 class Evaluation;
-class Fields;
 class Inference;
 
 /// Null for an input that is left out.

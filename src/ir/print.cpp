@@ -1,5 +1,6 @@
 #include "ir/graph.hpp"
 #include "support/format.hpp"
+#include "support/ranges.hpp"
 #include "tensor/convert.hpp"
 #include "tensor/dtype.hpp"
 
@@ -29,14 +30,12 @@ std::string to_string(const Graph& graph) {
   }
   for (const NodeId id : graph.nodes()) {
     const Node& node = graph.node(id);
-    std::vector<std::string> outputs;
-    for (const ValueId output : node.outputs) {
-      outputs.push_back(fmt::format("%{}: {}", index(output), graph.type(output)));
-    }
-    std::vector<std::string> inputs;
-    for (const ValueId input : node.inputs) {
-      inputs.push_back(reference(graph, input));
-    }
+    const auto outputs =
+        transformed<std::vector<std::string>>(node.outputs, [&](const ValueId output) {
+          return fmt::format("%{}: {}", index(output), graph.type(output));
+        });
+    const auto inputs = transformed<std::vector<std::string>>(
+        node.inputs, [&](const ValueId input) { return reference(graph, input); });
     text += fmt::format("{} = {} {}\n", join(outputs), node.op, join(inputs));
   }
   for (const Port& output : graph.outputs()) {

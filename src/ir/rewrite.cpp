@@ -82,7 +82,7 @@ bool rewrite_graph(Graph& graph, std::span<const Rewrite> rewrites) {
     changed = false;
     for (const NodeId id : graph.nodes()) {
       const auto matches = [&](const Rewrite& rewrite) { return rewrite_node(graph, id, rewrite); };
-      if (!graph.is_removed(id) && std::any_of(rewrites.begin(), rewrites.end(), matches)) {
+      if (!graph.is_removed(id) && std::ranges::any_of(rewrites, matches)) {
         changed = true;
       }
     }

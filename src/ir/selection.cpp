@@ -5,8 +5,8 @@
 namespace offramp::ir {
 
 bool is_named_in(std::span<const std::string> names, const Sources& sources) {
-  return std::any_of(names.begin(), names.end(), [&](const std::string& name) {
-    return std::any_of(sources.begin(), sources.end(), [&](const Source& source) {
+  return std::ranges::any_of(names, [&](const std::string& name) {
+    return std::ranges::any_of(sources, [&](const Source& source) {
       return source.name == name || source.op_type == name;
     });
   });

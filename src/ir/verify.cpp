@@ -1,7 +1,6 @@
 #include <algorithm>
 
 #include "ir/dependencies.hpp"
-#include "ir/fields.hpp"
 #include "ir/graph.hpp"
 #include "ir/inference.hpp"
 #include "support/fail.hpp"
@@ -50,7 +49,7 @@ void verify_use_lists(const Graph& graph) {
   }
   for (std::size_t i = 0; i < readers.size(); ++i) {
     std::vector<NodeId> listed = graph.uses(static_cast<ValueId>(i));
-    std::sort(listed.begin(), listed.end());
+    std::ranges::sort(listed);
     if (listed != readers[i]) {
       fail<Error>("invalid graph: the use list of %{} is wrong", i);
     }

@@ -167,11 +167,7 @@ bool is_half(DType dtype) {
 }
 
 ValueIds ids_of(const Wires& wires) {
-  ValueIds ids;
-  for (const Wire& wire : wires) {
-    ids.push_back(wire.id());
-  }
-  return ids;
+  return transformed<ValueIds>(wires, [&](const Wire& wire) { return wire.id(); });
 }
 
 Wires wires_of(Builder& builder, const ValueIds& ids) {
@@ -200,11 +196,6 @@ std::vector<int> resolve_axes(const std::vector<std::int64_t>& axes, int rank) {
     seen[resolved.back()] = true;
   }
   return resolved;
-}
-
-Dims joined(Dims first, const Dims& second) {
-  first.insert(first.end(), second.begin(), second.end());
-  return first;
 }
 
 Wire operator+(Wire a, Wire b) {
@@ -273,7 +264,7 @@ Wire matmul(Wire a, Wire b) {
 
 Wire sum(Wire x, const std::vector<std::int64_t>& axes) {
   std::vector<int> resolved = resolve_axes(axes, x.rank());
-  std::sort(resolved.begin(), resolved.end());
+  std::ranges::sort(resolved);
   return axes.empty() ? x : x.apply(Reduce{ReduceKind::Sum, resolved});
 }
 

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "ir/builder.hpp"
+#include "support/ranges.hpp"
 
 namespace offramp::ir {
 
@@ -101,7 +102,6 @@ Wires wires_of(Builder& builder, const ValueIds& ids);
 int resolve_axis(std::int64_t axis, int rank);
 /// The same for a list, in which no axis may come twice.
 std::vector<int> resolve_axes(const std::vector<std::int64_t>& axes, int rank);
-Dims joined(Dims first, const Dims& second);
 
 Wire operator+(Wire a, Wire b);
 Wire operator-(Wire a, Wire b);

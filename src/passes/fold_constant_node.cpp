@@ -2,6 +2,7 @@
 
 #include "ir/fold.hpp"
 #include "passes/rewrites.hpp"
+#include "support/ranges.hpp"
 
 namespace offramp::passes {
 
@@ -23,11 +24,8 @@ ir::Patch fold_constant_node(ir::Builder& builder, const ir::Node& node) {
   if (!results) {
     return std::nullopt;
   }
-  ir::ValueIds constants;
-  for (Tensor& result : *results) {
-    constants.push_back(builder.constant(std::move(result)));
-  }
-  return constants;
+  return transformed<ir::ValueIds>(
+      *results, [&](Tensor& result) { return builder.constant(std::move(result)); });
 }
 
 }  // namespace offramp::passes

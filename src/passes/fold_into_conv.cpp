@@ -111,7 +111,7 @@ Patch fold_into_conv(Builder& builder, const Node& node) {
   const Operands operands{node.input(0), node.input(1)};
   for (const auto [result, term] : {operands, operands.swapped()}) {
     if (can_absorb(graph, result) && is_per_channel(graph, term, graph.type(result))) {
-      return ValueIds{absorb_term(builder, graph.node(graph.producer(result)), binary->kind, term)};
+      return ValueIds{absorb_term(builder, graph.producing_node(result), binary->kind, term)};
     }
   }
   return std::nullopt;

@@ -5,6 +5,7 @@
 
 #include "ir/ops/elementwise.hpp"
 #include "ir/rewrite.hpp"
+#include "support/ranges.hpp"
 #include "tensor/dtype.hpp"
 
 namespace offramp::passes {
@@ -42,17 +43,15 @@ class Composer {
 
  private:
   ScalarExpr::Ref splice(const Node& node) {
-    std::vector<ScalarExpr::Ref> arguments;
-    for (const ValueId input : node.inputs) {
-      arguments.push_back(argument(node, input));
-    }
+    const auto arguments = transformed<std::vector<ScalarExpr::Ref>>(
+        node.inputs, [&](const ValueId input) { return argument(node, input); });
     return expr_.splice(*formula_of(*graph_, node), arguments);
   }
 
   ScalarExpr::Ref argument(const Node& reader, ValueId value) {
     if (value == merged_) {
       if (!merged_result_) {
-        merged_result_ = splice(graph_->node(graph_->producer(value)));
+        merged_result_ = splice(graph_->producing_node(value));
       }
       return *merged_result_;
     }
@@ -60,10 +59,10 @@ class Composer {
     if (const std::optional<double> number = literal(reader, value)) {
       return expr_.constant(*number, dtype);
     }
-    if (std::find(inputs_.begin(), inputs_.end(), value) == inputs_.end()) {
+    if (!contains(inputs_, value)) {
       inputs_.push_back(value);
     }
-    const auto position = std::find(inputs_.begin(), inputs_.end(), value) - inputs_.begin();
+    const auto position = std::ranges::find(inputs_, value) - inputs_.begin();
     return expr_.input(static_cast<int>(position), dtype);
   }
 
@@ -77,7 +76,7 @@ class Composer {
     };
     if (!number || std::isnan(*number) ||
         (is_integer(graph_->type(value).dtype) && std::abs(*number) >= exact_integers) ||
-        std::none_of(reader.inputs.begin(), reader.inputs.end(), keeps_rank)) {
+        std::ranges::none_of(reader.inputs, keeps_rank)) {
       return std::nullopt;
     }
     return number;
@@ -107,7 +106,7 @@ Patch absorb_producer(Builder& builder, const Node& node) {
   for (const ValueId input : node.inputs) {
     const std::vector<NodeId>& readers = graph.uses(input);
     if (graph.produced_by<Elementwise>(input) == nullptr || graph.is_output(input) ||
-        std::any_of(readers.begin(), readers.end(), [&](NodeId id) { return id != self; }) ||
+        std::ranges::any_of(readers, [&](NodeId id) { return id != self; }) ||
         builder.shape(input) != builder.shape(node.output())) {
       continue;
     }

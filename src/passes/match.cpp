@@ -26,7 +26,7 @@ std::optional<WithScalar> match_with_scalar(const Graph& graph, ValueId value, B
 }  // namespace
 
 ValueId source_of(const Graph& graph, ValueId value, std::size_t i) {
-  return graph.node(graph.producer(value)).input(i);
+  return graph.producing_node(value).input(i);
 }
 
 std::optional<ValueId> match_unary(const Graph& graph, ValueId value, UnaryKind kind) {

@@ -10,6 +10,7 @@
 #include "passes/widen_halves.hpp"
 #include "support/fail.hpp"
 #include "support/log.hpp"
+#include "support/ranges.hpp"
 
 namespace offramp::passes {
 namespace {
@@ -55,7 +56,7 @@ bool run_phase(Graph& graph, const Phase& phase, const Settings& settings) {
   bool changed = phase.widens_first && widen_halves(graph, settings.widened);
   std::vector<Rewrite> rewrites;
   for (const Pass& pass : phase.passes) {
-    if (std::ranges::count(settings.disabled, pass.name) > 0) {
+    if (contains(settings.disabled, pass.name)) {
       continue;
     }
     if (pass.rewrite != nullptr) {
@@ -115,7 +116,7 @@ std::vector<std::string> pass_names() {
   std::vector<std::string> names;
   for (const Phase& phase : pipeline) {
     for (const Pass& pass : phase.passes) {
-      if (std::ranges::count(names, pass.name) == 0) {
+      if (!contains(names, pass.name)) {
         names.emplace_back(pass.name);
       }
     }

@@ -17,8 +17,7 @@ bool changes_nothing(const Builder& builder, const Node& node) {
   }
   if (const auto* slice = node.op.as<Slice>()) {
     // Taking every element with step 1 leaves only one possible start.
-    if (std::any_of(slice->steps.begin(), slice->steps.end(),
-                    [](auto step) { return step != 1; })) {
+    if (std::ranges::any_of(slice->steps, [](auto step) { return step != 1; })) {
       return false;
     }
   } else if (!node.op.is<Reshape>() && !node.op.is<Broadcast>() && !node.op.is<Pad>()) {

@@ -13,7 +13,7 @@
 #include "ir/ops/pad.hpp"
 #include "ir/ops/quantize.hpp"
 #include "ir/ops/scatter.hpp"
-#include "ir/ops/views.hpp"
+#include "support/ranges.hpp"
 #include "tensor/file_buffer.hpp"
 
 namespace offramp::passes {
@@ -35,11 +35,7 @@ bool only_moves(const Op& op) {
 }
 
 ValueIds values_of(const std::vector<Port>& ports) {
-  ValueIds values;
-  for (const Port& port : ports) {
-    values.push_back(port.value);
-  }
-  return values;
+  return transformed<ValueIds>(ports, [&](const Port& port) { return port.value; });
 }
 
 /// Each widened node is followed by an implicit Cast to its old type. Later nodes look through
@@ -61,7 +57,7 @@ class Widener {
   }
 
  private:
-  bool is_narrow(const Type& type) const { return std::ranges::count(types_, type.dtype) > 0; }
+  bool is_narrow(const Type& type) const { return contains(types_, type.dtype); }
   bool is_narrow(ValueId value) const {
     return value != ValueId::None && is_narrow(graph_->type(value));
   }
@@ -77,7 +73,7 @@ class Widener {
   /// What a narrow value was rounded from; `None` if the model itself stores or casts it.
   ValueId unrounded(ValueId value) const {
     const auto* cast = is_narrow(value) ? graph_->produced_by<Cast>(value) : nullptr;
-    return cast != nullptr && cast->is_implicit ? graph_->node(graph_->producer(value)).input(0)
+    return cast != nullptr && cast->is_implicit ? graph_->producing_node(value).input(0)
                                                 : ValueId::None;
   }
 
@@ -152,10 +148,8 @@ class Widener {
       const Node& original = nested.node(id);
       Node node = original;
       std::ranges::transform(node.inputs, node.inputs.begin(), copy_of);
-      Types types;
-      for (const ValueId output : original.outputs) {
-        types.push_back(nested.type(output));
-      }
+      auto types = transformed<Types>(original.outputs,
+                                      [&](const ValueId output) { return nested.type(output); });
       const Node& copy = result->node(result->add_inferred_node(std::move(node), std::move(types)));
       for (std::size_t i = 0; i < copy.outputs.size(); ++i) {
         copies[original.outputs[i]] = copy.outputs[i];
@@ -209,10 +203,8 @@ class Widener {
     for (ValueId& input : node.inputs) {
       input = widened(input, old.sources);
     }
-    Types types;
-    for (const ValueId output : old.outputs) {
-      types.push_back(widened(graph_->type(output)));
-    }
+    auto types = transformed<Types>(
+        old.outputs, [&](const ValueId output) { return widened(graph_->type(output)); });
     const Node& wide = graph_->node(graph_->add_inferred_node(std::move(node), std::move(types)));
     for (std::size_t i = 0; i < old.outputs.size(); ++i) {
       const DType dtype = graph_->type(old.outputs[i]).dtype;

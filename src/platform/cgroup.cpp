@@ -5,6 +5,8 @@
 #include <fstream>
 #include <optional>
 
+#include "support/ranges.hpp"
+
 namespace offramp {
 namespace {
 
@@ -22,7 +24,7 @@ Words split(std::string_view text, char separator) {
 
 bool lists(std::string_view list, std::string_view item) {
   const Words items = split(list, ',');
-  return std::find(items.begin(), items.end(), item) != items.end();
+  return contains(items, item);
 }
 
 /// None on a system without Linux's files, such as a browser.
@@ -59,7 +61,7 @@ struct CgroupMount {
 
 std::optional<CgroupMount> parse_mount(const std::string& line, std::string_view controller) {
   const Words fields = split(line, ' ');
-  const auto dash = std::find(fields.begin(), fields.end(), "-");
+  const auto dash = std::ranges::find(fields, "-");
   if (dash - fields.begin() < 5 || fields.end() - dash < 4) {
     return std::nullopt;
   }

@@ -8,6 +8,7 @@
 #include "ir/ops/control.hpp"
 #include "runtime/program.hpp"
 #include "support/lru_cache.hpp"
+#include "support/ranges.hpp"
 
 // A deferred graph may end in another Deferred node, and so on along the whole model. Such a node
 // is cut off, so that the graphs run one after another and not one inside another.
@@ -61,10 +62,8 @@ ir::Graph cut_off(const ir::Graph& graph, ir::NodeId last, Leg& leg) {
   }
   outputs.insert(outputs.end(), node.inputs.begin(), node.inputs.end());
 
-  ir::ValueIds inputs;
-  for (const ir::Port& port : graph.inputs()) {
-    inputs.push_back(port.value);
-  }
+  const auto inputs =
+      transformed<ir::ValueIds>(graph.inputs(), [&](const ir::Port& port) { return port.value; });
   std::vector<ir::NodeId> nodes = graph.nodes();
   std::erase(nodes, last);
   ir::Graph head = extract(graph, nodes, inputs, outputs);

@@ -7,13 +7,14 @@
 #include "runtime/execute/explain.hpp"
 #include "support/format.hpp"
 #include "support/log.hpp"
+#include "support/ranges.hpp"
 
 namespace offramp::runtime {
 
 namespace {
 
 /// Errors other than a failure to compile wait for a run: this may be a branch that is never taken.
-void plan_fixed_stages(Planner& planner) {
+void plan_fixed_stages(PlanCache& planner) {
   for (int stage = 0; stage < std::ssize(planner.schedule().stages); ++stage) {
     try {
       if (planner.schedule().stages[stage].symbols.empty()) {
@@ -31,9 +32,9 @@ Program::Program(ir::Graph graph, std::shared_ptr<const Environment> environment
     : environment_(std::move(environment)),
       caller_ports_(graph, *environment_),
       compiler_(std::make_unique<Compiler>(std::move(graph), environment_)),
-      planner_(std::make_shared<Planner>(compiler_->compile(), *environment_)) {
+      planner_(std::make_shared<PlanCache>(compiler_->compile(), *environment_)) {
   for (bool planned = false; !planned;) {
-    const std::shared_ptr<Planner> planner = planner_;
+    const std::shared_ptr<PlanCache> planner = planner_;
     try {
       plan_fixed_stages(*planner);
       planned = true;
@@ -101,9 +102,9 @@ void Program::enter(const RunControl& control,
       return;
     } catch (const SpecialiseError& error) {
       rebuild(error);
-    } catch (const StepRefusal& refusal) {
+    } catch (const TaskRefusal& refusal) {
       rebuild(planner->schedule(), [&](Compiler& compiler) {
-        compiler.withdraw(*refusal.step, refusal.sources(), refusal.what());
+        compiler.withdraw(*refusal.task, refusal.sources(), refusal.what());
       });
     }
     warn_of_fallback();
@@ -114,22 +115,20 @@ void Program::enter(const RunControl& control,
 }
 
 PortMemories Program::ports() const {
-  const std::shared_ptr<const Planner> planner = current(false).planner;
+  const std::shared_ptr<const PlanCache> planner = current(false).planner;
   const auto memories_of = [&](const std::vector<SlotId>& slots) {
-    std::vector<MemoryId> memories(slots.size());
-    std::ranges::transform(slots, memories.begin(),
-                           [&](SlotId id) { return planner->schedule().slots[id].memory; });
-    return memories;
+    return transformed<std::vector<MemoryId>>(
+        slots, [&](SlotId id) { return planner->schedule().slots[id].memory; });
   };
   return {memories_of(planner->schedule().inputs), memories_of(planner->schedule().outputs)};
 }
 
 void Program::release_memory() const {
-  const std::shared_ptr<const Planner> planner = current(false).planner;
+  const std::shared_ptr<const PlanCache> planner = current(false).planner;
   for (const Stage& stage : planner->schedule().stages) {
-    for (const Step& step : stage.steps) {
-      if (step.control) {
-        step.control->release_memory();
+    for (const Task& task : stage.tasks) {
+      if (task.control) {
+        task.control->release_memory();
       }
     }
   }
@@ -148,7 +147,7 @@ Program::Current Program::current(bool with_graph) const {
 
 void Program::rebuild(const SpecialiseError& error) const {
   rebuild(*error.schedule,
-          [&](Compiler& compiler) { compiler.evict(*error.step, error.bindings.get(), error); });
+          [&](Compiler& compiler) { compiler.evict(*error.task, error.bindings.get(), error); });
 }
 
 void Program::rebuild(const Schedule& failed,
@@ -160,7 +159,7 @@ void Program::rebuild(const Schedule& failed,
   // On a copy, so that a refusal under Fallback::Forbid leaves the model as it was.
   Compiler revised = *compiler_;
   move_nodes(revised);
-  planner_ = std::make_shared<Planner>(revised.compile(), *environment_);
+  planner_ = std::make_shared<PlanCache>(revised.compile(), *environment_);
   *compiler_ = std::move(revised);
   graph_copy_.reset();
 }

@@ -13,7 +13,7 @@ namespace offramp::runtime {
 
 class Compiler;
 class Context;
-class Planner;
+class PlanCache;
 class SpecialiseError;
 struct Schedule;
 
@@ -54,7 +54,7 @@ class Program {
 
  private:
   struct Current {
-    std::shared_ptr<Planner> planner;
+    std::shared_ptr<PlanCache> planner;
     std::shared_ptr<const ir::Graph> graph;
   };
 
@@ -69,7 +69,7 @@ class Program {
   /// Guards the three below.
   mutable std::mutex mutex_;
   std::unique_ptr<Compiler> compiler_;
-  mutable std::shared_ptr<Planner> planner_;
+  mutable std::shared_ptr<PlanCache> planner_;
   /// Made for the first profile. A rebuild changes the compiler's own.
   mutable std::shared_ptr<const ir::Graph> graph_copy_;
   /// Guards the two below.

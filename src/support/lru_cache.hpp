@@ -16,8 +16,8 @@ class LruCache {
 
   /// The pointer stays valid until the entry is dropped.
   Item* find(const Key& key) {
-    const auto found = std::find_if(entries_.begin(), entries_.end(),
-                                    [&](const auto& entry) { return entry.first == key; });
+    const auto found =
+        std::ranges::find_if(entries_, [&](const auto& entry) { return entry.first == key; });
     if (found == entries_.end()) {
       return nullptr;
     }

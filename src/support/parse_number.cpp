@@ -1,7 +1,6 @@
 #include "support/parse_number.hpp"
 
 #include <cerrno>
-#include <cmath>
 #include <cstdlib>
 #include <string>
 

@@ -2,6 +2,7 @@
 
 #include "support/checked.hpp"
 #include "support/fail.hpp"
+#include "support/ranges.hpp"
 #include "tensor/dim_expr.hpp"
 
 namespace offramp {
@@ -109,12 +110,7 @@ std::int64_t Bindings::evaluate_large(const Dim& dim) const {
 }
 
 Shape Bindings::operator()(std::span<const Dim> dims) const {
-  Shape shape;
-  shape.reserve(dims.size());
-  for (const Dim& dim : dims) {
-    shape.push_back((*this)(dim));
-  }
-  return shape;
+  return transformed<Shape>(dims, [&](const Dim& dim) { return (*this)(dim); });
 }
 
 }  // namespace offramp

@@ -3,7 +3,6 @@
 #include <string>
 
 #include "support/fail.hpp"
-#include "tensor/dtype.hpp"
 #include "tensor/storage.hpp"
 
 namespace offramp {

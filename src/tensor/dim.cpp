@@ -4,6 +4,7 @@
 #include <atomic>
 
 #include "support/fail.hpp"
+#include "support/ranges.hpp"
 #include "tensor/dim_expr.hpp"
 
 namespace offramp {
@@ -59,11 +60,9 @@ std::string print(const Dim& dim, int levels) {
   if (expr->kind == Kind::FloorDiv) {
     return print_factor(expr->operands[0], levels) + "//" + print_factor(expr->operands[1], levels);
   }
-  std::vector<std::string> operands;
-  for (const Dim& operand : expr->operands) {
-    operands.push_back(print(operand, levels));
-  }
-  std::sort(operands.begin(), operands.end());
+  auto operands = transformed<std::vector<std::string>>(
+      expr->operands, [&](const Dim& operand) { return print(operand, levels); });
+  std::ranges::sort(operands);
   const char* name = expr->kind == Kind::Min   ? "min"
                      : expr->kind == Kind::Max ? "max"
                                                : "broadcast";
@@ -109,7 +108,7 @@ std::int64_t Dim::upper_bound() const {
 
 void Dim::collect_symbols(Dims& symbols) const {
   if (is_symbol()) {
-    if (std::find(symbols.begin(), symbols.end(), *this) == symbols.end()) {
+    if (!contains(symbols, *this)) {
       symbols.push_back(*this);
     }
   } else if (!is_constant()) {

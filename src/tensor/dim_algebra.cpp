@@ -4,7 +4,6 @@
 #include <numeric>
 
 #include "support/checked.hpp"
-#include "support/fail.hpp"
 #include "tensor/dim_expr.hpp"
 
 namespace offramp {
@@ -37,7 +36,7 @@ std::optional<Term> divide_term(Term term, const Term& divisor) {
   }
   term.coefficient = quotient;
   for (const Dim& factor : divisor.factors) {
-    const auto found = std::find(term.factors.begin(), term.factors.end(), factor);
+    const auto found = std::ranges::find(term.factors, factor);
     if (found == term.factors.end()) {
       return std::nullopt;
     }
@@ -151,12 +150,12 @@ Dim merge(Kind kind, const Dim& a, const Dim& b, bool (*hides)(const Dim&, const
   }
   Dims kept = members(a, kind);
   for (const Dim& added : members(b, kind)) {
-    if (std::none_of(kept.begin(), kept.end(), [&](const Dim& old) { return hides(old, added); })) {
+    if (std::ranges::none_of(kept, [&](const Dim& old) { return hides(old, added); })) {
       std::erase_if(kept, [&](const Dim& old) { return hides(added, old); });
       kept.push_back(added);
     }
   }
-  std::sort(kept.begin(), kept.end(), canonically_before);
+  std::ranges::sort(kept, canonically_before);
   return kept.size() == 1 ? kept.front() : DimExpr::make({.kind = kind, .operands = kept});
 }
 
@@ -167,9 +166,8 @@ bool is_never_one(const Dim& dim) {
 /// Whether `dim` is min(size, ...) with caps of at least 1, and so is 1 whenever `size` is.
 bool is_capped(const Dim& dim, const Dim& size) {
   Dims caps = members(dim, Kind::Min);
-  return std::erase(caps, size) > 0 && std::all_of(caps.begin(), caps.end(), [](const Dim& cap) {
-           return cap.lower_bound() >= 1;
-         });
+  return std::erase(caps, size) > 0 &&
+         std::ranges::all_of(caps, [](const Dim& cap) { return cap.lower_bound() >= 1; });
 }
 
 }  // namespace

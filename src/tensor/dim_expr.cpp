@@ -149,9 +149,9 @@ Dim DimExpr::make(DimExpr expr) {
   for (const Term& term : expr.terms) {
     append_bytes(key, term.coefficient);
     append_bytes(key, term.factors.size());
-    std::for_each(term.factors.begin(), term.factors.end(), include);
+    std::ranges::for_each(term.factors, include);
   }
-  std::for_each(expr.operands.begin(), expr.operands.end(), include);
+  std::ranges::for_each(expr.operands, include);
   expr.symbols = std::move(symbols).take();
 
   const Interval bounds = bounds_of(expr);
@@ -177,9 +177,9 @@ DimExpr::Terms terms_of(const Dim& dim) {
 
 Dim sum_of(DimExpr::Terms terms) {
   for (Term& term : terms) {
-    std::sort(term.factors.begin(), term.factors.end(), canonically_before);
+    std::ranges::sort(term.factors, canonically_before);
   }
-  std::sort(terms.begin(), terms.end(), term_before);
+  std::ranges::sort(terms, term_before);
 
   DimExpr::Terms combined;
   for (Term& term : terms) {

@@ -19,7 +19,7 @@ std::size_t first_slot(const Dim& dim, std::size_t slots) {
 
 std::optional<std::size_t> DimSet::find(const Dim& dim) const {
   if (table_.empty()) {
-    const auto found = std::find(dims_.begin(), dims_.end(), dim);
+    const auto found = std::ranges::find(dims_, dim);
     return found == dims_.end() ? std::nullopt : std::optional<std::size_t>(found - dims_.begin());
   }
   for (std::size_t slot = first_slot(dim, table_.size()); table_[slot] != 0;

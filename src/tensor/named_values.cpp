@@ -2,6 +2,7 @@
 
 #include "offramp/value.hpp"
 #include "support/fail.hpp"
+#include "support/ranges.hpp"
 
 namespace offramp {
 
@@ -41,11 +42,8 @@ const Value& NamedValues::at(std::string_view name) const {
   if (const Value* value = find(name)) {
     return *value;
   }
-  std::vector<std::string_view> names;
-  names.reserve(entries_.size());
-  for (const Entry& entry : entries_) {
-    names.push_back(entry.first);
-  }
+  const auto names = transformed<std::vector<std::string_view>>(
+      entries_, [&](const Entry& entry) { return entry.first; });
   fail<InputError>("expected one of the names {}, found '{}'", bracketed(names), name);
 }
 

@@ -82,7 +82,7 @@ AxisOrder order_of(const Shape& shape, const Strides& strides) {
     }
   }
   AxisOrder sorted = places;
-  std::sort(sorted.begin(), sorted.end(), [&](int a, int b) {
+  std::ranges::sort(sorted, [&](int a, int b) {
     return std::pair(std::abs(strides[a]), b) > std::pair(std::abs(strides[b]), a);
   });
   for (std::size_t i = 0; i < places.size(); ++i) {
@@ -136,7 +136,7 @@ void coalesce_axes(Shape& shape, std::span<Strides> operands) {
     const auto continues = [&](const Strides& strides) {
       return strides[kept - 1] == strides[axis] * shape[axis];
     };
-    if (kept > 0 && std::all_of(operands.begin(), operands.end(), continues)) {
+    if (kept > 0 && std::ranges::all_of(operands, continues)) {
       shape[kept - 1] *= shape[axis];
     } else {
       shape[kept++] = shape[axis];

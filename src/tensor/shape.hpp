@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "offramp/tensor.hpp"
+#include "support/ranges.hpp"
 
 namespace offramp {
 
@@ -48,12 +49,7 @@ std::int64_t offset_of(std::span<const std::int64_t> index, std::span<const std:
 /// `result[i] = items[order[i]]`
 template <class T>
 std::vector<T> permuted(const std::vector<T>& items, const AxisOrder& order) {
-  std::vector<T> result;
-  result.reserve(order.size());
-  for (const int axis : order) {
-    result.push_back(items[axis]);
-  }
-  return result;
+  return transformed<std::vector<T>>(order, [&](const int axis) { return items[axis]; });
 }
 
 AxisOrder inverse(const AxisOrder& order);

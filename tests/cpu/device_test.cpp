@@ -23,7 +23,7 @@ using ir::ValueId;
 
 std::atomic<std::int64_t> allocations = 0;
 
-Target two_threads() {
+Processor two_threads() {
   return {.kernels = supported_kernels().front(), .threads = 2};
 }
 

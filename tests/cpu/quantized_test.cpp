@@ -75,7 +75,7 @@ class QuantizedRig : public Rig {
                  bool same_bits = true) const {
     const Tensor expected = reference(result);
     std::vector<double> first;
-    for (const Target& target : targets()) {
+    for (const Processor& target : targets()) {
       Compiled compiled = compile(result, target);
       const Tensor found = compiled.run();
       SCOPED_TRACE(std::string(target.integer_kernels->name) + ", " + step);
@@ -92,8 +92,8 @@ class QuantizedRig : public Rig {
  private:
   ValueId scale_of(double scale) { return b.scalar(scale * scale_factor_, f32); }
 
-  static std::vector<Target> targets() {
-    std::vector<Target> all;
+  static std::vector<Processor> targets() {
+    std::vector<Processor> all;
     for (const Kernels* kernels : supported_kernels()) {
       for (const IntegerKernels* integers : supported_integer_kernels()) {
         if (integers->isa == kernels->name) {

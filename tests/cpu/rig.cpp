@@ -29,7 +29,8 @@ std::vector<const Kernels*> kernels_under_test() {
   return tables;
 }
 
-Compiled::Compiled(const ir::Graph& graph, const std::vector<Tensor>& inputs, const Target& target)
+Compiled::Compiled(const ir::Graph& graph, const std::vector<Tensor>& inputs,
+                   const Processor& target)
     : device_(make_device("cpu", target)), stream_(device_->create_stream()) {
   for (const ir::NodeId node : graph.nodes()) {
     EXPECT_EQ(device_->refusal(graph, node), std::nullopt);
@@ -102,7 +103,7 @@ ir::Graph Rig::finished(ir::ValueId result) const {
   return graph;
 }
 
-Compiled Rig::compile(ir::ValueId result, const Target& target) const {
+Compiled Rig::compile(ir::ValueId result, const Processor& target) const {
   return {finished(result), inputs_, target};
 }
 
@@ -115,7 +116,8 @@ void Rig::check(ir::ValueId result, const Expectation& expectation) const {
   const Tensor expected = reference(result);
   bool seen = expectation.with.empty();
   for (const Kernels* kernels : kernels_under_test()) {
-    for (const Target& target : {Target{kernels}, Target{kernels, {2 << 10, 16 << 10}, 3}}) {
+    for (const Processor& target :
+         {Processor{kernels}, Processor{kernels, {2 << 10, 16 << 10}, 3}}) {
       Compiled compiled = compile(result, target);
       EXPECT_LE(relative_error(compiled.run(), expected), expectation.tolerance)
           << kernels->name << " on " << target.threads << " threads\n"

@@ -17,7 +17,7 @@ std::vector<const Kernels*> kernels_under_test();
 /// as NaN, with guard bytes behind them.
 class Compiled {
  public:
-  Compiled(const ir::Graph& graph, const std::vector<Tensor>& inputs, const Target& target);
+  Compiled(const ir::Graph& graph, const std::vector<Tensor>& inputs, const Processor& target);
 
   /// Allocates nothing itself.
   void enqueue();
@@ -61,7 +61,7 @@ class Rig {
   /// Runs with all kernels, on one thread with usual caches and on three with tiny ones, which
   /// makes small problems take the paths of large ones.
   void check(ir::ValueId result, const Expectation& expectation = {}) const;
-  Compiled compile(ir::ValueId result, const Target& target) const;
+  Compiled compile(ir::ValueId result, const Processor& target) const;
   Tensor reference(ir::ValueId result) const;
 
  private:

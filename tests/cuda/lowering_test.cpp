@@ -54,7 +54,7 @@ DType storage_of(const std::function<ValueId(TestGraph&, ValueId)>& make,
   const ValueId value = make(g, linear(g, g.input({4, 8}), 8));
   g.output(g.add(reader, {value}));
   g.output(g.add(ir::Norm{0, 1e-5}, {value}));
-  const gpu::Partition partition = cuda::prepare(g.graph(), {hopper, Precision::Fp16});
+  const gpu::FusedGraph partition = cuda::prepare(g.graph(), {hopper, Precision::Fp16});
   const ir::Graph& graph = partition.graph;
   return partition
       .storage_types[index(graph.node(graph.producer(graph.outputs()[0].value)).inputs[0])];

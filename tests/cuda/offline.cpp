@@ -31,7 +31,7 @@ class Planner final : public device::Device {
   };
 
   struct Lowered final : device::Executable {
-    Lowered(gpu::Partition partition, const Planner& device)
+    Lowered(gpu::FusedGraph partition, const Planner& device)
         : partition(std::move(partition)), device(&device) {}
 
     std::unique_ptr<device::Kernel> specialise(const Bindings& bindings) const override {
@@ -40,7 +40,7 @@ class Planner final : public device::Device {
       return std::make_unique<Idle>();
     }
 
-    gpu::Partition partition;
+    gpu::FusedGraph partition;
     const Planner* device;
   };
 

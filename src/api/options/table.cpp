@@ -7,6 +7,7 @@
 #include <stdexcept>
 
 #include "support/fail.hpp"
+#include "support/ranges.hpp"
 #include "tensor/dtype.hpp"
 
 namespace offramp {
@@ -57,7 +58,7 @@ class Members {
 
   void refuse_others() const {
     for (const auto& member : object_->items()) {
-      if (std::ranges::count(known_, member.key()) == 0) {
+      if (!contains(known_, member.key())) {
         fail<InputError>("unknown option '{}': expected any of {}", member.key(), join(known_));
       }
     }
@@ -114,11 +115,8 @@ T count_from(const Json& json) {
 }
 
 Shape shape_from(const Json& json) {
-  Shape shape;
-  for (const Json& size : json.get_ref<const Json::array_t&>()) {
-    shape.push_back(count_from<std::int64_t>(size));
-  }
-  return shape;
+  return transformed<Shape>(json.get_ref<const Json::array_t&>(),
+                            [&](const Json& size) { return count_from<std::int64_t>(size); });
 }
 
 void set_limits(const Json& json, Options& options) {

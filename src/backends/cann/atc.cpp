@@ -12,6 +12,7 @@
 #include "platform/child_process.hpp"
 #include "platform/file.hpp"
 #include "support/fail.hpp"
+#include "support/ranges.hpp"
 
 namespace offramp::cann {
 namespace {
@@ -29,7 +30,7 @@ std::string precision_mode_of(const device::DeviceConfig& config) {
   std::string mode =
       config.text("precision_mode",
                   config.precision == Precision::Fp16 ? "force_fp16" : "must_keep_origin_dtype");
-  if (std::find(precision_modes.begin(), precision_modes.end(), mode) == precision_modes.end()) {
+  if (!contains(precision_modes, mode)) {
     fail<InputError>("option 'cann.precision_mode': expected one of {}, found '{}'",
                      join(precision_modes), mode);
   }

@@ -31,7 +31,7 @@ constexpr auto ops = std::to_array<std::string_view>(
 /// The limits of Conv2D and the pools in CANN's operator reference.
 void check_window(const ir::Window& window) {
   const auto is_within = [](const Shape& sizes, std::int64_t limit) {
-    return *std::max_element(sizes.begin(), sizes.end()) <= limit;
+    return *std::ranges::max_element(sizes) <= limit;
   };
   require(is_within(window.kernel, 255) && is_within(window.dilations, 255),
           "its kernels and dilations go up to 255");

@@ -77,8 +77,8 @@ struct Dataset {
 std::size_t find_port(const std::vector<ir::Port>& ports, const char* label) {
   std::string_view name = label == nullptr ? "" : label;
   name.remove_prefix(name.rfind(':') + 1);
-  const auto found = std::find_if(ports.begin(), ports.end(),
-                                  [&](const ir::Port& port) { return port.name == name; });
+  const auto found =
+      std::ranges::find_if(ports, [&](const ir::Port& port) { return port.name == name; });
   if (found == ports.end()) {
     fail<DeviceError>("the offline model has a port '{}' that the graph lacks", name);
   }

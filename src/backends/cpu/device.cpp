@@ -11,7 +11,7 @@ namespace {
 
 class CpuDevice final : public device::Device {
  public:
-  CpuDevice(std::string name, const Target& target)
+  CpuDevice(std::string name, const Processor& target)
       : name_(std::move(name)), target_(target), pool_(target.threads) {
     if (target_.integer_kernels == nullptr) {
       target_.integer_kernels = &integer_kernels_for(*target_.kernels);
@@ -47,13 +47,13 @@ class CpuDevice final : public device::Device {
 
  private:
   std::string name_;
-  Target target_;
+  Processor target_;
   mutable ThreadPool pool_;
 };
 
 }  // namespace
 
-std::shared_ptr<device::Device> make_device(std::string name, const Target& target) {
+std::shared_ptr<device::Device> make_device(std::string name, const Processor& target) {
   return std::make_shared<CpuDevice>(std::move(name), target);
 }
 

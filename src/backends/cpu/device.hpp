@@ -9,6 +9,6 @@
 namespace offramp::cpu {
 
 /// A device that runs on `target`, with a thread pool of its own.
-std::shared_ptr<device::Device> make_device(std::string name, const Target& target);
+std::shared_ptr<device::Device> make_device(std::string name, const Processor& target);
 
 }  // namespace offramp::cpu

@@ -4,6 +4,7 @@
 
 #include "backends/cpu/host/denormals.hpp"
 #include "backends/cpu/ops/lower_graph.hpp"
+#include "support/ranges.hpp"
 #include "tensor/storage.hpp"
 
 namespace offramp::cpu {
@@ -11,17 +12,14 @@ namespace {
 
 /// Names every node of the model that went into this one, since any of them may be at fault.
 std::string describe_all(const ir::Node& node) {
-  std::vector<std::string> names;
-  names.reserve(node.sources.size());
-  for (const ir::Source& source : node.sources) {
-    names.push_back(describe({source}, node.op));
-  }
+  const auto names = transformed<std::vector<std::string>>(
+      node.sources, [&](const ir::Source& source) { return describe({source}, node.op); });
   return names.empty() ? describe(node) : join(names, " or ");
 }
 
 class CpuKernel final : public device::Kernel {
  public:
-  CpuKernel(const Target& target, ThreadPool& pool, device::Layout layout, ThreadRegions regions,
+  CpuKernel(const Processor& target, ThreadPool& pool, device::Layout layout, ThreadRegions regions,
             std::vector<Step> steps)
       : target_(&target),
         pool_(&pool),
@@ -69,7 +67,7 @@ class CpuKernel final : public device::Kernel {
     }
   }
 
-  const Target* target_;
+  const Processor* target_;
   ThreadPool* pool_;
   device::Layout layout_;
   ThreadRegions regions_;
@@ -78,7 +76,7 @@ class CpuKernel final : public device::Kernel {
 
 class CpuExecutable final : public device::Executable {
  public:
-  CpuExecutable(ir::Graph graph, const Target& target, ThreadPool& pool)
+  CpuExecutable(ir::Graph graph, const Processor& target, ThreadPool& pool)
       : graph_(std::move(graph)), target_(&target), pool_(&pool) {
     lower_graph(graph_, target, weights_);
     nodes_ = graph_.nodes();
@@ -130,13 +128,13 @@ class CpuExecutable final : public device::Executable {
   std::vector<ir::NodeId> nodes_;
   /// By value.
   std::vector<Tensor> constants_;
-  const Target* target_;
+  const Processor* target_;
   ThreadPool* pool_;
 };
 
 }  // namespace
 
-std::unique_ptr<device::Executable> compile_partition(ir::Graph graph, const Target& target,
+std::unique_ptr<device::Executable> compile_partition(ir::Graph graph, const Processor& target,
                                                       ThreadPool& pool) {
   return std::make_unique<CpuExecutable>(std::move(graph), target, pool);
 }

@@ -9,7 +9,7 @@
 namespace offramp::cpu {
 
 /// Fuses and lowers a partition and packs its weights. `target` and `pool` must outlive the result.
-std::unique_ptr<device::Executable> compile_partition(ir::Graph graph, const Target& target,
+std::unique_ptr<device::Executable> compile_partition(ir::Graph graph, const Processor& target,
                                                       ThreadPool& pool);
 
 }  // namespace offramp::cpu

@@ -17,7 +17,7 @@ constexpr std::string_view oldest_firmware = "100.300.010.011";
 int frequency_of(const device::DeviceConfig& config) {
   constexpr auto names = std::to_array<std::string_view>({"low", "medium", "high", "extreme"});
   const std::string name = config.text("frequency", "high");
-  const auto* found = std::find(names.begin(), names.end(), name);
+  const auto* found = std::ranges::find(names, name);
   if (found == names.end()) {
     fail<InputError>("option 'hiai.frequency': expected one of {}, found '{}'", join(names), name);
   }

@@ -11,6 +11,7 @@
 #include "ir/ops/reduce.hpp"
 #include "ir/ops/softmax.hpp"
 #include "ir/ops/views.hpp"
+#include "support/ranges.hpp"
 #include "tensor/convert.hpp"
 #include "toolkits/whole_graph/checks.hpp"
 
@@ -214,10 +215,8 @@ Emitter reduce_by(const Facts& facts, std::string_view since, const Shape& axes)
 }
 
 Emitter reduce(const Site& site, const ir::Reduce& own, const Facts& facts) {
-  Shape axes;
-  for (const int axis : own.axes) {
-    axes.push_back(axis_among_four(site, axis));
-  }
+  const auto axes =
+      transformed<Shape>(own.axes, [&](const int axis) { return axis_among_four(site, axis); });
   if (own.kind == ir::ReduceKind::Mean && axes == Shape{2, 3}) {
     return [](const Step& step) {
       return result_of(start<op::PoolingD>(step).set_attr_mode(1).set_attr_global_pooling(true));

@@ -26,8 +26,8 @@ std::string read_property(const ov_core_t* core, const std::string& unit, const 
 /// Asking OpenVINO loads all its plugins, which every "auto" would pay for.
 bool may_have_accelerator() {
   const auto patterns = {"/dev/accel/accel*", "/dev/dri/renderD*", "/dev/dxg"};
-  return std::any_of(patterns.begin(), patterns.end(),
-                     [](const char* pattern) { return !matching_paths(pattern).empty(); });
+  return std::ranges::any_of(patterns,
+                             [](const char* pattern) { return !matching_paths(pattern).empty(); });
 }
 
 std::vector<std::string> available_devices(const ov_core_t* core) {

@@ -16,7 +16,6 @@
 #include "ir/ops/reduce.hpp"
 #include "ir/ops/resize.hpp"
 #include "ir/ops/softmax.hpp"
-#include "ir/ops/views.hpp"
 #include "tensor/convert.hpp"
 #include "tensor/dtype.hpp"
 

@@ -3,10 +3,10 @@
 #include <algorithm>
 
 #include "backends/openvino/requests.hpp"
-#include "ir/fields.hpp"
 #include "ir/ops/control.hpp"
 #include "platform/input_file.hpp"
 #include "support/hash.hpp"
+#include "support/ranges.hpp"
 
 namespace offramp::openvino {
 namespace {
@@ -136,11 +136,8 @@ class Reshaper final : public ir::GraphRecipe {
 
  private:
   static ir::Types types_of(std::span<const Value> inputs) {
-    ir::Types types;
-    for (const Value& input : inputs) {
-      types.push_back(ir::Type::of(input.tensor()));
-    }
-    return types;
+    return transformed<ir::Types>(inputs,
+                                  [&](const Value& input) { return ir::Type::of(input.tensor()); });
   }
 
   std::shared_ptr<const Core> core_;
@@ -166,7 +163,7 @@ ir::Graph read_ir_model(const std::shared_ptr<const Core>& core, const std::file
   const Owned<ov_model_t> model = core->parse(files->text, files->weights);
   Signature inputs = inputs_of(model.get());
   for (const auto& [name, shape] : shapes) {
-    const auto found = std::find(inputs.names.begin(), inputs.names.end(), name);
+    const auto found = std::ranges::find(inputs.names, name);
     if (found == inputs.names.end()) {
       fail<InputError>("a shape is given for '{}', but the model has no such input", name);
     }
@@ -174,7 +171,7 @@ ir::Graph read_ir_model(const std::shared_ptr<const Core>& core, const std::file
     type = {type.dtype, to_dims(shape)};
   }
   reshape(model.get(), inputs.types);
-  if (std::all_of(inputs.types.begin(), inputs.types.end(), is_fixed)) {
+  if (std::ranges::all_of(inputs.types, is_fixed)) {
     return fixed_graph(model.get(), files);
   }
   const Signature outputs = outputs_of(model.get());
@@ -186,10 +183,8 @@ ir::Graph read_ir_model(const std::shared_ptr<const Core>& core, const std::file
 std::unique_ptr<whole_graph::Compiled> build_ir_model(const Core& core, const ir::Graph& graph) {
   const ir::Node& node = graph.node(graph.nodes().front());
   const FilesPtr& files = node.op.as<IrModel>()->files;
-  ir::Types types;
-  for (const ir::ValueId input : node.inputs) {
-    types.push_back(graph.type(input));
-  }
+  const auto types = transformed<ir::Types>(
+      node.inputs, [&](const ir::ValueId input) { return graph.type(input); });
   CompiledModel model = core.compile(core.is_cpu() ? "" : identity_of(*files, types), [&] {
     Owned<ov_model_t> read = core.parse(files->text, files->weights);
     reshape(read.get(), types);
@@ -202,7 +197,7 @@ std::unique_ptr<whole_graph::Compiled> build_ir_model(const Core& core, const ir
   const auto bind = [&](const std::vector<ir::Port>& ports, const ir::ValueIds& all, auto port_at) {
     std::vector<Binding> bindings;
     for (const ir::Port& port : ports) {
-      const std::size_t position = std::find(all.begin(), all.end(), port.value) - all.begin();
+      const std::size_t position = std::ranges::find(all, port.value) - all.begin();
       bindings.push_back(
           {make<ov_output_const_port_t>("give a port", port_at, model.handle.get(), position),
            graph.type(port.value)});

@@ -13,6 +13,7 @@
 #include "ir/ops/reduce.hpp"
 #include "ir/ops/resize.hpp"
 #include "ir/ops/softmax.hpp"
+#include "support/ranges.hpp"
 #include "tensor/convert.hpp"
 #include "tensor/dtype.hpp"
 
@@ -220,7 +221,7 @@ ValueId resample_axis(Builder& b, const ir::Resize& op, ValueId x, int axis) {
       idle.push_back(taps.weights[at] == 0);
     }
     ValueId samples = b.add(ir::Gather{axis}, {x, b.constant(Tensor::of({size}, indices))});
-    if (std::ranges::count(weights, 0) > 0) {
+    if (contains(weights, 0)) {
       samples = filled_where(b, b.constant(Tensor::of(along, idle)), 0, samples);
     }
     const ValueId term =
@@ -239,7 +240,7 @@ ValueId careful_resize(Builder& b, const ir::Resize& op, ValueId x) {
     Shape along(b.rank(x) - axis, 1);
     along[0] = op.sizes[axis].value();
     const std::vector<bool> outside = op.taps(axis, shape[axis].value(), along[0]).outside;
-    if (std::ranges::find(outside, true) != outside.end()) {
+    if (contains(outside, true)) {
       x = filled_where(b, b.constant(Tensor::of(along, outside)), op.extrapolation, x);
     }
   }

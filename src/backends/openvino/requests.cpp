@@ -78,7 +78,7 @@ class Requests final : public whole_graph::Compiled {
   bool is_asynchronous_;
   /// The inputs, then the outputs.
   std::vector<Port> ports_;
-  whole_graph::Pool<Request> pool_;
+  whole_graph::ObjectPool<Request> pool_;
 };
 
 }  // namespace

@@ -20,7 +20,6 @@
 #include "ir/ops/pool.hpp"
 #include "ir/ops/quantize.hpp"
 #include "ir/ops/softmax.hpp"
-#include "ir/ops/views.hpp"
 #include "tensor/convert.hpp"
 #include "tensor/dtype.hpp"
 
@@ -34,7 +33,7 @@ ir::ValueId stored_form(const ir::Graph& graph, ir::ValueId value) {
   if (graph.producer(value) == ir::NodeId::None) {
     return ir::ValueId::None;
   }
-  const ir::Node& maker = graph.node(graph.producer(value));
+  const ir::Node& maker = graph.producing_node(value);
   if (maker.op.traits().is_view) {
     return stored_form(graph, maker.input(0));
   }

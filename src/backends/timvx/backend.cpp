@@ -100,7 +100,7 @@ std::unique_ptr<Target> load_binary(vx::Context& context, std::string binary,
       copies.push_back(loaded->graph->CreateTensor(port->GetSpec()));
     }
     for (const Target::Handle& port : listed) {
-      ordered.push_back(copies.at(std::find(ports.begin(), ports.end(), port) - ports.begin()));
+      ordered.push_back(copies.at(std::ranges::find(ports, port) - ports.begin()));
     }
     return ordered;
   };

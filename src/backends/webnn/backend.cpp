@@ -4,6 +4,7 @@
 
 #include "backends/webnn/built_graph.hpp"
 #include "backends/webnn/rules.hpp"
+#include "support/ranges.hpp"
 
 namespace offramp::webnn {
 namespace {
@@ -28,7 +29,7 @@ std::string power_preference(const device::DeviceConfig& config) {
   constexpr auto names =
       std::to_array<std::string_view>({"default", "high-performance", "low-power"});
   std::string name = config.text(power_key, "default");
-  if (std::ranges::count(names, name) == 0) {
+  if (!contains(names, name)) {
     fail<InputError>("option 'webnn.{}': expected one of {}, found '{}'", power_key, join(names),
                      name);
   }

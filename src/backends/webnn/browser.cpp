@@ -4,7 +4,6 @@
 #include <cstdlib>
 
 #include "device/run_refusal.hpp"
-#include "support/fail.hpp"
 
 // See web/imports.js.
 extern "C" {

@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "support/fail.hpp"
-#include "tensor/dtype.hpp"
+#include "support/ranges.hpp"
 
 namespace offramp::webnn {
 namespace {
@@ -18,7 +18,7 @@ const Json& member(const Json& limits, std::string_view name, std::string_view s
 
 void check_form(const Json& limits, Form form, std::string_view subject) {
   const Json& types = member(limits, "dataTypes", subject);
-  if (std::find(types.begin(), types.end(), to_string(form.dtype)) == types.end()) {
+  if (!contains(types, to_string(form.dtype))) {
     fail<UnsupportedError>("this browser takes no {} as the {}", form.dtype, subject);
   }
   const Json ranks = limits.value("rankRange", Json::object());

@@ -1,5 +1,6 @@
 #include "backends/webnn/target.hpp"
 
+#include "support/ranges.hpp"
 #include "tensor/convert.hpp"
 
 namespace offramp::webnn {
@@ -26,11 +27,7 @@ Form form_of(const ir::Type& type) {
 }
 
 Shape sizes_of(const Dims& sizes) {
-  Shape shape;
-  for (const Dim& size : sizes) {
-    shape.push_back(size.constant().value_or(1));
-  }
-  return shape;
+  return transformed<Shape>(sizes, [&](const Dim& size) { return size.constant().value_or(1); });
 }
 
 Operand Target::record(Json step, Form form) {

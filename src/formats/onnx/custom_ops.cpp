@@ -6,6 +6,7 @@
 #include "formats/onnx/scope.hpp"
 #include "formats/onnx/write/public_attributes.hpp"
 #include "ir/ops/custom.hpp"
+#include "support/ranges.hpp"
 
 namespace offramp::onnx {
 namespace {
@@ -34,7 +35,7 @@ AttributeValue value_of(const Node& node, const Attribute& attribute) {
 }  // namespace
 
 const CustomOp* find_custom_op(std::span<const CustomOp> ops, const NodeDef& node) {
-  const auto found = std::find_if(ops.begin(), ops.end(), [&](const CustomOp& op) {
+  const auto found = std::ranges::find_if(ops, [&](const CustomOp& op) {
     return split_op_name(op.name) == std::pair(node.domain, node.op_type);
   });
   return found == ops.end() ? nullptr : &*found;
@@ -51,10 +52,8 @@ Outputs translate_custom_op(Node& node, const NodeDef& definition, const CustomO
   for (int i = 0; i < node.input_count(); ++i) {
     inputs.push_back(node.optional_input(i).id());
   }
-  Wires outputs;
-  for (const ir::ValueId output : node.add_multi(std::move(custom), std::move(inputs))) {
-    outputs.push_back(node.wire(output));
-  }
+  auto outputs = transformed<Wires>(node.add_multi(std::move(custom), std::move(inputs)),
+                                    [&](const ir::ValueId output) { return node.wire(output); });
   if (std::ssize(outputs) < node.output_count()) {
     fail<ModelError>("the node has {} outputs, but the shape rule gave {}", node.output_count(),
                      outputs.size());

@@ -70,7 +70,7 @@ std::optional<formats::Excerpt> take_excerpt(const ModelFile& whole, const std::
       nearest = std::min(nearest, *distance + 1);
     }
   }
-  std::reverse(graph.nodes.begin(), graph.nodes.end());
+  std::ranges::reverse(graph.nodes);
 
   formats::Excerpt excerpt{as_document(file), {}, cut.empty(), [file] { return to_bytes(*file); }};
   for (const Initializer& initializer : whole.graph.initializers) {

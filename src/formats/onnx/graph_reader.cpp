@@ -2,7 +2,6 @@
 
 #include "formats/onnx/file/node_order.hpp"
 #include "formats/onnx/write/public_attributes.hpp"
-#include "support/fail.hpp"
 
 namespace offramp {
 onnx::PortDef declare_port(onnx::ModelFile& file, const std::string& name, const TensorType& type) {

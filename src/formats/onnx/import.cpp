@@ -51,12 +51,6 @@ std::vector<formats::DeclaredPort> declare(const std::vector<PortDef>& ports,
   return declared;
 }
 
-const PortDef* find_port(const std::vector<PortDef>& ports, Name name) {
-  const auto found = std::find_if(ports.begin(), ports.end(),
-                                  [&](const PortDef& port) { return port.name == name; });
-  return found == ports.end() ? nullptr : &*found;
-}
-
 /// The port for any named value. Its name points into the file, so it may outlive the options.
 PortDef output_named(const GraphDef& graph, Name name) {
   for (const auto* ports : {&graph.outputs, &graph.inputs}) {
@@ -65,7 +59,7 @@ PortDef output_named(const GraphDef& graph, Name name) {
     }
   }
   for (const NodeDef& node : graph.nodes) {
-    const auto found = std::find(node.outputs.begin(), node.outputs.end(), name);
+    const auto found = std::ranges::find(node.outputs, name);
     if (found != node.outputs.end() && !name.empty()) {
       return {*found};
     }
@@ -85,7 +79,7 @@ void pin_shape(const GraphDef& graph, Name name, const Shape& shape, NamedSizes&
   }
   const ir::Type& type = port->type;
   bool fits = type.kind == Value::Kind::Tensor && (!type.ranked || type.rank() == shape.size()) &&
-              std::none_of(shape.begin(), shape.end(), [](std::int64_t size) { return size < 0; });
+              std::ranges::none_of(shape, [](std::int64_t size) { return size < 0; });
   for (int axis = 0; fits && axis < type.rank(); ++axis) {
     if (type.shape[axis].is_constant()) {
       fits = type.shape[axis] == shape[axis];

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <deque>
 #include <map>
@@ -128,5 +129,11 @@ struct ModelFile {
     return found == functions.end() ? nullptr : &found->second;
   }
 };
+
+/// Null if there is none.
+inline const PortDef* find_port(const std::vector<PortDef>& ports, Name name) {
+  const auto found = std::ranges::find(ports, name, &PortDef::name);
+  return found == ports.end() ? nullptr : &*found;
+}
 
 }  // namespace offramp::onnx

@@ -115,12 +115,6 @@ std::int64_t Node::constant_int(int i) {
   return values.front();
 }
 
-double Node::constant_real(int i) {
-  const Reals values = constant_reals(i);
-  require_length(values.size(), 1, fmt::format("element in input {}", i));
-  return values.front();
-}
-
 Dims Node::dims(Wire value) {
   if (const Tensor* known = value.constant()) {
     return to_dims(to_ints(*known));

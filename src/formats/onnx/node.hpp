@@ -49,7 +49,6 @@ class Node : public ir::Builder {
   Reals constant_reals(int i);
   /// The one element of an input.
   std::int64_t constant_int(int i);
-  double constant_real(int i);
 
   /// The elements of an integer tensor as sizes; they may be negative.
   Dims dims(Wire value);

@@ -5,7 +5,7 @@
 #include "formats/onnx/model_tensors.hpp"
 #include "formats/onnx/node.hpp"
 #include "ir/ops/control.hpp"
-#include "tensor/dtype.hpp"
+#include "support/ranges.hpp"
 #include "tensor/file_buffer.hpp"
 #include "tensor/sequence.hpp"
 
@@ -131,11 +131,8 @@ struct Recipe final : ir::GraphRecipe {
 
 /// A run follows the recipe, and must not need the model's files for that.
 void keep_tensors(const Recipe& recipe) {
-  std::vector<Tensor> constants;
-  constants.reserve(recipe.constants.size());
-  for (const Initializer& constant : recipe.constants) {
-    constants.push_back(constant.tensor);
-  }
+  const auto constants = transformed<std::vector<Tensor>>(
+      recipe.constants, [&](const Initializer& constant) { return constant.tensor; });
   keep_readable(constants);
   for (const auto& [name, attribute] : recipe.frame->arguments) {
     for_each_tensor(*attribute, pin);
@@ -177,10 +174,9 @@ void Remainder::add(const NodeDef& node, const NotYetKnown& need, const Scope& s
     return value != ir::ValueId::None && !constants_of(scope.graph().type(value).shape);
   };
   const Names& reads = node.reads;
-  const bool only_one =
-      need.value != ir::ValueId::None && std::any_of(reads.begin(), reads.end(), is_asked_for);
+  const bool only_one = need.value != ir::ValueId::None && std::ranges::any_of(reads, is_asked_for);
   // An open size that no input has must come from an input's contents.
-  const bool sizes_suffice = std::any_of(reads.begin(), reads.end(), has_open_sizes);
+  const bool sizes_suffice = std::ranges::any_of(reads, has_open_sizes);
   const Detail detail =
       need.detail == Detail::Sizes && !sizes_suffice ? Detail::Contents : need.detail;
   for (const Name name : reads) {
@@ -192,8 +188,8 @@ void Remainder::add(const NodeDef& node, const NotYetKnown& need, const Scope& s
 }
 
 bool Remainder::add_if_dependent(const NodeDef& node) {
-  const bool dependent = std::any_of(node.reads.begin(), node.reads.end(),
-                                     [&](Name name) { return made_.contains(name); });
+  const bool dependent =
+      std::ranges::any_of(node.reads, [&](Name name) { return made_.contains(name); });
   if (dependent) {
     append(node);
   }

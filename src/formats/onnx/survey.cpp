@@ -1,7 +1,5 @@
 #include "formats/onnx/survey.hpp"
 
-#include <algorithm>
-
 #include "formats/onnx/custom_ops.hpp"
 #include "formats/onnx/ops/table.hpp"
 #include "ir/evaluation.hpp"

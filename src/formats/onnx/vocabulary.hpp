@@ -11,7 +11,6 @@ using ir::concat;
 using ir::Detail;
 using ir::ids_of;
 using ir::is_half;
-using ir::joined;
 using ir::NotYetKnown;
 using ir::resolve_axes;
 using ir::resolve_axis;

@@ -79,21 +79,6 @@ Term define(const Activation& op, Term x) {
   return gelu_tanh(x);
 }
 
-ValueId add_step(Builder& builder, const ScalarExpr::Step& step, const ValueIds& earlier,
-                 ValueId input) {
-  using Kind = ScalarExpr::Step::Kind;
-  const auto operand = [&](int i) { return earlier[step.operands[i]]; };
-  switch (step.kind) {
-    case Kind::Input: return input;
-    case Kind::Constant: return builder.scalar(step.constant, step.dtype);
-    case Kind::Unary: return builder.unary(step.unary, operand(0));
-    case Kind::Binary: return builder.binary(step.binary, operand(0), operand(1));
-    case Kind::Select: return builder.select(operand(0), operand(1), operand(2));
-    case Kind::Cast: break;
-  }
-  return builder.cast(operand(0), step.dtype);
-}
-
 }  // namespace
 
 std::string_view to_string(ActivationKind kind) {
@@ -107,10 +92,6 @@ ScalarExpr Activation::expr(DType dtype) const {
   ScalarExpr formula;
   define(*this, {&formula, formula.input(0, dtype)});
   return formula;
-}
-
-void Activation::fields(Fields& fields) const {
-  fields("kind", kind)("alpha", alpha)("beta", beta);
 }
 
 Types Activation::infer(Inference& inference) const {
@@ -132,12 +113,7 @@ void Activation::evaluate(Evaluation& evaluation) const {
 ValueIds Activation::expand(Builder& builder, const ValueIds& inputs) const {
   const DType dtype = builder.dtype(inputs[0]);
   const ValueId x = builder.cast(inputs[0], is_float(dtype) ? accumulator_for(dtype) : dtype);
-  const ScalarExpr formula = expr(builder.dtype(x));
-  ValueIds results;
-  for (const ScalarExpr::Step& step : formula.steps()) {
-    results.push_back(add_step(builder, step, results, x));
-  }
-  return {builder.cast(results.back(), dtype)};
+  return {builder.cast(builder.formula(expr(builder.dtype(x)), {x}), dtype)};
 }
 
 }  // namespace offramp::ir

@@ -34,7 +34,7 @@ struct Activation {
   /// The one definition, from which `evaluate`, `expand` and every generated kernel follow.
   ScalarExpr expr(DType dtype) const;
 
-  void fields(Fields& fields) const;
+  void fields(Fields& fields) const { fields("kind", kind)("alpha", alpha)("beta", beta); }
   Types infer(Inference& inference) const;
   void evaluate(Evaluation& evaluation) const;
   ValueIds expand(Builder& builder, const ValueIds& inputs) const;

@@ -76,10 +76,6 @@ ValueId attention_weights(Builder& builder, ValueId scores, ZeroRows zero_rows) 
   return builder.select(masked, zero, weights);
 }
 
-void Attention::fields(Fields& fields) const {
-  fields("scale", scale)("zero_rows", zero_rows)("fill", fill);
-}
-
 Types Attention::infer(Inference& inference) const {
   const Type& q = inference.input(0);
   const Type& k = inference.input(1);

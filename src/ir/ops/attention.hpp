@@ -30,7 +30,9 @@ struct Attention {
   ZeroRows zero_rows = ZeroRows::None;
   double fill = 0;
 
-  void fields(Fields& fields) const;
+  void fields(Fields& fields) const {
+    fields("scale", scale)("zero_rows", zero_rows)("fill", fill);
+  }
   Types infer(Inference& inference) const;
   ValueIds expand(Builder& builder, const ValueIds& inputs) const;
   double flops(const Types& inputs, const Types& outputs) const;

@@ -1,12 +1,6 @@
 #include "ir/ops/bit_cast.hpp"
 
-#include "ir/ops/support.hpp"
-
 namespace offramp::ir {
-
-void BitCast::fields(Fields& fields) const {
-  fields("to", to);
-}
 
 Types BitCast::infer(Inference& inference) const {
   const Type& x = inference.input(0);

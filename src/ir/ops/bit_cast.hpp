@@ -9,7 +9,7 @@ struct BitCast {
   static constexpr std::string_view name = "BitCast";
   DType to;
 
-  void fields(Fields& fields) const;
+  void fields(Fields& fields) const { fields("to", to); }
   Types infer(Inference& inference) const;
   void evaluate(Evaluation& evaluation) const;
 };

@@ -4,10 +4,6 @@
 
 namespace offramp::ir {
 
-void Concat::fields(Fields& fields) const {
-  fields("axis", axis);
-}
-
 Types Concat::infer(Inference& inference) const {
   Type result = inference.input(0);
   require_axis(result, axis);

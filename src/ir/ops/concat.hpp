@@ -9,7 +9,7 @@ struct Concat {
   static constexpr Traits traits = {.only_moves_data = true};
   int axis;
 
-  void fields(Fields& fields) const;
+  void fields(Fields& fields) const { fields("axis", axis); }
   Types infer(Inference& inference) const;
   void evaluate(Evaluation& evaluation) const;
 };

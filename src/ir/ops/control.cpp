@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "ir/fields.hpp"
 #include "ir/inference.hpp"
 #include "ir/ops/support.hpp"
 #include "support/fail.hpp"
@@ -95,10 +94,6 @@ Types Loop::infer(Inference& inference) const {
     types.push_back(std::move(type));
   }
   return types;
-}
-
-void Deferred::fields(Fields& fields) const {
-  fields("recipe", reinterpret_cast<std::intptr_t>(recipe.get()));
 }
 
 Types Deferred::infer(Inference& /*inference*/) const {

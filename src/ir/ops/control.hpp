@@ -68,7 +68,9 @@ struct Deferred {
   /// Whatever is known of the outputs.
   Types outputs;
 
-  void fields(Fields& fields) const;
+  void fields(Fields& fields) const {
+    fields("recipe", reinterpret_cast<std::intptr_t>(recipe.get()));
+  }
   Types infer(Inference& inference) const;
 };
 

@@ -3,9 +3,9 @@
 #include <map>
 
 #include "ir/evaluation.hpp"
-#include "ir/fields.hpp"
 #include "ir/inference.hpp"
 #include "support/fail.hpp"
+#include "support/ranges.hpp"
 
 namespace offramp::ir {
 namespace {
@@ -67,10 +67,8 @@ Types Custom::infer(Inference& inference) const {
   for (int i = 0; i < inference.input_count(); ++i) {
     inputs.push_back(inference.has_input(i) ? names.publish(inference.input(i)) : TensorType());
   }
-  Types outputs;
-  for (const TensorType& output : definition->infer(inputs, attributes)) {
-    outputs.push_back(names.adopt(output));
-  }
+  auto outputs = transformed<Types>(definition->infer(inputs, attributes),
+                                    [&](const TensorType& output) { return names.adopt(output); });
   if (outputs.empty()) {
     fail<ModelError>("the shape rule gave no outputs");
   }

@@ -44,8 +44,8 @@ std::vector<std::int64_t> best_first(std::span<const float> scores, double thres
       order.push_back(i);
     }
   }
-  std::stable_sort(order.begin(), order.end(),
-                   [&](std::int64_t a, std::int64_t b) { return scores[a] > scores[b]; });
+  std::ranges::stable_sort(order,
+                           [&](std::int64_t a, std::int64_t b) { return scores[a] > scores[b]; });
   return order;
 }
 
@@ -119,10 +119,6 @@ double pool_bin(RoiMode mode, const double* plane, std::int64_t width, const Bin
 
 }  // namespace
 
-void NonMaxSuppression::fields(Fields& fields) const {
-  fields("centered", centered);
-}
-
 Types NonMaxSuppression::infer(Inference& inference) const {
   const Type& scores = inference.input(1);
   require_rank(scores, 3, "the scores");
@@ -149,7 +145,7 @@ void NonMaxSuppression::evaluate(Evaluation& evaluation) const {
          best_first(scores.data<float>().subspan(row * count, count), threshold)) {
       const Box box = read_box(sample_boxes + (4 * i), centered);
       const auto hides = [&](const Box& better) { return overlap(better, box) > limit; };
-      if (std::ssize(kept) < most && std::none_of(kept.begin(), kept.end(), hides)) {
+      if (std::ssize(kept) < most && std::ranges::none_of(kept, hides)) {
         kept.push_back(box);
         selected.insert(selected.end(), {row / classes, row % classes, i});
       }

@@ -16,7 +16,7 @@ struct NonMaxSuppression {
   /// Whether a box is a centre and a size, rather than two opposite corners.
   bool centered = false;
 
-  void fields(Fields& fields) const;
+  void fields(Fields& fields) const { fields("centered", centered); }
   Types infer(Inference& inference) const;
   void evaluate(Evaluation& evaluation) const;
 };

@@ -41,10 +41,6 @@ bool fits_formula(DType dtype) {
 
 }  // namespace
 
-void Unary::fields(Fields& fields) const {
-  fields("kind", kind);
-}
-
 Types Unary::infer(Inference& inference) const {
   const Type& x = inference.input(0);
   if (kind != UnaryKind::Not) {
@@ -57,10 +53,6 @@ Types Unary::infer(Inference& inference) const {
 
 void Unary::evaluate(Evaluation& evaluation) const {
   evaluation.set_output(0, apply(kind, strided_input(evaluation, 0)));
-}
-
-void Binary::fields(Fields& fields) const {
-  fields("kind", kind);
 }
 
 Types Binary::infer(Inference& inference) const {
@@ -91,10 +83,6 @@ Types Select::infer(Inference& inference) const {
 void Select::evaluate(Evaluation& evaluation) const {
   evaluation.set_output(0, choose(strided_input(evaluation, 0), strided_input(evaluation, 1),
                                   strided_input(evaluation, 2), evaluation.output_shape()));
-}
-
-void Cast::fields(Fields& fields) const {
-  fields("to", to)("saturate", rules.saturate)("rounding", rules.rounding)("implicit", is_implicit);
 }
 
 Types Cast::infer(Inference& inference) const {
@@ -136,7 +124,7 @@ void Elementwise::evaluate(Evaluation& evaluation) const {
 }
 
 std::optional<ScalarExpr> scalar_expr_of(const Op& op, const std::vector<DType>& inputs) {
-  if (!std::all_of(inputs.begin(), inputs.end(), fits_formula)) {
+  if (!std::ranges::all_of(inputs, fits_formula)) {
     return std::nullopt;
   }
   if (const auto* activation = op.as<Activation>()) {

@@ -14,7 +14,7 @@ struct Unary {
   static constexpr std::string_view name = "Unary";
   UnaryKind kind;
 
-  void fields(Fields& fields) const;
+  void fields(Fields& fields) const { fields("kind", kind); }
   Types infer(Inference& inference) const;
   void evaluate(Evaluation& evaluation) const;
 };
@@ -23,7 +23,7 @@ struct Binary {
   static constexpr std::string_view name = "Binary";
   BinaryKind kind;
 
-  void fields(Fields& fields) const;
+  void fields(Fields& fields) const { fields("kind", kind); }
   Types infer(Inference& inference) const;
   void evaluate(Evaluation& evaluation) const;
 };
@@ -44,7 +44,10 @@ struct Cast {
   /// wider type the type of its op. Readers may take the wider value instead.
   bool is_implicit = false;
 
-  void fields(Fields& fields) const;
+  void fields(Fields& fields) const {
+    fields("to", to)("saturate", rules.saturate)("rounding", rules.rounding)("implicit",
+                                                                             is_implicit);
+  }
   Types infer(Inference& inference) const;
   void evaluate(Evaluation& evaluation) const;
 };

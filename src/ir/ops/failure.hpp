@@ -14,7 +14,7 @@ struct Failure {
   std::string message;
   Types outputs;
 
-  void fields(Fields& fields) const;
+  void fields(Fields& fields) const { fields("message", message); }
   Types infer(Inference& /*inference*/) const { return outputs; }
   void evaluate(Evaluation& evaluation) const;
 };

@@ -6,6 +6,7 @@
 #include "ir/ops/support.hpp"
 #include "support/checked.hpp"
 #include "support/hash.hpp"
+#include "support/ranges.hpp"
 
 namespace offramp::ir {
 namespace {
@@ -21,8 +22,7 @@ bool passes(const TreeNode& node, double value) {
     case TreeTest::Greater: return value > node.threshold;
     case TreeTest::Equal: return value == node.threshold;
     case TreeTest::NotEqual: return value != node.threshold;
-    default:
-      return std::find(node.members.begin(), node.members.end(), value) != node.members.end();
+    default: return contains(node.members, value);
   }
 }
 

@@ -43,10 +43,6 @@ Signal transform(const Signal& signal, const Signal& roots) {
 
 }  // namespace
 
-void Fourier::fields(Fields& fields) const {
-  fields("inverse", inverse);
-}
-
 Types Fourier::infer(Inference& inference) const {
   const Type& x = inference.input(0);
   require_float(x, "the signal");

@@ -10,7 +10,7 @@ struct Fourier {
   static constexpr std::string_view name = "Fourier";
   bool inverse = false;
 
-  void fields(Fields& fields) const;
+  void fields(Fields& fields) const { fields("inverse", inverse); }
   Types infer(Inference& inference) const;
   void evaluate(Evaluation& evaluation) const;
 };

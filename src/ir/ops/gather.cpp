@@ -4,10 +4,6 @@
 
 namespace offramp::ir {
 
-void Gather::fields(Fields& fields) const {
-  fields("axis", axis);
-}
-
 Types Gather::infer(Inference& inference) const {
   const Type& data = inference.input(0);
   const Type& indices = inference.input(1);
@@ -38,10 +34,6 @@ void Gather::evaluate(Evaluation& evaluation) const {
   }
 }
 
-void GatherElements::fields(Fields& fields) const {
-  fields("axis", axis);
-}
-
 Types GatherElements::infer(Inference& inference) const {
   const Type& data = inference.input(0);
   const Type& indices = inference.input(1);
@@ -53,10 +45,6 @@ void GatherElements::evaluate(Evaluation& evaluation) const {
   const Tensor& data = strided_input(evaluation, 0);
   take_runs(data, element_positions(data.shape(), strided_input(evaluation, 1), axis), 1,
             evaluation.allocate_output());
-}
-
-void GatherNd::fields(Fields& fields) const {
-  fields("batch_dims", batch_dims);
 }
 
 Types GatherNd::infer(Inference& inference) const {

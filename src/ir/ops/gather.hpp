@@ -13,7 +13,7 @@ struct Gather {
   static constexpr Traits traits = {.only_moves_data = true, .picks_elements = true};
   int axis;
 
-  void fields(Fields& fields) const;
+  void fields(Fields& fields) const { fields("axis", axis); }
   Types infer(Inference& inference) const;
   void evaluate(Evaluation& evaluation) const;
   Dims indexed_sizes(InputTypes inputs) const { return {inputs[0]->shape[axis]}; }
@@ -24,7 +24,7 @@ struct GatherElements {
   static constexpr Traits traits = {.only_moves_data = true, .picks_elements = true};
   int axis;
 
-  void fields(Fields& fields) const;
+  void fields(Fields& fields) const { fields("axis", axis); }
   Types infer(Inference& inference) const;
   void evaluate(Evaluation& evaluation) const;
   Dims indexed_sizes(InputTypes inputs) const { return {inputs[0]->shape[axis]}; }
@@ -36,7 +36,7 @@ struct GatherNd {
   static constexpr Traits traits = {.only_moves_data = true, .picks_elements = true};
   int batch_dims = 0;
 
-  void fields(Fields& fields) const;
+  void fields(Fields& fields) const { fields("batch_dims", batch_dims); }
   Types infer(Inference& inference) const;
   void evaluate(Evaluation& evaluation) const;
   Dims indexed_sizes(InputTypes inputs) const { return addressed_sizes(inputs, batch_dims); }

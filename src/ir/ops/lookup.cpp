@@ -15,7 +15,7 @@ Tensor spelled(const Tensor& tensor) {
     return cast(tensor, DType::String);
   }
   std::vector<double> values = to_doubles(tensor);
-  std::replace(values.begin(), values.end(), -0.0, 0.0);
+  std::ranges::replace(values, -0.0, 0.0);
   return from_doubles(DType::String, tensor.shape(), values);
 }
 
@@ -45,10 +45,6 @@ Find::Find(Tensor vocabulary) : keys(std::move(vocabulary)) {
   for (const std::string& text : texts.data<std::string>()) {
     positions.emplace(text, position++);
   }
-}
-
-void Find::fields(Fields& fields) const {
-  fields("keys", keys);
 }
 
 Types Find::infer(Inference& inference) const {
@@ -95,10 +91,6 @@ void CountNgrams::evaluate(Evaluation& evaluation) const {
   }
 }
 
-void ZipMap::fields(Fields& fields) const {
-  fields("keys", keys);
-}
-
 Types ZipMap::infer(Inference& inference) const {
   const Type& rows = inference.input(0);
   require_rank(rows, 2, "the input");
@@ -115,10 +107,6 @@ void ZipMap::evaluate(Evaluation& evaluation) const {
     maps.push_back(Value::map(keys, narrowed_view(rows, 0, row, 1).reshaped({keys.size()})));
   }
   evaluation.set_output(0, Value::sequence(std::move(maps)));
-}
-
-void MapEntries::fields(Fields& fields) const {
-  fields("key_dtype", key_dtype)("value_dtype", value_dtype);
 }
 
 Types MapEntries::infer(Inference& /*inference*/) const {

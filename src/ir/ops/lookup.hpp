@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <map>
-#include <memory>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -20,7 +19,7 @@ struct Find {
 
   explicit Find(Tensor vocabulary);
 
-  void fields(Fields& fields) const;
+  void fields(Fields& fields) const { fields("keys", keys); }
   Types infer(Inference& inference) const;
   void evaluate(Evaluation& evaluation) const;
 
@@ -48,7 +47,7 @@ struct ZipMap {
   static constexpr std::string_view name = "ZipMap";
   Tensor keys;
 
-  void fields(Fields& fields) const;
+  void fields(Fields& fields) const { fields("keys", keys); }
   Types infer(Inference& inference) const;
   void evaluate(Evaluation& evaluation) const;
 };
@@ -59,7 +58,7 @@ struct MapEntries {
   DType key_dtype;
   DType value_dtype;
 
-  void fields(Fields& fields) const;
+  void fields(Fields& fields) const { fields("key_dtype", key_dtype)("value_dtype", value_dtype); }
   Types infer(Inference& inference) const;
   void evaluate(Evaluation& evaluation) const;
 };

@@ -32,10 +32,6 @@ BinaryKind role_of(int input) {
 
 }  // namespace
 
-void Norm::fields(Fields& fields) const {
-  fields("first_axis", first_axis)("epsilon", epsilon)("subtract_mean", subtract_mean);
-}
-
 Types Norm::infer(Inference& inference) const {
   const Type& x = inference.input(0);
   require_float(x, "the input");
@@ -90,10 +86,6 @@ ValueIds Norm::expand(Builder& builder, const ValueIds& inputs) const {
     }
   }
   return {builder.cast(x, dtype)};
-}
-
-void GroupNorm::fields(Fields& fields) const {
-  fields("groups", groups)("epsilon", epsilon);
 }
 
 Types GroupNorm::infer(Inference& inference) const {

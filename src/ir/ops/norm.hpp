@@ -15,7 +15,9 @@ struct Norm {
   /// False for RMS normalisation.
   bool subtract_mean = true;
 
-  void fields(Fields& fields) const;
+  void fields(Fields& fields) const {
+    fields("first_axis", first_axis)("epsilon", epsilon)("subtract_mean", subtract_mean);
+  }
   Types infer(Inference& inference) const;
   void evaluate(Evaluation& evaluation) const;
   ValueIds expand(Builder& builder, const ValueIds& inputs) const;
@@ -28,7 +30,7 @@ struct GroupNorm {
   Dim groups;
   double epsilon;
 
-  void fields(Fields& fields) const;
+  void fields(Fields& fields) const { fields("groups", groups)("epsilon", epsilon); }
   Types infer(Inference& inference) const;
   ValueIds expand(Builder& builder, const ValueIds& inputs) const;
 };

@@ -44,10 +44,6 @@ std::string_view to_string(PadMode mode) {
   return names[static_cast<std::size_t>(mode)];
 }
 
-void Pad::fields(Fields& fields) const {
-  fields("mode", mode)("before", before)("after", after);
-}
-
 Types Pad::infer(Inference& inference) const {
   Type result = inference.input(0);
   require_count(before.size(), result.rank(), "leading pads");

@@ -17,7 +17,7 @@ struct Pad {
   Dims before;
   Dims after;
 
-  void fields(Fields& fields) const;
+  void fields(Fields& fields) const { fields("mode", mode)("before", before)("after", after); }
   Types infer(Inference& inference) const;
   void evaluate(Evaluation& evaluation) const;
 };

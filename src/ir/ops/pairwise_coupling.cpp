@@ -51,7 +51,7 @@ Vector minimize(const std::vector<Vector>& q) {
     for (std::size_t i = 0; i < q.size(); ++i) {
       const double change = -excess(i) / q[i][i];
       p[i] += change;
-      std::for_each(p.begin(), p.end(), [&](double& share) { share /= 1 + change; });
+      std::ranges::for_each(p, [&](double& share) { share /= 1 + change; });
     }
   }
   return p;

@@ -58,10 +58,6 @@ void transform(const Evaluation& evaluation, int axis, std::int64_t block_size,
 
 }  // namespace
 
-void Quantize::fields(Fields& fields) const {
-  fields("to", to)("axis", axis)("block_size", block_size)("saturate", saturate);
-}
-
 Types Quantize::infer(Inference& inference) const {
   check_parameters(inference, to, axis, block_size);
   const Type result{to, inference.input(0).shape};
@@ -90,10 +86,6 @@ void Quantize::evaluate(Evaluation& evaluation) const {
     return std::clamp(std::nearbyint(x) + zero, low, low + levels - 1);
   });
   evaluation.set_output(0, std::span<const double>(values));
-}
-
-void Dequantize::fields(Fields& fields) const {
-  fields("to", to)("axis", axis)("block_size", block_size);
 }
 
 Types Dequantize::infer(Inference& inference) const {

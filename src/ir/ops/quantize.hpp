@@ -16,7 +16,9 @@ struct Quantize {
   /// As in `CastRules`.
   bool saturate = true;
 
-  void fields(Fields& fields) const;
+  void fields(Fields& fields) const {
+    fields("to", to)("axis", axis)("block_size", block_size)("saturate", saturate);
+  }
   Types infer(Inference& inference) const;
   void evaluate(Evaluation& evaluation) const;
 };
@@ -29,7 +31,7 @@ struct Dequantize {
   int axis = 0;
   std::int64_t block_size = 0;
 
-  void fields(Fields& fields) const;
+  void fields(Fields& fields) const { fields("to", to)("axis", axis)("block_size", block_size); }
   Types infer(Inference& inference) const;
   void evaluate(Evaluation& evaluation) const;
 };

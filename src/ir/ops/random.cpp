@@ -5,7 +5,6 @@
 #include <random>
 
 #include "ir/evaluation.hpp"
-#include "ir/fields.hpp"
 
 namespace offramp::ir {
 namespace {

@@ -10,15 +10,6 @@
 namespace offramp::ir {
 namespace {
 
-BinaryKind combiner(ReduceKind kind) {
-  switch (kind) {
-    case ReduceKind::Product: return BinaryKind::Mul;
-    case ReduceKind::Max: return BinaryKind::Max;
-    case ReduceKind::Min: return BinaryKind::Min;
-    default: return BinaryKind::Add;
-  }
-}
-
 /// How floats are widened, combined and narrowed; `Integers` has the same members.
 struct Floats {
   using Wide = double;
@@ -128,13 +119,18 @@ Tensor rows_along(const Evaluation& evaluation, const std::vector<int>& axes) {
 
 }  // namespace
 
+BinaryKind combiner(ReduceKind kind) {
+  switch (kind) {
+    case ReduceKind::Product: return BinaryKind::Mul;
+    case ReduceKind::Max: return BinaryKind::Max;
+    case ReduceKind::Min: return BinaryKind::Min;
+    default: return BinaryKind::Add;
+  }
+}
+
 std::string_view to_string(ReduceKind kind) {
   constexpr auto names = std::to_array<std::string_view>({"Sum", "Mean", "Product", "Max", "Min"});
   return names[static_cast<std::size_t>(kind)];
-}
-
-void Reduce::fields(Fields& fields) const {
-  fields("kind", kind)("axes", axes);
 }
 
 Types Reduce::infer(Inference& inference) const {
@@ -166,10 +162,6 @@ double Reduce::flops(const Types& inputs, const Types& /*outputs*/) const {
   return count_elements(inputs[0].shape);
 }
 
-void ArgReduce::fields(Fields& fields) const {
-  fields("kind", kind)("axis", axis)("last", last);
-}
-
 Types ArgReduce::infer(Inference& inference) const {
   Type x = inference.input(0);
   require_number(x, "the input");
@@ -185,10 +177,6 @@ void ArgReduce::evaluate(Evaluation& evaluation) const {
       is_float(rows.dtype()) ? find_extremes(Floats{rows.dtype()}, *this, rows)
                              : find_extremes(Integers{rows.dtype()}, *this, rows);
   evaluation.set_output(0, std::span(winners));
-}
-
-void Cumulative::fields(Fields& fields) const {
-  fields("kind", kind)("axis", axis)("exclusive", exclusive)("reverse", reverse);
 }
 
 Types Cumulative::infer(Inference& inference) const {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "ir/op.hpp"
+#include "ir/scalar_expr.hpp"
 
 // Reduced axes stay in the output with size 1.
 
@@ -11,6 +12,8 @@ namespace offramp::ir {
 enum class ReduceKind : std::uint8_t { Sum, Mean, Product, Max, Min };
 
 std::string_view to_string(ReduceKind kind);
+/// What joins two partial results.
+BinaryKind combiner(ReduceKind kind);
 
 struct Reduce {
   static constexpr std::string_view name = "Reduce";
@@ -18,7 +21,7 @@ struct Reduce {
   /// Ascending.
   std::vector<int> axes;
 
-  void fields(Fields& fields) const;
+  void fields(Fields& fields) const { fields("kind", kind)("axes", axes); }
   Types infer(Inference& inference) const;
   void evaluate(Evaluation& evaluation) const;
   double flops(const Types& inputs, const Types& outputs) const;
@@ -33,7 +36,7 @@ struct ArgReduce {
   /// Which of several equal elements wins.
   bool last = false;
 
-  void fields(Fields& fields) const;
+  void fields(Fields& fields) const { fields("kind", kind)("axis", axis)("last", last); }
   Types infer(Inference& inference) const;
   void evaluate(Evaluation& evaluation) const;
 };
@@ -46,7 +49,9 @@ struct Cumulative {
   bool exclusive = false;
   bool reverse = false;
 
-  void fields(Fields& fields) const;
+  void fields(Fields& fields) const {
+    fields("kind", kind)("axis", axis)("exclusive", exclusive)("reverse", reverse);
+  }
   Types infer(Inference& inference) const;
   void evaluate(Evaluation& evaluation) const;
 };

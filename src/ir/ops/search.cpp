@@ -8,6 +8,7 @@
 #include <numeric>
 
 #include "ir/ops/support.hpp"
+#include "support/ranges.hpp"
 
 namespace offramp::ir {
 namespace {
@@ -25,10 +26,10 @@ std::int64_t key_of(double value) {
 Keys string_keys(const Tensor& tensor) {
   const std::span<const std::string> strings = tensor.data<std::string>();
   std::vector<std::string_view> sorted(strings.begin(), strings.end());
-  std::sort(sorted.begin(), sorted.end());
+  std::ranges::sort(sorted);
   Keys keys;
   for (const std::string& text : strings) {
-    keys.push_back(std::lower_bound(sorted.begin(), sorted.end(), text) - sorted.begin());
+    keys.push_back(std::ranges::lower_bound(sorted, text) - sorted.begin());
   }
   return keys;
 }
@@ -60,7 +61,7 @@ Types NonZero::infer(Inference& inference) const {
 void NonZero::evaluate(Evaluation& evaluation) const {
   const Tensor flags = cast(strided_input(evaluation, 0), DType::Bool);
   const std::span<const bool> set = flags.data<bool>();
-  const std::int64_t count = std::count(set.begin(), set.end(), true);
+  const std::int64_t count = std::ranges::count(set, true);
   const Tensor result = evaluation.allocate(DType::Int64, {flags.rank(), count});
   const std::span<std::int64_t> coordinates = result.data<std::int64_t>();
   Shape index(flags.rank(), 0);
@@ -73,10 +74,6 @@ void NonZero::evaluate(Evaluation& evaluation) const {
     next_index(index, flags.shape());
   }
   evaluation.set_output(0, result);
-}
-
-void ArgTop::fields(Fields& fields) const {
-  fields("axis", axis)("count", count)("largest", largest);
 }
 
 Types ArgTop::infer(Inference& inference) const {
@@ -108,10 +105,6 @@ void ArgTop::evaluate(Evaluation& evaluation) const {
   evaluation.set_output(0, restore_axes(Tensor::of(permuted(shape, order), winners), order));
 }
 
-void UniqueRows::fields(Fields& fields) const {
-  fields("sorted", sorted);
-}
-
 Types UniqueRows::infer(Inference& inference) const {
   require_rank(inference.input(0), 2, "the input");
   const Type per_group{DType::Int64, {Dim::unknown()}};
@@ -127,13 +120,10 @@ void UniqueRows::evaluate(Evaluation& evaluation) const {
   for (std::int64_t row = 0; row < x.shape()[0]; ++row) {
     rows_with[{keys.begin() + (row * width), keys.begin() + ((row + 1) * width)}].push_back(row);
   }
-  std::vector<std::vector<std::int64_t>> groups;
-  groups.reserve(rows_with.size());
-  for (auto& entry : rows_with) {
-    groups.push_back(std::move(entry.second));
-  }
+  auto groups = transformed<std::vector<std::vector<std::int64_t>>>(
+      rows_with, [&](auto& entry) { return std::move(entry.second); });
   if (!sorted) {
-    std::sort(groups.begin(), groups.end());
+    std::ranges::sort(groups);
   }
   std::vector<std::int64_t> firsts;
   std::vector<std::int64_t> sizes;

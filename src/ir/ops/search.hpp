@@ -1,7 +1,5 @@
 #pragma once
 
-#include <optional>
-
 #include "ir/op.hpp"
 
 // Ops that find and order elements. All indices they give are Int64.
@@ -24,7 +22,7 @@ struct ArgTop {
   Dim count;
   bool largest = true;
 
-  void fields(Fields& fields) const;
+  void fields(Fields& fields) const { fields("axis", axis)("count", count)("largest", largest); }
   Types infer(Inference& inference) const;
   void evaluate(Evaluation& evaluation) const;
 };
@@ -36,7 +34,7 @@ struct UniqueRows {
   /// Whether groups come in ascending order, rather than in order of appearance.
   bool sorted = true;
 
-  void fields(Fields& fields) const;
+  void fields(Fields& fields) const { fields("sorted", sorted); }
   Types infer(Inference& inference) const;
   void evaluate(Evaluation& evaluation) const;
 };

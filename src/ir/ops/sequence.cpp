@@ -53,10 +53,6 @@ int resolve_axis(std::int64_t axis, int rank) {
 
 }  // namespace
 
-void MakeSequence::fields(Fields& fields) const {
-  fields("dtype", dtype);
-}
-
 Types MakeSequence::infer(Inference& inference) const {
   Type element = inference.input_count() == 0 ? Type::unranked(dtype) : inference.any_input(0);
   for (int i = 1; i < inference.input_count(); ++i) {
@@ -112,10 +108,6 @@ void SequenceLength::evaluate(Evaluation& evaluation) const {
       Sequence::of(evaluation.any_input(0)).size();
 }
 
-void SplitToSequence::fields(Fields& fields) const {
-  fields("axis", axis)("squeeze", squeeze);
-}
-
 Types SplitToSequence::infer(Inference& inference) const {
   Type part = inference.input(0);
   require_axis(part, axis);
@@ -147,10 +139,6 @@ void SplitToSequence::evaluate(Evaluation& evaluation) const {
                      x.shape()[axis]);
   }
   evaluation.set_output(0, Value::sequence(std::move(parts)));
-}
-
-void JoinSequence::fields(Fields& fields) const {
-  fields("axis", axis)("stack", stack);
 }
 
 Types JoinSequence::infer(Inference& inference) const {

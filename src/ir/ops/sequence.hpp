@@ -15,7 +15,7 @@ struct MakeSequence {
   /// For an empty sequence.
   DType dtype = DType::Undefined;
 
-  void fields(Fields& fields) const;
+  void fields(Fields& fields) const { fields("dtype", dtype); }
   Types infer(Inference& inference) const;
   void evaluate(Evaluation& evaluation) const;
 };
@@ -58,7 +58,7 @@ struct SplitToSequence {
   /// Whether the parts all have length 1, and lose that axis.
   bool squeeze = false;
 
-  void fields(Fields& fields) const;
+  void fields(Fields& fields) const { fields("axis", axis)("squeeze", squeeze); }
   Types infer(Inference& inference) const;
   void evaluate(Evaluation& evaluation) const;
 };
@@ -69,7 +69,7 @@ struct JoinSequence {
   /// Whether the axis is a new one.
   bool stack = false;
 
-  void fields(Fields& fields) const;
+  void fields(Fields& fields) const { fields("axis", axis)("stack", stack); }
   Types infer(Inference& inference) const;
   void evaluate(Evaluation& evaluation) const;
 };

@@ -3,17 +3,12 @@
 #include <numeric>
 
 #include "ir/evaluation.hpp"
-#include "ir/fields.hpp"
 #include "ir/inference.hpp"
 #include "support/fail.hpp"
 #include "tensor/dtype.hpp"
 #include "tensor/shape.hpp"
 
 namespace offramp::ir {
-
-void DimValues::fields(Fields& fields) const {
-  fields("dtype", dtype)("shape", shape)("values", values);
-}
 
 Types DimValues::infer(Inference& inference) const {
   inference.require_equal(std::ssize(values), element_count(shape), "the number of values");
@@ -24,10 +19,6 @@ void DimValues::evaluate(Evaluation& evaluation) const {
   evaluation.set_output(0, evaluation.bindings()(values));
 }
 
-void ReadDims::fields(Fields& fields) const {
-  fields("symbols", symbols);
-}
-
 Types ReadDims::infer(Inference& inference) const {
   const Type& input = inference.input(0);
   if (!is_integer(input.dtype) && input.dtype != DType::Bool) {
@@ -35,10 +26,6 @@ Types ReadDims::infer(Inference& inference) const {
   }
   inference.require_equal(product(input.shape), std::ssize(symbols), "the number of sizes");
   return {};
-}
-
-void Iota::fields(Fields& fields) const {
-  fields("count", count);
 }
 
 Types Iota::infer(Inference& /*inference*/) const {

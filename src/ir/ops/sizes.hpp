@@ -15,7 +15,7 @@ struct DimValues {
   Shape shape;
   Dims values;
 
-  void fields(Fields& fields) const;
+  void fields(Fields& fields) const { fields("dtype", dtype)("shape", shape)("values", values); }
   Types infer(Inference& inference) const;
   void evaluate(Evaluation& evaluation) const;
 };
@@ -26,7 +26,7 @@ struct ReadDims {
   static constexpr Traits traits = {.only_moves_data = true};
   Dims symbols;
 
-  void fields(Fields& fields) const;
+  void fields(Fields& fields) const { fields("symbols", symbols); }
   Types infer(Inference& inference) const;
   /// Nothing is left to do: the runtime binds the symbols of every node that defines some.
   void evaluate(Evaluation& /*evaluation*/) const {}
@@ -37,7 +37,7 @@ struct Iota {
   static constexpr std::string_view name = "Iota";
   Dim count;
 
-  void fields(Fields& fields) const;
+  void fields(Fields& fields) const { fields("count", count); }
   Types infer(Inference& inference) const;
   void evaluate(Evaluation& evaluation) const;
 };

@@ -11,7 +11,7 @@ namespace offramp::ir {
 namespace {
 
 void normalize_row(std::span<double> row, bool log) {
-  const double largest = *std::max_element(row.begin(), row.end());
+  const double largest = *std::ranges::max_element(row);
   double sum = 0;
   for (double& value : row) {
     value -= largest;
@@ -24,10 +24,6 @@ void normalize_row(std::span<double> row, bool log) {
 }
 
 }  // namespace
-
-void Softmax::fields(Fields& fields) const {
-  fields("axis", axis)("log", log);
-}
 
 Types Softmax::infer(Inference& inference) const {
   const Type& x = inference.input(0);

@@ -9,7 +9,7 @@ struct Softmax {
   int axis;
   bool log = false;
 
-  void fields(Fields& fields) const;
+  void fields(Fields& fields) const { fields("axis", axis)("log", log); }
   Types infer(Inference& inference) const;
   void evaluate(Evaluation& evaluation) const;
   ValueIds expand(Builder& builder, const ValueIds& inputs) const;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "support/ranges.hpp"
+
 namespace offramp::ir {
 
 void require_dtype(const Type& type, DType expected, std::string_view subject) {
@@ -79,7 +81,7 @@ std::int64_t size_between(const Shape& shape, int first, int last) {
 AxisOrder axes_last(int rank, const std::vector<int>& axes) {
   AxisOrder order;
   for (int axis = 0; axis < rank; ++axis) {
-    if (std::find(axes.begin(), axes.end(), axis) == axes.end()) {
+    if (!contains(axes, axis)) {
       order.push_back(axis);
     }
   }

@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "ir/evaluation.hpp"
-#include "ir/fields.hpp"
 #include "ir/inference.hpp"
 #include "support/fail.hpp"
 #include "tensor/convert.hpp"

@@ -7,6 +7,7 @@
 #include <cwctype>
 
 #include "ir/ops/support.hpp"
+#include "support/ranges.hpp"
 
 namespace offramp::ir {
 namespace {
@@ -91,10 +92,6 @@ void StringConcat::evaluate(Evaluation& evaluation) const {
   evaluation.set_output(0, result);
 }
 
-void StringSplit::fields(Fields& fields) const {
-  fields("delimiter", delimiter)("max_splits", max_splits);
-}
-
 Types StringSplit::infer(Inference& inference) const {
   Type parts = string_input(inference, 0);
   const Type counts{DType::Int64, parts.shape};
@@ -105,12 +102,11 @@ Types StringSplit::infer(Inference& inference) const {
 void StringSplit::evaluate(Evaluation& evaluation) const {
   const Tensor& input = evaluation.input(0);
   std::vector<std::vector<std::string_view>> rows;
-  std::vector<std::int64_t> counts;
-  for (const std::string& text : input.data<std::string>()) {
-    counts.push_back(std::ssize(rows.emplace_back(split(text, *this))));
-  }
+  const auto counts = transformed<std::vector<std::int64_t>>(
+      input.data<std::string>(),
+      [&](const std::string& text) { return std::ssize(rows.emplace_back(split(text, *this))); });
   Shape shape = input.shape();
-  shape.push_back(counts.empty() ? 0 : *std::max_element(counts.begin(), counts.end()));
+  shape.push_back(counts.empty() ? 0 : *std::ranges::max_element(counts));
   const Tensor parts = evaluation.allocate(DType::String, shape);
   for (std::int64_t i = 0; i < std::ssize(rows); ++i) {
     std::copy(rows[i].begin(), rows[i].end(),
@@ -118,10 +114,6 @@ void StringSplit::evaluate(Evaluation& evaluation) const {
   }
   evaluation.set_output(0, parts);
   evaluation.set_output(1, std::span<const std::int64_t>(counts));
-}
-
-void ChangeCase::fields(Fields& fields) const {
-  fields("upper", upper);
 }
 
 Types ChangeCase::infer(Inference& inference) const {

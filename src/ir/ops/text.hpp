@@ -26,7 +26,7 @@ struct StringSplit {
   /// Negative for no limit.
   std::int64_t max_splits = -1;
 
-  void fields(Fields& fields) const;
+  void fields(Fields& fields) const { fields("delimiter", delimiter)("max_splits", max_splits); }
   Types infer(Inference& inference) const;
   void evaluate(Evaluation& evaluation) const;
 };
@@ -36,7 +36,7 @@ struct ChangeCase {
   static constexpr std::string_view name = "ChangeCase";
   bool upper;
 
-  void fields(Fields& fields) const;
+  void fields(Fields& fields) const { fields("upper", upper); }
   Types infer(Inference& inference) const;
   void evaluate(Evaluation& evaluation) const;
 };

@@ -23,10 +23,6 @@ bool stays_inside(std::int64_t start, std::int64_t step, std::int64_t count, std
 
 }  // namespace
 
-void Reshape::fields(Fields& fields) const {
-  fields("shape", shape);
-}
-
 Types Reshape::infer(Inference& inference) const {
   const Type& x = inference.input(0);
   require_sizes(inference, shape);
@@ -44,14 +40,10 @@ void Reshape::evaluate(Evaluation& evaluation) const {
   evaluation.set_output(0, strided_input(evaluation, 0).reshaped(evaluation.output_shape()));
 }
 
-void Transpose::fields(Fields& fields) const {
-  fields("order", order);
-}
-
 Types Transpose::infer(Inference& inference) const {
   const Type& x = inference.input(0);
   AxisOrder sorted = order;
-  std::sort(sorted.begin(), sorted.end());
+  std::ranges::sort(sorted);
   if (sorted != row_major(x.rank())) {
     fail<ModelError>("{} is not a permutation of the axes of {}", bracketed(order), x);
   }
@@ -60,10 +52,6 @@ Types Transpose::infer(Inference& inference) const {
 
 void Transpose::evaluate(Evaluation& evaluation) const {
   evaluation.set_output(0, transposed_view(strided_input(evaluation, 0), order));
-}
-
-void Slice::fields(Fields& fields) const {
-  fields("starts", starts)("steps", steps)("sizes", sizes);
 }
 
 Types Slice::infer(Inference& inference) const {
@@ -100,10 +88,6 @@ void Slice::evaluate(Evaluation& evaluation) const {
     strides[axis] *= shape[axis] > 1 ? steps[axis] : 1;
   }
   evaluation.set_output(0, strided_view(x, offset_of(first, x.strides()), shape, strides));
-}
-
-void Broadcast::fields(Fields& fields) const {
-  fields("shape", shape);
 }
 
 Types Broadcast::infer(Inference& inference) const {

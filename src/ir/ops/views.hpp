@@ -13,7 +13,7 @@ struct Reshape {
   /// Literal sizes: ONNX's 0 and -1 have been resolved.
   Dims shape;
 
-  void fields(Fields& fields) const;
+  void fields(Fields& fields) const { fields("shape", shape); }
   Types infer(Inference& inference) const;
   void evaluate(Evaluation& evaluation) const;
 };
@@ -24,7 +24,7 @@ struct Transpose {
   static constexpr Traits traits = {.is_view = true};
   AxisOrder order;
 
-  void fields(Fields& fields) const;
+  void fields(Fields& fields) const { fields("order", order); }
   Types infer(Inference& inference) const;
   void evaluate(Evaluation& evaluation) const;
 };
@@ -39,7 +39,7 @@ struct Slice {
   std::vector<std::int64_t> steps;
   Dims sizes;
 
-  void fields(Fields& fields) const;
+  void fields(Fields& fields) const { fields("starts", starts)("steps", steps)("sizes", sizes); }
   Types infer(Inference& inference) const;
   void evaluate(Evaluation& evaluation) const;
 };
@@ -50,7 +50,7 @@ struct Broadcast {
   static constexpr Traits traits = {.is_view = true};
   Dims shape;
 
-  void fields(Fields& fields) const;
+  void fields(Fields& fields) const { fields("shape", shape); }
   Types infer(Inference& inference) const;
   void evaluate(Evaluation& evaluation) const;
 };

@@ -8,6 +8,7 @@
 #include "ir/ops/quantize.hpp"
 #include "ir/ops/views.hpp"
 #include "passes/match.hpp"
+#include "support/ranges.hpp"
 #include "tensor/convert.hpp"
 #include "tensor/dtype.hpp"
 
@@ -62,14 +63,14 @@ std::optional<QuantizedValue> match_dequantize(const Graph& graph, ValueId value
   if (value == ValueId::None || graph.produced_by<Dequantize>(value) == nullptr) {
     return std::nullopt;
   }
-  return per_tensor(graph, graph.node(graph.producer(value)), value, source_of(graph, value));
+  return per_tensor(graph, graph.producing_node(value), value, source_of(graph, value));
 }
 
 std::optional<QuantizedValue> match_quantize(const Graph& graph, ValueId value) {
   if (graph.produced_by<Quantize>(value) == nullptr) {
     return std::nullopt;
   }
-  return per_tensor(graph, graph.node(graph.producer(value)), source_of(graph, value), value);
+  return per_tensor(graph, graph.producing_node(value), source_of(graph, value), value);
 }
 
 std::optional<Encoding> encoding_of(const Graph& graph,
@@ -99,7 +100,7 @@ std::optional<QuantizedWeights> match_weights(const Graph& graph, ValueId value,
   if (op == nullptr || !is_float32(graph, value)) {
     return std::nullopt;
   }
-  const Node& node = graph.node(graph.producer(value));
+  const Node& node = graph.producing_node(value);
   if (graph.type(node.input(1)).rank() > 0 && (op->block_size > 0 || op->axis != output_axis)) {
     return std::nullopt;
   }
@@ -134,18 +135,17 @@ bool is_weight(const Graph& graph, ValueId value) {
   }
   return graph.producer(value) == NodeId::None
              ? graph.constant(value) != nullptr
-             : dequantizes_weights(graph, graph.node(graph.producer(value)));
+             : dequantizes_weights(graph, graph.producing_node(value));
 }
 
 Tensor real_weights(const Graph& graph, ValueId value) {
   if (const Tensor* constant = graph.constant(value)) {
     return *constant;
   }
-  const Node& node = graph.node(graph.producer(value));
-  std::vector<Value> inputs;
-  for (const ValueId input : node.inputs) {
-    inputs.push_back(input == ValueId::None ? Value() : real_weights(graph, input));
-  }
+  const Node& node = graph.producing_node(value);
+  auto inputs = transformed<std::vector<Value>>(node.inputs, [&](const ValueId input) {
+    return input == ValueId::None ? Value() : real_weights(graph, input);
+  });
   return evaluate(node.op, std::move(inputs)).front().tensor();
 }
 

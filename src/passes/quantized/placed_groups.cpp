@@ -31,7 +31,7 @@ std::vector<NodeId> chain_from(const ir::Graph& graph, NodeId id) {
     return is_dequantized(graph, input) && !is_weight(graph, input);
   };
   if (node.outputs.size() != 1 || !node.defines.empty() || node.op.traits().is_control_flow ||
-      std::none_of(node.inputs.begin(), node.inputs.end(), is_quantized_data)) {
+      std::ranges::none_of(node.inputs, is_quantized_data)) {
     return {};
   }
   std::vector<NodeId> chain = {id};
@@ -53,7 +53,7 @@ bool unshare_inputs(ir::Graph& graph, NodeId id) {
   ir::Node node = graph.node(id);
   for (ValueId& input : node.inputs) {
     if (is_dequantized(graph, input) && !graph.has_single_use(input)) {
-      const ir::Node& shared = graph.node(graph.producer(input));
+      const ir::Node& shared = graph.producing_node(input);
       input = graph
                   .node(graph.add_inferred_node({shared.op, shared.inputs, {}, shared.sources},
                                                 {graph.type(input)}))

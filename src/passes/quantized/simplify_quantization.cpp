@@ -15,7 +15,7 @@ Patch transpose_stored_weights(Builder& builder, const Node& node, const AxisOrd
   if (dequantize == nullptr || graph.constant(source_of(graph, node.input(0))) == nullptr) {
     return std::nullopt;
   }
-  ValueIds inputs = graph.node(graph.producer(node.input(0))).inputs;
+  ValueIds inputs = graph.producing_node(node.input(0)).inputs;
   Dequantize moved = *dequantize;
   moved.axis = builder.rank(inputs[1]) == 0 ? 0 : inverse(order)[moved.axis];
   for (ValueId& input : inputs) {
@@ -63,7 +63,7 @@ Patch raise_scaled_sums(Builder& builder, ValueId real_sums, ValueId scale) {
   if (!scales || !is_per_channel(builder.shape(scales->right), shape, axis)) {
     return std::nullopt;
   }
-  const Node& sums = graph.node(graph.producer(source_of(graph, real_sums)));
+  const Node& sums = graph.producing_node(source_of(graph, real_sums));
   const auto per_channel = [&](ValueId parameter) {
     return parameter == ValueId::None
                ? parameter

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <set>
 
-#include "ir/fields.hpp"
 #include "support/fail.hpp"
 #include "support/log.hpp"
 #include "tensor/file_buffer.hpp"
@@ -11,16 +10,16 @@
 namespace offramp::runtime {
 namespace {
 
-std::vector<Step*> kernel_steps(Schedule& schedule) {
-  std::vector<Step*> steps;
+std::vector<Task*> kernel_steps(Schedule& schedule) {
+  std::vector<Task*> tasks;
   for (Stage& stage : schedule.stages) {
-    for (Step& step : stage.steps) {
-      if (step.kind == Step::Kind::Kernel) {
-        steps.push_back(&step);
+    for (Task& task : stage.tasks) {
+      if (task.kind == Task::Kind::Kernel) {
+        tasks.push_back(&task);
       }
     }
   }
-  return steps;
+  return tasks;
 }
 
 std::string failure_reason(const device::CompileError& error) {
@@ -132,37 +131,37 @@ void Compiler::check_fallback() const {
 }
 
 /// The border is part of the key, because expanding a neighbour can change it.
-Compiler::PartitionKey Compiler::key_of(const Step& step) const {
-  Border border = border_of(placement_.graph(), step.nodes);
-  return {step.device, step.nodes, std::move(border.inputs), std::move(border.outputs)};
+Compiler::PartitionKey Compiler::key_of(const Task& task) const {
+  Border border = border_of(placement_.graph(), task.nodes);
+  return {task.device, task.nodes, std::move(border.inputs), std::move(border.outputs)};
 }
 
 /// Returns false if it had to move nodes.
 bool Compiler::compile_steps(Schedule& schedule) {
   decltype(executables_) wanted;
-  std::vector<std::pair<Step*, std::shared_ptr<device::Executable>>> started;
+  std::vector<std::pair<Task*, std::shared_ptr<device::Executable>>> started;
   bool complete = true;
-  const auto attempt = [&](const Step& step, const auto& work) {
+  const auto attempt = [&](const Task& task, const auto& work) {
     try {
       work();
     } catch (const device::CompileError& error) {
-      evict(step, nullptr, error);
+      evict(task, nullptr, error);
       complete = false;
     }
   };
-  for (Step* step : kernel_steps(schedule)) {
-    if (auto known = executables_.extract(key_of(*step))) {
-      step->executable = wanted.insert(std::move(known)).position->second;
+  for (Task* task : kernel_steps(schedule)) {
+    if (auto known = executables_.extract(key_of(*task))) {
+      task->executable = wanted.insert(std::move(known)).position->second;
     } else if (complete) {
-      attempt(*step, [&] { started.emplace_back(step, compile_nodes(step->nodes, step->device)); });
+      attempt(*task, [&] { started.emplace_back(task, compile_nodes(task->nodes, task->device)); });
     }
   }
   for (const auto& entry : started) {
-    Step& step = *entry.first;
+    Task& task = *entry.first;
     if (complete) {
-      attempt(step, [&] {
+      attempt(task, [&] {
         entry.second->wait_until_ready();
-        step.executable = wanted[key_of(step)] = entry.second;
+        task.executable = wanted[key_of(task)] = entry.second;
       });
     }
   }
@@ -181,28 +180,28 @@ std::unique_ptr<device::Executable> Compiler::compile_nodes(Nodes nodes, int dev
   return environment_->devices[device]->compile(std::move(graph));
 }
 
-void Compiler::evict(const Step& step, const Bindings* bindings,
+void Compiler::evict(const Task& task, const Bindings* bindings,
                      const device::CompileError& error) {
   log(LogLevel::Info,
-      fmt::format("{}: {}", environment_->devices[step.device]->name(), failure_reason(error)));
+      fmt::format("{}: {}", environment_->devices[task.device]->name(), failure_reason(error)));
   std::vector<Culprit> culprits;
-  blame(step.nodes, step.device, bindings, error, culprits);
+  blame(task.nodes, task.device, bindings, error, culprits);
   for (const Culprit& culprit : culprits) {
-    placement_.move(culprit.nodes, step.device + 1, culprit.reason);
+    placement_.move(culprit.nodes, task.device + 1, culprit.reason);
   }
 }
 
-void Compiler::withdraw(const Step& step, const ir::Sources& sources, const std::string& reason) {
+void Compiler::withdraw(const Task& task, const ir::Sources& sources, const std::string& reason) {
   std::set<std::string_view> names;
   for (const ir::Source& source : sources) {
     names.insert(source.name);
   }
-  std::vector<ir::NodeId> nodes = step.nodes;
+  std::vector<ir::NodeId> nodes = task.nodes;
   std::erase_if(nodes, [&](ir::NodeId id) {
     return std::ranges::none_of(placement_.graph().node(id).sources,
                                 [&](const ir::Source& it) { return names.contains(it.name); });
   });
-  placement_.move(nodes.empty() ? step.nodes : nodes, step.device + 1, reason);
+  placement_.move(nodes.empty() ? task.nodes : nodes, task.device + 1, reason);
 }
 
 /// Halves nodes that are known to fail, down to the smallest runs that still do.

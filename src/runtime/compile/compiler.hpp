@@ -20,9 +20,9 @@ class Compiler {
 
   /// Moves on the nodes that made a partition fail: to specialise at `bindings`, or else to
   /// compile.
-  void evict(const Step& step, const Bindings* bindings, const device::CompileError& error);
+  void evict(const Task& task, const Bindings* bindings, const device::CompileError& error);
   /// Moves on the nodes of a partition that came from `sources`, or all if none did.
-  void withdraw(const Step& step, const ir::Sources& sources, const std::string& reason);
+  void withdraw(const Task& task, const ir::Sources& sources, const std::string& reason);
 
   const Placement& placement() const { return placement_; }
 
@@ -37,7 +37,7 @@ class Compiler {
 
   bool return_islands(const std::vector<Partition>& parts);
   void check_fallback() const;
-  PartitionKey key_of(const Step& step) const;
+  PartitionKey key_of(const Task& task) const;
   bool compile_steps(Schedule& schedule);
   std::unique_ptr<device::Executable> compile_nodes(Nodes nodes, int device) const;
   void blame(Nodes nodes, int device, const Bindings* bindings, const device::CompileError& error,

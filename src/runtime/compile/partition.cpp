@@ -194,7 +194,7 @@ Border border_of(const ir::Graph& graph, std::span<const NodeId> nodes) {
     }
     for (const ValueId output : graph.node(id).outputs) {
       const std::vector<NodeId>& readers = graph.uses(output);
-      if (graph.is_output(output) || std::any_of(readers.begin(), readers.end(), is_outside)) {
+      if (graph.is_output(output) || std::ranges::any_of(readers, is_outside)) {
         border.outputs.push_back(output);
       }
     }
@@ -217,10 +217,10 @@ bool is_unprofitable_island(const Partition& part, const Placement& placement,
   const auto on_cpu = [&](NodeId id) { return runs_on_cpu(id, placement, environment); };
   const auto comes_from_cpu = [&](ValueId value) { return on_cpu(graph.producer(value)); };
   const auto goes_to_cpu = [&](ValueId value) {
-    return std::any_of(graph.uses(value).begin(), graph.uses(value).end(), on_cpu);
+    return std::ranges::any_of(graph.uses(value), on_cpu);
   };
-  if (std::none_of(border.inputs.begin(), border.inputs.end(), comes_from_cpu) ||
-      std::none_of(border.outputs.begin(), border.outputs.end(), goes_to_cpu)) {
+  if (std::ranges::none_of(border.inputs, comes_from_cpu) ||
+      std::ranges::none_of(border.outputs, goes_to_cpu)) {
     return false;
   }
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "ir/fold.hpp"
-#include "ir/ops/control.hpp"
 #include "ir/ops/custom.hpp"
 #include "ir/ops/quantize.hpp"
 #include "ir/ops/sizes.hpp"
@@ -53,14 +52,13 @@ std::vector<bool> find_size_arithmetic(const ir::Graph& graph) {
   const auto only_gives_sizes = [&](ValueId value) {
     const std::vector<NodeId>& readers = graph.uses(value);
     return is_small(graph.type(value)) && !graph.is_output(value) &&
-           std::all_of(readers.begin(), readers.end(), [&](NodeId id) { return found[index(id)]; });
+           std::ranges::all_of(readers, [&](NodeId id) { return found[index(id)]; });
   };
   for (std::size_t i = graph.node_count(); i-- > 0;) {
     const ir::Node& node = graph.node(static_cast<NodeId>(i));
     found[i] = node.op.is<ir::ReadDims>() ||
-               (node.op.can_evaluate() &&
-                std::all_of(node.inputs.begin(), node.inputs.end(), is_small_input) &&
-                std::all_of(node.outputs.begin(), node.outputs.end(), only_gives_sizes));
+               (node.op.can_evaluate() && std::ranges::all_of(node.inputs, is_small_input) &&
+                std::ranges::all_of(node.outputs, only_gives_sizes));
   }
   return found;
 }
@@ -206,8 +204,8 @@ bool Placement::is_per_shape(NodeId id) const {
   const auto is_small_output = [&](ValueId value) { return is_small(graph_.type(value)); };
   return node.op.is<ir::DimValues>() ||
          (node.op.can_evaluate() && !node.op.traits().is_random && node.defines.empty() &&
-          std::all_of(node.inputs.begin(), node.inputs.end(), is_known) &&
-          std::all_of(node.outputs.begin(), node.outputs.end(), is_small_output));
+          std::ranges::all_of(node.inputs, is_known) &&
+          std::ranges::all_of(node.outputs, is_small_output));
 }
 
 /// The device that makes what this view looks at; -1 for any other node.

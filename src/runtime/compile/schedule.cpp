@@ -1,7 +1,6 @@
 #include "runtime/compile/schedule.hpp"
 
 #include <algorithm>
-#include <map>
 #include <set>
 
 #include "support/format.hpp"
@@ -41,7 +40,7 @@ class Scheduler {
     for (const Partition& part : parts) {
       enter_stage(part.stage);
       if (part.device < 0) {
-        stage().steps.push_back(evaluation_step(part.nodes.front(), Slot::Home::Heap));
+        stage().tasks.push_back(evaluation_task(part.nodes.front(), Slot::Home::Heap));
       } else {
         add_kernel(part);
       }
@@ -89,7 +88,7 @@ class Scheduler {
     return entry->second;
   }
 
-  /// Of a value that has been scheduled, or that needs no step: its slot in `memory`, or else any.
+  /// Of a value that has been scheduled, or that needs no task: its slot in `memory`, or else any.
   SlotId slot_of(ValueId value, MemoryId memory) {
     if (const Tensor* constant = graph_->constant(value)) {
       const SlotId slot = add_slot(value, on_host, Slot::Home::Constant);
@@ -101,7 +100,7 @@ class Scheduler {
     const NodeId producer = graph_->producer(value);
     if (producer != NodeId::None &&
         placement_->assignment(producer).kind == Assignment::Kind::PerShape) {
-      add_per_shape_steps(producer);
+      add_per_shape_tasks(producer);
     }
     const auto found = slots_.find({value, memory});
     return (found != slots_.end() ? found : slots_.lower_bound({value, anywhere}))->second;
@@ -116,11 +115,11 @@ class Scheduler {
   }
 
   /// Each stage computes the per-shape values that it reads, so that its plan stands alone.
-  void add_per_shape_steps(NodeId root) {
+  void add_per_shape_tasks(NodeId root) {
     for (std::vector<NodeId> pending = {root}; !pending.empty();) {
       const NodeId id = pending.back();
       const ir::ValueIds& inputs = graph_->node(id).inputs;
-      const auto missing = std::find_if(inputs.begin(), inputs.end(), [&](ValueId input) {
+      const auto missing = std::ranges::find_if(inputs, [&](ValueId input) {
         return input != ValueId::None && graph_->constant(input) == nullptr &&
                !per_shape_done_.contains(graph_->producer(input));
       });
@@ -130,8 +129,8 @@ class Scheduler {
       }
       pending.pop_back();
       if (per_shape_done_.insert(id).second) {
-        Step step = evaluation_step(id, Slot::Home::PerShape);
-        stage().per_shape_steps.push_back(std::move(step));
+        Task task = evaluation_task(id, Slot::Home::PerShape);
+        stage().per_shape_steps.push_back(std::move(task));
         need_symbols(graph_->symbols_of(id));
       }
     }
@@ -143,32 +142,32 @@ class Scheduler {
     }
   }
 
-  Step evaluation_step(NodeId id, Slot::Home home) {
-    Step step{.kind = Step::Kind::Evaluate,
+  Task evaluation_task(NodeId id, Slot::Home home) {
+    Task task{.kind = Task::Kind::Evaluate,
               .nodes = {id},
               .node = graph_->node(id),
               .control = control_of(id)};
-    for (const ValueId input : step.node->inputs) {
-      step.inputs.push_back(input == ValueId::None
+    for (const ValueId input : task.node->inputs) {
+      task.inputs.push_back(input == ValueId::None
                                 ? no_slot
-                                : value_slot_of(input, reads_in(id, step.inputs.size())));
+                                : value_slot_of(input, reads_in(id, task.inputs.size())));
     }
-    for (const ValueId output : step.node->outputs) {
-      MemoryId memory = step.control ? wanted_[index(output)] : on_host;
+    for (const ValueId output : task.node->outputs) {
+      MemoryId memory = task.control ? wanted_[index(output)] : on_host;
       if (memory == anywhere) {
-        memory = step.control->ports().outputs[step.outputs.size()];
+        memory = task.control->ports().outputs[task.outputs.size()];
       }
-      step.outputs.push_back(add_slot(output, memory, home));
+      task.outputs.push_back(add_slot(output, memory, home));
     }
-    return step;
+    return task;
   }
 
   void add_kernel(const Partition& part) {
     const Border border = border_of(*graph_, part.nodes);
     const MemoryId memory = environment_->memory_of(part.device);
-    Step upload{Step::Kind::Upload, part.device};
-    Step kernel{.kind = Step::Kind::Kernel, .device = part.device, .nodes = part.nodes};
-    Step download{Step::Kind::Download, part.device};
+    Task upload{Task::Kind::Upload, part.device};
+    Task kernel{.kind = Task::Kind::Kernel, .device = part.device, .nodes = part.nodes};
+    Task download{Task::Kind::Download, part.device};
 
     for (const ValueId input : border.inputs) {
       if (memory != on_host && !slots_.contains({input, memory})) {
@@ -184,9 +183,9 @@ class Scheduler {
         download.outputs.push_back(add_slot(output, on_host, Slot::Home::Arena));
       }
     }
-    for (Step* step : {&upload, &kernel, &download}) {
-      if (!step->outputs.empty()) {
-        stage().steps.push_back(std::move(*step));
+    for (Task* task : {&upload, &kernel, &download}) {
+      if (!task->outputs.empty()) {
+        stage().tasks.push_back(std::move(*task));
       }
     }
     for (const NodeId id : part.nodes) {
@@ -197,7 +196,7 @@ class Scheduler {
   void add_guards_and_outputs() {
     const ir::Dependencies dependencies(*graph_);
     const std::vector<int> stages = find_stages(*placement_);
-    enter_stage(stages.empty() ? 0 : std::max(*std::max_element(stages.begin(), stages.end()), 0));
+    enter_stage(stages.empty() ? 0 : std::max(*std::ranges::max_element(stages), 0));
     for (const ir::Guard& guard : graph_->guards()) {
       Dims symbols;
       guard.collect_symbols(symbols);
@@ -226,30 +225,30 @@ class Scheduler {
 };
 
 void find_lifetimes(Schedule& schedule) {
-  std::vector<Step*> last_users(schedule.slots.size(), nullptr);
+  std::vector<Task*> last_users(schedule.slots.size(), nullptr);
   // An upload may read its source at any time until the run ends.
   std::vector<bool> kept(schedule.slots.size(), false);
   for (int number = 0; number < std::ssize(schedule.stages); ++number) {
     Stage& stage = schedule.stages[number];
-    for (int position = 0; position < std::ssize(stage.steps); ++position) {
-      Step& step = stage.steps[position];
-      for (const SlotId id : step.inputs) {
+    for (int position = 0; position < std::ssize(stage.tasks); ++position) {
+      Task& task = stage.tasks[position];
+      for (const SlotId id : task.inputs) {
         if (id != no_slot) {
           Slot& slot = schedule.slots[id];
-          if (step.kind == Step::Kind::Upload && slot.home == Slot::Home::Arena) {
+          if (task.kind == Task::Kind::Upload && slot.home == Slot::Home::Arena) {
             kept[id] = schedule.uploads_from_arena = true;
           }
           slot.last = kept[id] || slot.stage != number
-                          ? static_cast<int>(schedule.stages[slot.stage].steps.size())
+                          ? static_cast<int>(schedule.stages[slot.stage].tasks.size())
                           : position;
-          last_users[id] = &step;
+          last_users[id] = &task;
         }
       }
-      for (const SlotId id : step.outputs) {
+      for (const SlotId id : task.outputs) {
         Slot& slot = schedule.slots[id];
         slot.stage = number;
         slot.first = slot.last = position;
-        last_users[id] = &step;
+        last_users[id] = &task;
         if (slot.home == Slot::Home::Arena) {
           stage.arena_slots.push_back(id);
         }

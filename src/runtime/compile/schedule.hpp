@@ -31,7 +31,7 @@ struct Slot {
   MemoryId memory = on_host;
   /// For a Constant.
   Value constant = {};
-  /// The steps of `stage` between which it is in use. One that outlives its stage lasts to the end.
+  /// The tasks of `stage` between which it is in use. One that outlives its stage lasts to the end.
   int stage = 0;
   int first = 0;
   int last = 0;
@@ -41,7 +41,7 @@ struct Slot {
 using SlotId = int;
 constexpr SlotId no_slot = -1;
 
-struct Step {
+struct Task {
   enum class Kind : std::uint8_t { Kernel, Evaluate, Upload, Download };
 
   Kind kind;
@@ -49,7 +49,7 @@ struct Step {
   /// A transfer copies each input to the output at the same position.
   std::vector<SlotId> inputs = {};
   std::vector<SlotId> outputs = {};
-  /// Heap slots that nothing reads after this step.
+  /// Heap slots that nothing reads after this task.
   std::vector<SlotId> releases = {};
 
   /// For a Kernel.
@@ -67,12 +67,12 @@ struct Stage {
   Dims symbols;
   std::vector<ir::Guard> guards;
   /// Evaluated when the stage is planned.
-  std::vector<Step> per_shape_steps;
-  std::vector<Step> steps;
+  std::vector<Task> per_shape_steps;
+  std::vector<Task> tasks;
   std::vector<SlotId> arena_slots;
 };
 
-/// A whole graph as straight-line steps with explicit transfers. It does not refer to the graph.
+/// A whole graph as straight-line tasks with explicit transfers. It does not refer to the graph.
 ///
 /// An input lies where its readers are, or on the host if they are in several places. So does the
 /// result of a nested graph. An output stays where it is made.
@@ -86,7 +86,7 @@ struct Schedule {
   bool uploads_from_arena = false;
 };
 
-/// Leaves each step's `executable` for the caller to fill in.
+/// Leaves each task's `executable` for the caller to fill in.
 Schedule make_schedule(const Placement& placement, const std::vector<Partition>& parts,
                        const ControlFlows& controls, const Environment& environment);
 

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "runtime/execute/evaluate_step.hpp"
+#include "runtime/execute/evaluate_task.hpp"
 #include "runtime/execute/explain.hpp"
 #include "runtime/execute/step_costs.hpp"
 #include "support/timing.hpp"
@@ -16,7 +16,8 @@ constexpr std::size_t plans_in_use_per_stage = 16;
 
 }  // namespace
 
-Context::Context(std::shared_ptr<Planner> planner, Streams& streams, const Environment& environment)
+Context::Context(std::shared_ptr<PlanCache> planner, Streams& streams,
+                 const Environment& environment)
     : planner_(std::move(planner)),
       schedule_(&planner_->schedule()),
       streams_(&streams),
@@ -70,22 +71,22 @@ void Context::begin(std::span<const Value> inputs, const Bindings& outer,
 }
 
 void Context::run_stage(int number, const RunControl& control) {
-  const std::vector<Step>& steps = schedule_->stages[number].steps;
+  const std::vector<Task>& tasks = schedule_->stages[number].tasks;
   PlanInUse& used = enter_stage(number);
-  for (std::size_t i = 0; i < steps.size(); ++i) {
+  for (std::size_t i = 0; i < tasks.size(); ++i) {
     control.throw_if_stopped();
-    const Step& step = steps[i];
-    const Plan::StepPlan& planned = used.plan->steps[i];
-    if (step.kind == Step::Kind::Kernel) {
-      const int arena = arena_index(environment_->memory_of(step.device));
-      run_kernel(step, planned, {stages_[number].arenas[arena].get(), planned.scratch_offset},
+    const Task& task = tasks[i];
+    const StagePlan::TaskPlan& planned = used.plan->tasks[i];
+    if (task.kind == Task::Kind::Kernel) {
+      const int arena = arena_index(environment_->memory_of(task.device));
+      run_kernel(task, planned, {stages_[number].arenas[arena].get(), planned.scratch_offset},
                  used.states[i], control);
-    } else if (step.kind == Step::Kind::Evaluate) {
-      run_evaluation(step, control);
+    } else if (task.kind == Task::Kind::Evaluate) {
+      run_evaluation(task, control);
     } else {
-      run_transfer(step, planned);
+      run_transfer(task, planned);
     }
-    for (const SlotId id : step.releases) {
+    for (const SlotId id : task.releases) {
       slots_[id].owned = {};
     }
   }
@@ -100,14 +101,14 @@ Context::PlanInUse& Context::enter_stage(int number) {
   }
   PlanInUse* used = state.plans.find(key_);
   if (used == nullptr) {
-    std::shared_ptr<const Plan> plan = planner_->plan(number, key_, bindings_);
+    std::shared_ptr<const StagePlan> plan = planner_->plan(number, key_, bindings_);
     if (state.plans.is_full()) {
       streams_->drain();  // An earlier trip of a loop may still be using the plan that goes.
     }
     used = &state.plans.insert(key_, {std::move(plan), {}});
-    used->states.resize(stage.steps.size());
+    used->states.resize(stage.tasks.size());
   }
-  const Plan& plan = *used->plan;
+  const StagePlan& plan = *used->plan;
 
   for (MemoryId memory = on_host; memory < std::ssize(environment_->devices); ++memory) {
     const std::shared_ptr<Buffer>& buffer = state.arenas[arena_index(memory)];
@@ -138,14 +139,15 @@ void Context::grow_arena(StageState& stage, MemoryId memory, std::size_t bytes) 
   buffer = allocate_working_memory(memory, bytes, *environment_);
 }
 
-void Context::run_kernel(const Step& step, const Plan::StepPlan& planned, device::Region scratch,
-                         std::unique_ptr<device::KernelState>& state, const RunControl& control) {
+void Context::run_kernel(const Task& task, const StagePlan::TaskPlan& planned,
+                         device::Region scratch, std::unique_ptr<device::KernelState>& state,
+                         const RunControl& control) {
   regions_.clear();
-  for (const SlotId id : step.inputs) {
+  for (const SlotId id : task.inputs) {
     regions_.push_back(read_region(id));
   }
-  for (std::size_t i = 0; i < step.outputs.size(); ++i) {
-    regions_.push_back(write_region(step.outputs[i], planned.shapes[i]));
+  for (std::size_t i = 0; i < task.outputs.size(); ++i) {
+    regions_.push_back(write_region(task.outputs[i], planned.shapes[i]));
   }
   const std::vector<device::StepInfo> infos =
       control.profile != nullptr ? planned.kernel->steps() : std::vector<device::StepInfo>();
@@ -153,70 +155,70 @@ void Context::run_kernel(const Step& step, const Plan::StepPlan& planned, device
   const std::span<const device::Region> regions = regions_;
   try {
     planned.kernel->enqueue(
-        streams_->for_work(step.device),
-        {regions.first(step.inputs.size()), regions.subspan(step.inputs.size()), scratch, seconds},
+        streams_->for_work(task.device),
+        {regions.first(task.inputs.size()), regions.subspan(task.inputs.size()), scratch, seconds},
         state);
   } catch (const device::RunRefusal& refusal) {
-    throw StepRefusal(refusal, step);
+    throw TaskRefusal(refusal, task);
   }
 
-  const device::Device& device = *environment_->devices[step.device];
+  const device::Device& device = *environment_->devices[task.device];
   if (device.memory().is_host()) {
-    streams_->drain(step.device);  // No download follows that the next step could wait for.
+    streams_->drain(task.device);  // No download follows that the next task could wait for.
   }
   for (std::size_t i = 0; i < infos.size(); ++i) {
     control.profile->push_back(
         {device.name(), infos[i].kernel, node_names(infos[i].sources), seconds[i]});
   }
   if (!infos.empty()) {
-    add_costs(*control.graph, step.nodes, bindings_,
+    add_costs(*control.graph, task.nodes, bindings_,
               std::span(*control.profile).last(infos.size()));
   }
 }
 
-void Context::run_transfer(const Step& step, const Plan::StepPlan& planned) {
-  const bool is_upload = step.kind == Step::Kind::Upload;
-  for (std::size_t i = 0; i < step.inputs.size(); ++i) {
-    const device::Region from = read_region(step.inputs[i]);
-    const device::Region to = write_region(step.outputs[i], planned.shapes[i]);
-    const SlotId host_side = is_upload ? step.inputs[i] : step.outputs[i];
+void Context::run_transfer(const Task& task, const StagePlan::TaskPlan& planned) {
+  const bool is_upload = task.kind == Task::Kind::Upload;
+  for (std::size_t i = 0; i < task.inputs.size(); ++i) {
+    const device::Region from = read_region(task.inputs[i]);
+    const device::Region to = write_region(task.outputs[i], planned.shapes[i]);
+    const SlotId host_side = is_upload ? task.inputs[i] : task.outputs[i];
     const Slot& slot = schedule_->slots[host_side];
     streams_->transfer(from, to, storage_size(slot.type.dtype, element_count(planned.shapes[i])));
     if (slot.home != Slot::Home::Arena) {
-      streams_->hold(step.device, slots_[host_side].value->tensor());
+      streams_->hold(task.device, slots_[host_side].value->tensor());
     }
-    slots_[step.outputs[i]].awaits_download = !is_upload;
+    slots_[task.outputs[i]].awaits_download = !is_upload;
   }
   streams_->flush_downloads();
 }
 
-void Context::run_evaluation(const Step& step, const RunControl& control) {
-  std::vector<Value> inputs(step.inputs.size());
+void Context::run_evaluation(const Task& task, const RunControl& control) {
+  std::vector<Value> inputs(task.inputs.size());
   for (std::size_t i = 0; i < inputs.size(); ++i) {
-    if (const SlotId id = step.inputs[i]; id != no_slot) {
+    if (const SlotId id = task.inputs[i]; id != no_slot) {
       await(id);
       inputs[i] = *slots_[id].value;
     }
-    if (step.control) {
-      streams_->move(inputs[i], step.control->ports().inputs[i]);
+    if (task.control) {
+      streams_->move(inputs[i], task.control->ports().inputs[i]);
     }
   }
-  if (step.control) {
+  if (task.control) {
     streams_->await_downloads();
   }
   const std::optional<Stopwatch> stopwatch =
-      control.profile != nullptr && !step.control ? std::optional(Stopwatch()) : std::nullopt;
+      control.profile != nullptr && !task.control ? std::optional(Stopwatch()) : std::nullopt;
   std::vector<Value> outputs =
-      evaluate_step(step, *schedule_, std::move(inputs), bindings_, environment_->limits, control);
-  const bool has_input = !step.inputs.empty() && step.inputs.front() != no_slot;
-  bind_step_symbols(step, *schedule_, has_input ? slots_[step.inputs.front()].value : nullptr,
+      evaluate_task(task, *schedule_, std::move(inputs), bindings_, environment_->limits, control);
+  const bool has_input = !task.inputs.empty() && task.inputs.front() != no_slot;
+  bind_task_symbols(task, *schedule_, has_input ? slots_[task.inputs.front()].value : nullptr,
                     outputs, bindings_);
-  for (std::size_t i = 0; i < step.outputs.size(); ++i) {
-    set(step.outputs[i], std::move(outputs[i]));
+  for (std::size_t i = 0; i < task.outputs.size(); ++i) {
+    set(task.outputs[i], std::move(outputs[i]));
   }
   if (stopwatch) {
-    control.profile->push_back(evaluation_time(*step.node, stopwatch->seconds(), *environment_));
-    add_costs(*control.graph, step.nodes, bindings_, std::span(*control.profile).last(1));
+    control.profile->push_back(evaluation_time(*task.node, stopwatch->seconds(), *environment_));
+    add_costs(*control.graph, task.nodes, bindings_, std::span(*control.profile).last(1));
   }
 }
 

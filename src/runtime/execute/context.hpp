@@ -16,9 +16,9 @@ namespace offramp::runtime {
 class Context {
  public:
   /// `streams` and `environment` must outlive this, and the streams be drained before it goes.
-  Context(std::shared_ptr<Planner> planner, Streams& streams, const Environment& environment);
+  Context(std::shared_ptr<PlanCache> planner, Streams& streams, const Environment& environment);
 
-  const Planner& planner() const { return *planner_; }
+  const PlanCache& planner() const { return *planner_; }
 
   /// Takes values in any memory, and leaves each output where it is made, with the work on it
   /// perhaps still in flight. `outer` supplies the captured symbols. A kernel writes straight into
@@ -28,13 +28,13 @@ class Context {
 
  private:
   struct PlanInUse {
-    std::shared_ptr<const Plan> plan;
-    /// Beside the plan's steps.
+    std::shared_ptr<const StagePlan> plan;
+    /// Beside the plan's tasks.
     std::vector<std::unique_ptr<device::KernelState>> states;
   };
 
   struct StageState {
-    /// Beside `Plan::arena_bytes`.
+    /// Beside `StagePlan::arena_bytes`.
     std::vector<std::shared_ptr<Buffer>> arenas;
     LruCache<Shape, PlanInUse> plans;
   };
@@ -54,10 +54,10 @@ class Context {
   void run_stage(int number, const RunControl& control);
   PlanInUse& enter_stage(int number);
   void grow_arena(StageState& stage, MemoryId memory, std::size_t bytes);
-  void run_kernel(const Step& step, const Plan::StepPlan& planned, device::Region scratch,
+  void run_kernel(const Task& task, const StagePlan::TaskPlan& planned, device::Region scratch,
                   std::unique_ptr<device::KernelState>& state, const RunControl& control);
-  void run_transfer(const Step& step, const Plan::StepPlan& planned);
-  void run_evaluation(const Step& step, const RunControl& control);
+  void run_transfer(const Task& task, const StagePlan::TaskPlan& planned);
+  void run_evaluation(const Task& task, const RunControl& control);
   std::vector<Value> take_outputs();
 
   /// Brings the value to the slot's memory.
@@ -67,7 +67,7 @@ class Context {
   device::Region write_region(SlotId id, const Shape& shape);
   void release_values() noexcept;
 
-  std::shared_ptr<Planner> planner_;
+  std::shared_ptr<PlanCache> planner_;
   const Schedule* schedule_;
   Streams* streams_;
   const Environment* environment_;
@@ -91,12 +91,12 @@ struct RunState {
 };
 
 /// A RunRefusal on its way from a context to its program.
-class StepRefusal : public device::RunRefusal {
+class TaskRefusal : public device::RunRefusal {
  public:
-  StepRefusal(const device::RunRefusal& cause, const Step& step)
-      : device::RunRefusal(cause), step(&step) {}
+  TaskRefusal(const device::RunRefusal& cause, const Task& task)
+      : device::RunRefusal(cause), task(&task) {}
 
-  const Step* step;
+  const Task* task;
 };
 
 }  // namespace offramp::runtime

@@ -3,7 +3,6 @@
 #include <set>
 
 #include "ir/ops/custom.hpp"
-#include "ir/ops/views.hpp"
 #include "support/format.hpp"
 #include "tensor/dtype.hpp"
 
@@ -20,36 +19,36 @@ class Explainer {
         scope_(&scope),
         explanation_(&explanation) {}
 
-  void add(const Step& step) {
-    if (step.kind == Step::Kind::Upload || step.kind == Step::Kind::Download) {
-      for (std::size_t i = 0; i < step.inputs.size(); ++i) {
-        add_transfer(step.inputs[i], memory_of(step.inputs[i]), memory_of(step.outputs[i]));
+  void add(const Task& task) {
+    if (task.kind == Task::Kind::Upload || task.kind == Task::Kind::Download) {
+      for (std::size_t i = 0; i < task.inputs.size(); ++i) {
+        add_transfer(task.inputs[i], memory_of(task.inputs[i]), memory_of(task.outputs[i]));
       }
       return;
     }
-    if (step.control) {
-      add_departures(step.inputs, step.control->ports().inputs);
-      step.control->explain(*scope_, *explanation_);
-      add_arrivals(step.outputs, step.control->ports().outputs);
+    if (task.control) {
+      add_departures(task.inputs, task.control->ports().inputs);
+      task.control->explain(*scope_, *explanation_);
+      add_arrivals(task.outputs, task.control->ports().outputs);
       in_reference_run_ = false;
       return;
     }
-    const bool is_custom = step.node && step.node->op.is<ir::Custom>();
-    if (placement_->assignment(step.nodes.front()).kind == Assignment::Kind::Host && !is_custom) {
+    const bool is_custom = task.node && task.node->op.is<ir::Custom>();
+    if (placement_->assignment(task.nodes.front()).kind == Assignment::Kind::Host && !is_custom) {
       return;
     }
     // Evaluated nodes that follow one another read better as one partition.
-    const bool reference = step.kind == Step::Kind::Evaluate && !is_custom;
+    const bool reference = task.kind == Task::Kind::Evaluate && !is_custom;
     if (!reference || !in_reference_run_) {
-      explanation_->partitions.push_back({.device = is_custom ? "host" : device_name(step.device),
+      explanation_->partitions.push_back({.device = is_custom ? "host" : device_name(task.device),
                                           .scope = *scope_,
                                           .nodes = {},
                                           .reference = reference,
-                                          .fallback = placement_->is_fallback(step.nodes.front())});
+                                          .fallback = placement_->is_fallback(task.nodes.front())});
       listed_.clear();
     }
     in_reference_run_ = reference;
-    for (const ir::NodeId id : step.nodes) {
+    for (const ir::NodeId id : task.nodes) {
       add_node(id);
     }
   }
@@ -66,12 +65,12 @@ class Explainer {
     }
   }
 
-  /// `kernel` is null if the step has none, or no shape has been planned.
-  void add_fusions(const Step& step, const device::Kernel* kernel) {
+  /// `kernel` is null if the task has none, or no shape has been planned.
+  void add_fusions(const Task& task, const device::Kernel* kernel) {
     std::vector<device::StepInfo> infos =
         kernel != nullptr ? kernel->steps() : std::vector<device::StepInfo>();
-    for (std::size_t i = 0; kernel == nullptr && i < step.nodes.size(); ++i) {
-      const ir::Node& node = placement_->graph().node(step.nodes[i]);
+    for (std::size_t i = 0; kernel == nullptr && i < task.nodes.size(); ++i) {
+      const ir::Node& node = placement_->graph().node(task.nodes[i]);
       if (!node.op.traits().is_view) {
         infos.push_back({std::string(node.op.name()), node.sources});
       }
@@ -79,7 +78,7 @@ class Explainer {
     for (const device::StepInfo& info : infos) {
       if (info.sources.size() > 1) {
         explanation_->fusions.push_back(
-            {device_name(step.device), *scope_, info.kernel, node_names(info.sources)});
+            {device_name(task.device), *scope_, info.kernel, node_names(info.sources)});
       }
     }
   }
@@ -154,17 +153,17 @@ StepTime evaluation_time(const ir::Node& node, double seconds, const Environment
           node_names(node.sources), seconds};
 }
 
-void explain(Planner& planner, const Placement& placement, const Environment& environment,
+void explain(PlanCache& planner, const Placement& placement, const Environment& environment,
              const std::string& scope, const PortMemories& outside, Explanation& explanation) {
   const Schedule& schedule = planner.schedule();
   Explainer explainer(schedule, placement, environment, scope, explanation);
   explainer.add_arrivals(schedule.inputs, outside.inputs);
   for (int number = 0; number < std::ssize(schedule.stages); ++number) {
-    const std::vector<Step>& steps = schedule.stages[number].steps;
-    const std::shared_ptr<const Plan> plan = planner.latest(number);
-    for (std::size_t i = 0; i < steps.size(); ++i) {
-      explainer.add(steps[i]);
-      explainer.add_fusions(steps[i], plan ? plan->steps[i].kernel.get() : nullptr);
+    const std::vector<Task>& tasks = schedule.stages[number].tasks;
+    const std::shared_ptr<const StagePlan> plan = planner.latest(number);
+    for (std::size_t i = 0; i < tasks.size(); ++i) {
+      explainer.add(tasks[i]);
+      explainer.add_fusions(tasks[i], plan ? plan->tasks[i].kernel.get() : nullptr);
     }
   }
   explainer.add_departures(schedule.outputs, outside.outputs);

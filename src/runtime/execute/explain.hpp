@@ -12,7 +12,7 @@ StepTime evaluation_time(const ir::Node& node, double seconds, const Environment
 
 /// Appends the partitions, transfers, refusals and fusions of one graph and of those nested in it.
 /// `outside` says where its inputs come from, and where its outputs go.
-void explain(Planner& planner, const Placement& placement, const Environment& environment,
+void explain(PlanCache& planner, const Placement& placement, const Environment& environment,
              const std::string& scope, const PortMemories& outside, Explanation& explanation);
 
 }  // namespace offramp::runtime

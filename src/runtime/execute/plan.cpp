@@ -5,8 +5,8 @@
 
 #include "device/memory_plan.hpp"
 #include "ir/evaluation.hpp"
-#include "runtime/execute/evaluate_step.hpp"
-#include "support/fail.hpp"
+#include "runtime/execute/evaluate_task.hpp"
+#include "support/ranges.hpp"
 #include "tensor/dtype.hpp"
 #include "tensor/shape.hpp"
 
@@ -22,52 +22,49 @@ std::size_t bytes_of(const Slot& slot, const Bindings& bindings) {
 }
 
 void evaluate_per_shape_steps(const Schedule& schedule, const Stage& stage,
-                              const Bindings& bindings, const Limits& limits, Plan& plan) {
+                              const Bindings& bindings, const Limits& limits, StagePlan& plan) {
   std::unordered_map<SlotId, Value> made;
   const auto value_of = [&](SlotId id) {
     const auto found = made.find(id);
     return found == made.end() ? schedule.slots[id].constant : found->second;
   };
-  for (const Step& step : stage.per_shape_steps) {
-    std::vector<Value> inputs;
-    inputs.reserve(step.inputs.size());
-    for (const SlotId id : step.inputs) {
-      inputs.push_back(id == no_slot ? Value() : value_of(id));
-    }
+  for (const Task& task : stage.per_shape_steps) {
+    auto inputs = transformed<std::vector<Value>>(
+        task.inputs, [&](const SlotId id) { return id == no_slot ? Value() : value_of(id); });
     const std::vector<Value> outputs =
-        evaluate_step(step, schedule, std::move(inputs), bindings, limits, {});
+        evaluate_task(task, schedule, std::move(inputs), bindings, limits, {});
     for (std::size_t i = 0; i < outputs.size(); ++i) {
-      const Value& value = made[step.outputs[i]] = outputs[i].tensor().contiguous();
-      plan.per_shape_values.emplace_back(step.outputs[i], value);
+      const Value& value = made[task.outputs[i]] = outputs[i].tensor().contiguous();
+      plan.per_shape_values.emplace_back(task.outputs[i], value);
     }
   }
 }
 
-Plan::StepPlan plan_step(const Schedule& schedule, const Step& step, const Bindings& bindings,
-                         const Limits& limits) {
-  Plan::StepPlan planned;
-  if (step.kind == Step::Kind::Evaluate) {
+StagePlan::TaskPlan plan_step(const Schedule& schedule, const Task& task, const Bindings& bindings,
+                              const Limits& limits) {
+  StagePlan::TaskPlan planned;
+  if (task.kind == Task::Kind::Evaluate) {
     return planned;
   }
-  for (const SlotId id : step.outputs) {
+  for (const SlotId id : task.outputs) {
     planned.shapes.push_back(bindings(schedule.slots[id].type.shape));
     if (schedule.slots[id].memory == on_host) {
       ir::check_allocation(bytes_of(schedule.slots[id], bindings), limits.max_allocation);
     }
   }
-  if (step.kind == Step::Kind::Kernel) {
+  if (task.kind == Task::Kind::Kernel) {
     try {
-      planned.kernel = step.executable->specialise(bindings);
+      planned.kernel = task.executable->specialise(bindings);
     } catch (const device::CompileError& error) {
-      throw SpecialiseError(error, schedule, step, bindings);
+      throw SpecialiseError(error, schedule, task, bindings);
     }
   }
   return planned;
 }
 
-/// A kernel's scratch is a value that lives for one step.
+/// A kernel's scratch is a value that lives for one task.
 void plan_arena(MemoryId memory, const Schedule& schedule, const Stage& stage,
-                const Bindings& bindings, const Environment& environment, Plan& plan) {
+                const Bindings& bindings, const Environment& environment, StagePlan& plan) {
   std::vector<device::Lifetime> blocks;
   std::vector<std::size_t*> offsets;
   for (std::size_t i = 0; i < stage.arena_slots.size(); ++i) {
@@ -77,10 +74,10 @@ void plan_arena(MemoryId memory, const Schedule& schedule, const Stage& stage,
       offsets.push_back(&plan.offsets[i]);
     }
   }
-  for (int i = 0; i < std::ssize(stage.steps); ++i) {
-    if (plan.steps[i].kernel && environment.memory_of(stage.steps[i].device) == memory) {
-      blocks.push_back({plan.steps[i].kernel->scratch_bytes(), i, i});
-      offsets.push_back(&plan.steps[i].scratch_offset);
+  for (int i = 0; i < std::ssize(stage.tasks); ++i) {
+    if (plan.tasks[i].kernel && environment.memory_of(stage.tasks[i].device) == memory) {
+      blocks.push_back({plan.tasks[i].kernel->scratch_bytes(), i, i});
+      offsets.push_back(&plan.tasks[i].scratch_offset);
     }
   }
   const device::MemoryPlan packed =
@@ -95,15 +92,15 @@ void plan_arena(MemoryId memory, const Schedule& schedule, const Stage& stage,
   }
 }
 
-Plan make_plan(const Schedule& schedule, const Stage& stage, const Bindings& bindings,
-               const Environment& environment) {
+StagePlan make_plan(const Schedule& schedule, const Stage& stage, const Bindings& bindings,
+                    const Environment& environment) {
   for (const ir::Guard& guard : stage.guards) {
     guard.check(bindings);
   }
-  Plan plan;
+  StagePlan plan;
   evaluate_per_shape_steps(schedule, stage, bindings, environment.limits, plan);
-  for (const Step& step : stage.steps) {
-    plan.steps.push_back(plan_step(schedule, step, bindings, environment.limits));
+  for (const Task& task : stage.tasks) {
+    plan.tasks.push_back(plan_step(schedule, task, bindings, environment.limits));
   }
   plan.offsets.resize(stage.arena_slots.size());
   for (MemoryId memory = on_host; memory < std::ssize(environment.devices); ++memory) {
@@ -114,26 +111,27 @@ Plan make_plan(const Schedule& schedule, const Stage& stage, const Bindings& bin
 
 }  // namespace
 
-Planner::Planner(Schedule schedule, const Environment& environment)
+PlanCache::PlanCache(Schedule schedule, const Environment& environment)
     : schedule_(std::move(schedule)), environment_(&environment) {
   for (std::size_t i = 0; i < schedule_.stages.size(); ++i) {
     caches_.emplace_back(plans_per_stage);
   }
 }
 
-std::shared_ptr<const Plan> Planner::latest(int stage) {
+std::shared_ptr<const StagePlan> PlanCache::latest(int stage) {
   const std::scoped_lock lock(mutex_);
   return caches_[stage].begin() == caches_[stage].end() ? nullptr : caches_[stage].begin()->second;
 }
 
-std::shared_ptr<const Plan> Planner::plan(int stage, const Shape& key, const Bindings& bindings) {
+std::shared_ptr<const StagePlan> PlanCache::plan(int stage, const Shape& key,
+                                                 const Bindings& bindings) {
   std::unique_lock lock(mutex_);
   if (const auto* cached = caches_[stage].find(key)) {
     return *cached;
   }
   // Planning may compile for seconds, which must not hold up the runs whose plans exist.
   lock.unlock();
-  auto made = std::make_shared<const Plan>(
+  auto made = std::make_shared<const StagePlan>(
       make_plan(schedule_, schedule_.stages[stage], bindings, *environment_));
   lock.lock();
   if (const auto* raced = caches_[stage].find(key)) {

@@ -48,7 +48,7 @@ double bytes_across_border(const ir::Graph& graph, const std::set<NodeId>& group
     }
     for (const ValueId output : node.outputs) {
       const std::vector<NodeId>& readers = graph.uses(output);
-      if (graph.is_output(output) || std::any_of(readers.begin(), readers.end(), is_outside)) {
+      if (graph.is_output(output) || std::ranges::any_of(readers, is_outside)) {
         crossing[output] = size_of(output);
       }
     }

@@ -10,6 +10,7 @@
 #include "ir/ops/pad.hpp"
 #include "ir/ops/pool.hpp"
 #include "ir/rewrite.hpp"
+#include "support/ranges.hpp"
 #include "toolkits/graph_builder/raise.hpp"
 
 namespace offramp::graph_builder {
@@ -148,7 +149,7 @@ Patch spell_out_prelu(Builder& b, const Node& node) {
 
 void collect_constant_nodes(const Graph& graph, ValueId value, std::vector<NodeId>& nodes) {
   const NodeId id = graph.producer(value);
-  if (id != NodeId::None && std::find(nodes.begin(), nodes.end(), id) == nodes.end()) {
+  if (id != NodeId::None && !contains(nodes, id)) {
     collect_constant_nodes(graph, graph.node(id).input(0), nodes);
     nodes.push_back(id);
   }
@@ -190,8 +191,7 @@ Graph isolate(const Graph& graph, NodeId id) {
   for (const ValueId input : graph.node(id).inputs) {
     if (input != ValueId::None && is_weight(graph, input)) {
       collect_constant_nodes(graph, input, nodes);
-    } else if (input != ValueId::None &&
-               std::find(inputs.begin(), inputs.end(), input) == inputs.end()) {
+    } else if (input != ValueId::None && !contains(inputs, input)) {
       inputs.push_back(input);
     }
   }

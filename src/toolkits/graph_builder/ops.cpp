@@ -1,6 +1,5 @@
 #include "toolkits/graph_builder/ops.hpp"
 
-#include "ir/fields.hpp"
 #include "ir/inference.hpp"
 
 namespace offramp::graph_builder {

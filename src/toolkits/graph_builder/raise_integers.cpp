@@ -5,6 +5,7 @@
 #include "ir/ops/activation.hpp"
 #include "ir/ops/conv.hpp"
 #include "ir/ops/elementwise.hpp"
+#include "support/ranges.hpp"
 #include "tensor/convert.hpp"
 #include "toolkits/graph_builder/ops.hpp"
 #include "toolkits/graph_builder/raise.hpp"
@@ -40,8 +41,7 @@ std::optional<Operand> dequantized_bytes(const Graph& graph, ValueId value) {
       !std::ranges::all_of(weights->scales, [](float scale) { return scale > 0; })) {
     return std::nullopt;
   }
-  return Operand{graph.node(graph.producer(value)).input(0),
-                 {weights->scales, weights->zero_points[0]}};
+  return Operand{graph.producing_node(value).input(0), {weights->scales, weights->zero_points[0]}};
 }
 
 /// The same real numbers in the other 8-bit type.
@@ -143,7 +143,7 @@ Patch raise_group(Builder& b, const Node& node, std::span<const std::string_view
   const auto member_behind = [&](ValueId value) {
     const NodeId maker = graph.producer(value);
     return maker != NodeId::None && graph.has_single_use(value) &&
-                   std::ranges::count(ops, graph.node(maker).op.name()) > 0
+                   contains(ops, graph.node(maker).op.name())
                ? &graph.node(maker)
                : nullptr;
   };

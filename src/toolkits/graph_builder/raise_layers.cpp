@@ -1,4 +1,3 @@
-#include <algorithm>
 #include <set>
 
 #include "ir/ops/elementwise.hpp"
@@ -14,17 +13,13 @@ namespace {
 
 using namespace ir;
 
-const Node& maker_of(const Graph& graph, ValueId value) {
-  return graph.node(graph.producer(value));
-}
-
 /// `None` for weights that are quantised in blocks.
 ValueId transposed_weights(Builder& b, ValueId weights) {
   const Graph& graph = b.graph();
   if (const Tensor* constant = graph.constant(weights)) {
     return b.constant(transposed_view(*constant, {1, 0}));
   }
-  const Node& maker = maker_of(graph, weights);
+  const Node& maker = graph.producing_node(weights);
   if (const auto* transpose = maker.op.as<Transpose>()) {
     return transpose->order == AxisOrder{1, 0} ? maker.input(0) : ValueId::None;
   }
@@ -41,11 +36,11 @@ ValueId transposed_weights(Builder& b, ValueId weights) {
 Patch absorb_bias(Builder& b, ValueId product, ValueId bias) {
   const Graph& graph = b.graph();
   if (graph.produced_by<Dense>(product) == nullptr || !graph.has_single_use(product) ||
-      maker_of(graph, product).inputs.size() > 2 || !is_weight(graph, bias) ||
+      graph.producing_node(product).inputs.size() > 2 || !is_weight(graph, bias) ||
       b.shape(bias) != Dims{b.shape(product).back()}) {
     return std::nullopt;
   }
-  const Node& dense = maker_of(graph, product);
+  const Node& dense = graph.producing_node(product);
   return ValueIds{b.add(Dense{}, {dense.input(0), dense.input(1), bias})};
 }
 

@@ -115,8 +115,8 @@ class Translator {
 
  private:
   Emitter lower(const Site& site) const {
-    const auto found = std::find_if(rules_.begin(), rules_.end(),
-                                    [&](const Rule& one) { return one.op == site.op().name(); });
+    const auto found =
+        std::ranges::find_if(rules_, [&](const Rule& one) { return one.op == site.op().name(); });
     if (found == rules_.end()) {
       fail<UnsupportedError>("it has no {}", site.op().name());
     }

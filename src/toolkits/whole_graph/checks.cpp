@@ -1,8 +1,7 @@
 #include "toolkits/whole_graph/checks.hpp"
 
-#include <algorithm>
-
 #include "support/fail.hpp"
+#include "support/ranges.hpp"
 
 namespace offramp::whole_graph {
 
@@ -13,7 +12,7 @@ void require(bool condition, std::string_view reason) {
 }
 
 void require_op_among(const ir::Node& node, std::span<const std::string_view> names) {
-  if (std::find(names.begin(), names.end(), node.op.name()) == names.end()) {
+  if (!contains(names, node.op.name())) {
     fail<UnsupportedError>("it has no {}", node.op.name());
   }
 }
@@ -26,7 +25,7 @@ void require_types(const ir::Graph& graph, const ir::Node& node, std::span<const
         continue;
       }
       const ir::Type& type = graph.type(value);
-      if (std::find(dtypes.begin(), dtypes.end(), type.dtype) == dtypes.end()) {
+      if (!contains(dtypes, type.dtype)) {
         fail<UnsupportedError>("it does not compute in {}", type.dtype);
       }
       if (type.rank() > max_rank) {

@@ -10,6 +10,7 @@
 #include "runtime/program.hpp"
 #include "support/format.hpp"
 #include "support/lru_cache.hpp"
+#include "support/ranges.hpp"
 #include "toolkits/whole_graph/fault_flag.hpp"
 #include "toolkits/whole_graph/fixed_graph.hpp"
 #include "toolkits/whole_graph/integer_bounds.hpp"
@@ -113,10 +114,8 @@ class Instance {
       const ir::Type& type = graph.type(ports.emplace_back(graph.inputs()[i].value));
       inputs.emplace_back(Tensor::borrow(type.dtype, *constants_of(type.shape), call.inputs[i]));
     }
-    ir::ValueIds results;
-    for (const ir::NodeId id : suspects_) {
-      results.push_back(graph.node(id).output());
-    }
+    const auto results = transformed<ir::ValueIds>(
+        suspects_, [&](const ir::NodeId id) { return graph.node(id).output(); });
     ir::Graph part = extract(graph, graph.nodes(), ports, results);
     part.compact();
     runtime::Program(std::move(part), std::make_shared<runtime::Environment>()).run(inputs);

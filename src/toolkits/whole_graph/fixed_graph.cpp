@@ -10,6 +10,7 @@
 #include "ir/ops/views.hpp"
 #include "support/fail.hpp"
 #include "support/hash.hpp"
+#include "support/ranges.hpp"
 #include "tensor/dtype.hpp"
 
 namespace offramp::whole_graph {
@@ -20,8 +21,8 @@ using ir::ValueId;
 bool changes_nothing(const ir::Op& op, const ir::Type& input, const ir::Type& output) {
   const auto* slice = op.as<ir::Slice>();
   const bool goes_forwards =
-      slice != nullptr && std::all_of(slice->steps.begin(), slice->steps.end(),
-                                      [](std::int64_t step) { return step == 1; });
+      slice != nullptr &&
+      std::ranges::all_of(slice->steps, [](std::int64_t step) { return step == 1; });
   return input == output && (goes_forwards || op.is<ir::Reshape>() || op.is<ir::Broadcast>() ||
                              op.is<ir::Pad>() || op.is<ir::Concat>());
 }
@@ -78,18 +79,15 @@ class Fixer {
     for (const ValueId input : original.inputs) {
       node.inputs.push_back(copy_of(input));
     }
-    ir::Types types;
-    for (const ValueId output : original.outputs) {
-      types.push_back(type_of(output));
-    }
+    auto types = transformed<ir::Types>(original.outputs,
+                                        [&](const ValueId output) { return type_of(output); });
     if (types.size() == 1 && is_empty(types[0])) {
       return {empty_constant(types[0])};
     }
     if (node.op.is<ir::Concat>()) {
       std::erase_if(node.inputs, has_no_elements);
     }
-    if (node.inputs.empty() ||
-        std::any_of(node.inputs.begin(), node.inputs.end(), has_no_elements)) {
+    if (node.inputs.empty() || std::ranges::any_of(node.inputs, has_no_elements)) {
       return without_vendor(node);
     }
     if (changes_nothing(node.op, graph_.type(node.input(0)), types[0])) {
@@ -112,11 +110,9 @@ class Fixer {
     if (inputs.size() < node.inputs.size() || !node.op.can_evaluate()) {
       fail<device::CompileError>("{} reads an empty tensor", describe(node));
     }
-    ir::ValueIds results;
-    for (const Value& result : ir::evaluate(node.op, std::move(inputs))) {
-      results.push_back(graph_.add_constant(result.tensor()));
-    }
-    return results;
+    return transformed<ir::ValueIds>(
+        ir::evaluate(node.op, std::move(inputs)),
+        [&](const Value& result) { return graph_.add_constant(result.tensor()); });
   }
 
   FixedGraph::Origin add_output(ValueId original) {
@@ -125,8 +121,8 @@ class Fixer {
     const ir::Type& type = graph_.type(value);
     const std::size_t bytes = storage_size(type.dtype, product(type.shape).value());
     const auto position_among = [&](const std::vector<ir::Port>& ports) -> std::size_t {
-      return std::find_if(ports.begin(), ports.end(),
-                          [&](const ir::Port& port) { return copy_of(port.value) == value; }) -
+      return std::ranges::find_if(
+                 ports, [&](const ir::Port& port) { return copy_of(port.value) == value; }) -
              ports.begin();
     };
     if (const Tensor* constant = graph_.constant(value)) {

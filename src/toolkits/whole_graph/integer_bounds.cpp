@@ -9,6 +9,7 @@
 #include "ir/ops/reduce.hpp"
 #include "ir/ops/sizes.hpp"
 #include "support/format.hpp"
+#include "support/ranges.hpp"
 #include "tensor/convert.hpp"
 #include "tensor/dtype.hpp"
 
@@ -75,7 +76,7 @@ Bound cast_bound(const ir::Type& from, double bound) {
 Bound bound_of_result(const ir::Graph& graph, const ir::Node& node,
                       std::span<const double> inputs) {
   const ir::Op& op = node.op;
-  const double largest = inputs.empty() ? 0 : *std::max_element(inputs.begin(), inputs.end());
+  const double largest = inputs.empty() ? 0 : *std::ranges::max_element(inputs);
   const auto length = [&](int axis) {
     return static_cast<double>(graph.type(node.input(0)).shape[axis].constant().value_or(1));
   };
@@ -168,11 +169,9 @@ std::vector<ir::NodeId> IntegerBounds::exceeding(double limit,
   }
   for (const ir::NodeId id : nodes_) {
     const ir::Node& node = graph_->node(id);
-    std::vector<double> operands;
-    operands.reserve(node.inputs.size());
-    for (const ValueId input : node.inputs) {
-      operands.push_back(input == ValueId::None ? 0 : bounds[index(input)]);
-    }
+    const auto operands = transformed<std::vector<double>>(node.inputs, [&](const ValueId input) {
+      return input == ValueId::None ? 0 : bounds[index(input)];
+    });
     bounds[index(node.output())] = bound_of_result(*graph_, node, operands).value_or(HUGE_VAL);
     largest = std::max(largest, bounds[index(node.output())]);
   }

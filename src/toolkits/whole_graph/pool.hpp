@@ -9,7 +9,7 @@ namespace offramp::whole_graph {
 /// Lends each caller an item of its own, such as a request with its buffers, and keeps it for the
 /// next. It grows to the number of callers at once.
 template <class Item>
-class Pool {
+class ObjectPool {
  public:
   /// An item whose `use` throws is dropped, as its state is unknown.
   template <class Make, class Use>

@@ -28,6 +28,7 @@
 #include "ir/ops/softmax.hpp"
 #include "ir/ops/text.hpp"
 #include "ir/ops/views.hpp"
+#include "support/ranges.hpp"
 
 namespace offramp {
 namespace {
@@ -119,8 +120,7 @@ std::optional<AxisFlow> flow_along_axis(const ir::Op& op, const FlowShapes& flow
 
 std::optional<AxisFlow> flow_of_reduction(const ir::Op& op, const FlowShapes& flows) {
   if (const auto* reduce = op.as<ir::Reduce>()) {
-    return flows.aligned_except(
-        [&](int axis) { return std::ranges::count(reduce->axes, axis) > 0; });
+    return flows.aligned_except([&](int axis) { return contains(reduce->axes, axis); });
   }
   const auto* norm = op.as<ir::Norm>();
   if (norm == nullptr) {

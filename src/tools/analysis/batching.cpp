@@ -15,6 +15,7 @@
 #include "ir/ops/views.hpp"
 #include "offramp/tools.hpp"
 #include "support/fail.hpp"
+#include "support/ranges.hpp"
 #include "tools/analysis/axis_flow.hpp"
 
 namespace offramp {
@@ -104,7 +105,7 @@ class RowTracker {
   bool mentions_batch(const Dim& dim) const {
     Dims symbols;
     dim.collect_symbols(symbols);
-    return std::ranges::count(symbols, batch_) > 0;
+    return contains(symbols, batch_);
   }
 
   /// Sizes that a view or a Resize only passes on to its result are checked there.

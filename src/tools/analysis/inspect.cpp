@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <set>
 
 #include "api/signature.hpp"
 #include "api/source.hpp"

@@ -3,6 +3,7 @@
 
 #include "platform/process.hpp"
 #include "support/format.hpp"
+#include "support/ranges.hpp"
 #include "support/timing.hpp"
 #include "tools/cli/inputs.hpp"
 #include "tools/cli/print.hpp"
@@ -14,7 +15,7 @@ namespace {
 std::vector<std::string> devices_used(const Model& model) {
   std::vector<std::string> names;
   for (const Explanation::Partition& part : model.explain().partitions) {
-    if (std::find(names.begin(), names.end(), part.device) == names.end()) {
+    if (!contains(names, part.device)) {
       names.push_back(part.device);
     }
   }

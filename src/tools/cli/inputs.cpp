@@ -10,7 +10,7 @@
 #include "support/fail.hpp"
 #include "tensor/convert.hpp"
 #include "tensor/dtype.hpp"
-#include "tensor/storage.hpp"
+#include "tensor/shape.hpp"
 #include "tools/cli/progress.hpp"
 #include "tools/io/image.hpp"
 #include "tools/io/npy.hpp"
@@ -31,8 +31,8 @@ Tensor read_tensor_file(const std::string& name, const std::string& path, const 
     return io::parse_npy(bytes);
   }
   if (io::is_image(bytes)) {
-    const auto input = std::find_if(ports.begin(), ports.end(),
-                                    [&](const ValueInfo& info) { return info.name == name; });
+    const auto input =
+        std::ranges::find_if(ports, [&](const ValueInfo& info) { return info.name == name; });
     return io::image_input(bytes, input == ports.end() ? ValueInfo() : *input, resize);
   }
   if (!bytes.starts_with("PK")) {
@@ -73,7 +73,7 @@ Tensor random_input(const ValueInfo& input, Shape shape) {
   std::vector<double> values(element_count(shape), 1);
   // Ones are valid as token ids, masks and sizes alike.
   if (is_float(input.dtype)) {
-    std::generate(values.begin(), values.end(), [&] { return random() * 0x1p-32; });
+    std::ranges::generate(values, [&] { return random() * 0x1p-32; });
   }
   return from_doubles(input.dtype, std::move(shape), values);
 }

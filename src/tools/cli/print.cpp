@@ -11,7 +11,7 @@ void print_json(const Json& json) {
 
 void print_text(std::string text) {
   const auto is_control = [](unsigned char byte) { return byte < ' ' && byte != '\n'; };
-  std::replace_if(text.begin(), text.end(), is_control, '?');
+  std::ranges::replace_if(text, is_control, '?');
   std::fputs(text.c_str(), stdout);
 }
 

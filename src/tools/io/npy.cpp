@@ -140,8 +140,8 @@ Tensor read_strings(const Header& header) {
 }
 
 Tensor read_numbers(const Header& header) {
-  const auto* const entry = std::find_if(type_codes.begin(), type_codes.end(),
-                                         [&](const auto& one) { return one.first == header.code; });
+  const auto* const entry =
+      std::ranges::find_if(type_codes, [&](const auto& one) { return one.first == header.code; });
   if (entry == type_codes.end()) {
     fail<InputError>("expected an array of numbers or strings, found {}",
                      header.code.starts_with('O') ? "pickled Python objects"
@@ -150,7 +150,7 @@ Tensor read_numbers(const Header& header) {
   const std::int64_t size = element_size(entry->second);
   std::string bytes = native_bytes(header, size, header.code.front() == 'c' ? size / 2 : size);
   if (entry->second == DType::Bool) {
-    std::replace_if(bytes.begin(), bytes.end(), [](char byte) { return byte != 0; }, 1);
+    std::ranges::replace_if(bytes, [](char byte) { return byte != 0; }, 1);
   }
   return Tensor::borrow(entry->second, {std::ssize(bytes) / size}, bytes.data()).clone();
 }
@@ -171,9 +171,8 @@ std::pair<std::string, std::string> encode_strings(const Tensor& tensor) {
 }
 
 std::pair<std::string, std::string> encode_numbers(const Tensor& tensor) {
-  const auto* const entry =
-      std::find_if(type_codes.begin(), type_codes.end(),
-                   [&](const auto& one) { return one.second == tensor.dtype(); });
+  const auto* const entry = std::ranges::find_if(
+      type_codes, [&](const auto& one) { return one.second == tensor.dtype(); });
   if (entry == type_codes.end()) {
     const DType narrow = is_signed_integer(tensor.dtype()) ? DType::Int8 : DType::UInt8;
     return encode_numbers(cast(tensor, is_float(tensor.dtype()) ? DType::Float32 : narrow));
@@ -195,7 +194,7 @@ Tensor parse_npy(std::string_view bytes) {
     const Tensor flat = is_text ? read_strings(header) : read_numbers(header);
     AxisOrder order = row_major(static_cast<int>(header.shape.size()));
     if (header.fortran_order) {
-      std::reverse(order.begin(), order.end());
+      std::ranges::reverse(order);
     }
     return strided_view(flat, 0, header.shape, dense_strides(header.shape, order)).contiguous();
   } catch (const ModelError& overflow) {

@@ -1,7 +1,8 @@
 #include "tools/quantize/channel_means.hpp"
 
-#include <algorithm>
 #include <numeric>
+
+#include "support/ranges.hpp"
 
 namespace offramp::quantizer {
 
@@ -21,9 +22,7 @@ void ChannelMeans::add(const Tensor& value) {
 }
 
 std::vector<float> ChannelMeans::means() const {
-  std::vector<float> means(sums_.size());
-  std::ranges::transform(sums_, means.begin(), [&](double sum) { return sum / count_; });
-  return means;
+  return transformed<std::vector<float>>(sums_, [&](double sum) { return sum / count_; });
 }
 
 }  // namespace offramp::quantizer

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "formats/onnx/file/node_order.hpp"
+#include "support/ranges.hpp"
 #include "tools/quantize/weights.hpp"
 
 namespace offramp::quantizer {
@@ -14,7 +15,7 @@ using onnx::NodeDef;
 constexpr std::int64_t min_embedding_size = 1 << 14;
 
 bool is_one_of(const NodeDef& node, std::initializer_list<Name> ops) {
-  return node.domain.empty() && std::ranges::count(ops, node.op_type) > 0;
+  return node.domain.empty() && contains(ops, node.op_type);
 }
 
 bool is_set(const NodeDef& node, Name attribute) {

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <string>
-
 #include "tools/quantize/float_model.hpp"
 
 namespace offramp::quantizer {

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "formats/onnx/write/attributes.hpp"
+#include "support/ranges.hpp"
 #include "tensor/convert.hpp"
 #include "tensor/storage.hpp"
 
@@ -28,11 +29,9 @@ Tensor per_channel(const std::vector<T>& values) {
 
 /// The finest scales of the weights at which the bias leaves room for the sums in 32 bits.
 std::vector<float> scales_for_bias(const Layer& layer, float input_scale) {
-  std::vector<float> scales;
-  for (const float value : layer.has_bias() ? layer.bias.data<float>() : std::span<float>()) {
-    scales.push_back(std::abs(value) / input_scale * 0x1p-30F);
-  }
-  return scales;
+  return transformed<std::vector<float>>(
+      layer.has_bias() ? layer.bias.data<float>() : std::span<float>(),
+      [&](const float value) { return std::abs(value) / input_scale * 0x1p-30F; });
 }
 
 onnx::Attribute to_float() {

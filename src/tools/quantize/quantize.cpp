@@ -8,7 +8,7 @@
 #include "formats/onnx/write/export.hpp"
 #include "formats/onnx/write/write.hpp"
 #include "support/fail.hpp"
-#include "tensor/buffer.hpp"
+#include "support/ranges.hpp"
 #include "tools/quantize/calibrator.hpp"
 #include "tools/quantize/measure.hpp"
 #include "tools/quantize/samples.hpp"
@@ -121,11 +121,9 @@ class Quantizer {
   };
 
   std::vector<double> weight_errors() const {
-    std::vector<double> errors;
-    for (const Layer& layer : recipe_.model->layers()) {
-      errors.push_back(round_weights(layer.weights, layer.channel_axis, *recipe_.settings).error);
-    }
-    return errors;
+    return transformed<std::vector<double>>(recipe_.model->layers(), [&](const Layer& layer) {
+      return round_weights(layer.weights, layer.channel_axis, *recipe_.settings).error;
+    });
   }
 
   std::vector<double> layer_errors() const {
@@ -139,9 +137,7 @@ class Quantizer {
         meters[i].add(results.at(ports[2 * i + 1].name), results.at(ports[2 * i].name));
       }
     }
-    std::vector<double> errors(meters.size());
-    std::ranges::transform(meters, errors.begin(), &ErrorMeter::error);
-    return errors;
+    return transformed<std::vector<double>>(meters, &ErrorMeter::error);
   }
 
   onnx::FilePtr write(std::size_t spared) const {

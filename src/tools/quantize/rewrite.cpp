@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "support/ranges.hpp"
 #include "tools/quantize/layer_writer.hpp"
 
 namespace offramp::quantizer {
@@ -14,8 +15,7 @@ using onnx::PortDef;
 onnx::Names changing_ports(const std::vector<PortDef>& ports, DType dtype) {
   onnx::Names names;
   for (const PortDef& port : ports) {
-    if (dtype != DType::Float32 && is_float_tensor(port) &&
-        std::ranges::count(names, port.name) == 0) {
+    if (dtype != DType::Float32 && is_float_tensor(port) && !contains(names, port.name)) {
       names.push_back(port.name);
     }
   }

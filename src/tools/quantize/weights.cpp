@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 
+#include "support/ranges.hpp"
 #include "tensor/convert.hpp"
 #include "tensor/storage.hpp"
 
@@ -92,12 +93,9 @@ std::vector<float> balance_after_norm(const Tensor& gains, const Tensor& offsets
   }
   // Factors stay between a thousandth and one, so that nothing overflows or is divided by zero.
   const double widest = std::max(std::ranges::max(widths), std::numeric_limits<double>::min());
-  std::vector<float> factors;
-  factors.reserve(widths.size());
-  for (const double width : widths) {
-    factors.push_back(static_cast<float>(std::sqrt(std::max(width / widest, 1e-6))));
-  }
-  return factors;
+  return transformed<std::vector<float>>(widths, [&](const double width) {
+    return static_cast<float>(std::sqrt(std::max(width / widest, 1e-6)));
+  });
 }
 
 Tensor scale_rows(const Tensor& matrix, std::span<const float> factors) {

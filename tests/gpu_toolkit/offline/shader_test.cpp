@@ -58,7 +58,7 @@ struct Lowered {
 
   Capabilities capabilities;
   gpu::Constants constants{host_memory()};
-  gpu::Partition partition;
+  gpu::FusedGraph partition;
   gpu::Plan plan;
 };
 

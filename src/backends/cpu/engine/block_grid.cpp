@@ -33,7 +33,7 @@ void BlockGrid::cut(Index max_columns) {
 
 void BlockGrid::transpose_for(int operand) {
   const Strides& wanted = strides_[operand];
-  const auto axis = std::find(wanted.begin(), wanted.end(), 1) - wanted.begin();
+  const auto axis = std::ranges::find(wanted, 1) - wanted.begin();
   const std::size_t rows = shape_.size() - 2;
   if (wanted.back() == 0 || wanted.back() == 1 || axis > rows) {
     return;

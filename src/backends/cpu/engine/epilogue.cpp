@@ -15,7 +15,7 @@ Ref only_reader(const ir::ScalarExpr& expr, Ref value) {
   Index reads = 0;
   for (Ref at = value + 1; at <= expr.result(); ++at) {
     const auto& operands = expr.steps()[at].operands;
-    const Index count = std::count(operands.begin(), operands.end(), value);
+    const Index count = std::ranges::count(operands, value);
     reader = count > 0 ? at : reader;
     reads += count;
   }
@@ -27,7 +27,7 @@ Ref first_input(const ir::ScalarExpr& expr) {
   const auto is_first = [](const auto& step) {
     return step.kind == Kind::Input && step.input == 0;
   };
-  return static_cast<Ref>(std::find_if(steps.begin(), steps.end(), is_first) - steps.begin());
+  return static_cast<Ref>(std::ranges::find_if(steps, is_first) - steps.begin());
 }
 
 }  // namespace

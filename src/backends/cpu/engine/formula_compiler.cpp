@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <cmath>
 
 #include "backends/cpu/engine/formula.hpp"
 #include "backends/cpu/engine/library_maps.hpp"
@@ -115,7 +114,7 @@ class FormulaCompiler {
         kernels_(kernels),
         first_input_(first_input),
         choices_(expr.steps().size()),
-        may_contract_(std::none_of(expr.steps().begin(), expr.steps().end(), is_discontinuous)) {}
+        may_contract_(std::ranges::none_of(expr.steps(), is_discontinuous)) {}
 
   std::optional<Formula> compile() {
     if (expr_.dtype() != DType::Float32 || !choose_all()) {
@@ -238,7 +237,7 @@ class FormulaCompiler {
       return matches(pattern.expr, pattern.expr.result(), expr_, at, argument);
     };
     return step(at).kind == Kind::Binary && step(at).binary == ir::BinaryKind::Mul &&
-           std::none_of(activation_patterns().begin(), activation_patterns().end(), ends);
+           std::ranges::none_of(activation_patterns(), ends);
   }
 
   void emit(Ref at) {

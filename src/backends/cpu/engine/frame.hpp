@@ -36,7 +36,7 @@ class Frame {
  public:
   using RangeTask = FunctionRef<void(Index begin, Index end, int thread)>;
 
-  Frame(const Target& target, const device::Layout& layout, ThreadRegions regions,
+  Frame(const Processor& target, const device::Layout& layout, ThreadRegions regions,
         const device::Arguments& arguments, Team& team)
       : target_(&target),
         layout_(&layout),
@@ -44,7 +44,7 @@ class Frame {
         arguments_(&arguments),
         team_(&team) {}
 
-  const Target& target() const { return *target_; }
+  const Processor& target() const { return *target_; }
   const Kernels& kernels() const { return *target_->kernels; }
   Team& team() const { return *team_; }
 
@@ -66,7 +66,7 @@ class Frame {
  private:
   std::byte* address(Location location) const;
 
-  const Target* target_;
+  const Processor* target_;
   const device::Layout* layout_;
   ThreadRegions regions_;
   const device::Arguments* arguments_;

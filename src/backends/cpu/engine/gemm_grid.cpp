@@ -16,14 +16,14 @@ struct DepthBlock {
   Index depth;
 };
 
-Index max_depth(const Target& target, const PanelLayout& layout) {
+Index max_depth(const Processor& target, const PanelLayout& layout) {
   return std::max<Index>(divide(target.level2_floats() / 8, layout.panel_width).quotient, 64);
 }
 
 /// Cuts the rows of the panels evenly, so that a block of one stays in cache while A passes by.
 class DepthBlocks {
  public:
-  DepthBlocks(const Target& target, const PanelLayout& layout)
+  DepthBlocks(const Processor& target, const PanelLayout& layout)
       : segments_(layout.segments), depth_(layout.depth), depth_step_(layout.depth) {
     const Index limit = max_depth(target, layout);
     if (layout.rows() <= limit) {
@@ -57,7 +57,7 @@ class DepthBlocks {
 /// Weights that stay in the second-level cache can pass by a few rows that stay in the first.
 /// Others are fetched once for as many rows as possible. On Zen 3, halving or doubling any of these
 /// bounds, or `max_depth`, moved whole models by about 2% at most.
-Index block_height(const Target& target, const PanelLayout& layout, Index row_size) {
+Index block_height(const Processor& target, const PanelLayout& layout, Index row_size) {
   const Index held = std::min(row_size, max_depth(target, layout)) + 1;
   return layout.matrix_size() <= target.level2_floats() / 2
              ? std::clamp<Index>(target.level1_floats() / 2 / held, 24, 96)
@@ -85,7 +85,7 @@ void choose_upcoming(const PanelLayout& layout, const Product& product, Index pa
 
 }  // namespace
 
-void multiply(const Target& target, const PanelLayout& layout, const Product& product) {
+void multiply(const Processor& target, const PanelLayout& layout, const Product& product) {
   const DepthBlocks blocks(target, layout);
   PanelGemm part{.a = product.a, .c_stride = product.c_stride, .rows = product.rows};
   for (DepthBlock block = blocks.first(); block.segments > 0; part.accumulate = true) {
@@ -110,7 +110,7 @@ void multiply(const Target& target, const PanelLayout& layout, const Product& pr
   }
 }
 
-GemmGrid::GemmGrid(const Target& target, const PanelLayout& layout, Index count, Index rows,
+GemmGrid::GemmGrid(const Processor& target, const PanelLayout& layout, Index count, Index rows,
                    Index row_size, Index tile_rows)
     : layout_(layout),
       count_(count),

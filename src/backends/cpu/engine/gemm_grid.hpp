@@ -19,7 +19,7 @@ struct Product {
 };
 
 /// Runs on the calling thread. Each panel is prefetched while the one before it is used.
-void multiply(const Target& target, const PanelLayout& layout, const Product& product);
+void multiply(const Processor& target, const PanelLayout& layout, const Product& product);
 
 /// Cuts `count` products of equal size into tasks that suit the caches and the threads.
 class GemmGrid {
@@ -35,9 +35,10 @@ class GemmGrid {
   };
 
   /// `row_size` is the memory that one more row of A brings in, in floats.
-  GemmGrid(const Target& target, const PanelLayout& layout, Index count, Index rows, Index row_size,
-           Index tile_rows);
-  GemmGrid(const Target& target, const PanelLayout& layout, Index count, Index rows, Index row_size)
+  GemmGrid(const Processor& target, const PanelLayout& layout, Index count, Index rows,
+           Index row_size, Index tile_rows);
+  GemmGrid(const Processor& target, const PanelLayout& layout, Index count, Index rows,
+           Index row_size)
       : GemmGrid(target, layout, count, rows, row_size, target.kernels->tile_rows) {}
 
   Index max_rows() const { return divide_up(row_tiles_, row_blocks_) * tile_rows_; }

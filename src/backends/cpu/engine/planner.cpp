@@ -40,7 +40,7 @@ std::optional<Matrix> as_matrix(const View& view, const AxisOrder& order) {
 
 }  // namespace
 
-Planner::Planner(const Target& target, const ir::Graph& graph, const Bindings& bindings,
+Planner::Planner(const Processor& target, const ir::Graph& graph, const Bindings& bindings,
                  ConstantHook constant)
     : target_(&target),
       layout_(graph, bindings, cache_line,

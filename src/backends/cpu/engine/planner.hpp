@@ -21,12 +21,12 @@ class Planner {
  public:
   using ConstantHook = std::function<device::Region(ir::ValueId)>;
 
-  Planner(const Target& target, const ir::Graph& graph, const Bindings& bindings,
+  Planner(const Processor& target, const ir::Graph& graph, const Bindings& bindings,
           ConstantHook constant);
   Planner(const Planner&) = delete;
   Planner& operator=(const Planner&) = delete;
 
-  const Target& target() const { return *target_; }
+  const Processor& target() const { return *target_; }
   const Bindings& bindings() const { return layout_.bindings(); }
   device::LayoutPlanner& layout() { return layout_; }
   Shape shape(ir::ValueId value) const { return layout_.shape(value); }
@@ -59,7 +59,7 @@ class Planner {
     View to;
   };
 
-  const Target* target_;
+  const Processor* target_;
   device::LayoutPlanner layout_;
   std::vector<Step> steps_;
   const ir::Node* node_ = nullptr;

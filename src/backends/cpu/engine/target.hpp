@@ -8,7 +8,7 @@ namespace offramp::cpu {
 struct IntegerKernels;
 
 /// All that a device's plans may depend on besides the graph and its shapes.
-struct Target {
+struct Processor {
   const Kernels* kernels = nullptr;
   CacheSizes caches = {};
   int threads = 1;

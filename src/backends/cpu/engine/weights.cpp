@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <functional>
-#include <utility>
 
 #include "tensor/dtype.hpp"
 #include "tensor/storage.hpp"

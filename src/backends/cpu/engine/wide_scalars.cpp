@@ -1,6 +1,5 @@
 #include "backends/cpu/engine/wide_scalars.hpp"
 
-#include <algorithm>
 #include <cmath>
 #include <cstring>
 #include <functional>

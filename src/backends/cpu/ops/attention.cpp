@@ -120,7 +120,7 @@ class AttentionStep {
   float* packed_values(const Head& head) const { return packed_keys(head) + key_layout_.size(); }
 
   void plan_tasks(Planner& planner) {
-    const Target& target = planner.target();
+    const Processor& target = planner.target();
     const Index tile = target.kernels->tile_rows;
     const Index fitting = target.level2_floats() / 4 / score_stride() / tile * tile;
     block_ = packs_ ? std::clamp(fitting, 2 * tile, max_query_block) : 1;

@@ -4,14 +4,11 @@
 #include <cstring>
 
 #include "backends/cpu/engine/copy.hpp"
+#include "support/ranges.hpp"
 #include "tensor/dtype.hpp"
 
 namespace offramp::cpu {
 namespace {
-
-bool contains(const std::vector<int>& axes, int axis) {
-  return std::find(axes.begin(), axes.end(), axis) != axes.end();
-}
 
 /// With `fixed_bytes` of zero, runs are `bytes` long.
 template <Index fixed_bytes>
@@ -26,8 +23,7 @@ void take_runs(const std::byte* from, std::span<const Index> indices, Index byte
 
 AxisSplit AxisSplit::of(const Shape& shape, const AxisOrder& order, const std::vector<int>& axes) {
   AxisSplit split;
-  const bool only_ones =
-      std::all_of(axes.begin(), axes.end(), [&](int axis) { return shape[axis] == 1; });
+  const bool only_ones = std::ranges::all_of(axes, [&](int axis) { return shape[axis] == 1; });
   bool passed = false;
   for (const int axis : order) {
     if (contains(axes, axis)) {

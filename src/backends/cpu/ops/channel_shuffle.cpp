@@ -54,7 +54,7 @@ void plan_shuffle(Planner& planner, const ir::Node& node) {
 template <class T>
 const ir::Node* reads(const ir::Graph& graph, const ir::Node* node) {
   return node != nullptr && graph.produced_by<T>(node->inputs[0]) != nullptr
-             ? &graph.node(graph.producer(node->inputs[0]))
+             ? &graph.producing_node(node->inputs[0])
              : nullptr;
 }
 

@@ -6,7 +6,7 @@ namespace offramp::cpu {
 namespace {
 
 /// The weights are row-major [O, C / groups, kernel...].
-Arrangement arrange_weights(const Target& target, const ir::Conv& conv, const Shape& shape) {
+Arrangement arrange_weights(const Processor& target, const ir::Conv& conv, const Shape& shape) {
   const Kernels& kernels = *target.kernels;
   const Index taps = element_count(conv.window.kernel);
   if (is_depthwise(conv, shape[1] * conv.groups, shape[0])) {

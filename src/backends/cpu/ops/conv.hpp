@@ -92,7 +92,7 @@ void compute_depthwise_line(const Frame& frame, const ConvPlan& conv, Index line
                             float* out, Index out_stride);
 
 /// Whether Winograd's algorithm applies to the window, at any shape.
-bool may_use_winograd(const Target& target, const ir::Conv& conv);
+bool may_use_winograd(const Processor& target, const ir::Conv& conv);
 /// A variant of the layout that suits Winograd's algorithm, and direct convolution still.
 PanelLayout for_winograd(PanelLayout layout);
 /// Whether Winograd's algorithm applies and is likely to be the faster.

@@ -58,7 +58,7 @@ bool tiles_lines(const ir::Node* node) {
 const ir::Node* before(const ir::Graph& graph, const ir::Node& node) {
   const ir::ValueId input = node.inputs[0];
   const bool own = graph.producer(input) != ir::NodeId::None && graph.has_single_use(input);
-  return own ? &graph.node(graph.producer(input)) : nullptr;
+  return own ? &graph.producing_node(input) : nullptr;
 }
 
 /// The node for which `before` gives this one, or null.

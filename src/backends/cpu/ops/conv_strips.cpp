@@ -8,7 +8,7 @@ constexpr Index min_strip_pixels = 48;
 constexpr Index tasks_per_thread = 8;
 
 /// Strips pay when what the stages hand on would not stay in the cache, and their weights do.
-bool suits_strips(const Target& target, const ChainPlan& chain) {
+bool suits_strips(const Processor& target, const ChainPlan& chain) {
   const WindowGeometry& geometry = chain.middle.geometry;
   const Index pixels = chain.head ? geometry.input_pixels() : geometry.output_pixels();
   const auto size_of = [](const std::optional<ConvPlan>& conv) {

@@ -107,7 +107,7 @@ class WinogradConv {
 
   /// Threads take blocks of tiles if there are enough for each; otherwise they share the
   /// transformed inputs and take panels.
-  void choose_blocks(const Target& target) {
+  void choose_blocks(const Processor& target) {
     const Index fitting = target.level2_floats() / 2 / (winograd_points * input_stride_);
     const Index block = std::clamp<Index>(fitting, min_block_tiles, max_block_tiles);
     shares_inputs_ = tiles_ < target.threads * min_own_tiles && layout().panels() >= target.threads;
@@ -327,7 +327,7 @@ class WinogradConv {
 
 }  // namespace
 
-bool may_use_winograd(const Target& target, const ir::Conv& conv) {
+bool may_use_winograd(const Processor& target, const ir::Conv& conv) {
   const ir::Window& window = conv.window;
   return target.winograd && conv.groups == 1 && window.kernel == Shape{3, 3} &&
          window.strides == Shape{1, 1} && window.dilations == Shape{1, 1};

@@ -5,7 +5,7 @@
 
 #include "backends/cpu/engine/wide_formula.hpp"
 #include "ir/ops/elementwise.hpp"
-#include "ir/ops/sizes.hpp"
+#include "support/ranges.hpp"
 #include "tensor/dtype.hpp"
 
 namespace offramp::cpu {
@@ -73,10 +73,9 @@ BlockGrid ElementwiseLoop::lay_out(Planner& planner, std::span<const ir::ValueId
                                    ir::ValueId output) {
   using Gaps = device::LayoutPlanner::Gaps;
   const Shape shape = planner.shape(output);
-  std::vector<View> views;
-  for (const ir::ValueId input : inputs) {
-    views.push_back(planner.layout().input(input).broadcast_to(shape));
-  }
+  auto views = transformed<std::vector<View>>(inputs, [&](const ir::ValueId input) {
+    return planner.layout().input(input).broadcast_to(shape);
+  });
   const AxisOrder order = follow_inputs(views, shape);
   // Gaps next to an innermost axis of size 1 would lie between the columns.
   const bool has_columns = !order.empty() && shape[order.back()] > 1;

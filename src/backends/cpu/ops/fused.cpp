@@ -33,7 +33,7 @@ ir::Patch fuse_after(ir::Builder& builder, const ir::Node& node, int position,
       !graph.has_single_use(product) || graph.type(product) != result) {
     return std::nullopt;
   }
-  const ir::Node& head = graph.node(graph.producer(product));
+  const ir::Node& head = graph.producing_node(product);
   ir::ValueIds inputs{head.input(0), head.input(1), head.input(2)};
   std::vector<OperandRole> roles;
   for (const ir::ValueId operand : node.inputs) {
@@ -69,7 +69,7 @@ ir::Patch fuse_epilogue(ir::Builder& builder, const ir::Node& node, const Kernel
 
 }  // namespace
 
-void fuse(ir::Graph& graph, const Target& target) {
+void fuse(ir::Graph& graph, const Processor& target) {
   passes::fuse_elementwise(graph);
   ir::rewrite_graph(graph, [&](ir::Builder& builder, const ir::Node& node) {
     return fuse_epilogue(builder, node, *target.kernels);

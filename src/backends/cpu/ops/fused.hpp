@@ -1,7 +1,5 @@
 #pragma once
 
-#include <optional>
-
 #include "backends/cpu/engine/epilogue.hpp"
 #include "ir/graph.hpp"
 
@@ -28,6 +26,6 @@ inline const ir::Op& head_of(const ir::Node& node) {
 }
 
 /// Merges elementwise nodes with each other, and then into the products that they follow.
-void fuse(ir::Graph& graph, const Target& target);
+void fuse(ir::Graph& graph, const Processor& target);
 
 }  // namespace offramp::cpu

@@ -17,12 +17,12 @@ namespace {
 std::optional<ScaledConv> scaling_before(const ir::Graph& graph, const ir::Node& node) {
   const bool follows_formula =
       !node.inputs.empty() && graph.produced_by<ir::Elementwise>(node.inputs[0]) != nullptr;
-  return follows_formula ? find_scaled_conv(graph, graph.node(graph.producer(node.inputs[0])))
+  return follows_formula ? find_scaled_conv(graph, graph.producing_node(node.inputs[0]))
                          : std::nullopt;
 }
 
 /// Null for a view, and for a node that is lowered together with a later one.
-PlanFunction lower_node(const ir::Graph& graph, const ir::Node& node, const Target& target,
+PlanFunction lower_node(const ir::Graph& graph, const ir::Node& node, const Processor& target,
                         WeightStore& weights, ir::ValueIds& inputs) {
   if (node.op.is<Lowered>() || find_scaled_conv(graph, node)) {
     return nullptr;
@@ -46,7 +46,7 @@ PlanFunction lower_node(const ir::Graph& graph, const ir::Node& node, const Targ
 
 }  // namespace
 
-void lower_graph(ir::Graph& graph, const Target& target, WeightStore& weights) {
+void lower_graph(ir::Graph& graph, const Processor& target, WeightStore& weights) {
   const bool is_quantized = passes::has_quantization(graph);
   if (is_quantized) {
     move_quantization(graph);

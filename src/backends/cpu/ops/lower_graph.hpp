@@ -15,6 +15,6 @@ struct Lowered {
 };
 
 /// Fuses the graph, and leaves only Lowered nodes, views and Concats in it.
-void lower_graph(ir::Graph& graph, const Target& target, WeightStore& weights);
+void lower_graph(ir::Graph& graph, const Processor& target, WeightStore& weights);
 
 }  // namespace offramp::cpu

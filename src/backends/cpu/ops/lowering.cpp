@@ -80,7 +80,7 @@ void require_plain(const ir::Graph& graph, const ir::ValueIds& values) {
 
 }  // namespace
 
-Lowering::Lowering(const ir::Graph& graph, const ir::Node& node, const Target& target,
+Lowering::Lowering(const ir::Graph& graph, const ir::Node& node, const Processor& target,
                    WeightStore& store)
     : graph_(&graph),
       node_(&node),

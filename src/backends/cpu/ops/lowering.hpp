@@ -15,7 +15,8 @@ using PlanFunction = std::function<void(Planner& planner, const ir::Node& node)>
 /// Turns one node into a PlanFunction. This is cheap: weights are only noted, and packed later.
 class Lowering {
  public:
-  Lowering(const ir::Graph& graph, const ir::Node& node, const Target& target, WeightStore& store);
+  Lowering(const ir::Graph& graph, const ir::Node& node, const Processor& target,
+           WeightStore& store);
 
   /// Throws an UnsupportedError that says why, if there are no kernels for the node.
   PlanFunction lower();
@@ -24,7 +25,7 @@ class Lowering {
   const ir::ValueIds& inputs() const { return inputs_; }
 
   // What the lowering of each op works with.
-  const Target& target() const { return *target_; }
+  const Processor& target() const { return *target_; }
   const ir::Graph& graph() const { return *graph_; }
   const ir::Node& node() const { return *node_; }
   WeightStore& store() const { return *store_; }
@@ -49,7 +50,7 @@ class Lowering {
  private:
   const ir::Graph* graph_;
   const ir::Node* node_;
-  const Target* target_;
+  const Processor* target_;
   WeightStore* store_;
   const ir::Op* op_;
   Epilogue epilogue_;

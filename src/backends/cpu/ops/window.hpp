@@ -1,7 +1,5 @@
 #pragma once
 
-#include <array>
-
 #include "backends/cpu/kernels/kernels.hpp"
 #include "ir/ops/window.hpp"
 

@@ -1,7 +1,5 @@
 #include "backends/cpu/quantized/byte_panels.hpp"
 
-#include "tensor/storage.hpp"
-
 namespace offramp::cpu {
 namespace {
 
@@ -47,7 +45,7 @@ void BytePanels::pack(Team& team, std::byte* memory) {
   team.run(std::ssize(routes_), [&](Index i, int /*thread*/) {
     pack_panel(i / layout_.panels(), i % layout_.panels());
   });
-  has_zeros_ = std::any_of(zeros_.begin(), zeros_.end(), [](int zero) { return zero != 0; });
+  has_zeros_ = std::ranges::any_of(zeros_, [](int zero) { return zero != 0; });
   weights_.values = {};
   source_ = {};
 }
@@ -61,9 +59,7 @@ int BytePanels::choose_center(Index column) const {
     const int centered = values[column * source_.column_stride + offset] - zero;
     return centered >= -128 && centered < 128;
   };
-  return zero == middle || std::all_of(source_.offsets.begin(), source_.offsets.end(), fits)
-             ? zero
-             : middle;
+  return zero == middle || std::ranges::all_of(source_.offsets, fits) ? zero : middle;
 }
 
 void BytePanels::pack_panel(Index group, Index panel) {

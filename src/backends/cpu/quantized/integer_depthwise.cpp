@@ -115,7 +115,8 @@ bool suits_integer_depthwise(const IntegerLayer& layer) {
          layer.depth() <= max_exact_taps;
 }
 
-PlanFunction lower_integer_depthwise(IntegerLayer layer, const Target& target, WeightStore& store) {
+PlanFunction lower_integer_depthwise(IntegerLayer layer, const Processor& target,
+                                     WeightStore& store) {
   const auto arrange = [&](const Shape& shape, const Strides& /*strides*/) {
     return arrange_depthwise(*target.kernels, layer.depth(), shape[0]);
   };

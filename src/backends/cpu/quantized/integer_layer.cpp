@@ -35,8 +35,7 @@ void widen_groups(IntegerLayer& layer, Index lanes) {
 bool merges_taps(const ir::Conv& conv, Index channels) {
   const ir::Window& window = conv.window;
   const auto are_positive = [](const Dims& pads) {
-    return std::all_of(pads.begin(), pads.end(),
-                       [](const Dim& pad) { return pad.lower_bound() >= 0; });
+    return std::ranges::all_of(pads, [](const Dim& pad) { return pad.lower_bound() >= 0; });
   };
   return conv.groups == 1 && channels < few_channels && window.kernel.back() > 1 &&
          window.dilations.back() == 1 && are_positive(window.pads_before) &&
@@ -119,7 +118,7 @@ struct LoweredLayer {
 
 }  // namespace
 
-PlanFunction lower_integer_layer(IntegerLayer layer, const Target& target, WeightStore& store) {
+PlanFunction lower_integer_layer(IntegerLayer layer, const Processor& target, WeightStore& store) {
   if (suits_integer_depthwise(layer)) {
     return lower_integer_depthwise(std::move(layer), target, store);
   }

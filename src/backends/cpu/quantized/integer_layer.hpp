@@ -60,10 +60,11 @@ class IntegerOutput {
   Matrix out_;
 };
 
-PlanFunction lower_integer_layer(IntegerLayer layer, const Target& target, WeightStore& store);
+PlanFunction lower_integer_layer(IntegerLayer layer, const Processor& target, WeightStore& store);
 
 /// Whether `lower_integer_depthwise` takes the layer.
 bool suits_integer_depthwise(const IntegerLayer& layer);
-PlanFunction lower_integer_depthwise(IntegerLayer layer, const Target& target, WeightStore& store);
+PlanFunction lower_integer_depthwise(IntegerLayer layer, const Processor& target,
+                                     WeightStore& store);
 
 }  // namespace offramp::cpu

@@ -13,7 +13,7 @@ constexpr Index block_columns = 64;
 /// Tasks get multiples of this many columns, as rescaling fewer is slower.
 constexpr Index least_columns = 32;
 
-GemmGrid make_grid(const Target& target, PanelLayout layout, Index bundle, Index rows) {
+GemmGrid make_grid(const Processor& target, PanelLayout layout, Index bundle, Index rows) {
   layout.depth *= bundle;
   layout.panel_width = std::max(layout.panel_width, least_columns);
   return {target, layout,       divide_up(layout.matrices, bundle),

@@ -85,7 +85,8 @@ struct FormulaOperands {
 
 class QuantizedLowering {
  public:
-  QuantizedLowering(const Target& target, WeightStore& store) : target_(&target), store_(&store) {}
+  QuantizedLowering(const Processor& target, WeightStore& store)
+      : target_(&target), store_(&store) {}
 
   Patch lower_product(ir::Builder& builder, const ir::Node& last) const {
     const ir::Graph& graph = builder.graph();
@@ -158,13 +159,13 @@ class QuantizedLowering {
     return ValueIds{builder.add(Lowered{std::move(plan), builder.type(node.output())}, inputs)};
   }
 
-  const Target* target_;
+  const Processor* target_;
   WeightStore* store_;
 };
 
 }  // namespace
 
-void lower_quantized(ir::Graph& graph, const Target& target, WeightStore& store) {
+void lower_quantized(ir::Graph& graph, const Processor& target, WeightStore& store) {
   const QuantizedLowering lowering(target, store);
   const auto sweep = [&](Patch (QuantizedLowering::*lower)(ir::Builder&, const ir::Node&) const) {
     ir::rewrite_graph(graph, [&](ir::Builder& builder, const ir::Node& node) {

@@ -10,6 +10,6 @@ void move_quantization(ir::Graph& graph);
 
 /// Lowers each Quantize and Dequantize together with the product or the formula beside it, and
 /// computes the constants that none of those took. It comes after `fuse`.
-void lower_quantized(ir::Graph& graph, const Target& target, WeightStore& store);
+void lower_quantized(ir::Graph& graph, const Processor& target, WeightStore& store);
 
 }  // namespace offramp::cpu

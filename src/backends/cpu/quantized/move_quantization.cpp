@@ -3,7 +3,6 @@
 #include "ir/ops/gather.hpp"
 #include "ir/ops/pool.hpp"
 #include "ir/ops/quantize.hpp"
-#include "ir/ops/views.hpp"
 #include "ir/rewrite.hpp"
 #include "passes/quantized/group.hpp"
 
@@ -21,10 +20,6 @@ std::optional<double> constant_zero(const ir::Graph& graph, const QuantizedValue
   return value.zero_point == ValueId::None ? 0 : ir::scalar_constant(graph, value.zero_point);
 }
 
-const ir::Node& producer_of(const ir::Graph& graph, ValueId value) {
-  return graph.node(graph.producer(value));
-}
-
 /// Signed bytes that are quantised only to be dequantised may as well be unsigned.
 Patch make_unsigned(ir::Builder& builder, const ir::Node& node) {
   const ir::Graph& graph = builder.graph();
@@ -39,7 +34,7 @@ Patch make_unsigned(ir::Builder& builder, const ir::Node& node) {
   const auto moved_zero = [&](const QuantizedValue& value) {
     return builder.scalar(*constant_zero(graph, value) + 128, DType::UInt8);
   };
-  const ValueId real = producer_of(graph, read->stored).input(0);
+  const ValueId real = graph.producing_node(read->stored).input(0);
   const ValueId bytes =
       builder.add(ir::Quantize{DType::UInt8}, {real, written->scale, moved_zero(*written)});
   return ValueIds{builder.add(node.op, {bytes, read->scale, moved_zero(*read)})};
@@ -69,8 +64,9 @@ bool takes_bytes(const ir::Graph& graph, const ir::Node& node) {
   const bool commutes =
       node.op.is<ir::Concat>() || (pool != nullptr && pool->kind == ir::PoolKind::Max);
   return commutes && graph.has_single_use(node.output()) &&
-         std::all_of(node.inputs.begin(), node.inputs.end(),
-                     [&](ValueId input) { return match_dequantize(graph, input).has_value(); });
+         std::ranges::all_of(node.inputs, [&](ValueId input) {
+           return match_dequantize(graph, input).has_value();
+         });
 }
 
 Patch quantize_earlier(ir::Builder& builder, const ir::Node& node) {
@@ -84,7 +80,7 @@ Patch quantize_earlier(ir::Builder& builder, const ir::Node& node) {
   if (const auto source = match_dequantize(graph, real)) {
     return are_alike(graph, *source, *result) ? Patch(ValueIds{source->stored}) : std::nullopt;
   }
-  const ir::Node& before = producer_of(graph, real);
+  const ir::Node& before = graph.producing_node(real);
   if (!takes_bytes(graph, before)) {
     return std::nullopt;
   }

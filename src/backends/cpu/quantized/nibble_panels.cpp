@@ -47,7 +47,7 @@ std::optional<BlockWeights> BlockWeights::match(const ir::Graph& graph, ir::Valu
       op->block_size % nibbles_per_word != 0 || op->block_size > max_block_size) {
     return std::nullopt;
   }
-  const ir::Node& node = graph.node(graph.producer(value));
+  const ir::Node& node = graph.producing_node(value);
   const Tensor* values = graph.constant(node.input(0));
   const Tensor* scales = graph.constant(node.input(1));
   const Tensor none;

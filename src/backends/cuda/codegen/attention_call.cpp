@@ -32,7 +32,7 @@ bool has_aligned_pairs(const View& mask) {
          (mask.shape[3] | strides.batch | strides.head | strides.position) % 2 == 0;
 }
 
-AttentionShape shape_of(const Attention& attention) {
+AttentionShape shape_of(const AttentionProblem& attention) {
   const auto& [op, q, k, v, mask, keep, out] = attention;
   return {.heads = static_cast<int>(q.shape[1]),
           .heads_per_key_head = static_cast<int>(q.shape[1] / k.shape[1]),
@@ -54,18 +54,18 @@ AttentionShape shape_of(const Attention& attention) {
 
 }  // namespace
 
-bool Attention::takes_head_size(const Dim& size) {
+bool AttentionProblem::takes_head_size(const Dim& size) {
   return size.is_constant() && size.value() > 0 && size.value() <= 128 &&
          size.value() % head_chunk_elements == 0;
 }
 
-bool Attention::can_read(const View& view) {
+bool AttentionProblem::can_read(const View& view) {
   const HeadStrides strides = strides_of(view);
   return strides.element == 1 && gpu::is_aligned(view) &&
          (strides.batch | strides.head | strides.position) % head_chunk_elements == 0;
 }
 
-KernelCall attention_call(const Attention& attention, int warps) {
+KernelCall attention_call(const AttentionProblem& attention, int warps) {
   const auto& [op, q, k, v, mask, keep, out] = attention;
   const std::int64_t key_size = round_up(k.shape[3], 16);
   const std::int64_t value_size = round_up(v.shape[3], 16);

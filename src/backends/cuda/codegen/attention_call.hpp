@@ -6,7 +6,7 @@
 namespace offramp::cuda {
 
 /// An `ir::Attention` for device/attention.cuh.
-struct Attention {
+struct AttentionProblem {
   ir::Attention op;
   View q;
   View k;
@@ -23,6 +23,6 @@ struct Attention {
 };
 
 /// Each warp of a block takes 16 queries.
-KernelCall attention_call(const Attention& attention, int warps);
+KernelCall attention_call(const AttentionProblem& attention, int warps);
 
 }  // namespace offramp::cuda

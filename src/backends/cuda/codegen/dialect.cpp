@@ -145,7 +145,7 @@ std::string Dialect::reduce_group(ir::ReduceKind kind, DType dtype, Text array, 
   return fmt::format("reduce_group<{0}, {1}, {2}>({3}, {4}, []({5} a, {5} b) {{ return {6}; }});",
                      schedule.workgroup, schedule.group, schedule.spacing, array,
                      constant(gpu::identity_of(kind), dtype), type(dtype),
-                     binary(gpu::combiner_of(kind), dtype, "a", "b"));
+                     binary(combiner(kind), dtype, "a", "b"));
 }
 
 std::string Dialect::raise(gpu::Fault fault, Text found, Text limit) const {

@@ -6,6 +6,7 @@
 #include "backends/cuda/nvidia/nvrtc.hpp"
 #include "support/fail.hpp"
 #include "support/hash.hpp"
+#include "support/ranges.hpp"
 #include "toolkits/gpu/host/device.hpp"
 
 namespace offramp::cuda {
@@ -44,11 +45,11 @@ class Device final : public gpu::Device {
   }
 
  private:
-  gpu::Partition prepare(ir::Graph accepted) const override {
+  gpu::FusedGraph prepare(ir::Graph accepted) const override {
     return cuda::prepare(std::move(accepted), settings_);
   }
 
-  gpu::Plan lower(const gpu::Partition& partition, const Bindings& bindings,
+  gpu::Plan lower(const gpu::FusedGraph& partition, const Bindings& bindings,
                   gpu::Constants& constants) const override {
     return cuda::lower(partition, bindings, constants, settings_);
   }
@@ -60,10 +61,9 @@ class Device final : public gpu::Device {
 
   std::vector<gpu::CompiledSteps> build(std::span<const Request> requests) const override {
     const ContextScope scope(gpu_->context());
-    std::vector<gpu::CompiledSteps> built(requests.size());
-    std::ranges::transform(requests, built.begin(), [&](const Request& request) {
-      return Launches::prepare(request, *gpu_, modules_, dnn_);
-    });
+    auto built = transformed<std::vector<gpu::CompiledSteps>>(
+        requests,
+        [&](const Request& request) { return Launches::prepare(request, *gpu_, modules_, dnn_); });
     modules_.build();
     return built;
   }

@@ -47,7 +47,7 @@ gpu::CompiledSteps Launches::prepare(const gpu::StepCompiler::Request& request, 
   return variants;
 }
 
-void Launches::enqueue(const Frame& frame, const void* faults) const {
+void Launches::enqueue(const LaunchFrame& frame, const void* faults) const {
   for (std::size_t i = 0; i <= kernels_.size(); ++i) {
     if (library_ && i == kernels_before_library_) {
       library_->run(frame);
@@ -58,7 +58,7 @@ void Launches::enqueue(const Frame& frame, const void* faults) const {
   }
 }
 
-void Launches::launch(const OwnKernel& kernel, const Frame& frame, const void* faults) const {
+void Launches::launch(const OwnKernel& kernel, const LaunchFrame& frame, const void* faults) const {
   const KernelCall& call = kernel.call;
   std::vector<const void*> pointers(call.arguments.size());
   std::vector<const void*> values(call.arguments.size());

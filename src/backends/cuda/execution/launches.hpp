@@ -17,7 +17,7 @@ class Launches final : public gpu::CompiledStep {
                                     Modules& modules, DnnHandle& dnn);
 
   /// `faults` is the stream's FaultRecord.
-  void enqueue(const Frame& frame, const void* faults) const;
+  void enqueue(const LaunchFrame& frame, const void* faults) const;
 
  private:
   struct OwnKernel {
@@ -26,7 +26,7 @@ class Launches final : public gpu::CompiledStep {
     KernelCall call;
   };
 
-  void launch(const OwnKernel& kernel, const Frame& frame, const void* faults) const;
+  void launch(const OwnKernel& kernel, const LaunchFrame& frame, const void* faults) const;
 
   std::shared_ptr<const LibraryPlan> library_;
   std::size_t kernels_before_library_ = 0;

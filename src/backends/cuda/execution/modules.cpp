@@ -1,11 +1,11 @@
 #include "backends/cuda/execution/modules.hpp"
 
-#include <algorithm>
 #include <utility>
 
 #include "backends/cuda/nvidia/nvrtc.hpp"
 #include "device/device.hpp"
 #include "platform/parallel.hpp"
+#include "support/ranges.hpp"
 
 namespace offramp::cuda {
 
@@ -25,7 +25,7 @@ Modules::Modules(const Gpu& gpu)
 
 const Module& Modules::request(const std::string& source) {
   auto& entry = *modules_.try_emplace(source).first;
-  if (entry.second.function == nullptr && std::ranges::count(requested_, &entry) == 0) {
+  if (entry.second.function == nullptr && !contains(requested_, &entry)) {
     requested_.push_back(&entry);
   }
   return entry.second;

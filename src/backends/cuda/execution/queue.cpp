@@ -82,7 +82,7 @@ class Queue final : public Stream {
     const auto address_of = [](device::Region it) {
       return it.buffer != nullptr ? it.address() : nullptr;
     };
-    const Frame frame{
+    const LaunchFrame frame{
         handle(), &dnn_, [&](Location location) { return address_of(batch.resolve(location)); },
         address_of({batch.arguments->scratch.buffer,
                     batch.arguments->scratch.offset + batch.places->workspace_offset()})};

@@ -9,11 +9,11 @@ void lower_attention(gpu::Site& site) {
   const DType dtype = settings.factor_type(site.node(), site.input_dtype(0));
   const auto heads = [&](int i) {
     const View view = site.input(i);
-    return view.dtype == dtype && Attention::can_read(view)
+    return view.dtype == dtype && AttentionProblem::can_read(view)
                ? view
                : site.copied(view, row_major(4), dtype);
   };
-  const Attention attention{
+  const AttentionProblem attention{
       site.op<ir::Attention>(),
       heads(0),
       heads(1),

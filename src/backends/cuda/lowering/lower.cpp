@@ -19,8 +19,8 @@ constexpr std::size_t block_alignment = 256;
 bool has_attention_kernel(const ir::Graph& graph, const ir::Node& node, const Settings& settings) {
   const DType dtype = settings.factor_type(node, graph.type(node.inputs[0]).dtype);
   return settings.architecture.has_tensor_cores() && gpu::arithmetic_type(dtype) != dtype &&
-         Attention::takes_head_size(graph.type(node.inputs[0]).shape[3]) &&
-         Attention::takes_head_size(graph.type(node.inputs[2]).shape[3]);
+         AttentionProblem::takes_head_size(graph.type(node.inputs[0]).shape[3]) &&
+         AttentionProblem::takes_head_size(graph.type(node.inputs[2]).shape[3]);
 }
 
 /// Whether the node runs as the simpler ops that it expands to, all of which have kernels.
@@ -84,7 +84,7 @@ std::optional<std::string> refusal(const ir::Graph& graph, const ir::Node& node,
   return reason != nullptr ? std::optional(*reason) : std::nullopt;
 }
 
-gpu::Partition prepare(ir::Graph accepted, const Settings& settings) {
+gpu::FusedGraph prepare(ir::Graph accepted, const Settings& settings) {
   lower_quantization(accepted, settings.architecture.has_tensor_cores());
   return {std::move(accepted), settings.precision,
           [&](const ir::Graph& graph, const ir::Node& node) {
@@ -92,7 +92,7 @@ gpu::Partition prepare(ir::Graph accepted, const Settings& settings) {
           }};
 }
 
-gpu::Plan lower(const gpu::Partition& partition, const Bindings& bindings,
+gpu::Plan lower(const gpu::FusedGraph& partition, const Bindings& bindings,
                 gpu::Constants& constants, const Settings& settings) {
   return PlanBuilder(partition, constants, settings).build(bindings, block_alignment);
 }

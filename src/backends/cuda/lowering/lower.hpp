@@ -31,10 +31,10 @@ std::optional<std::string> refusal(const ir::Graph& graph, const ir::Node& node,
                                    const Settings& settings);
 
 /// Fuses a graph of accepted nodes.
-gpu::Partition prepare(ir::Graph accepted, const Settings& settings);
+gpu::FusedGraph prepare(ir::Graph accepted, const Settings& settings);
 
 /// The plan reads constants that have yet to be flushed.
-gpu::Plan lower(const gpu::Partition& partition, const Bindings& bindings,
+gpu::Plan lower(const gpu::FusedGraph& partition, const Bindings& bindings,
                 gpu::Constants& constants, const Settings& settings);
 
 }  // namespace offramp::cuda

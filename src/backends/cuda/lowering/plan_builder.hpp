@@ -6,7 +6,7 @@ namespace offramp::cuda {
 
 class PlanBuilder final : public gpu::PlanBuilder {
  public:
-  PlanBuilder(const gpu::Partition& partition, gpu::Constants& constants, const Settings& settings)
+  PlanBuilder(const gpu::FusedGraph& partition, gpu::Constants& constants, const Settings& settings)
       : gpu::PlanBuilder(partition, constants), settings_(&settings) {}
 
   /// The builder of a site that it is the target of.

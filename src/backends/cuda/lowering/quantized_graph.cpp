@@ -5,7 +5,6 @@
 
 #include "ir/ops/conv.hpp"
 #include "ir/ops/matmul.hpp"
-#include "ir/ops/quantize.hpp"
 #include "ir/ops/views.hpp"
 #include "ir/rewrite.hpp"
 #include "tensor/convert.hpp"
@@ -140,7 +139,7 @@ class QuantizeExpander {
     }
     const auto [scale, zero_point] = *encoding;
     const double lowest = (builder_->dtype(stored) == DType::Int8 ? INT8_MIN : 0) - zero_point;
-    ValueId x = graph_->node(graph_->producer(stored)).inputs[0];
+    ValueId x = graph_->producing_node(stored).inputs[0];
     x = is_between_layers_ && std::isnormal(static_cast<float>(scale))
             ? builder_->binary(BinaryKind::Mul, x, 1 / scale)
             : builder_->binary(BinaryKind::Div, x, scale);

@@ -145,7 +145,7 @@ class BlasPlan final : public LibraryPlan {
 
   std::size_t workspace_bytes() const override { return choice_.workspaceSize; }
 
-  void run(const Frame& frame) const override {
+  void run(const LaunchFrame& frame) const override {
     Problem problem = problem_;
     const LibraryEpilogue& epilogue = call_.epilogue;
     if (epilogue.bias) {

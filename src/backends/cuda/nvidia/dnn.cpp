@@ -6,6 +6,7 @@
 #include "backends/cuda/nvidia/library_plan.hpp"
 #include "support/fail.hpp"
 #include "support/log.hpp"
+#include "support/ranges.hpp"
 #include "toolkits/gpu/loop_ir/schedule.hpp"
 
 namespace offramp::cuda {
@@ -161,7 +162,7 @@ bool is_acceptable(const Descriptor& config, const DnnCall& call) {
   const auto habits = engine.values<cudnnBackendBehaviorNote_t>(
       CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE, CUDNN_TYPE_BEHAVIOR_NOTE, most_notes);
   return std::ranges::none_of(notes, spoils) &&
-         std::ranges::count(habits, CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION) == 0;
+         !contains(habits, CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION);
 }
 
 std::vector<Descriptor> suggest_engines(const Descriptor& graph, cudnnBackendHeurMode_t mode) {
@@ -187,9 +188,8 @@ class DnnPlan final : public LibraryPlan {
 
   std::size_t workspace_bytes() const override { return workspace_bytes_; }
 
-  void run(const Frame& frame) const override {
-    std::vector<void*> addresses(locations_.size());
-    std::ranges::transform(locations_, addresses.begin(), frame.address);
+  void run(const LaunchFrame& frame) const override {
+    auto addresses = transformed<std::vector<void*>>(locations_, frame.address);
     Descriptor tensors(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR);
     tensors.set(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, ids_)
         .set(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR, addresses.size(),

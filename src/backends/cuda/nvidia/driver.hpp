@@ -29,7 +29,6 @@ struct Driver {
   OFFRAMP_LIBRARY_FUNCTION(cuEventDestroy);
   OFFRAMP_LIBRARY_FUNCTION(cuEventElapsedTime);
   OFFRAMP_LIBRARY_FUNCTION(cuEventRecord);
-  OFFRAMP_LIBRARY_FUNCTION(cuEventRecordWithFlags);
   OFFRAMP_LIBRARY_FUNCTION(cuEventSynchronize);
   OFFRAMP_LIBRARY_FUNCTION(cuFuncGetAttribute);
   OFFRAMP_LIBRARY_FUNCTION(cuFuncSetAttribute);
@@ -47,7 +46,6 @@ struct Driver {
   OFFRAMP_LIBRARY_FUNCTION(cuMemcpyDtoDAsync);
   OFFRAMP_LIBRARY_FUNCTION(cuMemcpyDtoHAsync);
   OFFRAMP_LIBRARY_FUNCTION(cuMemcpyHtoDAsync);
-  OFFRAMP_LIBRARY_FUNCTION(cuMemsetD8Async);
   OFFRAMP_LIBRARY_FUNCTION(cuModuleGetFunction);
   OFFRAMP_LIBRARY_FUNCTION(cuModuleLoadData);
   OFFRAMP_LIBRARY_FUNCTION(cuModuleUnload);

@@ -33,7 +33,7 @@ class DnnHandle {
 };
 
 /// Where and on what a call runs. Its context is current.
-struct Frame {
+struct LaunchFrame {
   CUstream stream;
   DnnHandle* dnn;
   std::function<std::byte*(Location)> address;
@@ -45,7 +45,7 @@ class LibraryPlan {
  public:
   virtual ~LibraryPlan() = default;
   virtual std::size_t workspace_bytes() const = 0;
-  virtual void run(const Frame& frame) const = 0;
+  virtual void run(const LaunchFrame& frame) const = 0;
 };
 
 /// Best first, by the library's own estimate. The order is the same in every process.

@@ -153,7 +153,7 @@ class Translator {
                             source.binary == ir::BinaryKind::Mul &&
                             expr(source.operands[1]).kind == Kind::Load &&
                             expr(source.operands[0]).kind == Kind::Load;
-    const Expr next = scalars_.binary(gpu::combiner_of(it.reduce), total, term);
+    const Expr next = scalars_.binary(combiner(it.reduce), total, term);
     return is_product ? next : strict_float(next);
   }
 

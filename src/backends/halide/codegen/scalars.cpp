@@ -1,5 +1,4 @@
 #include <cmath>
-#include <limits>
 
 #include "backends/halide/codegen/algorithm.hpp"
 #include "tensor/dtype.hpp"

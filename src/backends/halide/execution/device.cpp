@@ -34,11 +34,11 @@ class Device final : public gpu::Device {
   }
 
  private:
-  gpu::Partition prepare(ir::Graph accepted) const override {
+  gpu::FusedGraph prepare(ir::Graph accepted) const override {
     return {std::move(accepted), Precision::Fp32, gpu::is_composite};
   }
 
-  gpu::Plan lower(const gpu::Partition& partition, const Bindings& bindings,
+  gpu::Plan lower(const gpu::FusedGraph& partition, const Bindings& bindings,
                   gpu::Constants& constants) const override {
     return halide::lower(partition, bindings, constants, machine_, overrides_);
   }

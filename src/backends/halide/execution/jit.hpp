@@ -1,7 +1,5 @@
 #pragma once
 
-#include <memory>
-
 #include "backends/halide/lowering/schedule.hpp"
 
 // Halide's own JIT cannot keep code between processes. So pipelines are compiled to objects, which

@@ -135,7 +135,7 @@ Kernel panel_product(const View& a, const View& b, Result result) {
 
 class PlanBuilder final : public gpu::PlanBuilder {
  public:
-  PlanBuilder(const gpu::Partition& partition, gpu::Constants& constants, const Machine& machine,
+  PlanBuilder(const gpu::FusedGraph& partition, gpu::Constants& constants, const Machine& machine,
               const ScheduleOverrides& overrides)
       : gpu::PlanBuilder(partition, constants), machine_(machine), overrides_(&overrides) {}
 
@@ -222,7 +222,7 @@ std::optional<std::string> refusal(const ir::Graph& graph, const ir::Node& node)
                                                               : std::nullopt;
 }
 
-gpu::Plan lower(const gpu::Partition& partition, const Bindings& bindings,
+gpu::Plan lower(const gpu::FusedGraph& partition, const Bindings& bindings,
                 gpu::Constants& constants, const Machine& machine,
                 const ScheduleOverrides& overrides) {
   return PlanBuilder(partition, constants, machine, overrides).build(bindings, block_alignment);

@@ -15,7 +15,7 @@ struct ScheduledKernel {
 std::optional<std::string> refusal(const ir::Graph& graph, const ir::Node& node);
 
 /// The plan reads constants that have yet to be flushed.
-gpu::Plan lower(const gpu::Partition& partition, const Bindings& bindings,
+gpu::Plan lower(const gpu::FusedGraph& partition, const Bindings& bindings,
                 gpu::Constants& constants, const Machine& machine,
                 const ScheduleOverrides& overrides);
 

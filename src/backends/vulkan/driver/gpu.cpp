@@ -5,7 +5,6 @@
 #include "backends/vulkan/driver/queue.hpp"
 #include "platform/parallel.hpp"
 #include "support/checked.hpp"
-#include "support/fail.hpp"
 
 namespace offramp::vulkan {
 namespace {

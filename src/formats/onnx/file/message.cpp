@@ -1,6 +1,5 @@
 #include "formats/onnx/file/message.hpp"
 
-#include "formats/onnx/file/file_image.hpp"
 #include "support/fail.hpp"
 
 namespace offramp::onnx {

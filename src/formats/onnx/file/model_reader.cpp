@@ -9,6 +9,7 @@
 #include "formats/onnx/file/tensor_reader.hpp"
 #include "formats/onnx/import.hpp"
 #include "support/fail.hpp"
+#include "support/ranges.hpp"
 
 namespace offramp::onnx {
 namespace {
@@ -93,7 +94,7 @@ void refuse_captures(const GraphDef& graph) {
   }
   const Name missing = graph.captures.front();
   for (const NodeDef& node : graph.nodes) {
-    if (std::find(node.reads.begin(), node.reads.end(), missing) != node.reads.end()) {
+    if (contains(node.reads, missing)) {
       fail<ModelError>("node '{}' ({}) reads '{}', which nothing defines", node.label(),
                        node.op_type, missing);
     }

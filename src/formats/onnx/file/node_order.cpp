@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "support/fail.hpp"
+#include "support/ranges.hpp"
 
 namespace offramp::onnx {
 namespace {
@@ -102,16 +103,14 @@ void order_nodes(GraphDef& graph) {
   };
   for (NodeDef& node : graph.nodes) {
     node.reads = reads_of(node);
-    std::for_each(node.reads.begin(), node.reads.end(), capture_if_free);
+    std::ranges::for_each(node.reads, capture_if_free);
   }
   for (const PortDef& output : graph.outputs) {
     capture_if_free(output.name);
   }
-  std::vector<NodeDef> sorted;
-  sorted.reserve(graph.nodes.size());
-  for (const int position : topological_order(graph, definitions)) {
-    sorted.push_back(std::move(graph.nodes[position]));
-  }
+  auto sorted = transformed<std::vector<NodeDef>>(
+      topological_order(graph, definitions),
+      [&](const int position) { return std::move(graph.nodes[position]); });
   graph.nodes = std::move(sorted);
 }
 

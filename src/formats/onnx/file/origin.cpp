@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "support/fail.hpp"
+#include "support/ranges.hpp"
 #include "tensor/dtype.hpp"
 #include "tensor/file_buffer.hpp"
 #include "tensor/storage.hpp"
@@ -37,7 +38,7 @@ Tensor tensor_in_file(const std::shared_ptr<const InputFile>& file, std::size_t 
 
 void require_relative(std::string_view location) {
   const std::filesystem::path path(location);
-  const bool climbs = std::find(path.begin(), path.end(), "..") != path.end();
+  const bool climbs = contains(path, "..");
   if (path.empty() || path.has_root_path() || climbs ||
       location.find('\0') != std::string_view::npos) {
     fail<ModelError>("external data must lie in the model's folder, but its location is '{}'",

@@ -1,7 +1,6 @@
 #include "formats/onnx/file/tensor_reader.hpp"
 
 #include <algorithm>
-#include <cstring>
 
 #include "formats/onnx/file/origin.hpp"
 #include "ir/ops/indexing.hpp"

@@ -1,7 +1,6 @@
 // ONNX's own attention ops.
 
 #include <array>
-#include <limits>
 
 #include "formats/onnx/ops/heads.hpp"
 #include "formats/onnx/ops/nesting.hpp"

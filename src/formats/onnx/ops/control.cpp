@@ -6,6 +6,7 @@
 #include "formats/onnx/ops/table.hpp"
 #include "ir/ops/failure.hpp"
 #include "ir/rewrite.hpp"
+#include "support/ranges.hpp"
 
 namespace offramp::onnx {
 namespace {
@@ -45,7 +46,7 @@ Outputs branch(Node& node) {
   }
   Names names = graphs[0]->captures;
   names.insert(names.end(), graphs[1]->captures.begin(), graphs[1]->captures.end());
-  std::sort(names.begin(), names.end());
+  std::ranges::sort(names);
   names.erase(std::unique(names.begin(), names.end()), names.end());
   const Captures captures(values_named(node, names));
 
@@ -54,10 +55,9 @@ Outputs branch(Node& node) {
   for (const int side : {0, 1}) {
     try {
       branches[side] = build_branch(node, captures, [&](ir::Builder& builder, const Wires& all) {
-        Wires own;
-        for (const Name name : graphs[side]->captures) {
-          own.push_back(all[std::lower_bound(names.begin(), names.end(), name) - names.begin()]);
-        }
+        const auto own = transformed<Wires>(graphs[side]->captures, [&](const Name name) {
+          return all[std::ranges::lower_bound(names, name) - names.begin()];
+        });
         return call_graph(node, builder, *graphs[side], {}, own);
       });
     } catch (const ModelError& error) {
@@ -169,11 +169,7 @@ Wires scan_batch(Node& node) {
       parts[i].push_back(results[i].unsqueeze(0));
     }
   }
-  Wires outputs;
-  for (const Wires& samples : parts) {
-    outputs.push_back(concat(samples, 0));
-  }
-  return outputs;
+  return transformed<Wires>(parts, [&](const Wires& samples) { return concat(samples, 0); });
 }
 
 Outputs scan(Node& node) {

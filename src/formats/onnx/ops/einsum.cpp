@@ -4,6 +4,7 @@
 #include <cctype>
 
 #include "formats/onnx/ops/table.hpp"
+#include "support/ranges.hpp"
 
 namespace offramp::onnx {
 namespace {
@@ -16,16 +17,12 @@ struct Operand {
   Labels labels;
 };
 
-bool contains(const Labels& labels, int label) {
-  return std::find(labels.begin(), labels.end(), label) != labels.end();
-}
-
 int position(const Labels& labels, int label) {
-  return static_cast<int>(std::find(labels.begin(), labels.end(), label) - labels.begin());
+  return static_cast<int>(std::ranges::find(labels, label) - labels.begin());
 }
 
 int count_letters(Name term) {
-  return static_cast<int>(term.size() - std::count(term.begin(), term.end(), '.'));
+  return static_cast<int>(term.size() - std::ranges::count(term, '.'));
 }
 
 Labels parse_term(Name term, int ellipsis_rank) {
@@ -95,14 +92,9 @@ Operand sum_unless_needed(Operand operand, const Labels& needed) {
   return operand;
 }
 
-Labels merged(Labels first, const Labels& second) {
-  first.insert(first.end(), second.begin(), second.end());
-  return first;
-}
-
 Operand contract(Node& node, Operand a, Operand b, const Labels& needed) {
-  a = sum_unless_needed(a, merged(needed, b.labels));
-  b = sum_unless_needed(b, merged(needed, a.labels));
+  a = sum_unless_needed(a, joined(needed, b.labels));
+  b = sum_unless_needed(b, joined(needed, a.labels));
   Labels batch;
   Labels summed;
   Labels rows;
@@ -127,15 +119,15 @@ Operand contract(Node& node, Operand a, Operand b, const Labels& needed) {
   const Wire result =
       matmul(arrange(a, batch, {rows, summed}), arrange(b, batch, {summed, columns}));
   Dims shape = result.sizes(0, result.rank() - 2);
-  for (const int label : merged(rows, columns)) {
+  for (const int label : joined(rows, columns)) {
     const Operand& owner = contains(rows, label) ? a : b;
     shape.push_back(owner.value.size(position(owner.labels, label)));
   }
-  return {result.reshape(shape), merged(merged(batch, rows), columns)};
+  return {result.reshape(shape), joined(joined(batch, rows), columns)};
 }
 
 std::vector<Operand> parse_operands(Node& node, Name terms) {
-  require_length(std::count(terms.begin(), terms.end(), ',') + 1, node.input_count(), "terms");
+  require_length(std::ranges::count(terms, ',') + 1, node.input_count(), "terms");
   std::vector<Operand> operands;
   for (const Wire& value : node.inputs()) {
     const Name term = terms.substr(0, terms.find(','));
@@ -185,7 +177,7 @@ Outputs einsum(Node& node) {
   for (std::size_t i = 1; i < operands.size(); ++i) {
     Labels needed = output;
     for (std::size_t later = i + 1; later < operands.size(); ++later) {
-      needed = merged(std::move(needed), operands[later].labels);
+      needed = joined(std::move(needed), operands[later].labels);
     }
     result = contract(node, result, without_repeats(operands[i]), needed);
   }

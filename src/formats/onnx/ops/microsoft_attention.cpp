@@ -1,7 +1,5 @@
 // The attention ops that ONNX Runtime's tools write.
 
-#include <limits>
-
 #include "formats/onnx/ops/heads.hpp"
 #include "formats/onnx/ops/table.hpp"
 #include "ir/ops/gather.hpp"

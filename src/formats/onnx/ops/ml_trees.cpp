@@ -34,7 +34,7 @@ Reals precise(const Node& node, const std::string& name) {
 TreeTest test_named(Name name) {
   constexpr auto names = std::to_array<Name>({"BRANCH_LEQ", "BRANCH_LT", "BRANCH_GTE", "BRANCH_GT",
                                               "BRANCH_EQ", "BRANCH_NEQ", "BRANCH_MEMBER", "LEAF"});
-  const auto found = std::find(names.begin(), names.end(), name);
+  const auto found = std::ranges::find(names, name);
   if (found == names.end()) {
     fail<ModelError>("'{}' is not a valid node mode", name);
   }
@@ -125,9 +125,8 @@ Wire binary_scores(Node& node, Wire votes) {
   const Wire score = votes + (base.empty() ? 0 : base.back());
   const Reals weights = precise(node, "class_weights");
   const PostTransform transform = post_transform_of(node);
-  const bool is_chance =
-      (transform == PostTransform::None || transform == PostTransform::Probit) &&
-      std::none_of(weights.begin(), weights.end(), [](double weight) { return weight < 0; });
+  const bool is_chance = (transform == PostTransform::None || transform == PostTransform::Probit) &&
+                         std::ranges::none_of(weights, [](double weight) { return weight < 0; });
   return is_chance ? concat({score.scalar(1) - score, score}, 1) : both_sides(score);
 }
 

@@ -1,15 +1,13 @@
 #include "formats/onnx/ops/nesting.hpp"
 
 #include "formats/onnx/scope.hpp"
+#include "support/ranges.hpp"
 
 namespace offramp::onnx {
 
 Wires values_named(Node& node, const Names& names) {
-  Wires values;
-  for (const Name name : names) {
-    values.push_back(node.wire(node.scope().find(name)));
-  }
-  return values;
+  return transformed<Wires>(names,
+                            [&](const Name name) { return node.wire(node.scope().find(name)); });
 }
 
 Wires call_graph(const Node& node, ir::Builder& builder, const GraphDef& graph,
@@ -20,11 +18,7 @@ Wires call_graph(const Node& node, ir::Builder& builder, const GraphDef& graph,
 }
 
 ir::Types declared_results(const GraphDef& graph) {
-  ir::Types types;
-  for (const PortDef& output : graph.outputs) {
-    types.push_back(output.type);
-  }
-  return types;
+  return transformed<ir::Types>(graph.outputs, [&](const PortDef& output) { return output.type; });
 }
 
 }  // namespace offramp::onnx

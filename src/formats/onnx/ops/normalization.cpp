@@ -11,7 +11,7 @@ namespace {
 constexpr double default_epsilon = 1e-5F;
 
 Wire mean_over(Wire x, std::vector<int> axes) {
-  std::sort(axes.begin(), axes.end());
+  std::ranges::sort(axes);
   return x.apply(ir::Reduce{ir::ReduceKind::Mean, std::move(axes)});
 }
 

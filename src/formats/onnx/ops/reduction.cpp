@@ -64,7 +64,7 @@ Wire reduce_as_stated(Node& node, Reducer reducer) {
   for (const std::int64_t axis : node.ints_from("axes", 1)) {
     axes.push_back(x.axis(axis));
   }
-  std::sort(axes.begin(), axes.end());
+  std::ranges::sort(axes);
   axes.erase(std::unique(axes.begin(), axes.end()), axes.end());
   if (!node.flag("noop_with_empty_axes") && axes.empty()) {
     axes = row_major(x.rank());

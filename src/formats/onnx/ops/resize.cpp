@@ -130,8 +130,8 @@ Outputs upsample(Node& node) {
   // The nearest pixel is found by rounding down on axes that grow, and up on those that shrink.
   Reals growing = scales;
   Reals shrinking = scales;
-  std::replace_if(growing.begin(), growing.end(), [](double scale) { return scale < 1; }, 1);
-  std::replace_if(shrinking.begin(), shrinking.end(), [](double scale) { return scale > 1; }, 1);
+  std::ranges::replace_if(growing, [](double scale) { return scale < 1; }, 1);
+  std::ranges::replace_if(shrinking, [](double scale) { return scale > 1; }, 1);
   const Wire shrunk = growing == scales ? x : resample(x, shrinking, NearestRounding::Ceil);
   return resample(shrunk, growing, NearestRounding::Floor);
 }

@@ -5,6 +5,7 @@
 
 #include "formats/onnx/ops/nesting.hpp"
 #include "formats/onnx/ops/table.hpp"
+#include "support/ranges.hpp"
 
 namespace offramp::onnx {
 namespace {
@@ -122,10 +123,9 @@ Outputs sequence_map(Node& node) {
   }
   const Wires outer = values_named(node, body.captures);
   captured.insert(captured.end(), outer.begin(), outer.end());
-  Wires results;
-  for (const PortDef& output : body.outputs) {
-    results.push_back(make_sequence(node, {}, output.type.dtype));
-  }
+  const auto results = transformed<Wires>(body.outputs, [&](const PortDef& output) {
+    return make_sequence(node, {}, output.type.dtype);
+  });
   const auto step = [&](const Iteration& now) {
     Wires arguments(now.captured.begin(), now.captured.begin() + count);
     for (Wire& argument : arguments) {

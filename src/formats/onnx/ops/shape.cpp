@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "formats/onnx/ops/table.hpp"
+#include "support/ranges.hpp"
 
 namespace offramp::onnx {
 namespace {
@@ -27,8 +28,8 @@ Outputs size(Node& node) {
 bool may_be_special(const Dim& entry) {
   Dims symbols;
   entry.collect_symbols(symbols);
-  return symbols.empty() || std::any_of(symbols.begin(), symbols.end(),
-                                        [](const Dim& symbol) { return symbol.lower_bound() < 0; });
+  return symbols.empty() ||
+         std::ranges::any_of(symbols, [](const Dim& symbol) { return symbol.lower_bound() < 0; });
 }
 
 Outputs reshape(Node& node) {
@@ -72,8 +73,7 @@ Outputs squeeze(Node& node) {
   Dims kept;
   for (int axis = 0; axis < x.rank(); ++axis) {
     const Dim& length = x.size(axis);
-    if (axes.empty() ? Node::fixed(is_equal(length, 1)) == 1
-                     : std::find(axes.begin(), axes.end(), axis) != axes.end()) {
+    if (axes.empty() ? Node::fixed(is_equal(length, 1)) == 1 : contains(axes, axis)) {
       node.require_equal(length, 1, fmt::format("the size of axis {}", axis));
     } else {
       kept.push_back(length);
@@ -86,7 +86,7 @@ Outputs unsqueeze(Node& node) {
   const Wire x = node.input(0);
   const Ints given = node.ints_from("axes", 1);
   std::vector<int> axes = resolve_axes(given, x.rank() + static_cast<int>(given.size()));
-  std::sort(axes.begin(), axes.end());
+  std::ranges::sort(axes);
   Dims result = x.shape();
   for (const int axis : axes) {
     result.insert(result.begin() + axis, 1);

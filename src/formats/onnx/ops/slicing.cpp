@@ -108,7 +108,7 @@ Outputs concatenate(Node& node) {
   Wires parts = node.inputs();
   // Older PyTorch exports join an empty vector to tensors of any rank.
   const auto is_placeholder = [](Wire part) { return part.shape() == Dims{0}; };
-  if (!std::all_of(parts.begin(), parts.end(), is_placeholder)) {
+  if (!std::ranges::all_of(parts, is_placeholder)) {
     std::erase_if(parts, is_placeholder);
   }
   return concat(parts, node.opset() < 4 ? node.integer("axis", 1) : node.integer("axis"));

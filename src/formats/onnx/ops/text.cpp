@@ -56,11 +56,11 @@ ir::CountNgrams ngram_counter(const Node& node, const Ints& tokens) {
   const Ints columns = node.integers("ngram_indexes");
   Ints starts = node.integers("ngram_counts");
   starts.push_back(std::ssize(tokens));
-  if (columns.empty() || starts.front() < 0 || !std::is_sorted(starts.begin(), starts.end())) {
+  if (columns.empty() || starts.front() < 0 || !std::ranges::is_sorted(starts)) {
     fail<ModelError>("ngram_counts and ngram_indexes do not describe the pool");
   }
   ir::CountNgrams op{{},
-                     checked_add(*std::max_element(columns.begin(), columns.end()), 1),
+                     checked_add(*std::ranges::max_element(columns), 1),
                      node.integer("max_gram_length"),
                      node.integer("max_skip_count")};
   const std::int64_t shortest = node.integer("min_gram_length");

@@ -1,6 +1,5 @@
 // Ops that sample images at computed positions, and those of object detectors.
 
-#include "formats/onnx/ops/activation.hpp"
 #include "formats/onnx/ops/table.hpp"
 #include "formats/onnx/ops/window.hpp"
 #include "ir/ops/detection.hpp"

@@ -127,7 +127,7 @@ Attribute::Kind kind_of(const Attribute& attribute) {
 
 class Encoder {
  public:
-  explicit Encoder(Encoding encoding) : encoding_(std::move(encoding)) {}
+  explicit Encoder(EncodeOptions encoding) : encoding_(std::move(encoding)) {}
 
   void model(pbf_writer message, const ModelFile& file) const {
     message.add_int64(field::model::ir_version, ir_version(file));
@@ -249,7 +249,7 @@ class Encoder {
     add_unless_empty(message, field::function::overload, overload);
   }
 
-  Encoding encoding_;
+  EncodeOptions encoding_;
 };
 
 std::size_t weight_bytes(const GraphDef& graph) {
@@ -276,7 +276,7 @@ std::size_t weight_bytes(const ModelFile& model) {
   return total;
 }
 
-std::string encode(const ModelFile& model, const Encoding& encoding) {
+std::string encode(const ModelFile& model, const EncodeOptions& encoding) {
   constexpr std::size_t room_per_node = 1024;
   std::string bytes;
   bytes.reserve((encoding.store_outside ? 0 : weight_bytes(model)) +

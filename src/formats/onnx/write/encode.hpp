@@ -16,7 +16,7 @@ struct ExternalPlace {
   std::size_t offset;
 };
 
-struct Encoding {
+struct EncodeOptions {
   /// Writes the commonest types as lists of numbers, which people can read as text.
   bool lists_numbers = false;
   /// If set, it is handed the bytes of each large tensor to store.
@@ -25,7 +25,7 @@ struct Encoding {
 
 /// The bytes that all the model's tensors take.
 std::size_t weight_bytes(const ModelFile& model);
-std::string encode(const ModelFile& model, const Encoding& encoding);
+std::string encode(const ModelFile& model, const EncodeOptions& encoding);
 std::string encode(const Tensor& tensor, Name name);
 /// Prints an encoded ModelProto in the text format.
 std::string print_encoded(std::string_view model);

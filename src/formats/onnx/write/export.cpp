@@ -4,15 +4,10 @@
 
 #include "formats/onnx/write/node_writer.hpp"
 #include "support/fail.hpp"
+#include "support/ranges.hpp"
 
 namespace offramp::onnx {
 namespace {
-
-const PortDef* find_port(const std::vector<PortDef>& ports, Name name) {
-  const auto found = std::find_if(ports.begin(), ports.end(),
-                                  [&](const PortDef& port) { return port.name == name; });
-  return found == ports.end() ? nullptr : &*found;
-}
 
 /// The graph knows less of some types than the file that it came from.
 PortDef declare_port(Export& session, Name name, const ir::Type& type, bool is_input) {
@@ -70,10 +65,8 @@ ModelFile export_at(const ir::Graph& graph, const ExportOptions& options, int op
   session.model.opsets[""] = opset;
   GraphWriter out(session);
   std::vector<PortDef> inputs = declare_inputs(session, graph);
-  Names input_names;
-  for (const PortDef& input : inputs) {
-    input_names.push_back(input.name);
-  }
+  const auto input_names =
+      transformed<Names>(inputs, [&](const PortDef& input) { return input.name; });
   const Names output_names = name_outputs(session, graph, input_names);
   ValueNames values(out, graph, input_names, output_names);
   add_size_inputs(out, graph, inputs);
@@ -119,7 +112,7 @@ std::optional<std::string> export_refusal(const ir::Graph& graph, ir::NodeId nod
   ir::ValueIds inputs;
   for (const ir::ValueId value : one.inputs) {
     if (value != ir::ValueId::None && graph.constant(value) == nullptr &&
-        std::find(inputs.begin(), inputs.end(), value) == inputs.end()) {
+        !contains(inputs, value)) {
       inputs.push_back(value);
     }
   }

@@ -47,9 +47,8 @@ Dim Export::resolve(const Dim& size) const {
   }
   Dims symbols;
   size.collect_symbols(symbols);
-  const bool is_bound = std::all_of(symbols.begin(), symbols.end(), [&](const Dim& symbol) {
-    return options.bindings->find(symbol).has_value();
-  });
+  const bool is_bound = std::ranges::all_of(
+      symbols, [&](const Dim& symbol) { return options.bindings->find(symbol).has_value(); });
   return is_bound ? Dim((*options.bindings)(size)) : size;
 }
 
@@ -88,9 +87,8 @@ Names GraphWriter::add_multi(Name op_type, Names inputs, Attributes attributes,
   Entry entry{{{}, op_type, domain, {}, std::move(inputs), {}, std::move(attributes), {}}, false};
   std::string stem(op_type);
   if (!sources_.empty()) {
-    const auto namesake =
-        std::find_if(sources_.begin(), sources_.end(),
-                     [&](const ir::Source& one) { return one.op_type == op_type; });
+    const auto namesake = std::ranges::find_if(
+        sources_, [&](const ir::Source& one) { return one.op_type == op_type; });
     entry.is_namesake = namesake != sources_.end();
     entry.node.name = session_->model.keep((entry.is_namesake ? *namesake : sources_.front()).name);
     stem = fmt::format("{}/{}", entry.node.name, op_type);
@@ -107,7 +105,7 @@ Name GraphWriter::add(Name op_type, Names inputs, Attributes attributes) {
 }
 
 bool GraphWriter::rename(Name from, Name to) {
-  const auto found = std::find(unclaimed_.begin(), unclaimed_.end(), from);
+  const auto found = std::ranges::find(unclaimed_, from);
   if (found == unclaimed_.end()) {
     return false;
   }
@@ -168,7 +166,7 @@ GraphDef GraphWriter::finish(std::vector<PortDef> inputs, std::vector<PortDef> o
   }
   const auto is_needed = [&](Name name) { return needed.contains(name); };
   const auto is_dead = [&](const Entry& entry) {
-    return std::none_of(entry.node.outputs.begin(), entry.node.outputs.end(), is_needed);
+    return std::ranges::none_of(entry.node.outputs, is_needed);
   };
   for (std::size_t i = entries_.size(); i-- > 0;) {
     if (!is_dead(entries_[i])) {

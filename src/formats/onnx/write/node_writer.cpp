@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "support/fail.hpp"
+#include "support/ranges.hpp"
 #include "tensor/convert.hpp"
 #include "tensor/dtype.hpp"
 
@@ -54,8 +55,8 @@ std::optional<Shape> reshape_pattern(const Dims& from, const Dims& to) {
     pattern.push_back(to[axis].constant().value_or(is_copied ? 0 : -1));
   }
   // With a size that may be zero, the rest is ambiguous.
-  const auto open = std::count(pattern.begin(), pattern.end(), -1);
-  const auto copied = std::count(pattern.begin(), pattern.end(), 0);
+  const auto open = std::ranges::count(pattern, -1);
+  const auto copied = std::ranges::count(pattern, 0);
   return open == 0 || (open == 1 && copied == 0) ? std::optional(pattern) : std::nullopt;
 }
 
@@ -141,19 +142,12 @@ Names ValueNames::write_nodes() {
       rethrow_with_context(describe(graph_->node(id)));
     }
   }
-  Names results;
-  for (const ir::Port& output : graph_->outputs()) {
-    results.push_back((*this)[output.value]);
-  }
-  return results;
+  return transformed<Names>(graph_->outputs(),
+                            [&](const ir::Port& output) { return (*this)[output.value]; });
 }
 
 Names NodeWriter::inputs() const {
-  Names all;
-  for (const ValueId value : node.inputs) {
-    all.push_back(names[value]);
-  }
-  return all;
+  return transformed<Names>(node.inputs, [&](const ValueId value) { return names[value]; });
 }
 
 Name NodeWriter::scalar(double value, DType dtype) const {

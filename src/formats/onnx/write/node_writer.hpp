@@ -81,7 +81,6 @@ class NodeWriter {
   Name input(int i, DType as) const { return has_input(i) ? cast(input(i), dtype(i), as) : Name(); }
   DType dtype(int i = 0) const { return graph.type(node.input(i)).dtype; }
   Dims shape(int i = 0) const { return resolve(graph.type(node.input(i)).shape); }
-  DType result_dtype() const { return graph.type(node.output()).dtype; }
   Dims result_shape() const { return resolve(graph.type(node.output()).shape); }
 
   Name scalar(double value, DType dtype) const;

@@ -1,6 +1,7 @@
 #include "formats/onnx/write/public_attributes.hpp"
 
 #include "formats/onnx/write/attributes.hpp"
+#include "support/ranges.hpp"
 
 namespace offramp::onnx {
 namespace {
@@ -35,12 +36,7 @@ struct AttributeMaker {
 }  // namespace
 
 Names keep_all(ModelFile& file, const std::vector<std::string>& texts) {
-  Names kept;
-  kept.reserve(texts.size());
-  for (const std::string& text : texts) {
-    kept.push_back(file.keep(text));
-  }
-  return kept;
+  return transformed<Names>(texts, [&](const std::string& text) { return file.keep(text); });
 }
 
 std::pair<Name, Name> split_op_name(Name name) {

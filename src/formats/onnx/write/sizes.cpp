@@ -2,6 +2,7 @@
 
 #include "formats/onnx/write/graph_writer.hpp"
 #include "support/fail.hpp"
+#include "support/ranges.hpp"
 #include "tensor/dim_expr.hpp"
 
 namespace offramp::onnx {
@@ -23,10 +24,7 @@ Name GraphWriter::sizes(const Dims& dims) {
   if (const std::optional<Shape> values = constants_of(resolved)) {
     return integers(*values);
   }
-  Names parts;
-  for (const Dim& dim : resolved) {
-    parts.push_back(size(dim));
-  }
+  const auto parts = transformed<Names>(resolved, [&](const Dim& dim) { return size(dim); });
   return parts.size() == 1 ? parts.front() : add("Concat", parts, {integer_attribute("axis", 0)});
 }
 

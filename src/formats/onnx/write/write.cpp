@@ -20,7 +20,7 @@ void require_fits(std::size_t bytes) {
   }
 }
 
-std::string encode_whole(const ModelFile& model, const Encoding& encoding) {
+std::string encode_whole(const ModelFile& model, const EncodeOptions& encoding) {
   require_fits(weight_bytes(model));
   std::string bytes = encode(model, encoding);
   require_fits(bytes.size());
@@ -38,7 +38,7 @@ std::filesystem::path unused_data_path(const std::filesystem::path& model) {
 }
 
 std::string encode_with_data_file(const ModelFile& model, const std::filesystem::path& data_path,
-                                  Encoding encoding) {
+                                  EncodeOptions encoding) {
   DraftFile data(data_path);
   std::size_t end = 0;
   encoding.store_outside = [&](std::string_view bytes) {
@@ -60,10 +60,6 @@ std::string to_bytes(const ModelFile& model) {
   return encode_whole(model, {});
 }
 
-std::string to_text(const ModelFile& model) {
-  return print_encoded(encode_whole(model, {.lists_numbers = true}));
-}
-
 std::string to_bytes(const Tensor& tensor, Name name) {
   require_fits(tensor.byte_size());
   return encode(tensor, name);
@@ -71,7 +67,7 @@ std::string to_bytes(const Tensor& tensor, Name name) {
 
 void write_model(const ModelFile& model, const std::filesystem::path& path,
                  std::size_t inline_limit) {
-  const Encoding encoding{.lists_numbers = path.extension() == ".pbtxt"};
+  const EncodeOptions encoding{.lists_numbers = path.extension() == ".pbtxt"};
   DraftFile file(path);
   std::optional<std::string> bytes;
   if (weight_bytes(model) <= inline_limit) {

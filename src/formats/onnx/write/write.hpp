@@ -17,8 +17,6 @@ constexpr std::size_t max_message_bytes = 0x7FFF'FFFF;
 
 /// An ONNX file in memory. Throws an UnsupportedError if it would exceed `max_message_bytes`.
 std::string to_bytes(const ModelFile& model);
-/// The same in protobuf's text format.
-std::string to_text(const ModelFile& model);
 /// A TensorProto, as in the `.pb` files of ONNX's test data.
 std::string to_bytes(const Tensor& tensor, Name name);
 

@@ -9,7 +9,7 @@ namespace offramp::gpu {
 
 class Device::Executable final : public device::Executable {
  public:
-  Executable(const Device& device, Partition partition)
+  Executable(const Device& device, FusedGraph partition)
       : device_(&device), partition_(std::move(partition)), constants_(device.memory()) {}
 
   std::unique_ptr<device::Kernel> specialise(const Bindings& bindings) const override {
@@ -25,7 +25,7 @@ class Device::Executable final : public device::Executable {
 
  private:
   const Device* device_;
-  Partition partition_;
+  FusedGraph partition_;
   // The device's mutex guards these.
   mutable Constants constants_;
   mutable double shapes_seen_ = 0;

@@ -30,8 +30,8 @@ class Device : public device::Device, private StepCompiler {
   class Executable;
 
   /// Fuses a graph of accepted nodes.
-  virtual Partition prepare(ir::Graph accepted) const = 0;
-  virtual Plan lower(const Partition& partition, const Bindings& bindings,
+  virtual FusedGraph prepare(ir::Graph accepted) const = 0;
+  virtual Plan lower(const FusedGraph& partition, const Bindings& bindings,
                      Constants& constants) const = 0;
   /// Flushes them, by default through a queue.
   virtual void upload(Constants& constants) const;

@@ -18,14 +18,14 @@ class PlanBuilder : public StepSink {
   /// Gives the code of a route. `bake_sizes` is as for `print`.
   using Generator = std::function<std::any(const Kernel&, const Schedule&, bool bake_sizes)>;
 
-  PlanBuilder(const Partition& partition, Constants& constants)
+  PlanBuilder(const FusedGraph& partition, Constants& constants)
       : partition_(&partition), constants_(&constants) {}
 
   /// Lowers every node. Blocks of the arena start at multiples of `alignment`. The steps read
   /// constants that have yet to be flushed.
   Plan build(const Bindings& bindings, std::size_t alignment) &&;
 
-  const Partition& partition() const { return *partition_; }
+  const FusedGraph& partition() const { return *partition_; }
   /// The nodes of the model that the step being made is credited to.
   const ir::Sources& sources() const { return sources_; }
 
@@ -53,7 +53,7 @@ class PlanBuilder : public StepSink {
   void lower_node(const ir::Node& node, device::LayoutPlanner& planner);
   std::shared_ptr<Buffer> constant_buffer(ir::ValueId value, const AxisOrder& order, DType dtype);
 
-  const Partition* partition_;
+  const FusedGraph* partition_;
   Constants* constants_;
   Plan plan_;
   ir::Sources sources_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "support/ranges.hpp"
 #include "toolkits/gpu/lower/site.hpp"
 
 namespace offramp::gpu {
@@ -67,9 +68,7 @@ class Replay final : public device::Kernel {
   }
 
   std::vector<device::StepInfo> steps() const override {
-    std::vector<device::StepInfo> infos(steps_.size());
-    std::ranges::transform(steps_, infos.begin(), &CompiledStep::info);
-    return infos;
+    return transformed<std::vector<device::StepInfo>>(steps_, &CompiledStep::info);
   }
 
   void enqueue(device::Stream& stream, const Arguments& arguments,

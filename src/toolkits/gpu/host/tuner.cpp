@@ -6,6 +6,7 @@
 #include "support/fail.hpp"
 #include "support/hash.hpp"
 #include "support/log.hpp"
+#include "support/ranges.hpp"
 
 namespace offramp::gpu {
 namespace {
@@ -102,8 +103,7 @@ CompiledSteps Tuner::choose(const Plan& plan, bool may_time) {
                                               static_cast<char>(winner.algorithm)});
     }
   }
-  std::vector<Choice> chosen(keys.size());
-  std::ranges::transform(keys, chosen.begin(), [&](const std::string& key) {
+  const auto chosen = transformed<std::vector<Choice>>(keys, [&](const std::string& key) {
     return key.empty() ? Choice() : recall(key).value_or(Choice());
   });
   return compile(plan, chosen);
@@ -185,7 +185,7 @@ std::vector<Tuner::Choice> Tuner::fastest(std::span<const Step* const> steps,
 
 CompiledSteps Tuner::compile(const Plan& plan, std::span<const Choice> choices) const {
   CompiledSteps steps(choices.size());
-  for (std::size_t tried = 0; std::ranges::count(steps, nullptr) > 0; ++tried) {
+  for (std::size_t tried = 0; contains(steps, nullptr); ++tried) {
     std::vector<Request> requests;
     for (std::size_t i = 0; i < steps.size(); ++i) {
       const Step& step = plan.steps[i];

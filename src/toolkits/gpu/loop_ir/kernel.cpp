@@ -262,15 +262,6 @@ double identity_of(ir::ReduceKind kind) {
   }
 }
 
-BinaryKind combiner_of(ir::ReduceKind kind) {
-  switch (kind) {
-    case ir::ReduceKind::Product: return BinaryKind::Mul;
-    case ir::ReduceKind::Max: return BinaryKind::Max;
-    case ir::ReduceKind::Min: return BinaryKind::Min;
-    default: return BinaryKind::Add;
-  }
-}
-
 Scalar operator+(Scalar a, Scalar b) {
   return a.kernel->binary(BinaryKind::Add, a, b);
 }

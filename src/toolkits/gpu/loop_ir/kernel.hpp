@@ -2,7 +2,6 @@
 
 #include <array>
 #include <cstdint>
-#include <string>
 #include <vector>
 
 #include "device/layout_planner.hpp"
@@ -168,7 +167,6 @@ class Kernel {
 
 /// What a reduction starts from. For integers an infinity stands for the type's limit.
 double identity_of(ir::ReduceKind kind);
-ir::BinaryKind combiner_of(ir::ReduceKind kind);
 
 Scalar operator+(Scalar a, Scalar b);
 Scalar operator-(Scalar a, Scalar b);

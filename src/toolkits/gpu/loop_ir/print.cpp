@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "support/format.hpp"
+#include "support/ranges.hpp"
 #include "toolkits/gpu/loop_ir/code.hpp"
 
 namespace offramp::gpu {
@@ -168,8 +169,8 @@ class Printer {
     for (Point& step : steps) {
       evaluate(needed, step);
       const std::string total = fmt::format("{}[{}]", array, step.origin);
-      const std::string next = dialect_->binary(combiner_of(reduction.reduce), reduction.dtype,
-                                                total, step.values[reduction.operands[0]].text());
+      const std::string next = dialect_->binary(combiner(reduction.reduce), reduction.dtype, total,
+                                                step.values[reduction.operands[0]].text());
       code_.line(guarded(step.in_row, fmt::format("{} = {};", total, next)));
     }
     leave(loops);
@@ -191,7 +192,7 @@ class Printer {
     }
     const std::vector<int> needed = needed_for(roots);
     std::vector<int> rows = kernel_->axes(AxisRole::Row);
-    std::erase_if(rows, [&](int row) { return std::ranges::count(needed, row) == 0; });
+    std::erase_if(rows, [&](int row) { return !contains(needed, row); });
 
     Points points = points_;
     const int loops = enter(points, rows);

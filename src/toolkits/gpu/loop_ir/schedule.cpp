@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "support/checked.hpp"
+#include "support/ranges.hpp"
 #include "tensor/dtype.hpp"
 
 namespace offramp::gpu {
@@ -107,7 +108,7 @@ class Scheduler {
             continue;
           }
         }
-        if (std::ranges::count(schedules, schedule) == 0) {
+        if (!contains(schedules, schedule)) {
           schedules.push_back(schedule);
         }
       }

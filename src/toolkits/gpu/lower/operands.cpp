@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "support/ranges.hpp"
+
 namespace offramp::gpu {
 namespace {
 
@@ -34,12 +36,6 @@ struct Coalesced {
   }
 };
 
-template <class T>
-std::vector<T> joined(std::vector<T> first, const std::vector<T>& second) {
-  first.insert(first.end(), second.begin(), second.end());
-  return first;
-}
-
 }  // namespace
 
 Formula Formula::of(const View& view) {
@@ -56,11 +52,8 @@ AxisOrder Formula::order() const {
 }
 
 Scalar Formula::read(Kernel& kernel, const Index& index) const {
-  std::vector<Scalar> values;
-  values.reserve(inputs.size());
-  for (const View& input : inputs) {
-    values.push_back(kernel.load(input, index));
-  }
+  const auto values = transformed<std::vector<Scalar>>(
+      inputs, [&](const View& input) { return kernel.load(input, index); });
   return kernel.apply(expr, values);
 }
 
@@ -104,7 +97,7 @@ Nest add_nest(Kernel& kernel, const Shape& shape, const AxisOrder& order,
   AxisOrder outer_axes;
   AxisOrder row_axes;
   for (const int axis : order) {
-    (std::ranges::count(reduced, axis) > 0 ? row_axes : outer_axes).push_back(axis);
+    (contains(reduced, axis) ? row_axes : outer_axes).push_back(axis);
   }
   const Coalesced outer(shape, outer_axes, views);
   const Coalesced row(shape, row_axes, views);

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "ir/ops/resize.hpp"
+#include "support/ranges.hpp"
 #include "tensor/convert.hpp"
 #include "toolkits/gpu/lower/lower.hpp"
 
@@ -13,7 +14,7 @@ bool is_identity(const ir::ResizeTaps& taps) {
       return false;
     }
   }
-  return taps.width == 1 && std::ranges::count(taps.outside, true) == 0;
+  return taps.width == 1 && !contains(taps.outside, true);
 }
 
 }  // namespace
@@ -51,7 +52,7 @@ void lower_resize(Site& site) {
       const Scalar factor = look_up(from_doubles(dtype, shape, taps.weights), {index[axis], tap});
       weight = weight ? weight * factor : factor;
     }
-    if (std::ranges::count(taps.outside, true) > 0) {
+    if (contains(taps.outside, true)) {
       const Scalar outside = look_up(Tensor::of({size}, taps.outside), {index[axis]});
       inside = inside & kernel.unary(ir::UnaryKind::Not, outside);
     }

@@ -1,6 +1,5 @@
 #include "toolkits/gpu/passes/fuse.hpp"
 
-#include "ir/fields.hpp"
 #include "ir/ops/conv.hpp"
 #include "ir/ops/elementwise.hpp"
 #include "ir/ops/gather.hpp"
@@ -72,7 +71,7 @@ ir::Patch attach_epilogue(ir::Builder& builder, const ir::Node& node) {
   if (chosen < 0) {
     return std::nullopt;
   }
-  const ir::Node& anchor = graph.node(graph.producer(node.inputs[chosen]));
+  const ir::Node& anchor = graph.producing_node(node.inputs[chosen]);
   Fused fused = as_fused(graph, anchor);
   fused.result = graph.type(node.output());
   fused.epilogue = with_input_first(graph, node, chosen);
@@ -96,7 +95,7 @@ ir::Patch attach_prologue(ir::Builder& builder, const ir::Node& node) {
   if (formula == nullptr || fused.prologue) {
     return std::nullopt;
   }
-  const ir::Node& before = graph.node(graph.producer(node.inputs[0]));
+  const ir::Node& before = graph.producing_node(node.inputs[0]);
   if (before.inputs.empty()) {
     return std::nullopt;
   }

@@ -14,10 +14,6 @@ namespace {
 
 using ir::ValueId;
 
-const ir::Node& producer_of(const ir::Graph& graph, ValueId value) {
-  return graph.node(graph.producer(value));
-}
-
 /// For each axis of `whole`, the axes of `parts` that it is split into; none if that is not all
 /// that tells them apart.
 std::optional<std::vector<AxisOrder>> find_splits(const Dims& whole, const Dims& parts) {
@@ -45,7 +41,7 @@ ir::Patch split_before_transposing(ir::Builder& builder, const ir::Node& node) {
   if (transpose == nullptr) {
     return std::nullopt;
   }
-  const ValueId merged = producer_of(graph, node.inputs[0]).inputs[0];
+  const ValueId merged = graph.producing_node(node.inputs[0]).inputs[0];
   const auto splits = find_splits(builder.shape(node.inputs[0]), reshape->shape);
   if (!splits || graph.produced_by<ir::Reshape>(merged) == nullptr) {
     return std::nullopt;
@@ -54,8 +50,8 @@ ir::Patch split_before_transposing(ir::Builder& builder, const ir::Node& node) {
   for (const int axis : inverse(transpose->order)) {
     untransposed.insert(untransposed.end(), (*splits)[axis].begin(), (*splits)[axis].end());
   }
-  const ValueId split =
-      builder.reshape(producer_of(graph, merged).inputs[0], permuted(reshape->shape, untransposed));
+  const ValueId split = builder.reshape(graph.producing_node(merged).inputs[0],
+                                        permuted(reshape->shape, untransposed));
   return ir::ValueIds{builder.transpose(split, inverse(untransposed))};
 }
 
@@ -70,7 +66,7 @@ bool follows_product(const ir::Graph& graph, ValueId value, int steps_left = 6) 
       !graph.has_single_use(value)) {
     return false;
   }
-  const ir::Node& node = producer_of(graph, value);
+  const ir::Node& node = graph.producing_node(value);
   return anchor_of(node).is<ir::MatMul>() ||
          ((is_reversible_view(node.op) || node.op.is<ir::Binary>()) &&
           std::ranges::any_of(node.inputs, [&](ValueId input) {
@@ -91,7 +87,7 @@ ir::Patch combine_before_viewing(ir::Builder& builder, const ir::Node& node) {
     return std::nullopt;
   }
   const ValueId other = node.inputs[1 - side];
-  const ir::Node& view = producer_of(graph, node.inputs[side]);
+  const ir::Node& view = graph.producing_node(node.inputs[side]);
   if (!is_reversible_view(view.op)) {
     return std::nullopt;
   }

@@ -22,7 +22,7 @@ DType factor_type(const ir::Node& node, DType dtype, Precision precision) {
   return dtype == DType::Float32 && !node.keep_precision ? narrowed(precision) : dtype;
 }
 
-Partition::Partition(ir::Graph accepted, Precision precision, const Expands& is_expanded)
+FusedGraph::FusedGraph(ir::Graph accepted, Precision precision, const Expands& is_expanded)
     : precision(precision), graph(std::move(accepted)) {
   ir::rewrite_graph(graph, [&](ir::Builder& builder, const ir::Node& node) -> ir::Patch {
     if (!is_expanded(builder.graph(), node)) {

@@ -12,11 +12,11 @@ namespace offramp::gpu {
 DType factor_type(const ir::Node& node, DType dtype, Precision precision);
 
 /// A partition after the rewrites that hold at every shape.
-struct Partition {
+struct FusedGraph {
   /// Whether a node runs as the simpler ops that it expands to.
   using Expands = std::function<bool(const ir::Graph&, const ir::Node&)>;
 
-  Partition(ir::Graph accepted, Precision precision, const Expands& is_expanded);
+  FusedGraph(ir::Graph accepted, Precision precision, const Expands& is_expanded);
 
   Precision precision;
   ir::Graph graph;

@@ -4,13 +4,10 @@
 #include <cmath>
 
 #include "ir/ops/attention.hpp"
-#include "ir/ops/conv.hpp"
 #include "ir/ops/elementwise.hpp"
-#include "ir/ops/matmul.hpp"
 #include "ir/ops/norm.hpp"
 #include "ir/ops/reduce.hpp"
 #include "ir/ops/softmax.hpp"
-#include "ir/ops/views.hpp"
 #include "tensor/convert.hpp"
 #include "tensor/dtype.hpp"
 #include "toolkits/gpu/passes/fuse.hpp"
@@ -131,8 +128,8 @@ class Chooser {
   /// A constant, or a view of one, that is no mask.
   bool is_ordinary_constant(ValueId value) {
     while (graph_->producer(value) != ir::NodeId::None &&
-           graph_->node(graph_->producer(value)).op.traits().is_view) {
-      value = graph_->node(graph_->producer(value)).inputs[0];
+           graph_->producing_node(value).op.traits().is_view) {
+      value = graph_->producing_node(value).inputs[0];
     }
     int& known = is_ordinary_constant_[index(value)];
     if (known < 0) {

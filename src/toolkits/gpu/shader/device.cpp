@@ -38,11 +38,11 @@ class Device final : public gpu::Device {
   }
 
  private:
-  gpu::Partition prepare(ir::Graph accepted) const override {
+  gpu::FusedGraph prepare(ir::Graph accepted) const override {
     return shader::prepare(std::move(accepted), precision_, capabilities_);
   }
 
-  gpu::Plan lower(const gpu::Partition& partition, const Bindings& bindings,
+  gpu::Plan lower(const gpu::FusedGraph& partition, const Bindings& bindings,
                   gpu::Constants& constants) const override {
     return shader::lower(partition, bindings, constants, capabilities_);
   }

@@ -112,7 +112,7 @@ std::string Dialect::reduce_group(ir::ReduceKind kind, DType dtype, Text array, 
   const std::string own = array + "[i]";
   const auto take = [&](const std::string& other) {
     return fmt::format("{{ const {} other = {}; {} = {}; }}", type(dtype), other, own,
-                       binary(gpu::combiner_of(kind), dtype, own, "other"));
+                       binary(combiner(kind), dtype, own, "other"));
   };
   const auto for_each = [](int first, int end, const std::string& statement) {
     return fmt::format("UNROLL for (int i = {}; i < {}; ++i) {{ {} }}\n", first, end, statement);

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "support/ranges.hpp"
+
 namespace offramp::shader {
 
 std::vector<const Pipeline*> Gpu::pipelines(std::span<const Shader* const> shaders) {
@@ -11,7 +13,7 @@ std::vector<const Pipeline*> Gpu::pipelines(std::span<const Shader* const> shade
   std::vector<const Shader*> missing;
   for (const Shader* shader : shaders) {
     const Fingerprint key = keys.emplace_back(fingerprint(shader->key()));
-    if (!pipelines_.contains(key) && std::ranges::count(missing_keys, key) == 0) {
+    if (!pipelines_.contains(key) && !contains(missing_keys, key)) {
       missing_keys.push_back(key);
       missing.push_back(shader);
     }
@@ -20,10 +22,8 @@ std::vector<const Pipeline*> Gpu::pipelines(std::span<const Shader* const> shade
   for (std::size_t i = 0; i < built.size(); ++i) {
     pipelines_[missing_keys[i]] = std::move(built[i]);
   }
-  std::vector<const Pipeline*> found(keys.size());
-  std::ranges::transform(keys, found.begin(),
-                         [&](Fingerprint key) { return pipelines_[key].get(); });
-  return found;
+  return transformed<std::vector<const Pipeline*>>(
+      keys, [&](Fingerprint key) { return pipelines_[key].get(); });
 }
 
 }  // namespace offramp::shader

@@ -24,7 +24,7 @@ constexpr std::int64_t channels_worth_packing = 8;
 
 class PlanBuilder final : public gpu::PlanBuilder {
  public:
-  PlanBuilder(const gpu::Partition& partition, gpu::Constants& constants,
+  PlanBuilder(const gpu::FusedGraph& partition, gpu::Constants& constants,
               const Capabilities& capabilities)
       : gpu::PlanBuilder(partition, constants), capabilities_(&capabilities) {}
 
@@ -118,13 +118,13 @@ class PlanBuilder final : public gpu::PlanBuilder {
 
 }  // namespace
 
-gpu::Partition prepare(ir::Graph accepted, Precision precision, const Capabilities& capabilities) {
+gpu::FusedGraph prepare(ir::Graph accepted, Precision precision, const Capabilities& capabilities) {
   precision = capabilities.shorts ? precision : Precision::Fp32;
   gpu::expand_composites(accepted, precision);
   return {std::move(accepted), precision, gpu::is_composite};
 }
 
-gpu::Plan lower(const gpu::Partition& partition, const Bindings& bindings,
+gpu::Plan lower(const gpu::FusedGraph& partition, const Bindings& bindings,
                 gpu::Constants& constants, const Capabilities& capabilities) {
   return PlanBuilder(partition, constants, capabilities).build(bindings, block_alignment);
 }

@@ -12,10 +12,10 @@ std::optional<std::string> refusal(const ir::Graph& graph, const ir::Node& node,
                                    const Capabilities& capabilities);
 
 /// Fuses a graph of accepted nodes.
-gpu::Partition prepare(ir::Graph accepted, Precision precision, const Capabilities& capabilities);
+gpu::FusedGraph prepare(ir::Graph accepted, Precision precision, const Capabilities& capabilities);
 
 /// The plan reads constants that have yet to be flushed, and refers to `capabilities`.
-gpu::Plan lower(const gpu::Partition& partition, const Bindings& bindings,
+gpu::Plan lower(const gpu::FusedGraph& partition, const Bindings& bindings,
                 gpu::Constants& constants, const Capabilities& capabilities);
 
 }  // namespace offramp::shader

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <atomic>
 
-#include "toolkits/gpu/lower/site.hpp"
-
 namespace offramp::shader {
 namespace {
 

@@ -5,6 +5,7 @@
 #include "ir/ops/elementwise.hpp"
 #include "ir/ops/softmax.hpp"
 #include "support/format.hpp"
+#include "support/ranges.hpp"
 #include "tensor/dtype.hpp"
 #include "toolkits/gpu/passes/composites.hpp"
 #include "toolkits/gpu/shader/lower.hpp"
@@ -34,10 +35,9 @@ bool calls_float64_function(const ir::Graph& graph, const ir::Node& node) {
   if (node.op.is<ir::Softmax>() || node.op.is<ir::Attention>()) {
     return graph.type(node.output()).dtype == DType::Float64;
   }
-  std::vector<DType> dtypes;
-  for (const ir::ValueId input : node.inputs) {
-    dtypes.push_back(input == ir::ValueId::None ? DType::Undefined : graph.type(input).dtype);
-  }
+  const auto dtypes = transformed<std::vector<DType>>(node.inputs, [&](const ir::ValueId input) {
+    return input == ir::ValueId::None ? DType::Undefined : graph.type(input).dtype;
+  });
   const std::optional<ir::ScalarExpr> formula = ir::scalar_expr_of(node.op, dtypes);
   return formula && std::ranges::any_of(formula->steps(), [](const ScalarStep& step) {
            return calls_float64_function(step);

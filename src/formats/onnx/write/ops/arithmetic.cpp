@@ -87,12 +87,12 @@ std::optional<Name> as_gemm(const NodeWriter& w) {
       !floats.has(w.dtype()) || w.shape().size() != 2 || w.shape(1) != Dims{w.shape()[1]}) {
     return std::nullopt;
   }
-  const ir::Node& matmul = graph.node(graph.producer(product));
+  const ir::Node& matmul = graph.producing_node(product);
   ValueId right = matmul.input(1);
   const auto* transpose = graph.produced_by<ir::Transpose>(right);
   const bool is_transposed = transpose != nullptr && transpose->order == AxisOrder{1, 0};
   if (is_transposed) {
-    right = graph.node(graph.producer(right)).input(0);
+    right = graph.producing_node(right).input(0);
   }
   ir::Sources sources = matmul.sources;
   merge_sources(sources, w.node.sources);
@@ -173,28 +173,9 @@ Results bit_cast(const NodeWriter& w, const ir::BitCast& op) {
       [&](ir::Builder& b, const ir::ValueIds& x) { return unpack_bytes(b, x[0], op.to); });
 }
 
-ValueId build_step(ir::Builder& b, const ir::ScalarExpr::Step& step, const ir::ValueIds& inputs,
-                   const ir::ValueIds& earlier) {
-  using Kind = ir::ScalarExpr::Step::Kind;
-  const auto operand = [&](int i) { return earlier[step.operands[i]]; };
-  switch (step.kind) {
-    case Kind::Input: return inputs[step.input];
-    case Kind::Constant: return b.scalar(step.constant, step.dtype);
-    case Kind::Unary: return b.unary(step.unary, operand(0));
-    case Kind::Binary: return b.binary(step.binary, operand(0), operand(1));
-    case Kind::Select: return b.select(operand(0), operand(1), operand(2));
-    case Kind::Cast: break;
-  }
-  return b.cast(operand(0), step.dtype);
-}
-
 Results elementwise(const NodeWriter& w, const ir::Elementwise& op) {
   return w.spell_out([&](ir::Builder& b, const ir::ValueIds& inputs) {
-    ir::ValueIds values;
-    for (const ir::ScalarExpr::Step& step : op.expr.steps()) {
-      values.push_back(build_step(b, step, inputs, values));
-    }
-    return b.broadcast(values.back(), w.graph.type(w.node.output()).shape);
+    return b.broadcast(b.formula(op.expr, inputs), w.graph.type(w.node.output()).shape);
   });
 }
 

@@ -21,7 +21,7 @@ ValueId narrow_source(const ir::Graph& graph, ValueId value) {
   if (graph.produced_by<ir::Cast>(value) == nullptr) {
     return ValueId::None;
   }
-  const ValueId source = graph.node(graph.producer(value)).input(0);
+  const ValueId source = graph.producing_node(value).input(0);
   return bytes.has(graph.type(source).dtype) ? source : ValueId::None;
 }
 
@@ -56,7 +56,7 @@ std::optional<Operand> narrow_operand(const NodeWriter& w, ValueId value) {
   if (difference == nullptr || difference->kind != ir::BinaryKind::Sub) {
     return std::nullopt;
   }
-  const ir::Node& node = graph.node(graph.producer(value));
+  const ir::Node& node = graph.producing_node(value);
   const ValueId data = narrow_source(graph, node.input(0));
   if (data == ValueId::None || graph.type(node.input(1)).rank() > 0) {
     return std::nullopt;

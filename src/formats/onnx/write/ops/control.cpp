@@ -6,6 +6,7 @@
 #include "ir/ops/failure.hpp"
 #include "ir/ops/sequence.hpp"
 #include "support/fail.hpp"
+#include "support/ranges.hpp"
 
 namespace offramp::onnx {
 namespace {
@@ -103,10 +104,8 @@ Results failure(const NodeWriter& w, const ir::Failure& op) {
     if (type.kind != Value::Kind::Tensor || type.dtype == DType::Undefined) {
       fail<UnsupportedError>("a branch that always fails cannot give {}", type);
     }
-    Shape shape;
-    for (const Dim& size : type.shape) {
-      shape.push_back(size.constant().value_or(1));
-    }
+    const auto shape = transformed<Shape>(
+        type.shape, [&](const Dim& size) { return size.constant().value_or(1); });
     const Name element = w.cast(w.reshape(never, {1}, {}), DType::Int64, type.dtype);
     results.push_back(w.out.add("Expand", {element, w.out.integers(shape)}));
   }

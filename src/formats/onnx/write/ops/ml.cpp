@@ -79,7 +79,7 @@ Results count_ngrams(const NodeWriter& w, const ir::CountNgrams& op) {
        integer_attribute("max_gram_length", std::ssize(starts)),
        integer_attribute("max_skip_count", op.max_skip), integers_attribute("pool_int64s", pool),
        integers_attribute("ngram_counts", starts), integers_attribute("ngram_indexes", columns)});
-  const std::int64_t missing = op.width - 1 - *std::max_element(columns.begin(), columns.end());
+  const std::int64_t missing = op.width - 1 - *std::ranges::max_element(columns);
   return missing == 0 ? counts : w.out.add("Pad", {counts, w.out.integers({0, 0, 0, missing})});
 }
 

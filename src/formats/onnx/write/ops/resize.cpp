@@ -85,7 +85,7 @@ Name tabulated(const NodeWriter& w, const ir::Resize& op, const std::vector<Axis
 
 /// Whether ONNX would derive the node's sizes from its scales, in float32 and in float64.
 bool scales_give_sizes(const ir::Resize& op, const std::vector<Axis>& axes) {
-  return std::all_of(axes.begin(), axes.end(), [&](const Axis& axis) {
+  return std::ranges::all_of(axes, [&](const Axis& axis) {
     const auto scale = static_cast<float>(op.scales[axis.number]);
     return std::floor(static_cast<float>(axis.input) * scale) == axis.output &&
            std::floor(static_cast<double>(axis.input) * scale) == axis.output;
@@ -98,7 +98,7 @@ bool is_plainest(const NodeWriter& w, const ir::Resize& op, const std::vector<Ax
       op.coordinates == CoordinateMode::HalfPixel || op.coordinates == CoordinateMode::Asymmetric ||
       (op.coordinates == CoordinateMode::AlignCorners && op.mode == ResizeMode::Linear);
   return is_usual && op.mode != ResizeMode::Cubic && !op.antialias && w.shape().size() == 4 &&
-         is_float(w.dtype()) && std::all_of(axes.begin(), axes.end(), [&](const Axis& axis) {
+         is_float(w.dtype()) && std::ranges::all_of(axes, [&](const Axis& axis) {
            const std::int64_t factor = axis.input == 0 ? 0 : axis.output / axis.input;
            const bool doubles = factor * axis.input == axis.output && (factor & (factor - 1)) == 0;
            const double scale = op.scales[axis.number];

@@ -1,10 +1,11 @@
-#include "runtime/execute/evaluate_step.hpp"
+#include "runtime/execute/evaluate_task.hpp"
 
 #include <algorithm>
 
 #include "ir/evaluation.hpp"
 #include "ir/ops/sizes.hpp"
 #include "support/fail.hpp"
+#include "support/ranges.hpp"
 #include "tensor/convert.hpp"
 #include "tensor/sequence.hpp"
 #include "tensor/shape.hpp"
@@ -71,8 +72,7 @@ std::string hint(const Schedule& schedule, const Tensor& tensor, const ir::Type&
   }
   for (const SlotId id : schedule.inputs) {
     const Slot& other = schedule.slots[id];
-    if (std::find(other.type.shape.begin(), other.type.shape.end(), size) !=
-        other.type.shape.end()) {
+    if (contains(other.type.shape, size)) {
       return fmt::format("; {} is {} in input '{}'", size, bindings(size), other.name);
     }
   }
@@ -81,42 +81,39 @@ std::string hint(const Schedule& schedule, const Tensor& tensor, const ir::Type&
 
 }  // namespace
 
-std::vector<Value> evaluate_step(const Step& step, const Schedule& schedule,
+std::vector<Value> evaluate_task(const Task& task, const Schedule& schedule,
                                  std::vector<Value> inputs, const Bindings& bindings,
                                  const Limits& limits, const RunControl& control) {
-  std::vector<const ir::Type*> types;
-  types.reserve(step.outputs.size());
-  for (const SlotId id : step.outputs) {
-    types.push_back(&schedule.slots[id].type);
-  }
+  auto types = transformed<std::vector<const ir::Type*>>(
+      task.outputs, [&](const SlotId id) { return &schedule.slots[id].type; });
   try {
-    if (step.control) {
-      return step.control->run(std::move(inputs), bindings, control);
+    if (task.control) {
+      return task.control->run(std::move(inputs), bindings, control);
     }
     ir::Evaluation evaluation(std::move(inputs), std::move(types), bindings, limits.max_allocation);
-    step.node->op.evaluate(evaluation);
+    task.node->op.evaluate(evaluation);
     return evaluation.take_outputs();
   } catch (...) {
-    rethrow_with_context(describe(*step.node));
+    rethrow_with_context(describe(*task.node));
   }
 }
 
-void bind_step_symbols(const Step& step, const Schedule& schedule, const Value* first_input,
+void bind_task_symbols(const Task& task, const Schedule& schedule, const Value* first_input,
                        std::span<const Value> outputs, Bindings& bindings) {
-  if (const auto* read = step.node->op.as<ir::ReadDims>()) {
+  if (const auto* read = task.node->op.as<ir::ReadDims>()) {
     const std::vector<std::int64_t> values = to_ints(first_input->tensor());
     for (std::size_t i = 0; i < values.size(); ++i) {
       bindings.bind(read->symbols[i], values[i]);
     }
   }
-  for (std::size_t i = 0; i < step.outputs.size(); ++i) {
-    const ir::Type& type = schedule.slots[step.outputs[i]].type;
+  for (std::size_t i = 0; i < task.outputs.size(); ++i) {
+    const ir::Type& type = schedule.slots[task.outputs[i]].type;
     const bool formed = i < outputs.size() && has_form(outputs[i], type);
     if (formed) {
       bind_bare_symbols(outputs[i], type, bindings);
     }
     if (!formed || first_wrong_axis(outputs[i], type, bindings)) {
-      fail<ModelError>("{}: output {}: expected {}, found {}", describe(*step.node), i, type,
+      fail<ModelError>("{}: output {}: expected {}, found {}", describe(*task.node), i, type,
                        i < outputs.size() ? describe(outputs[i]) : "nothing");
     }
   }

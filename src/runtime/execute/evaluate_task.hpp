@@ -10,13 +10,13 @@
 
 namespace offramp::runtime {
 
-/// Runs an Evaluate step. Errors name its node.
-std::vector<Value> evaluate_step(const Step& step, const Schedule& schedule,
+/// Runs an Evaluate task. Errors name its node.
+std::vector<Value> evaluate_task(const Task& task, const Schedule& schedule,
                                  std::vector<Value> inputs, const Bindings& bindings,
                                  const Limits& limits, const RunControl& control);
 
-/// Gives values to the symbols that an Evaluate step defines, from what it read and made.
-void bind_step_symbols(const Step& step, const Schedule& schedule, const Value* first_input,
+/// Gives values to the symbols that an Evaluate task defines, from what it read and made.
+void bind_task_symbols(const Task& task, const Schedule& schedule, const Value* first_input,
                        std::span<const Value> outputs, Bindings& bindings);
 
 /// Binds the symbols that stand alone in the inputs' shapes, unless they are bound already. Throws
