@@ -81,7 +81,7 @@ std::map<std::string, T> by_name(const Json& json) {
     try {
       all[name] = parse(member);
     } catch (const std::out_of_range& error) {
-      fail<std::out_of_range>("for '{}', {}", name, error.what());
+      fail<std::out_of_range>("{} for '{}'", error.what(), name);
     }
   }
   return all;
