@@ -1,6 +1,6 @@
 # Cross-compiles for AArch64 with Debian's toolchain, and runs the tests under qemu-user. Set
-# CMAKE_FIND_ROOT_PATH to a folder in which the arm64 packages of fmt, libzip and GoogleTest are
-# unpacked. Libraries that are only headers come from the host.
+# CMAKE_FIND_ROOT_PATH to a folder in which the arm64 packages of fmt, RE2, libzip and GoogleTest
+# are unpacked. Libraries that are only headers come from the host.
 
 set(CMAKE_SYSTEM_NAME Linux)
 set(CMAKE_SYSTEM_PROCESSOR aarch64)

@@ -29,7 +29,7 @@ need_python() {
 
 need_tools() {
   need_system g++ cmake ninja-build ccache python3-dev python3-venv libcli11-dev libfmt-dev \
-    libgmock-dev libgtest-dev libhwy-dev libprotozero-dev libstb-dev libxxhash-dev libzip-dev \
+    libgmock-dev libgtest-dev libhwy-dev libprotozero-dev libre2-dev libstb-dev libxxhash-dev libzip-dev \
     nlohmann-json3-dev libvulkan-dev libshaderc-dev ocl-icd-opencl-dev
   # Only some distributions have this release of Halide.
   if apt-cache show libhalide14-0-dev >/dev/null 2>&1; then
@@ -44,6 +44,13 @@ need_test_tools() {
   need_system graphviz valgrind
   need_python httpx 'tritonclient[http]' magika
   need_python --no-deps scikit-image # For its photos.
+}
+
+# Apart from the pinned release, whose suite has recorded data that later ones leave out.
+need_newest_onnx() {
+  [[ -d build/newest-onnx/onnx ]] && return
+  echo "dev: installing in build/newest-onnx: onnx 1.24"
+  $python -m pip install -q --no-deps --target build/newest-onnx 'onnx==1.24.*'
 }
 
 # Drivers that run on the CPU, and VeriSilicon's simulator. The tests then insist on them.
@@ -158,7 +165,7 @@ need_arm() {
   "${apt[@]}" update
   (
     cd "$arm_root"
-    "${apt[@]}" download {libfmt9,libfmt-dev,libgtest-dev,libgmock-dev,libzip4,libzip-dev}:arm64
+    "${apt[@]}" download {libfmt9,libfmt-dev,libgtest-dev,libgmock-dev,libre2-9,libre2-dev,libzip4,libzip-dev}:arm64
     for package in *.deb; do dpkg -x "$package" .; done
   )
 }

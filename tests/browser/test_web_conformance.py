@@ -44,7 +44,10 @@ def collect(backend):
         group(name)
         for _, group in sorted(groups.items())
         for name in dir(group)
-        if name.endswith("_cpu") and name.removesuffix("_cpu") not in EXCEPTIONS
+        if name.endswith("_cpu")
+        and name.removesuffix("_cpu") not in EXCEPTIONS
+        # The browser build has no regular expressions.
+        and "regex" not in name
     ]
 
 

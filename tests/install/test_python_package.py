@@ -55,5 +55,5 @@ def test_it_installs_and_names_the_cat(work, call, checkout, wheel, classifier, 
 
     (library,) = folder.glob("lib/*/site-packages/offramp/lib/libofframp.so")
     needed = [it.split()[1] for it in call("objdump", "-p", library).splitlines() if "NEEDED" in it]
-    runtime = {"libfmt", "libstdc++", "libm", "libgcc_s", "libc", "libzip"}
+    runtime = {"libfmt", "libstdc++", "libm", "libgcc_s", "libc", "libre2", "libzip"}
     assert {it.partition(".so")[0] for it in needed if not it.startswith("ld-")} <= runtime

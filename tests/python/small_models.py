@@ -68,12 +68,12 @@ def skip_unless_available(name):
         (pytest.fail if required else pytest.skip)(f"{name}: {info.reason}")
 
 
-def assert_agrees(found, expected, floor=0.0):
-    """Types, shapes and integers exactly; floats within 1e-4 of the largest magnitude."""
+def assert_agrees(found, expected, floor=0.0, share=1e-4):
+    """Types, shapes and integers exactly; floats within `share` of the largest magnitude."""
     assert (found.dtype, found.shape) == (expected.dtype, expected.shape)
     if expected.dtype.kind == "f":
-        largest = np.abs(expected[np.isfinite(expected)]).max(initial=0)
-        np.testing.assert_allclose(found, expected, rtol=0, atol=1e-4 * largest + floor)
+        largest = float(np.abs(expected[np.isfinite(expected)]).max(initial=0))
+        np.testing.assert_allclose(found, expected, rtol=0, atol=share * largest + floor)
     else:
         np.testing.assert_array_equal(found, expected)
 
@@ -89,6 +89,10 @@ with_recorded_answers = pytest.mark.parametrize(
 )
 
 
+# The recorded answers state these tolerances, and that for float16.
+QUANTISE_THEIR_ACTIVATIONS = {"dynamic_quantize_lstm", "quantized_fused_attention"}
+
+
 def check_recorded_answers(model, path):
     pairs = sorted(path.parent.glob("inputs_*.npz"))
     assert pairs
@@ -97,4 +101,7 @@ def check_recorded_answers(model, path):
         expected = np.load(inputs.with_name(inputs.name.replace("inputs", "outputs")))
         assert set(outputs) == set(expected)
         for name in expected:
-            assert_agrees(outputs[name], expected[name], floor=1e-5)
+            share = 2e-3 if expected[name].dtype == np.float16 else 1e-4
+            if path.parent.name in QUANTISE_THEIR_ACTIVATIONS:
+                share = 3e-2
+            assert_agrees(outputs[name], expected[name], floor=1e-5, share=share)

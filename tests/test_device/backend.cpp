@@ -11,13 +11,14 @@
 //   test.make_nan          turns their float results into NaN
 //
 // test.seed varies the picks and the layouts. test.round_trip is the cost of a visit, in seconds.
-// test.journal is a file that gets a line for each upload, download, copy and wait.
+// test.journal is a file that gets a line for each compile, upload, download, copy and wait.
 
 #include "device/backend.hpp"
 
 #include <algorithm>
 #include <cctype>
 #include <cmath>
+#include <fstream>
 
 #include "kernel.hpp"
 #include "memory.hpp"
@@ -135,6 +136,7 @@ class Device final : public device::Device {
   }
 
   std::unique_ptr<device::Executable> compile(ir::Graph partition) const override {
+    std::ofstream(config_.text("journal", ""), std::ios::app) << "compile\n";
     return std::make_unique<Executable>(std::move(partition), config_, memory_);
   }
 

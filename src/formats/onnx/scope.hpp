@@ -23,6 +23,8 @@ struct Session {
   /// Never null.
   std::shared_ptr<const std::vector<CustomOp>> custom_ops = {};
   std::shared_ptr<formats::RandomSeries> random_series = {};
+  /// The sizes that a Where has chosen between something and a constant 0 or -1.
+  DimSet chosen_specials = {};
 };
 
 /// What the nodes of one function call, or of the main graph, are read against.

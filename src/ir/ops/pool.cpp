@@ -43,6 +43,7 @@ std::vector<double> tap_counts(const Pool& pool, const Bindings& bindings, Shape
   for (int axis = 0; pool.count_padding && axis < pool.window.rank(); ++axis) {
     low[axis] = -before[axis];
     high[axis] += bindings(pool.window.pads_after[axis]);
+    high[axis] = std::max(high[axis], pool.ceil_mode ? 0 : low[axis] + pool.window.extent(axis));
   }
   std::vector<double> counts;
   Shape index(output.size(), 0);
@@ -115,7 +116,8 @@ void Pool::fields(Fields& fields) const {
 Types Pool::infer(Inference& inference) const {
   const Type& x = inference.input(0);
   require_number(x, "the input");
-  Dims shape = window.output_sizes(inference, x, ceil_mode);
+  Dims shape = window.output_sizes(inference, x,
+                                   ceil_mode ? Window::Overhang::Last : Window::Overhang::First);
   shape.insert(shape.begin(), {x.shape[0], x.shape[1]});
   return {{x.dtype, shape}};
 }

@@ -15,6 +15,7 @@ struct Pool {
   PoolKind kind;
   Window window;
   /// Adds a last window that hangs over the padded input, unless it would start past the data.
+  /// Without it, only the first may hang over, by less than a stride, and that counts as padding.
   bool ceil_mode = false;
   /// Whether an average also counts the taps in the padding; those beyond it never count.
   bool count_padding = false;

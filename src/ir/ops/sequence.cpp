@@ -160,6 +160,13 @@ void JoinSequence::evaluate(Evaluation& evaluation) const {
       part = part.tensor().reshaped(shape);
     }
   }
+  const auto is_empty = [&](const Value& part) {
+    const Shape& shape = part.tensor().shape();
+    return shape == Shape{0} || shape[resolve_axis(axis, part.tensor().rank())] == 0;
+  };
+  if (!std::ranges::all_of(parts, is_empty)) {
+    std::erase_if(parts, is_empty);
+  }
   const Concat concat{resolve_axis(axis, parts.front().tensor().rank())};
   evaluation.set_output(0, ir::evaluate(concat, std::move(parts)).front());
 }

@@ -35,7 +35,7 @@ void Window::check(int spatial_rank) const {
   require_count(pads_after.size(), spatial_rank, "trailing pads");
 }
 
-Dims Window::output_sizes(Inference& inference, const Type& x, bool ceil_mode) const {
+Dims Window::output_sizes(Inference& inference, const Type& x, Overhang overhang) const {
   require_min_rank(x, 3, "the input");
   check(x.rank() - 2);
   Dims sizes;
@@ -44,11 +44,21 @@ Dims Window::output_sizes(Inference& inference, const Type& x, bool ceil_mode) c
     inference.require_at_least(pads_after[axis], 0, "the padding");
     const Dim data_end = pads_before[axis] + x.shape[axis + 2];
     const Dim padded = data_end + pads_after[axis];
-    const std::int64_t overhang = ceil_mode ? strides[axis] - 1 : 0;
-    inference.require_at_least(padded, extent(axis) - overhang,
+    const Dim room = padded - extent(axis);
+    // Where the padding leaves one position to fill, only an empty input would overhang.
+    const bool first_overhangs =
+        overhang == Overhang::First && strides[axis] > 1 &&
+        (pads_before[axis] + pads_after[axis]).lower_bound() + 1 < extent(axis);
+    const std::int64_t spare = overhang == Overhang::Last ? strides[axis] - 1
+                               : first_overhangs ? std::min(strides[axis], extent(axis)) - 1
+                                                 : 0;
+    inference.require_at_least(padded, extent(axis) - spare,
                                fmt::format("axis {} of the input, with its padding,", axis + 2));
-    const Dim count = floor_div(padded + overhang - extent(axis), strides[axis]) + 1;
-    sizes.push_back(ceil_mode ? min(count, ceil_div(data_end, strides[axis])) : count);
+    if (overhang == Overhang::Last) {
+      sizes.push_back(min(ceil_div(room, strides[axis]) + 1, ceil_div(data_end, strides[axis])));
+    } else {
+      sizes.push_back(floor_div(first_overhangs ? max(room, 0) : room, strides[axis]) + 1);
+    }
   }
   return sizes;
 }

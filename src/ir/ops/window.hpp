@@ -20,8 +20,10 @@ struct Window {
 
   /// Throws a ModelError unless every list has `spatial_rank` entries, all in range.
   void check(int spatial_rank) const;
-  /// How many windows fit along each spatial axis of `x`. See `Pool` for `ceil_mode`.
-  Dims output_sizes(Inference& inference, const Type& x, bool ceil_mode = false) const;
+  /// Which windows may hang over the end of the padded input, by less than a stride.
+  enum class Overhang : std::uint8_t { None, First, Last };
+  /// How many windows fit along each spatial axis of `x`.
+  Dims output_sizes(Inference& inference, const Type& x, Overhang overhang = Overhang::None) const;
   /// For each output position, the row-major input position that one tap meets; -1 in the padding.
   std::vector<std::int64_t> positions(const Shape& tap, const Shape& before, const Shape& input,
                                       const Shape& output) const;

@@ -6,6 +6,7 @@
 #include "ir/evaluation.hpp"
 #include "ir/ops/concat.hpp"
 #include "ir/ops/pad.hpp"
+#include "ir/ops/pool.hpp"
 #include "ir/ops/scatter.hpp"
 #include "ir/ops/views.hpp"
 #include "support/fail.hpp"
@@ -25,6 +26,26 @@ bool changes_nothing(const ir::Op& op, const ir::Type& input, const ir::Type& ou
       std::ranges::all_of(slice->steps, [](std::int64_t step) { return step == 1; });
   return input == output && (goes_forwards || op.is<ir::Reshape>() || op.is<ir::Broadcast>() ||
                              op.is<ir::Pad>() || op.is<ir::Concat>());
+}
+
+/// Vendors take no window that is longer than the padded input. The taps beyond it meet only
+/// padding.
+void trim_window(ir::Op& op, const ir::Type& x) {
+  if (const auto* original = op.as<ir::Pool>(); original != nullptr && !original->ceil_mode) {
+    ir::Pool pool = *original;
+    ir::Window& window = pool.window;
+    for (int axis = 0; axis < window.rank(); ++axis) {
+      const Dim padded = window.pads_before[axis] + x.shape[axis + 2] + window.pads_after[axis];
+      const std::int64_t taps = ceil_div(padded, window.dilations[axis]).value();
+      if (window.kernel[axis] > taps && pool.kind == ir::PoolKind::Average && pool.count_padding) {
+        window.pads_after[axis] = window.pads_after[axis] + window.extent(axis) - padded;
+      } else if (window.kernel[axis] > taps) {
+        window.kernel[axis] = taps;
+        window.strides[axis] = std::max(window.strides[axis], window.dilations[axis]);
+      }
+    }
+    op = std::move(pool);
+  }
 }
 
 class Fixer {
@@ -90,6 +111,7 @@ class Fixer {
     if (node.inputs.empty() || std::ranges::any_of(node.inputs, has_no_elements)) {
       return without_vendor(node);
     }
+    trim_window(node.op, graph_.type(node.input(0)));
     if (changes_nothing(node.op, graph_.type(node.input(0)), types[0])) {
       return {node.input(0)};
     }

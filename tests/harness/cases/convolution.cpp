@@ -92,6 +92,10 @@ void pools(TestGraph& g) {
   g.output(g.add(Pool{Average, square(3, 1, 1)}, {x}));
   g.output(g.add(Pool{Average, square(3, 2, 1), true, true}, {x}));
   g.output(g.add(Pool{Sum, {{4}, {3}, {1}, {0}, {2}}}, {g.input({1, 3, 20})}));
+  const ValueId low = g.input({1, 8, g.symbol("rows", {2, 7}), 10}, DType::Float32, {-3, -1});
+  const Window taller{{3, 2}, {3, 2}, {1, 1}, {0, 0}, {0, 0}};
+  g.output(g.add(Pool{Max, taller}, {low}));
+  g.output(g.add(Pool{Average, taller, false, true}, {conv(g, low, 8, square(3, 1, 1), 8)}));
 }
 
 }  // namespace

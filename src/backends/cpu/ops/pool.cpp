@@ -18,7 +18,12 @@ PoolPlan::PoolPlan(Planner& planner, const ir::Pool& pool, const Shape& input, c
       count_padding_(pool.count_padding),
       geometry_(pool.window, planner.bindings(), input, output),
       channels_(output[1]),
-      lists_(planner.workspace(checked_multiply(geometry_.taps(), 2 * sizeof(float*)))) {}
+      lists_(planner.workspace(checked_multiply(geometry_.taps(), 2 * sizeof(float*)))) {
+  for (WindowGeometry::Axis* axis : {&geometry_.z, &geometry_.y, &geometry_.x}) {
+    axis->after =
+        std::max(axis->after, pool.ceil_mode ? 0 : axis->extent() - axis->before - axis->input);
+  }
+}
 
 void PoolPlan::compute_line(const Frame& frame, Index line, const Input& in, const Matrix& out,
                             int thread) const {

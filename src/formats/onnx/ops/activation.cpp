@@ -37,6 +37,10 @@ Wire scaled_tanh(Wire x, double alpha, double beta) {
   return (x * beta).apply(UnaryKind::Tanh) * alpha;
 }
 
+Wire parametric_softplus(Wire x, double alpha, double beta) {
+  return (x * beta).apply(UnaryKind::Softplus) * alpha;
+}
+
 struct Function {
   Name name;
   Wire (*apply)(Wire, double, double);
@@ -51,8 +55,10 @@ constexpr Function functions[] = {
     {"Elu", activate<Kind::Elu>, 1},
     {"HardSigmoid", activate<Kind::HardSigmoid>, 0.2F, 0.5},
     {"LeakyRelu", activate<Kind::LeakyRelu>, 0.01F},
+    {"ParametricSoftplus", parametric_softplus, 1, 1},
     {"Relu", activate<Kind::Relu>},
     {"ScaledTanh", scaled_tanh, 1, 1},
+    {"Selu", activate<Kind::Selu>, 1.67326319F, 1.05070102F},
     {"Sigmoid", apply_unary<UnaryKind::Sigmoid>},
     {"Softplus", apply_unary<UnaryKind::Softplus>},
     {"Softsign", activate<Kind::Softsign>},
@@ -192,11 +198,36 @@ Outputs hardmax(Node& node) {
   });
 }
 
+/// The gate times input 1, which has its shape.
+Wire gate_second_input(Node& node, Wire gate) {
+  const Wire value = node.input(1).of_rank(gate.rank());
+  for (int axis = 0; axis < gate.rank(); ++axis) {
+    node.require_equal(value.size(axis), gate.size(axis), fmt::format("axis {} of B", axis));
+  }
+  return gate * value;
+}
+
+Outputs geglu(Node& node) {
+  return gate_second_input(node, gelu(node).wires.front());
+}
+
+Outputs swiglu(Node& node) {
+  return gate_second_input(node, swish(node).wires.front());
+}
+
+Outputs scaled_silu(Node& node) {
+  const Wire x = node.input(0);
+  const Wire scale = x.scalar(node.real("alpha", 1));
+  return activate<Kind::Silu>(x *
+                              (node.has_input(1) ? node.input(1).item().cast(x.dtype()) : scale));
+}
+
 constexpr OpEntry activation_table[] = {
     {"Affine", in_float32<named>},
     {"Celu", celu},
     {"Clip", clip_op},
     {"Elu", named},
+    {"GeGLU", in_float32<geglu>},
     {"Gelu", gelu},
     {"HardSigmoid", named},
     {"HardSwish", plain<Kind::HardSwish>},
@@ -205,12 +236,14 @@ constexpr OpEntry activation_table[] = {
     {"LogSoftmax", softmax<true>},
     {"Mish", plain<Kind::Mish>},
     {"PRelu", prelu},
+    {"ParametricSoftplus", in_float32<named>},
     {"Relu", named},
     {"ScaledTanh", in_float32<named>},
     {"Selu", selu},
     {"Shrink", in_float32<shrink>},
     {"Softmax", softmax<false>},
     {"Softsign", named},
+    {"SwiGLU", in_float32<swiglu>},
     {"Swish", in_float32<swish>},
     {"ThresholdedRelu", named},
     {"BiasGelu", in_float32<with_bias<Kind::Gelu>>, microsoft_domain},
@@ -218,6 +251,7 @@ constexpr OpEntry activation_table[] = {
     {"FastGelu", in_float32<with_bias<Kind::GeluTanh>>, microsoft_domain},
     {"Gelu", plain<Kind::Gelu>, microsoft_domain},
     {"QuickGelu", in_float32<quick_gelu>, microsoft_domain},
+    {"ScaledSiLU", in_float32<scaled_silu>, microsoft_domain},
 };
 
 }  // namespace

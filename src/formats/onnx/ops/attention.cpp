@@ -82,51 +82,6 @@ Outputs flex_attention(Node& node) {
   return mix_values(modified("prob_mod", modified("score_mod", typed).apply(ir::Softmax{3})), v);
 }
 
-/// One token. The state is [B, H, Dk, Dv], and each captured input is [B, H, T, ...].
-Wires linear_attention_step(const Iteration& now) {
-  const auto row = [&](int i) { return now.captured[i].gather(2, now.number).unsqueeze(2); };
-  Wire state = now.carried[0];
-  const Wire k = row(1);
-  Wire v = row(2);
-  if (now.captured[3]) {
-    state = state * row(3).apply(UnaryKind::Exp).transposed();
-  }
-  if (now.captured[4]) {
-    v = row(4) * (v - matmul(k, state));
-  }
-  state = (state + (k.transposed() * v)).reshape(now.carried[0].shape());
-  const Wire q = row(0);
-  const Wire groups = q.reshape({q.size(0), k.size(1), floor_div(q.size(1), k.size(1)), q.size(3)});
-  return {now.condition, state, matmul(groups, state).reshape({q.size(0), q.size(1) * v.size(3)})};
-}
-
-Outputs linear_attention(Node& node) {
-  const Dim heads = node.integer("kv_num_heads");
-  node.ignore({"chunk_size"});  // A hint for speed.
-  const auto [is_gated, is_delta] =
-      node.choice<std::pair<bool, bool>>("update_rule", {{"gated_delta", {true, true}},
-                                                         {"gated", {true, false}},
-                                                         {"delta", {false, true}},
-                                                         {"linear", {false, false}}});
-  const Wire q = split_heads(node.input(0).widened(), node.integer("q_num_heads"));
-  const Wire k = split_heads(node.input(1).widened(), heads);
-  const Wire v = split_heads(node.input(2).widened(), heads);
-  const Wire decays = is_gated ? split_heads(node.input(4).widened(), heads) : Wire();
-  const Wire rates =
-      is_delta ? split_heads(node.input(5).widened(), node.input(5).size(-1)) : Wire();
-  const Wire state = node.has_input(3)
-                         ? node.input(3).widened()
-                         : q.scalar(0).broadcast({q.size(0), heads, k.size(3), v.size(3)});
-  const Wires results = add_loop(node, {node.wire(node.dim_value(q.size(2))),
-                                        {},
-                                        {state},
-                                        {q * attention_scale(node, q), k, v, decays, rates},
-                                        linear_attention_step});
-  const DType dtype = node.input(0).dtype();
-  return {results[1].move_axis(0, 1).cast(dtype),
-          results[0].cast(node.has_input(3) ? node.input(3).dtype() : dtype)};
-}
-
 Outputs rotary_embedding(Node& node) {
   const Wire input = node.input(0);
   const auto angles = [&](int i) {
@@ -143,7 +98,6 @@ Outputs rotary_embedding(Node& node) {
 
 constexpr OpEntry attention_table[] = {
     {"Attention", attention},
-    {"LinearAttention", linear_attention},
     {"RotaryEmbedding", rotary_embedding},
     {"FlexAttention", flex_attention, "ai.onnx.preview"},
 };

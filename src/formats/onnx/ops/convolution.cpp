@@ -53,18 +53,44 @@ Outputs conv_transpose(Node& node) {
                  {weights, node.optional_input(2)});
 }
 
+/// The weights, too, have their channels last.
+Outputs nhwc_conv(Node& node) {
+  return convolve(node, node.input(0).move_axis(-1, 1), node.input(1).move_axis(-1, 1),
+                  node.optional_input(2))
+      .move_axis(1, -1);
+}
+
 Outputs causal_conv_with_state(Node& node) {
-  const Wire x = node.input(0).of_rank(3);
+  if (node.integer("ndim", 1) != 1 || node.integer("state_window", 0) != 0) {
+    fail<UnsupportedError>("only one axis and one state are supported");
+  }
+  const bool is_last = node.flag("channels_last");
+  const Wire input = node.input(0);
+  const auto channels_second = [&](Wire x) {
+    return is_last ? x.reshape({x.size(0), x.size(1), product(x.sizes_from(2))}).transposed()
+                   : x.of_rank(3);
+  };
+  const auto as_given = [&](Wire x) {
+    return is_last ? x.transposed().reshape(joined({x.size(0), x.size(2)}, input.sizes_from(2)))
+                   : x;
+  };
+  const Wire x = channels_second(input);
   const Wire weights = node.input(1).of_rank(3);
-  const std::int64_t taps = Node::fixed(weights.size(2));
-  const Wire past =
-      node.has_input(3) ? node.input(3) : x.scalar(0).broadcast({x.size(0), x.size(1), taps - 1});
+  const ir::Window window{
+      {Node::fixed(weights.size(2))}, {1}, {node.integer("dilation", 1)}, {0}, {0}};
+  window.check(1);
+  const Dim kept = window.extent(0) - 1;
+  const Wire past = node.has_input(3) ? channels_second(node.input(3))
+                                      : x.scalar(0).broadcast({x.size(0), x.size(1), kept});
   const Wire all = concat({past, x}, 2);
-  const Wire y = all.apply(ir::Conv{{{taps}, {1}, {1}, {0}, {0}}, Node::fixed(weights.size(0))},
-                           {weights, node.optional_input(2)});
+  // With no new positions the window would not fit, so one is made up and dropped again.
+  ir::Conv conv{window, Node::fixed(weights.size(0))};
+  conv.window.pads_after = {x.size(2) == 0 ? 1 : 0};
+  const Wire y = all.apply(conv, {weights, node.optional_input(2)}).narrow(2, 0, x.size(2));
   const bool gated =
       node.choice<bool>("activation", {{"none", false}, {"silu", true}, {"swish", true}});
-  return {gated ? y * y.apply(UnaryKind::Sigmoid) : y, all.narrow(2, x.size(2), taps - 1)};
+  return {as_given(gated ? y * y.apply(UnaryKind::Sigmoid) : y),
+          as_given(all.narrow(2, x.size(2), kept))};
 }
 
 ir::Pool pool_over(const Node& node, Wire x, ir::PoolKind kind) {
@@ -180,6 +206,11 @@ Outputs col2im(Node& node) {
   return x.reshape(joined(leading, image));
 }
 
+Outputs nhwc_max_pool(Node& node) {
+  const Wire x = node.input(0).move_axis(-1, 1);
+  return x.apply(pool_over(node, x, ir::PoolKind::Max)).move_axis(1, -1);
+}
+
 constexpr OpEntry convolution_table[] = {
     {"AveragePool", average_pool},
     {"CausalConvWithState", in_float32<causal_conv_with_state>},
@@ -189,7 +220,10 @@ constexpr OpEntry convolution_table[] = {
     {"LpPool", lp_pool},
     {"MaxPool", max_pool},
     {"MaxUnpool", max_unpool},
+    {"CausalConvWithState", in_float32<causal_conv_with_state>, microsoft_domain},
     {"FusedConv", in_float32<fused_conv>, microsoft_domain},
+    {"NhwcConv", nhwc_conv, microsoft_domain},
+    {"NhwcMaxPool", nhwc_max_pool, microsoft_domain},
 };
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "formats/onnx/ops/table.hpp"
+#include "formats/onnx/scope.hpp"
 #include "tensor/dtype.hpp"
 
 namespace offramp::onnx {
@@ -89,7 +90,21 @@ Outputs power(Node& node) {
 Outputs bit_shift(Node& node) {
   const auto kind = node.choice<BinaryKind>(
       "direction", {{"LEFT", BinaryKind::ShiftLeft}, {"RIGHT", BinaryKind::ShiftRight}});
-  return node.input(0).apply(kind, node.input(1));
+  const Wire x = node.input(0);
+  if (!is_signed_integer(x.dtype())) {
+    return x.apply(kind, node.input(1));
+  }
+  // Inverting a negative number before and after makes the zeros that come in ones.
+  const DType bits = x.dtype() == DType::Int8    ? DType::UInt8
+                     : x.dtype() == DType::Int16 ? DType::UInt16
+                     : x.dtype() == DType::Int32 ? DType::UInt32
+                                                 : DType::UInt64;
+  const Wire fill = kind == BinaryKind::ShiftLeft
+                        ? x.scalar(0)
+                        : where(x < x.scalar(0), x.scalar(-1), x.scalar(0));
+  const Wire shifted =
+      x.apply(BinaryKind::Xor, fill).cast(bits).apply(kind, node.input(1).cast(bits));
+  return shifted.cast(x.dtype()).apply(BinaryKind::Xor, fill);
 }
 
 Outputs is_infinite(Node& node) {
@@ -105,7 +120,20 @@ Outputs is_infinite(Node& node) {
 }
 
 Outputs select(Node& node) {
-  return where(node.input(0), node.input(1), node.input(2));
+  const Wire chosen = where(node.input(0), node.input(1), node.input(2));
+  const auto has_special = [&](int i) {
+    const Dims sizes = node.known_dims(node.input(i).id()).value_or(Dims());
+    return contains(sizes, Dim(0)) || contains(sizes, Dim(-1));
+  };
+  if (const auto sizes = node.known_dims(chosen.id());
+      sizes && (has_special(1) || has_special(2))) {
+    for (const Dim& size : *sizes) {
+      if (!size.is_symbol()) {
+        node.scope().session().chosen_specials.insert(size);
+      }
+    }
+  }
+  return chosen;
 }
 
 Wire cast_to(Node& node, DType to) {
@@ -147,6 +175,14 @@ Outputs cast_like(Node& node) {
 
 Outputs identity(Node& node) {
   return node.any_input(0);
+}
+
+Outputs bias_add(Node& node) {
+  return node.input(0) + node.input(1) + node.input(2);
+}
+
+Outputs gated_add(Node& node) {
+  return node.input(0) + (node.input(1) * node.input(2));
 }
 
 constexpr OpEntry elementwise_table[] = {
@@ -205,6 +241,8 @@ constexpr OpEntry elementwise_table[] = {
     {"Tanh", unary<UnaryKind::Tanh>},
     {"Where", select},
     {"Xor", binary<BinaryKind::Xor>},
+    {"BiasAdd", in_float32<bias_add>, microsoft_domain},
+    {"GatedAdd", in_float32<gated_add>, microsoft_domain},
 };
 
 }  // namespace

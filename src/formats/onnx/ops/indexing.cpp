@@ -4,6 +4,7 @@
 #include "ir/ops/gather.hpp"
 #include "ir/ops/scatter.hpp"
 #include "ir/ops/search.hpp"
+#include "tensor/dtype.hpp"
 
 namespace offramp::onnx {
 namespace {
@@ -39,21 +40,39 @@ Outputs gather_nd(Node& node) {
   return node.input(0).apply(ir::GatherNd{indices.axis(node.integer("batch_dims", 0))}, {indices});
 }
 
-std::optional<BinaryKind> combination(const Node& node) {
+/// `op` is either scatter, and gets its reduction here.
+template <class Op>
+Wire scatter(Node& node, Op op, Wire indices) {
   using enum BinaryKind;
-  return node.choice<std::optional<BinaryKind>>(
-      "reduction",
-      {{"none", std::nullopt}, {"add", Add}, {"mul", Mul}, {"max", Max}, {"min", Min}});
+  op.combine = node.choice<std::optional<BinaryKind>>("reduction", {{"none", std::nullopt},
+                                                                    {"add", Add},
+                                                                    {"mul", Mul},
+                                                                    {"max", Max},
+                                                                    {"min", Min},
+                                                                    {"mean", Add}});
+  const Wire data = node.input(0);
+  const Wire updates = node.input(2);
+  if (node.text("reduction", "") != "mean") {
+    return data.apply(op, {indices, updates});
+  }
+  const DType wide = is_float(data.dtype())            ? DType::Float64
+                     : is_signed_integer(data.dtype()) ? DType::Int64
+                                                       : DType::UInt64;
+  const Wire sums = data.cast(wide).apply(op, {indices, updates.cast(wide)});
+  const Wire one = sums.scalar(1);
+  const Wire counts =
+      one.broadcast(data.shape()).apply(op, {indices, one.broadcast(updates.shape())});
+  // Integers round down.
+  return ((is_float(wide) ? sums : sums - sums.apply(Mod, counts)) / counts).cast(data.dtype());
 }
 
 Outputs scatter_elements(Node& node) {
-  const Wire data = node.input(0);
-  return data.apply(ir::ScatterElements{data.axis(node.integer("axis", 0)), combination(node)},
-                    {node.input(1), node.input(2)});
+  return scatter(node, ir::ScatterElements{node.input(0).axis(node.integer("axis", 0))},
+                 node.input(1));
 }
 
 Outputs scatter_nd(Node& node) {
-  return node.input(0).apply(ir::ScatterNd{combination(node)}, {coordinates(node), node.input(2)});
+  return scatter(node, ir::ScatterNd{}, coordinates(node));
 }
 
 Outputs tensor_scatter(Node& node) {

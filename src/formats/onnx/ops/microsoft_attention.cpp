@@ -1,6 +1,9 @@
 // The attention ops that ONNX Runtime's tools write.
 
+#include <cmath>
+
 #include "formats/onnx/ops/heads.hpp"
+#include "formats/onnx/ops/quantization.hpp"
 #include "formats/onnx/ops/table.hpp"
 #include "ir/ops/gather.hpp"
 #include "ir/ops/norm.hpp"
@@ -28,9 +31,12 @@ Wire allowed_keys(Wire mask, const Heads& heads) {
   if (mask.rank() == 1) {
     const Wire keys = mask.iota(total).cast(mask.dtype());
     const Wire before_end = keys < mask.narrow(0, 0, batch).along(0, 4);
-    const bool has_starts = Node::fixed(is_equal(mask.size(0), 2 * batch)) == 1;
-    return has_starts ? before_end & (mask.narrow(0, batch, batch).along(0, 4) <= keys)
-                      : before_end;
+    if (mask.size(0) == batch) {
+      return before_end;
+    }
+    const Dim has_starts = is_equal(mask.size(0), 2 * batch);
+    const Wire starts = mask.narrow(0, has_starts * batch, batch) * mask.scalar_of(has_starts);
+    return before_end & (starts.along(0, 4) <= keys);
   }
   const Wire allowed = mask.scalar(0) < mask;
   if (mask.rank() == 4) {
@@ -53,11 +59,22 @@ Wire masked_attention(Node& node, const Heads& heads, const Dim& past, Wire mask
   return merge_heads(attend(node, q, k, v, bias));
 }
 
-Outputs microsoft_attention(Node& node) {
-  refuse_if(node.flag("do_rotary"), "do_rotary");
+/// Turns each head by its position, as GPT-NeoX does, with the usual base of 10,000.
+Wire rotate_by_position(const Node& node, Wire x, const Dim& first) {
+  const std::int64_t stated = node.integer("rotary_embedding_dim", 0);
+  const std::int64_t pairs = (stated > 0 ? stated : Node::fixed(x.size(3))) / 2;
+  const Wire steps = x.iota(pairs).cast(DType::Float32);
+  const Wire rates =
+      (steps * (-std::log(10'000.0) / static_cast<double>(pairs))).apply(UnaryKind::Exp);
+  const Wire positions = x.iota(x.size(2)).cast(DType::Float32) + rates.scalar_of(first);
+  const Wire angles = (positions.unsqueeze(1) * rates).unsqueeze(0);
+  return rotate(x, angles.apply(UnaryKind::Cos), angles.apply(UnaryKind::Sin), false);
+}
+
+/// `all` holds the queries, keys and values side by side. The rest may be absent.
+Outputs attend_to_projection(Node& node, Wire all, Wire mask, Wire past, Wire bias) {
   refuse_if(node.flag("past_present_share_buffer"), "past_present_share_buffer");
   node.ignore({"rotary_embedding_dim"});
-  const Wire all = plus_optional(matmul(node.input(0), node.input(1)), node.optional_input(2));
   const Dims widths = node.has("qkv_hidden_sizes") ? to_dims(node.integers("qkv_hidden_sizes"))
                                                    : Dims(3, floor_div(all.size(2), 3));
   require_length(widths.size(), 3, "hidden sizes");
@@ -66,14 +83,30 @@ Outputs microsoft_attention(Node& node) {
   };
   Heads heads{part(0, widths[0]), part(widths[0], widths[1]),
               part(widths[0] + widths[1], widths[2])};
-  const Wire past = node.optional_input(4);
+  if (node.flag("do_rotary")) {
+    heads.q = rotate_by_position(node, heads.q, past ? past.size(3) : 0);
+    heads.k = rotate_by_position(node, heads.k, past ? past.size(3) : 0);
+  }
   if (past) {
     heads.k = concat({past.at(0, 0), heads.k}, 2);
     heads.v = concat({past.at(0, 1), heads.v}, 2);
   }
-  const Wire y = masked_attention(node, heads, past ? past.size(3) : 0, node.optional_input(3),
-                                  node.optional_input(5));
+  const Wire y = masked_attention(node, heads, past ? past.size(3) : 0, mask, bias);
   return {y, node.has_output(1) ? concat({heads.k.unsqueeze(0), heads.v.unsqueeze(0)}, 0) : Wire()};
+}
+
+Outputs microsoft_attention(Node& node) {
+  const Wire all = plus_optional(matmul(node.input(0), node.input(1)), node.optional_input(2));
+  return attend_to_projection(node, all, node.optional_input(3), node.optional_input(4),
+                              node.optional_input(5));
+}
+
+Outputs quantized_attention(Node& node) {
+  const Wire sums =
+      integer_product(node.input(0), node.optional_input(6), node.input(1), node.optional_input(7));
+  const Wire scale = node.input(3) * node.input(4);
+  return attend_to_projection(node, (sums.cast(scale.dtype()) * scale) + node.input(2),
+                              node.optional_input(5), node.optional_input(8), {});
 }
 
 /// Q, K and V, whether they come apart or packed along an axis of their own.
@@ -239,10 +272,42 @@ Outputs microsoft_rotary_embedding(Node& node) {
   return input.rank() == 3 ? merge_heads(y) : y;
 }
 
+/// Each pair of a head turns by one of three positions: in time, in height or in width.
+Outputs multimodal_rotary_embedding(Node& node) {
+  refuse_if(node.flag("is_packed_batching") || node.real("scale", 1) != 1,
+            "is_packed_batching or a scale");
+  const Wire input = node.input(0);
+  const Ints sections = node.integers("mrope_section");
+  require_length(sections.size(), 3, "sections");
+  const std::int64_t heads = node.integer("num_heads", 0);
+  const Wire x =
+      split_heads(input, heads > 0 ? heads : floor_div(input.size(-1), 2 * node.input(2).size(1)));
+  const std::int64_t turning = node.integer("rotary_embedding_dim", 0);
+  const Dim pairs = floor_div(turning > 0 ? turning : x.size(3), 2);
+  node.require_equal(sum(to_dims(sections)), pairs, "the sum of the sections");
+  const Wire pair = x.iota(pairs);
+  const auto is_below = [&](const Dim& bound) { return pair < pair.scalar_of(bound); };
+  const auto takes_turn = [&](int i) {
+    return equal(pair.apply(BinaryKind::Mod, 3), pair.scalar(i)) & is_below(Dim(sections[i]) * 3);
+  };
+  const auto angles = [&](int i) {
+    const Wire all = node.input(i).narrow(1, 0, pairs).gather(0, node.input(1).of_rank(3));
+    return node.flag("mrope_layout")
+               ? where(takes_turn(1), all.at(0, 1),
+                       where(takes_turn(2), all.at(0, 2), all.at(0, 0)))
+               : where(is_below(sections[0]), all.at(0, 0),
+                       where(is_below(Dim(sections[0]) + sections[1]), all.at(0, 1), all.at(0, 2)));
+  };
+  const Wire y = rotate(x, angles(2), angles(3), node.flag("interleaved"));
+  return input.rank() == 3 ? merge_heads(y) : y;
+}
+
 constexpr OpEntry microsoft_attention_table[] = {
     {"Attention", microsoft_attention, microsoft_domain},
     {"GroupQueryAttention", group_query_attention, microsoft_domain},
+    {"MRotaryEmbedding", multimodal_rotary_embedding, microsoft_domain},
     {"MultiHeadAttention", multi_head_attention, microsoft_domain},
+    {"QAttention", in_float32<quantized_attention, 2>, microsoft_domain},
     {"RotaryEmbedding", microsoft_rotary_embedding, microsoft_domain},
 };
 

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "formats/onnx/ops/table.hpp"
+#include "ir/ops/activation.hpp"
 #include "ir/ops/norm.hpp"
 #include "ir/ops/pool.hpp"
 #include "ir/ops/reduce.hpp"
@@ -125,6 +126,13 @@ Outputs skip_layer_normalization(Node& node) {
   return {y.cast(dtype), extras[0], extras[1], x.cast(dtype)};
 }
 
+/// The tokens of each sample that the mask in input 7 keeps, or zeros without one.
+Wire mask_lengths(Node& node) {
+  const Wire words = node.input(0);
+  return node.has_input(7) ? sum(node.input(7), {1}).squeeze(1)
+                           : words.scalar(0).broadcast({words.size(0)});
+}
+
 Outputs embed_layer_normalization(Node& node) {
   const Wire words = node.input(0).of_rank(2);
   const Wire positions = node.has_input(8) ? node.input(3).gather(0, node.input(8))
@@ -136,10 +144,25 @@ Outputs embed_layer_normalization(Node& node) {
   // It says only whether the second output is wanted.
   node.ignore({"mask_index_type"});
   const Wire y = normalize({2, node.real("epsilon", 1e-12F)}, x, node.input(5), node.input(6));
-  const Wire lengths = node.has_input(7) ? sum(node.input(7), {1}).squeeze(1)
-                                         : words.scalar(0).broadcast({words.size(0)});
   const DType dtype = node.input(2).dtype();
-  return {y.cast(dtype), lengths, x.cast(dtype)};
+  return {y.cast(dtype), mask_lengths(node), x.cast(dtype)};
+}
+
+Outputs quantized_embed_layer_normalization(Node& node) {
+  // Input `i` has its scale in input `i + 6` and its zero point in input `i + 11`.
+  const auto real = [&](int i, Wire stored) {
+    const auto wide = [](Wire x) { return x.cast(DType::Float32); };
+    return (wide(stored) - wide(node.input(i + 11).item())) * node.input(i + 6).item();
+  };
+  const Wire words = node.input(0).of_rank(2);
+  Wire x =
+      real(2, node.input(2).gather(0, words)) + real(3, node.input(3).narrow(0, 0, words.size(1)));
+  if (node.has_input(1)) {
+    x = x + real(4, node.input(4).gather(0, node.input(1)));
+  }
+  return {normalize({2, node.real("epsilon", 1e-12F)}, x, real(5, node.input(5)),
+                    real(6, node.input(6))),
+          mask_lengths(node)};
 }
 
 Outputs instance_normalization(Node& node) {
@@ -188,15 +211,56 @@ Outputs lp_normalization(Node& node) {
 Outputs mean_variance_normalization(Node& node) {
   const Wire x = node.input(0);
   const Ints usual = node.flag("across_channels") ? Ints{0, 1, 2, 3} : Ints{0, 2, 3};
-  const Moments moments = moments_over(x, resolve_axes(node.integers("axes", usual), x.rank()));
+  const std::vector<int> axes = resolve_axes(node.integers("axes", usual), x.rank());
+  const Moments moments = moments_over(x, axes.empty() ? row_major(x.rank()) : axes);
+  const double epsilon = node.opset() >= 29 ? node.real("epsilon", 1e-9F) : 1e-9;
   const Wire centered = x - moments.mean;
-  return node.flag("normalize_variance", true) ? centered / (deviation(moments.variance, 0) + 1e-9)
-                                               : centered;
+  return node.flag("normalize_variance", true)
+             ? centered / (deviation(moments.variance, 0) + epsilon)
+             : centered;
+}
+
+/// With `has_skip`, the residual and its bias are added first, and that sum is the second output.
+template <bool has_skip>
+Outputs microsoft_group_norm(Node& node) {
+  const bool is_last = node.flag("channels_last", true);
+  const auto channels_second = [&](Wire x) { return is_last ? x.move_axis(-1, 1) : x; };
+  const auto as_given = [&](Wire x) { return is_last ? x.move_axis(1, -1) : x; };
+  Wire x = channels_second(node.input(0).of_rank(4));
+  if (has_skip) {
+    const Wire skip = node.input(3);
+    x = x + (skip.rank() == 2 ? skip.unsqueeze(2).unsqueeze(3) : channels_second(skip));
+    x = node.has_input(4) ? x + node.input(4).along(1, 4) : x;
+  }
+  Wire y = x.apply(ir::GroupNorm{node.integer("groups"), node.real("epsilon", default_epsilon)},
+                   {node.input(1).cast(x.dtype()), node.input(2).cast(x.dtype())});
+  y = node.flag("activation") ? y.apply(ir::Activation{ir::ActivationKind::Silu}) : y;
+  return {as_given(y), has_skip ? as_given(x) : Wire()};
+}
+
+Outputs gated_rms_norm(Node& node) {
+  const Wire x = node.input(0);
+  const Wire scale = node.input(1).of_rank(1);
+  const Wire rows = x.reshape(
+      joined(x.sizes(0, x.rank() - 1), {floor_div(x.size(-1), scale.size(0)), scale.size(0)}));
+  const Wire y =
+      normalize({x.rank(), node.real("epsilon", default_epsilon), false}, rows, scale, {});
+  const bool is_silu =
+      node.choice<bool>("activation", {{"silu", true}, {"swish", true}, {"sigmoid", false}});
+  const Wire gate = node.input(2);
+  return y.reshape(x.shape()) * (is_silu ? gate.apply(ir::Activation{ir::ActivationKind::Silu})
+                                         : gate.apply(UnaryKind::Sigmoid));
+}
+
+Outputs image_scaler(Node& node) {
+  const Wire x = node.input(0).of_rank(4) * node.real("scale", 1);
+  return node.has("bias") ? x + node.wire(node.list("bias")).cast(x.dtype()).along(1, 4) : x;
 }
 
 constexpr OpEntry normalization_table[] = {
     {"BatchNormalization", batch_normalization},
     {"GroupNormalization", group_normalization},
+    {"ImageScaler", in_float32<image_scaler>},
     {"InstanceNormalization", instance_normalization},
     {"LRN", in_float32<local_response_normalization>},
     {"LayerNormalization", layer_normalization<true>},
@@ -205,7 +269,11 @@ constexpr OpEntry normalization_table[] = {
     {"RMSNormalization", layer_normalization<false>},
     {"SimplifiedLayerNormalization", layer_normalization<false>},
     {"EmbedLayerNormalization", embed_layer_normalization, microsoft_domain},
+    {"GatedRMSNorm", in_float32<gated_rms_norm>, microsoft_domain},
+    {"GroupNorm", in_float32<microsoft_group_norm<false>>, microsoft_domain},
+    {"QEmbedLayerNormalization", quantized_embed_layer_normalization, microsoft_domain},
     {"SimplifiedLayerNormalization", layer_normalization<false>, microsoft_domain},
+    {"SkipGroupNorm", in_float32<microsoft_group_norm<true>>, microsoft_domain},
     {"SkipLayerNormalization", skip_layer_normalization<true>, microsoft_domain},
     {"SkipSimplifiedLayerNormalization", skip_layer_normalization<false>, microsoft_domain},
 };

@@ -1,6 +1,7 @@
+#include "formats/onnx/ops/quantization.hpp"
+
 #include "formats/onnx/ops/table.hpp"
 #include "formats/onnx/ops/window.hpp"
-#include "ir/evaluation.hpp"
 #include "ir/ops/activation.hpp"
 #include "ir/ops/bit_cast.hpp"
 #include "ir/ops/integer_product.hpp"
@@ -9,7 +10,6 @@
 #include "ir/ops/reduce.hpp"
 #include "ir/ops/softmax.hpp"
 #include "tensor/dtype.hpp"
-#include "tensor/storage.hpp"
 
 namespace offramp::onnx {
 namespace {
@@ -99,15 +99,6 @@ Wire try_integer_product(const ir::IntegerProduct& op, Wire x, Wire x_zero, Wire
   }
   const auto shaped = [&](Wire zero) { return zero && is_single(zero) ? zero.item() : zero; };
   return x.apply(op, {weights, shaped(x_zero), shaped(weight_zero)});
-}
-
-Wire integer_product(Wire a, Wire a_zero, Wire b, Wire b_zero) {
-  if (a.rank() >= 2 && b.rank() == 2) {
-    if (const Wire sums = try_integer_product({}, a, a_zero, b, b_zero)) {
-      return sums;
-    }
-  }
-  return matmul(centered(a, a_zero, -2), centered(b, b_zero, -1));
 }
 
 Outputs mat_mul_integer(Node& node) {
@@ -247,58 +238,6 @@ Outputs dynamic_quantize_mat_mul(Node& node) {
   return plus_optional(sums.cast(DType::Float32) * (a[1] * node.input(2)), node.optional_input(4));
 }
 
-DType packed_type(std::int64_t bits) {
-  switch (bits) {
-    case 2: return DType::UInt2;
-    case 4: return DType::UInt4;
-    case 8: return DType::UInt8;
-    default: fail<UnsupportedError>("weights of {} bits are not supported", bits);
-  }
-}
-
-/// The [N, K] weights of MatMulNBits, which lie in whole blocks along K.
-Wire block_weights(Node& node) {
-  const DType packed = packed_type(node.integer("bits", 4));
-  const DType dtype = node.input(0).dtype();
-  const std::int64_t block_size = node.integer("block_size");
-  node.require_at_least(block_size, 1, "the block size");
-  const Dim rows = node.integer("N");
-  const Dim blocks = ceil_div(node.integer("K"), block_size);
-  const auto unpack = [&](Wire bytes) {
-    const Wire matrix = bytes.reshape({rows, floor_div(product(bytes.shape()), rows)});
-    if (matrix.constant() == nullptr) {
-      return matrix.apply(ir::BitCast{packed});
-    }
-    // It is only a view, which constant folding would take for a tensor twice the size.
-    return node.wire(ir::evaluate(ir::BitCast{packed}, {*matrix.constant()}).front().tensor());
-  };
-  const Wire values = unpack(node.input(1));
-  const Dim depth = node.integer("K");
-  const Wire scales = node.input(2).reshape({rows, blocks});
-  const Wire zeros = node.optional_input(3);
-  if (zeros && zeros.dtype() != DType::UInt8) {
-    const Dims shape = {rows, blocks, 1};
-    const Wire wide = scales.widened().reshape(shape);
-    const Wire steps = values.cast(wide.dtype()).reshape({rows, blocks, block_size}) -
-                       zeros.widened().reshape(shape);
-    return (steps * wide).reshape(values.shape()).narrow(1, 0, depth).cast(dtype);
-  }
-  const Tensor middle = from_ints(packed, {}, Ints{1 << (bit_width(packed) - 1)});
-  const Wire zero =
-      zeros ? unpack(zeros).narrow(1, 0, blocks)
-            : node.wire(broadcast_view(middle, {Node::fixed(rows), Node::fixed(blocks)}));
-  return dequantize(values.narrow(1, 0, depth), {scales, zero, 1, block_size}, dtype);
-}
-
-Outputs mat_mul_n_bits(Node& node) {
-  if (node.has_input(4) || node.flag("weight_prepacked")) {
-    fail<UnsupportedError>("g_idx and prepacked weights are not supported");
-  }
-  node.ignore({"accuracy_level"});  // It allows less accuracy, and does not demand it.
-  const Wire weights = block_weights(node).transposed();
-  return plus_optional(matmul(node.input(0), weights), node.optional_input(5));
-}
-
 Outputs bit_cast(Node& node) {
   const Wire x = node.input(0);
   const DType to = node.element_type("to");
@@ -318,7 +257,6 @@ constexpr OpEntry quantization_table[] = {
     {"DequantizeLinear", dequantize_linear, microsoft_domain},
     {"DynamicQuantizeMatMul", dynamic_quantize_mat_mul, microsoft_domain},
     {"MatMulIntegerToFloat", in_float32<mat_mul_integer_to_float, 2>, microsoft_domain},
-    {"MatMulNBits", mat_mul_n_bits, microsoft_domain},
     {"QGemm", q_gemm, microsoft_domain},
     {"QLinearAdd", qlinear_binary<BinaryKind::Add>, microsoft_domain},
     {"QLinearAveragePool", qlinear_average_pool, microsoft_domain},
@@ -334,6 +272,15 @@ constexpr OpEntry quantization_table[] = {
 };
 
 }  // namespace
+
+Wire integer_product(Wire a, Wire a_zero, Wire b, Wire b_zero) {
+  if (a.rank() >= 2 && b.rank() == 2) {
+    if (const Wire sums = try_integer_product({}, a, a_zero, b, b_zero)) {
+      return sums;
+    }
+  }
+  return matmul(centered(a, a_zero, -2), centered(b, b_zero, -1));
+}
 
 OpTable quantization_ops() {
   return quantization_table;

@@ -5,6 +5,9 @@
 #include "formats/onnx/ops/activation.hpp"
 #include "formats/onnx/ops/nesting.hpp"
 #include "formats/onnx/ops/table.hpp"
+#include "ir/evaluation.hpp"
+#include "ir/ops/quantize.hpp"
+#include "tensor/storage.hpp"
 
 namespace offramp::onnx {
 namespace {
@@ -85,9 +88,27 @@ Wires advance(const Recurrence& kind, Cell cell, Wire time, const Wires& states,
   return next;
 }
 
+/// Input 1 or 2 for one direction, as [gates * hidden, width]. DynamicQuantizeLSTM has them as
+/// bytes and transposed. They run as floats, which is more exact than quantising each step's input.
+Wire weights_of(Node& node, int input, int direction) {
+  const Wire given = node.input(input).of_rank(3).at(0, direction);
+  if (node.definition().domain != microsoft_domain) {
+    return given;
+  }
+  std::vector<Value> parts;
+  for (const int i : {input, 6 + (2 * input), 7 + (2 * input)}) {
+    const Tensor& all = node.constant_input(i);
+    node.require_at_least(all.rank() > 0 ? all.shape()[0] : 0, direction + 1, "the directions");
+    parts.emplace_back(narrowed_view(all, 0, direction, 1)
+                           .reshaped(Shape(all.shape().begin() + 1, all.shape().end())));
+  }
+  const Tensor real = ir::evaluate(ir::Dequantize{DType::Float32, 1}, parts).front().tensor();
+  return node.wire(transposed_view(real, {1, 0}));
+}
+
 Wires direction_inputs(Node& node, const Recurrence& kind, Wire x, int direction) {
-  const Wire recurrence = node.input(2).of_rank(3).at(0, direction);
-  Wire inputs = matmul(x, node.input(1).of_rank(3).at(0, direction).transposed());
+  const Wire recurrence = weights_of(node, 2, direction);
+  Wire inputs = matmul(x, weights_of(node, 1, direction).transposed());
   Wire extra =
       kind.step == lstm_step && node.has_input(7) ? node.input(7).at(0, direction) : Wire();
   if (node.has_input(3)) {
@@ -104,8 +125,7 @@ Wires direction_inputs(Node& node, const Recurrence& kind, Wire x, int direction
   return {inputs, recurrence, extra, lengths};
 }
 
-Wires initial_states(Node& node, const Recurrence& kind, Wire x, int direction) {
-  const Dims shape = {x.size(1), node.input(2).size(2)};
+Wires initial_states(Node& node, const Recurrence& kind, const Dims& shape, Wire x, int direction) {
   Wires states;
   for (int i = 5; i < 5 + kind.state_count; ++i) {
     states.push_back(node.has_input(i)
@@ -120,7 +140,8 @@ Wires run_direction(Node& node, const Recurrence& kind, const Cell& cell, Wire x
                     bool backwards) {
   const Dim& length = x.size(0);
   const Wires captured = direction_inputs(node, kind, x, direction);
-  const Wires states = initial_states(node, kind, x, direction);
+  const Wires states =
+      initial_states(node, kind, {x.size(1), captured[Weights].size(1)}, x, direction);
   // Streaming models take one step for each run.
   if (length == 1) {
     Wires results = advance(kind, cell, node.wire(node.dim_value(0)), states, captured);
@@ -196,6 +217,7 @@ constexpr OpEntry recurrent_table[] = {
     {"GRU", in_float32<gru>},
     {"LSTM", in_float32<lstm>},
     {"RNN", in_float32<rnn>},
+    {"DynamicQuantizeLSTM", lstm, microsoft_domain},
 };
 
 }  // namespace

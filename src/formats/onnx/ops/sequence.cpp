@@ -3,6 +3,7 @@
 
 #include "ir/ops/sequence.hpp"
 
+#include "formats/onnx/ops/joining.hpp"
 #include "formats/onnx/ops/nesting.hpp"
 #include "formats/onnx/ops/table.hpp"
 #include "support/ranges.hpp"
@@ -108,7 +109,7 @@ Outputs concat_from_sequence(Node& node) {
   for (Wire& element : elements) {
     element = stack ? element.unsqueeze(axis) : element;
   }
-  return concat(elements, axis);
+  return stack ? concat(elements, axis) : join_parts(node, elements, axis);
 }
 
 Outputs sequence_map(Node& node) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "formats/onnx/ops/table.hpp"
+#include "formats/onnx/scope.hpp"
 #include "support/ranges.hpp"
 
 namespace offramp::onnx {
@@ -23,13 +24,25 @@ Outputs size(Node& node) {
   return node.wire(node.dim_value(product(node.input(0).shape())));
 }
 
-/// Whether an entry of a target shape could be 0 or -1 on purpose. One that follows from the sizes
-/// of tensors is taken literally, which keeps it recognisable as the same size.
-bool may_be_special(const Dim& entry) {
+/// Whether an entry of a target shape could be 0 or -1 on purpose: a constant, data, the choice of
+/// a Where, or a formula that stays below 1 as the sizes in it grow. Any other is taken literally,
+/// which keeps it recognisable as the same size.
+bool may_be_special(const Node& node, const Dim& entry) {
   Dims symbols;
   entry.collect_symbols(symbols);
-  return symbols.empty() ||
-         std::ranges::any_of(symbols, [](const Dim& symbol) { return symbol.lower_bound() < 0; });
+  if (symbols.empty() || node.scope().session().chosen_specials.find(entry) ||
+      std::ranges::any_of(symbols, [](const Dim& symbol) { return symbol.lower_bound() < 0; })) {
+    return true;
+  }
+  Bindings large;
+  for (const Dim& symbol : symbols) {
+    large.bind(symbol, 4096);
+  }
+  try {
+    return entry.lower_bound() < 1 && large(entry) < 1;
+  } catch (const ModelError&) {
+    return false;  // It grew past what an integer holds.
+  }
 }
 
 Outputs reshape(Node& node) {
@@ -41,7 +54,7 @@ Outputs reshape(Node& node) {
   Dim known = 1;
   for (int axis = 0; axis < std::ssize(target); ++axis) {
     Dim& entry = target[axis];
-    if (may_be_special(entry)) {
+    if (may_be_special(node, entry)) {
       node.require_at_least(entry, -1, "an entry of the target shape");
       is_open[axis] = is_less(entry, 0);
       open_count = open_count + is_open[axis];
@@ -156,8 +169,9 @@ Outputs space_to_depth(Node& node) {
   const Dims& in = x.shape();
   const Dim height = floor_div(in[2], block);
   const Dim width = floor_div(in[3], block);
+  const bool is_depth_last = node.choice<bool>("mode", {{"DCR", true}, {"CRD", false}});
   return x.reshape({in[0], in[1], height, block, width, block})
-      .transpose({0, 3, 5, 1, 2, 4})
+      .transpose(is_depth_last ? AxisOrder{0, 3, 5, 1, 2, 4} : AxisOrder{0, 1, 3, 5, 2, 4})
       .reshape({in[0], in[1] * block * block, height, width});
 }
 

@@ -81,6 +81,9 @@ Outputs hann_window(Node& node) {
 }
 
 Outputs hamming_window(Node& node) {
+  if (node.opset() >= 29) {
+    return cosine_window(node, {node.real("alpha", 0.54F), node.real("beta", 0.46F), 0});
+  }
   return cosine_window(node, {25.0 / 46, 21.0 / 46, 0});
 }
 

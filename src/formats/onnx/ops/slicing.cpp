@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "formats/onnx/ops/joining.hpp"
 #include "formats/onnx/ops/table.hpp"
 #include "ir/ops/pad.hpp"
 #include "ir/ops/views.hpp"
@@ -105,13 +106,8 @@ Outputs split(Node& node) {
 }
 
 Outputs concatenate(Node& node) {
-  Wires parts = node.inputs();
-  // Older PyTorch exports join an empty vector to tensors of any rank.
-  const auto is_placeholder = [](Wire part) { return part.shape() == Dims{0}; };
-  if (!std::ranges::all_of(parts, is_placeholder)) {
-    std::erase_if(parts, is_placeholder);
-  }
-  return concat(parts, node.opset() < 4 ? node.integer("axis", 1) : node.integer("axis"));
+  return join_parts(node, node.inputs(),
+                    node.opset() < 4 ? node.integer("axis", 1) : node.integer("axis"));
 }
 
 Wire crop(Wire x, const Dims& before, const Dims& after) {
@@ -185,9 +181,24 @@ Outputs triangle(Node& node) {
   return where(kept, x, node.wire(Tensor(x.dtype(), {})));
 }
 
+/// `border` is left, top, right and bottom. With a `scale`, only the first two count.
+Outputs crop_image(Node& node) {
+  const Wire x = node.input(0).of_rank(4);
+  const Dims border = to_dims(node.integers("border"));
+  require_length(border.size(), 4, "borders");
+  Dims sizes = {x.size(2) - border[1] - border[3], x.size(3) - border[0] - border[2]};
+  if (!node.integers("scale").empty()) {
+    sizes = to_dims(node.integers("scale"));
+    require_length(sizes.size(), 2, "sizes");
+  }
+  return x.narrow(2, border[1], sizes[0]).narrow(3, border[0], sizes[1]);
+}
+
 constexpr OpEntry slicing_table[] = {
     {"CenterCropPad", center_crop_pad},
     {"Concat", concatenate},
+    {"Crop", crop_image},
+    {"DynamicSlice", slice},
     {"Pad", pad},
     {"Slice", slice},
     {"Split", split},

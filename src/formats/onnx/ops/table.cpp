@@ -8,12 +8,40 @@ namespace offramp::onnx {
 namespace {
 
 constexpr std::array families = {
-    activation_ops,  attention_ops, control_ops,   convolution_ops,   einsum_ops,
-    elementwise_ops, generator_ops, indexing_ops,  linear_ops,        microsoft_attention_ops,
-    ml_feature_ops,  ml_linear_ops, ml_tree_ops,   normalization_ops, quantization_ops,
-    random_ops,      recurrent_ops, reduction_ops, resize_ops,        sequence_ops,
-    shape_ops,       signal_ops,    slicing_ops,   text_ops,          training_ops,
+    activation_ops,
+    attention_ops,
+    block_quantization_ops,
+    control_ops,
+    convolution_ops,
+    einsum_ops,
+    elementwise_ops,
+    experts_ops,
+    exponential_ops,
+    generator_ops,
+    indexing_ops,
+    linear_attention_ops,
+    linear_ops,
+    microsoft_attention_ops,
+    ml_feature_ops,
+    ml_linear_ops,
+    ml_tree_ops,
+    normalization_ops,
+    packing_ops,
+    quantization_ops,
+    random_ops,
+    recurrent_ops,
+    reduction_ops,
+    resize_ops,
+    sequence_ops,
+    shape_ops,
+    signal_ops,
+    slicing_ops,
+    text_ops,
+    training_ops,
     vision_ops,
+#ifndef __EMSCRIPTEN__  // The browser build has no RE2.
+    regex_ops,
+#endif
 };
 
 using Translators = std::map<std::pair<Name, Name>, Translator>;
@@ -59,7 +87,7 @@ std::vector<std::pair<Name, Name>> supported_ops() {
 
 std::int64_t newest_opset(Name domain) {
   if (domain.empty()) {
-    return 27;
+    return 29;
   }
   return domain == ml_domain ? 5 : 1;
 }

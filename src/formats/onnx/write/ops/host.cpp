@@ -1,5 +1,6 @@
 // The rarer ops: searching, detection, signals, noise and text.
 
+#include "formats/onnx/full_match.hpp"
 #include "formats/onnx/write/node_writer.hpp"
 #include "formats/onnx/write/public_attributes.hpp"
 #include "ir/ops/custom.hpp"
@@ -108,6 +109,12 @@ Results string_split(const NodeWriter& w, const ir::StringSplit& op) {
   return w.out.add_multi("StringSplit", w.inputs(), std::move(attributes), 2);
 }
 
+Results full_match(const NodeWriter& w, const FullMatch& op) {
+  w.require_opset(20);
+  return w.out.add_multi("RegexFullMatch", w.inputs(),
+                         {text_attribute("pattern", w.keep(op.pattern))}, 1);
+}
+
 Results change_case(const NodeWriter& w, const ir::ChangeCase& op) {
   const Dims flat = {product(w.shape())};
   const Name changed =
@@ -140,6 +147,7 @@ constexpr OpWriter host_table[] = {
     writer_for<ir::StringConcat, string_concat>(),
     writer_for<ir::StringSplit, string_split>(),
     writer_for<ir::UniqueRows, unique_rows>(),
+    writer_for<FullMatch, full_match>(),
 };
 
 }  // namespace

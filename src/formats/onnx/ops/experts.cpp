@@ -1,0 +1,158 @@
+// Mixtures of experts. The rows are sorted by expert, so that each expert is an ordinary layer on
+// its own rows, with weights that are packed once.
+
+#include <cmath>
+
+#include "formats/onnx/ops/activation.hpp"
+#include "formats/onnx/ops/block_quantization.hpp"
+#include "formats/onnx/ops/table.hpp"
+#include "ir/ops/activation.hpp"
+#include "ir/ops/gather.hpp"
+#include "ir/ops/search.hpp"
+#include "ir/ops/softmax.hpp"
+
+namespace offramp::onnx {
+namespace {
+
+constexpr std::int64_t most_experts = 4096;
+
+using Expert = std::function<Wire(Wire rows, std::int64_t number)>;
+
+/// [M, S, N]: for each row of `x`, the results of the S experts that `chosen` names for it.
+Wire consult_experts(Node& node, Wire x, Wire chosen, std::int64_t count, const Expert& expert) {
+  if (count < 1 || count > most_experts) {
+    fail<UnsupportedError>("expected 1 to {} experts, found {}", most_experts, count);
+  }
+  const Wire flat = chosen.of_rank(2).cast(DType::Int64).flatten();
+  const auto ascending = [&](Wire keys) { return keys.apply(ir::ArgTop{0, keys.size(0), false}); };
+  const Wire order = ascending(flat);
+  const Wire sorted = x.gather(0, order / order.scalar_of(max(chosen.size(1), 1)));
+  const Dims counts =
+      node.dims(sum(equal(flat.unsqueeze(0), flat.iota(count).unsqueeze(1)).cast(DType::Int64), {1})
+                    .squeeze(1));
+  node.require_equal(sum(counts), flat.size(0), "the number of choices that name an expert");
+  Wires results;
+  Dim start = 0;
+  for (std::int64_t number = 0; number < count; ++number) {
+    results.push_back(expert(sorted.narrow(0, start, counts[number]), number));
+    start = start + counts[number];
+  }
+  const Wire all = concat(results, 0).gather(0, ascending(order));
+  return all.reshape(joined(chosen.shape(), {all.size(1)}));
+}
+
+Wire plus_bias_of(Wire y, Wire biases, std::int64_t expert) {
+  return biases ? y + biases.at(0, expert) : y;
+}
+
+Outputs grouped_mat_mul(Node& node) {
+  const Wire given = node.input(1).of_rank(3);
+  const Wire weights = node.flag("transB") ? given.transposed() : given;
+  const Wire biases = node.optional_input(3);
+  return consult_experts(node, node.input(0).of_rank(2), node.input(2),
+                         Node::fixed(weights.size(0)), [&](Wire rows, std::int64_t number) {
+                           return plus_bias_of(matmul(rows, weights.at(0, number)), biases, number);
+                         });
+}
+
+/// Applies layer 1, 2 or 3 of one expert; absent if the node has no such layer.
+using ExpertLayer = std::function<Wire(Wire rows, int layer, std::int64_t expert)>;
+
+/// `first` and `third` are the results of those layers.
+Wire expert_activation(const Node& node, Wire first, Wire third) {
+  using enum ir::ActivationKind;
+  const std::int64_t fusion = node.integer("swiglu_fusion", 0);
+  const double alpha = node.real("activation_alpha", 1);
+  const double beta = node.real("activation_beta", 0);
+  const double limit = node.real("swiglu_limit", HUGE_VAL);
+  if (node.text("activation_type", "") != "swiglu") {
+    const auto kind = node.choice<std::optional<ir::ActivationKind>>(
+        "activation_type",
+        {{"relu", Relu}, {"gelu", GeluTanh}, {"silu", Silu}, {"identity", std::nullopt}});
+    const Wire y = kind ? first.apply(ir::Activation{*kind}) : first;
+    return third ? y * third : y;
+  }
+  const Dim half = floor_div(first.size(1), 2);
+  const auto part = [&](int i) {
+    return fusion == 2 ? first.narrow(1, half * i, half) : first.stride(1, i, 2, half);
+  };
+  const Wire gate = clip(third ? first : part(0), -HUGE_VAL, limit);
+  const Wire linear = clip(third ? third : part(1), -limit, limit);
+  return gate * (gate * alpha).apply(UnaryKind::Sigmoid) * (linear + beta);
+}
+
+/// `stated_weights` may be absent, and otherwise takes the place of the router's softmax.
+Wire mix_experts(Node& node, Wire stated_weights, bool normalizes, const ExpertLayer& layer) {
+  if (node.flag("use_sparse_mixer") || node.flag("swiglu_limit_after_activation")) {
+    fail<UnsupportedError>("the sparse mixer and a limit after the activation are not supported");
+  }
+  const Wire input = node.input(0);
+  const Wire x = input.reshape({product(input.sizes(0, input.rank() - 1)), input.size(-1)});
+  const Wire logits = node.input(1).of_rank(2).widened();
+  const Wire chosen = logits.apply(ir::ArgTop{1, node.integer("k", 1)});
+  Wire weights = (stated_weights ? stated_weights.widened() : logits.apply(ir::Softmax{1}))
+                     .apply(ir::GatherElements{1}, {chosen});
+  weights = normalizes ? weights / sum(weights, {1}) : weights;
+  const Wire results = consult_experts(
+      node, x, chosen, Node::fixed(node.input(2).size(0)), [&](Wire rows, std::int64_t expert) {
+        return layer(expert_activation(node, layer(rows, 1, expert), layer(rows, 3, expert)), 2,
+                     expert);
+      });
+  return sum(results.widened() * weights.unsqueeze(2), {1})
+      .reshape(input.shape())
+      .cast(input.dtype());
+}
+
+Outputs mixture_of_experts(Node& node) {
+  const auto apply_layer = [&](Wire rows, int layer, std::int64_t expert) {
+    const Wire weights = node.optional_input(2 * layer);
+    return weights ? plus_bias_of(matmul(rows, weights.of_rank(3).at(0, expert).transposed()),
+                                  node.optional_input((2 * layer) + 1), expert)
+                   : weights;
+  };
+  return mix_experts(node, {}, node.flag("normalize_routing_weights"), apply_layer);
+}
+
+Outputs quantized_mixture_of_experts(Node& node) {
+  if (node.text("quant_type", "int") != "int" || node.integer("weights_prepacked", 0) > 0) {
+    fail<UnsupportedError>("only integer weights that are not prepacked are supported");
+  }
+  node.ignore({"accuracy_level"});  // It allows less accuracy, and does not demand it.
+  const auto apply_layer = [&](Wire rows, int layer, std::int64_t expert) {
+    const std::int64_t bits = node.integer(fmt::format("fc{}_expert_weight_bits", layer),
+                                           node.integer("expert_weight_bits", 4));
+    const int first = (3 * layer) - 1;
+    if (!node.has_input(first)) {
+      return Wire();
+    }
+    const Wire bytes = node.input(first).of_rank(3).at(0, expert);
+    const Wire scales = node.input(first + 1).at(0, expert);
+    const std::int64_t depth = Node::fixed(rows.size(1));
+    const std::int64_t block_size = node.integer("block_size", 0);
+    Wire zeros = node.has_input(10 + layer) ? node.input(10 + layer).at(0, expert) : Wire();
+    if (zeros && zeros.rank() == 1 && bits < 8) {
+      fail<UnsupportedError>("packed zero points for whole rows are not supported");
+    }
+    const Wire weights =
+        block_weights(node, bytes, bits, {bytes.size(0), depth},
+                      scales.rank() == 2 && block_size > 0 ? block_size : depth, scales, zeros);
+    return plus_bias_of(matmul(rows, weights.transposed()), node.optional_input(first + 2), expert);
+  };
+  // ONNX Runtime takes the softmax over the chosen experts alone, whatever the attribute says.
+  const bool normalizes = node.flag("normalize_routing_weights") || !node.has_input(14);
+  return mix_experts(node, node.optional_input(14), normalizes, apply_layer);
+}
+
+constexpr OpEntry experts_table[] = {
+    {"GroupedMatMul", grouped_mat_mul},
+    {"MoE", mixture_of_experts, microsoft_domain},
+    {"QMoE", quantized_mixture_of_experts, microsoft_domain},
+};
+
+}  // namespace
+
+OpTable experts_ops() {
+  return experts_table;
+}
+
+}  // namespace offramp::onnx

@@ -1,0 +1,89 @@
+// Attention as a recurrence over a state of fixed size.
+
+#include "formats/onnx/ops/heads.hpp"
+#include "formats/onnx/ops/nesting.hpp"
+#include "formats/onnx/ops/table.hpp"
+#include "ir/ops/attention.hpp"
+
+namespace offramp::onnx {
+namespace {
+
+/// One token. The state is [B, H, Dk, Dv], and each captured input is [B, H, T, ...].
+Wires linear_attention_step(const Iteration& now) {
+  const auto row = [&](int i) { return now.captured[i].gather(2, now.number).unsqueeze(2); };
+  Wire state = now.carried[0];
+  const Wire k = row(1);
+  Wire v = row(2);
+  if (now.captured[3]) {
+    state = state * row(3).apply(UnaryKind::Exp).transposed();
+  }
+  if (now.captured[4]) {
+    v = row(4) * (v - matmul(k, state));
+  }
+  state = (state + (k.transposed() * v)).reshape(now.carried[0].shape());
+  const Wire q = row(0);
+  const Wire groups = q.reshape({q.size(0), k.size(1), floor_div(q.size(1), k.size(1)), q.size(3)});
+  return {now.condition, state, matmul(groups, state).reshape({q.size(0), q.size(1) * v.size(3)})};
+}
+
+Outputs linear_attention(Node& node) {
+  node.ignore({"chunk_size"});  // A hint for speed.
+  if (node.integer("state_window", 0) != 0) {
+    fail<UnsupportedError>("state_window is not supported");
+  }
+  const auto [is_gated, is_delta] =
+      node.choice<std::pair<bool, bool>>("update_rule", {{"gated_delta", {true, true}},
+                                                         {"gated", {true, false}},
+                                                         {"delta", {false, true}},
+                                                         {"linear", {false, false}}});
+  const std::int64_t stated = node.integer("kv_num_heads");
+  const std::int64_t heads = std::max(stated, node.integer("v_num_heads", 0));
+  // Queries and keys may have fewer heads than the state, and are then repeated.
+  const auto for_each_state = [&](Wire x) {
+    return Node::fixed(x.size(1)) < heads ? node.wire(ir::repeat_heads(node, x.id(), heads)) : x;
+  };
+  const Wire q = for_each_state(split_heads(node.input(0).widened(), node.integer("q_num_heads")));
+  const Wire keys = node.input(1).widened();
+  const Wire k = for_each_state(split_heads(keys, floor_div(keys.size(-1), q.size(3))));
+  const Wire v = split_heads(node.input(2).widened(), heads);
+  const Wire decays = is_gated ? split_heads(node.input(4).widened(), heads) : Wire();
+  const Wire rates =
+      is_delta ? split_heads(node.input(5).widened(), node.input(5).size(-1)) : Wire();
+  const Wire state = node.has_input(3)
+                         ? node.input(3).widened()
+                         : q.scalar(0).broadcast({q.size(0), heads, k.size(3), v.size(3)});
+  const auto step = [keeps_states = node.has_output(2)](const Iteration& now) {
+    const Wires results = linear_attention_step(now);
+    return keeps_states ? joined(results, {results[1]}) : results;
+  };
+  const Wires results = add_loop(node, {node.wire(node.dim_value(q.size(2))),
+                                        {},
+                                        {state},
+                                        {q * attention_scale(node, q), k, v, decays, rates},
+                                        step});
+  const DType dtype = node.input(0).dtype();
+  const DType state_dtype = node.has_input(3) ? node.input(3).dtype() : dtype;
+  return {results[1].move_axis(0, 1).cast(dtype), results[0].cast(state_dtype),
+          node.has_output(2) ? results[2].move_axis(0, 1).cast(state_dtype) : Wire()};
+}
+
+Outputs linear_attention_gate(Node& node) {
+  const Wire a = node.input(0);
+  const Wire decay = node.input(2) * (a.widened() + node.input(1)).apply(UnaryKind::Softplus);
+  const Wire b = node.optional_input(3);
+  return {decay.cast(a.dtype()), b ? b.apply(UnaryKind::Sigmoid) : b};
+}
+
+constexpr OpEntry linear_attention_table[] = {
+    {"LinearAttention", linear_attention},
+    {"LinearAttention", linear_attention, microsoft_domain},
+    {"LinearAttentionGate", linear_attention_gate, microsoft_domain},
+};
+
+}  // namespace
+
+OpTable linear_attention_ops() {
+  return linear_attention_table;
+}
+
+}  // namespace offramp::onnx

@@ -1,0 +1,314 @@
+"""Ops that ONNX Runtime's optimiser and quantisers, its model builder and skl2onnx write."""
+
+import ml_dtypes
+import numpy as np
+import pytest
+from onnx import TensorProto, helper
+from onnx_models import (
+    DEVICES,
+    check,
+    check_node,
+    ints,
+    load,
+    make_model,
+    noise,
+    one_node,
+    port,
+    run_onnxruntime,
+)
+
+import offramp
+
+MICROSOFT = {"domain": "com.microsoft", "opset": 1}
+
+
+@pytest.fixture(params=[False, True], ids=["fixed", "open"])
+def check_op(request):
+    def check(op, inputs, **settings):
+        check_node(op, inputs, open_sizes=request.param, **MICROSOFT | settings)
+
+    return check
+
+
+def draw(low, high, *shape, dtype=np.uint8):
+    return np.random.default_rng([high, *shape]).integers(low, high, shape).astype(dtype)
+
+
+def scales(*shape):
+    return np.asarray(np.abs(noise(*shape)) / 100 + 0.01, np.float32)
+
+
+@pytest.mark.parametrize(
+    "activation",
+    [
+        {"activation": "Relu"},
+        {"activation": "LeakyRelu", "activation_alpha": 0.2},
+        {"activation": "HardSigmoid", "activation_alpha": 0.3, "activation_beta": 0.4},
+        {"activation": "Selu", "activation_alpha": 1.5, "activation_gamma": 1.1},
+    ],
+)
+def test_fused_gemm(check_op, activation):
+    check_op("FusedGemm", [noise(3, 5), noise(4, 5), noise(4)], transB=1, alpha=0.5, **activation)
+
+
+@pytest.mark.parametrize("metric", ["sqeuclidean", "euclidean"])
+def test_distances(check_op, metric):
+    check_op("CDist", [noise(3, 5), noise(7, 5)], metric=metric)
+
+
+@pytest.mark.parametrize("quant_type", [0, 1])
+def test_bitsandbytes_weights(check_op, quant_type):
+    inputs = [noise(2, 3, 23), draw(0, 256, 58), scales(8) * 50]
+    check_op("MatMulBnb4", inputs, K=23, N=5, block_size=16, quant_type=quant_type)
+
+
+def test_columns_that_name_their_blocks(check_op):
+    groups = np.random.default_rng(0).permutation(64).astype(np.int32) // 16
+    inputs = [noise(3, 64), draw(0, 256, 5, 4, 8), scales(5, 4), None, groups]
+    settings = {"K": 64, "N": 5, "bits": 4, "block_size": 16}
+    check_op("MatMulNBits", inputs, **settings)
+    # With g_idx, ONNX Runtime 1.32 passes over packed zero points, against its own definition.
+    inputs[3] = draw(0, 256, 5, 2)
+    values, zeros = (np.stack([it & 15, it >> 4], -1).reshape(5, -1) for it in inputs[1:4:2])
+    weights = (np.float32(values) - zeros[:, groups]) * inputs[2][:, groups]
+    check_op("MatMulNBits", inputs, expected=inputs[0] @ weights.T, **settings)
+
+
+def check_gather(data, indices, *parameters, **attributes):
+    names = ["data", "scales", "zeros"][: 1 + len(parameters)]
+    node = helper.make_node(
+        "GatherBlockQuantized",
+        [names[0], "indices", *names[1:]],
+        ["y"],
+        domain="com.microsoft",
+        block_size=16,
+        **attributes,
+    )
+    constants = dict(zip(names, [data, *parameters], strict=True))
+    opsets = {"": 21, "com.microsoft": 1}
+    check(
+        make_model([node], [port("indices", indices, True)], ["y"], constants, opsets),
+        {"indices": indices},
+    )
+
+
+@pytest.mark.parametrize("has_zeros", [False, True])
+@pytest.mark.parametrize("bits", [2, 4, 8])
+def test_embeddings_in_bytes(bits, has_zeros):
+    zeros = [draw(0, 256, 9, -(-3 * bits // 8))] if has_zeros else []
+    indices = ints(3, 0, -1, 8, 9, -10).reshape(2, 3)
+    check_gather(draw(0, 256, 9, 6 * bits), indices, scales(9, 3), *zeros, bits=bits)
+
+
+@pytest.mark.parametrize(("gathered", "blocked"), [(0, 1), (1, 0), (0, 0), (1, 1)])
+@pytest.mark.parametrize(("dtype", "low"), [(ml_dtypes.int4, -8), (ml_dtypes.uint4, 0)])
+def test_embeddings_of_four_bit_types(gathered, blocked, dtype, low):
+    shape = [40, 21]
+    blocks = [-(-size // 16) if axis == blocked else size for axis, size in enumerate(shape)]
+    check_gather(
+        draw(low, low + 16, *shape, dtype=dtype),
+        ints(3, 20, -1, 17).reshape(2, 2),
+        scales(*blocks),
+        draw(low, low + 16, *blocks, dtype=dtype),
+        gather_axis=gathered,
+        quantize_axis=blocked,
+    )
+
+
+@pytest.mark.parametrize("per_column", [False, True])
+def test_quantized_attention(check_op, per_column):
+    shape = (48,) if per_column else ()
+    inputs = [draw(0, 256, 2, 5, 16), draw(-60, 60, 16, 48, dtype=np.int8), noise(48)]
+    inputs += [scales(), scales(*shape), np.int32([5, 3]), np.uint8(120)]
+    inputs += [draw(-3, 3, *shape, dtype=np.int8), noise(2, 2, 2, 0, 8)]
+    check_op("QAttention", inputs[:8], num_heads=2)
+    inputs[5], inputs[8] = None, noise(2, 2, 2, 3, 8)
+    check_op("QAttention", inputs, num_heads=2, unidirectional=1, outputs=2)
+
+
+def test_quantized_embedding_and_norm(check_op):
+    ids = [draw(0, 9, 2, 5, dtype=np.int32), draw(0, 2, 2, 5, dtype=np.int32)]
+    tables = [draw(0, 256, *shape) for shape in [(9, 16), (8, 16), (2, 16), (16,), (16,)]]
+    mask = np.int32([[1, 1, 1, 1, 1], [1, 1, 0, 0, 0]])
+    parameters = [np.float32(0.01 * (i + 1)) for i in range(5)]
+    parameters += [np.uint8(100 + 9 * i) for i in range(5)]
+    check_op("QEmbedLayerNormalization", [*ids, *tables, mask, *parameters], fed=2, outputs=2)
+
+
+@pytest.mark.parametrize("per_channel", [False, True])
+def test_quantized_lstm_is_the_lstm_of_its_weights(per_channel):
+    shape = (2, 24) if per_channel else (2,)
+    stored = [draw(-60, 60, 2, width, 24, dtype=np.int8) for width in (5, 6)]
+    steps, zeros = scales(*shape), draw(-3, 3, *shape, dtype=np.int8)
+    real = [
+        ((it - zeros.reshape(2, 1, -1)) * steps.reshape(2, 1, -1)).swapaxes(1, 2) for it in stored
+    ]
+    settings = {"outputs": 3, "hidden_size": 6, "direction": "bidirectional"}
+    x, bias = noise(4, 3, 5), noise(2, 48)
+    expected = run_onnxruntime(*one_node("LSTM", [x, *real, bias], **settings))
+    inputs = [x, *stored, bias, *[None] * 4, steps, zeros, steps, zeros]
+    check(*one_node("DynamicQuantizeLSTM", inputs, **settings, **MICROSOFT), expected)
+
+
+def test_rotary_inside_attention(check_op):
+    """ONNX Runtime has this only on a GPU, so its separate ops give the answer."""
+    inputs = [noise(2, 5, 64), noise(64, 192) / 8, noise(192)]
+    q, k, v = np.split(inputs[0] @ inputs[1] + inputs[2], 3, -1)
+    angles = np.float32(np.arange(5)[:, None] * 10_000 ** (-np.arange(16) / 16))
+    tables = [ints(0), np.cos(angles), np.sin(angles)]
+    (q,), (k,) = (
+        run_onnxruntime(*one_node("RotaryEmbedding", [it, *tables], **MICROSOFT)) for it in (q, k)
+    )
+    (y,) = run_onnxruntime(*one_node("MultiHeadAttention", [q, k, v], num_heads=2, **MICROSOFT))
+    check_op("Attention", inputs, expected=y, num_heads=2, do_rotary=1)
+
+
+def test_lengths_as_a_mask_need_no_translation_at_run_time():
+    inputs = [noise(2, 5, 16), noise(16, 48), noise(48), np.int32([5, 3])]
+    model, _ = one_node("Attention", inputs, fed=4, open_sizes=True, num_heads=2, **MICROSOFT)
+    for weights in model.graph.input[1:3]:
+        for size, fixed in zip(
+            weights.type.tensor_type.shape.dim, inputs[int(weights.name[1])].shape, strict=True
+        ):
+            size.dim_value = fixed
+    assert len(load(model).outputs[0].shape) == 3
+
+
+@pytest.mark.parametrize("layout", [0, 1])
+def test_multimodal_rotary_embedding(check_op, layout):
+    angles = noise(20, 8)
+    inputs = [noise(2, 5, 32), draw(0, 20, 3, 2, 5, dtype=np.int64), np.cos(angles), np.sin(angles)]
+    check_op("MRotaryEmbedding", inputs, mrope_section=[4, 2, 2], mrope_layout=layout, num_heads=2)
+
+
+@pytest.mark.parametrize(("queries", "keys", "values"), [(2, 2, 2), (4, 2, 2), (2, 2, 4)])
+def test_linear_attention(check_op, queries, keys, values):
+    inputs = [noise(2, 5, heads * 4, seed=i) / 2 for i, heads in enumerate([queries, keys, values])]
+    inputs += [noise(2, values, 4, 4), -scales(2, 5, values), scales(2, 5, values) * 9]
+    model, feeds = one_node(
+        "LinearAttention",
+        inputs,
+        fed=6,
+        outputs=2,
+        q_num_heads=queries,
+        kv_num_heads=values,
+        **MICROSOFT,
+    )
+    check(model, feeds)
+    check_op("LinearAttentionGate", [noise(2, 5, 3), noise(3), noise(3), noise(2, 5, 3)], outputs=2)
+
+
+@pytest.mark.parametrize(("dilation", "is_last"), [(1, 0), (2, 0), (2, 1)])
+def test_causal_convolution(check_op, dilation, is_last):
+    x, past = noise(2, 6, 5), noise(2, 6, 3 * dilation)
+    if is_last:
+        x, past = x.swapaxes(1, 2).copy(), past.swapaxes(1, 2).copy()
+    settings = {"dilation": dilation, "channels_last": is_last, "activation": "silu"}
+    check_op("CausalConvWithState", [x, noise(6, 1, 4), noise(6), past], outputs=2, **settings)
+
+
+def test_gates(check_op):
+    check_op("GatedRMSNorm", [noise(2, 3, 16), noise(8), noise(2, 3, 16, seed=1)])
+    check_op("GatedAdd", [noise(2, 3, 8), noise(2, 3, 8, seed=1), noise(2, 3, 1)])
+    check_op("ScaledSiLU", [noise(2, 8)], alpha=0.5)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"activation_type": "relu"},
+        {"activation_type": "gelu", "normalize_routing_weights": 1},
+        {"activation_type": "silu"},
+        {"activation_type": "swiglu", "swiglu_fusion": 1, "swiglu_limit": 0.7},
+        {"activation_type": "swiglu", "swiglu_fusion": 1, "activation_beta": 1.0},
+    ],
+)
+@pytest.mark.parametrize("bits", [None, 4, 8])
+def test_mixture_of_experts(bits, settings):
+    width = 64 if settings["activation_type"] == "swiglu" else 32
+    inputs = [noise(2, 3, 32), noise(6, 5)]
+    for rows, depth in [(width, 32), (32, 32)]:
+        if bits is None:
+            inputs += [noise(5, rows, depth) / 4, noise(5, rows)]
+        else:
+            stored = draw(0, 256, 5, rows, depth * bits // 8)
+            inputs += [stored, scales(5, rows) * 2.0 ** (5 - bits), noise(5, rows)]
+    more = {} if bits is None else {"expert_weight_bits": bits}
+    check_node("QMoE" if bits else "MoE", inputs, fed=2, k=2, **settings, **more, **MICROSOFT)
+
+
+def test_experts_with_weights_in_blocks():
+    inputs = [noise(6, 64), noise(6, 4)]
+    for rows, depth in [(64, 64), (64, 32)]:
+        inputs += [draw(0, 256, 4, rows, depth // 2), scales(4, rows, depth // 16), None]
+    inputs += [None] * 3 + [draw(0, 256, 4, 64, 2), draw(0, 256, 4, 64, 1)]
+    settings = {"activation_type": "swiglu", "swiglu_fusion": 1, "block_size": 16}
+    check_node("QMoE", inputs, fed=2, k=2, normalize_routing_weights=1, **settings, **MICROSOFT)
+
+
+def test_ops_with_their_channels_last():
+    """ONNX Runtime runs these only on a GPU, so its standard ops give the answers."""
+    x, skip, w, v = noise(2, 8, 5, 6), noise(2, 8), noise(4, 8, 3, 3), noise(8)
+
+    def last(array):
+        return np.moveaxis(array, 1, -1).copy()
+
+    (y,) = run_onnxruntime(*one_node("Conv", [x, w, v[:4]], strides=[2, 1]))
+    check_node("NhwcConv", [last(x), last(w), v[:4]], last(y), strides=[2, 1], **MICROSOFT)
+    total = x + (skip + v)[..., None, None]
+    (y,) = run_onnxruntime(*one_node("GroupNormalization", [total, v, -v], 21, num_groups=2))
+    check_node("GroupNorm", [last(total), v, -v], last(y), groups=2, activation=0, **MICROSOFT)
+    inputs = [last(x), v, -v, skip, v]
+    model = one_node("SkipGroupNorm", inputs, outputs=2, groups=2, activation=1, **MICROSOFT)
+    check(*model, [last(y / (1 + np.exp(-y))), last(total)])
+    check_node("BiasAdd", [last(x), v, last(total)], last(x + total) + v, **MICROSOFT)
+    check_node("NhwcMaxPool", [draw(0, 256, 1, 6, 6, 3)], kernel_shape=[2, 3], **MICROSOFT)
+    (y,) = run_onnxruntime(*one_node("FastGelu", [skip @ w[:, :, 0, 0].T, v[:4]], **MICROSOFT))
+    check_node("GemmFastGelu", [skip, w[:, :, 0, 0].T, v[:4]], y, **MICROSOFT)
+
+
+def test_experimental_ops(check_op):
+    old = {"domain": "", "opset": 9}
+    x = noise(2, 3, 7, 8)
+    check_op("ImageScaler", [x], scale=0.5, bias=[1.0, 2.0, 3.0], **old)
+    check_op("Crop", [x], border=[1, 2, 3, 1], **old)
+    check_op("Crop", [x], border=[1, 2, 0, 0], scale=[3, 4], **old)
+    check_op("DynamicSlice", [x, ints(1, -5), ints(9, -1), ints(1, 3)], fed=3, **old)
+    check_op("ParametricSoftplus", [x], alpha=2.0, beta=0.5, **old)
+
+
+def text_model(op, domain="", **attributes):
+    node = helper.make_node(op, ["x"], ["y"], domain=domain, **attributes)
+    strings = helper.make_tensor_value_info("x", TensorProto.STRING, [None])
+    return make_model([node], [strings], ["y"], opsets={"": 20, "com.microsoft": 1})
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"tokenexp": "[a-zA-Z0-9_]+"},
+        {"tokenexp": r"\b\w\w+\b", "mark": 1},
+        {"tokenexp": "a|ab|[éß]+", "mincharnum": 2},
+        {"tokenexp": "."},
+        {"separators": [" ", ",+"]},
+        {"separators": [" ", "é"], "mincharnum": 2, "mark": 1},
+        {"separators": [""], "mark": 1},
+    ],
+)
+def test_tokenizer(settings):
+    defaults = {"mark": 0, "mincharnum": 1, "pad_value": "#"}
+    model = text_model("Tokenizer", "com.microsoft", **defaults | settings)
+    for texts in (["red,, green a ab", "", "café éß x", " b "], ["", ""]):
+        check(model, {"x": np.array(texts, object)})
+
+
+def test_a_bad_regular_expression_is_named():
+    with pytest.raises(offramp.ModelError, match=r"'\(a' is not a valid regular expression"):
+        load(text_model("RegexFullMatch", pattern="(a"))
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_regular_expression_does_not_backtrack(device):
+    model = load(text_model("RegexFullMatch", pattern="(a+)+b"), device)
+    found = model.run({"x": np.array(["a" * 100_000, "aab"], object)})["y"]
+    assert found.tolist() == [False, True]
