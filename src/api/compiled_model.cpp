@@ -79,14 +79,12 @@ CompiledModel::CompiledModel(formats::DocumentPtr document, formats::ImportOptio
     : document_(std::move(document)),
       options_(std::move(options)),
       environment_(std::move(environment)) {
-  for (const formats::DeclaredPort& input : document_->inputs()) {
-    has_default_[input.name] = input.has_default;
-  }
-  // A run that replaces a default compiles the whole model again.
-  if (std::ranges::any_of(has_default_, [](const auto& entry) { return entry.second; })) {
+  ir::Graph graph = document_->import(options_);
+  declarations_.emplace(*document_, graph);
+  if (declarations_->invites_departures(*document_, options_)) {
     keep_weights_readable(*document_);
   }
-  main_ = compile(*document_, {});
+  main_ = compile(std::move(graph), *document_);
 }
 
 const std::vector<ValueInfo>& CompiledModel::inputs() const {
@@ -99,16 +97,34 @@ const std::vector<ValueInfo>& CompiledModel::outputs() const {
 
 NamedValues CompiledModel::run(const NamedValues& inputs, const RunOptions& options,
                                std::vector<StepTime>* profile) const {
-  const std::shared_ptr<const Variant> variant = variant_for(inputs);
+  const formats::Departures departures = declarations_->departures_of(inputs);
+  try {
+    return run(*variant_for(departures), inputs, options, profile);
+  } catch (const InputError& error) {
+    const formats::Departures defaults_only{departures.overridden};
+    if (departures == defaults_only) {
+      throw;
+    }
+    // The departure is the likeliest cause, and the model as declared says what it is.
+    try {
+      return run(*variant_for(defaults_only), inputs, options, profile);
+    } catch (const InputError& declared) {
+      fail<InputError>("{}. The model cannot run so: {}", declared.what(), error.what());
+    }
+  }
+}
+
+NamedValues CompiledModel::run(const Variant& variant, const NamedValues& inputs,
+                               const RunOptions& options, std::vector<StepTime>* profile) {
   NamedValues outputs;
   try {
-    const std::vector<Tensor> into = arrange_outputs(variant->outputs, options.outputs, inputs);
-    std::vector<Value> results = variant->program.run(
-        arrange_inputs(variant->inputs, variant->input_types, inputs),
+    const std::vector<Tensor> into = arrange_outputs(variant.outputs, options.outputs, inputs);
+    std::vector<Value> results = variant.program.run(
+        arrange_inputs(variant.inputs, variant.input_types, inputs),
         {&options.should_stop, profile}, {into, options.on_device, options.stream});
     for (std::size_t i = 0; i < results.size(); ++i) {
       const bool was_given = !into.empty() && into[i].dtype() != DType::Undefined;
-      outputs.set(variant->outputs[i].name,
+      outputs.set(variant.outputs[i].name,
                   was_given ? std::move(results[i]) : detach_output(std::move(results[i])));
     }
   } catch (const std::bad_alloc&) {
@@ -142,10 +158,7 @@ void CompiledModel::release_memory() const {
 }
 
 std::shared_ptr<const CompiledModel::Variant> CompiledModel::compile(
-    const formats::Document& document, std::vector<std::string> overridden) const {
-  formats::ImportOptions options = options_;
-  options.overridden = std::move(overridden);
-  ir::Graph graph = document.import(options);
+    ir::Graph graph, const formats::Document& document) const {
   if (environment_->simplify) {
     environment_->simplify(graph);
   }
@@ -154,29 +167,23 @@ std::shared_ptr<const CompiledModel::Variant> CompiledModel::compile(
   return variant;
 }
 
-/// Defaults are compiled in as constants, so replacing one takes another compilation.
 std::shared_ptr<const CompiledModel::Variant> CompiledModel::variant_for(
-    const NamedValues& inputs) const {
-  std::vector<std::string> overridden;
-  for (const auto& [name, value] : inputs) {
-    const auto declared = has_default_.find(name);
-    if (declared == has_default_.end()) {
-      fail<InputError>("unknown input '{}': expected {}", name,
-                       main_->inputs.empty() ? "no inputs" : quoted_names(main_->inputs));
-    }
-    if (declared->second) {
-      overridden.push_back(name);
-    }
-  }
-  if (overridden.empty()) {
+    formats::Departures departures) const {
+  if (departures == formats::Departures()) {
     return main_;
   }
-  std::ranges::sort(overridden);
   const std::scoped_lock lock(variants_mutex_);
-  const auto* cached = variants_.find(overridden);
-  return cached != nullptr
-             ? *cached
-             : variants_.insert(overridden, compile(*with_own_buffers(*document_), overridden));
+  if (!departures.separate_axes.empty()) {
+    separate_axes_.merge(departures.separate_axes);
+    departures.separate_axes = separate_axes_;
+  }
+  if (const auto* cached = variants_.find(departures)) {
+    return *cached;
+  }
+  formats::ImportOptions options = options_;
+  options.departures = departures;
+  const formats::DocumentPtr document = with_own_buffers(*document_);
+  return variants_.insert(departures, compile(document->import(options), *document));
 }
 
 }  // namespace offramp

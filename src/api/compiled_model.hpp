@@ -1,19 +1,18 @@
 #pragma once
 
-#include <map>
 #include <memory>
 #include <mutex>
 #include <string>
 #include <vector>
 
-#include "formats/document.hpp"
+#include "api/departures.hpp"
 #include "runtime/environment.hpp"
 #include "support/lru_cache.hpp"
 
 namespace offramp {
 
 /// A model compiled with one set of weights. Replacing a weight makes a new one, so that a run
-/// sees either all of a change or none. Once it is made, no run reads the model's files.
+/// sees either all of a change or none.
 /// Thread-safe, but those that share weights which are not pinned must be made one at a time.
 class CompiledModel {
  public:
@@ -33,23 +32,25 @@ class CompiledModel {
   void release_memory() const;
 
  private:
-  /// The model compiled for one choice of which inputs' defaults are replaced.
+  /// The model compiled for one set of departures.
   struct Variant;
   /// Each holds its own packed weights.
   static constexpr std::size_t max_variants = 4;
 
-  std::shared_ptr<const Variant> compile(const formats::Document& document,
-                                         std::vector<std::string> overridden) const;
-  std::shared_ptr<const Variant> variant_for(const NamedValues& inputs) const;
+  std::shared_ptr<const Variant> compile(ir::Graph graph, const formats::Document& document) const;
+  std::shared_ptr<const Variant> variant_for(formats::Departures departures) const;
+  static NamedValues run(const Variant& variant, const NamedValues& inputs,
+                         const RunOptions& options, std::vector<StepTime>* profile);
 
   formats::DocumentPtr document_;
   formats::ImportOptions options_;
   std::shared_ptr<const runtime::Environment> environment_;
   std::shared_ptr<const Variant> main_;
-  std::map<std::string, bool> has_default_;
+  std::optional<InputDeclarations> declarations_;
   mutable std::mutex variants_mutex_;
-  mutable LruCache<std::vector<std::string>, std::shared_ptr<const Variant>> variants_{
-      max_variants};
+  mutable LruCache<formats::Departures, std::shared_ptr<const Variant>> variants_{max_variants};
+  /// All the names whose axes have ever differed, so that one variant serves all such runs.
+  mutable std::set<std::string> separate_axes_;
 };
 
 }  // namespace offramp

@@ -147,6 +147,8 @@ def test_a_default_is_replaced_without_the_file(tmp_path):
 def test_what_needs_the_file_again_says_that_it_changed(tmp_path, external, damage):
     original = weighted("h = MatMul(x, w)  y = MatMul(h, v)")
     original.graph.initializer.append(numpy_helper.from_array(W, "unused"))
+    del original.graph.input[1:]  # A model with scalar inputs keeps a copy of its file.
+    feeds = [{"x": feed["x"]} for feed in FEEDS]
     path, weights = save(original, tmp_path, external)
     model = offramp.load(path, "cpu")
     assert_close(model.weight("w"), W)
@@ -155,9 +157,9 @@ def test_what_needs_the_file_again_says_that_it_changed(tmp_path, external, dama
         model.weight("w")
     with pytest.raises(offramp.ModelError, match="has changed"):
         model.set_weights({"v": W})
-    assert_same_results(model, original)
+    assert_same_results(model, original, feeds)
     model.set_weights({"w": V, "v": W})
-    assert_close(model.run(FEEDS[0])["y"], X @ V @ W)
+    assert_close(model.run(feeds[0])["y"], X @ V @ W)
     with pytest.raises(offramp.ModelError, match="has changed"):
         model.weight("unused")
 

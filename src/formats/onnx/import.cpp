@@ -71,20 +71,21 @@ PortDef output_named(const GraphDef& graph, Name name) {
   return {*initializers.find(name)};
 }
 
-/// Pinning a named size pins it in every input.
+/// Pinning a named size pins it in every input that is not given a shape of its own.
 void pin_shape(const GraphDef& graph, Name name, const Shape& shape, NamedSizes& named) {
   const PortDef* port = find_port(graph.inputs, name);
   if (port == nullptr) {
     fail<InputError>("a shape is given for '{}', but the model has no such input", name);
   }
   const ir::Type& type = port->type;
-  bool fits = type.kind == Value::Kind::Tensor && (!type.ranked || type.rank() == shape.size()) &&
+  bool fits = type.kind == Value::Kind::Tensor &&
+              (type.rank() == 0 || type.rank() == shape.size()) &&
               std::ranges::none_of(shape, [](std::int64_t size) { return size < 0; });
   for (int axis = 0; fits && axis < type.rank(); ++axis) {
     if (type.shape[axis].is_constant()) {
       fits = type.shape[axis] == shape[axis];
     } else if (!port->axis_names[axis].empty()) {
-      fits = named.emplace(port->axis_names[axis], shape[axis]).first->second == shape[axis];
+      named.emplace(port->axis_names[axis], shape[axis]);
     }
   }
   if (!fits) {
@@ -120,7 +121,7 @@ void add_inputs(Scope& scope, const GraphDef& definition, const formats::ImportO
     pin_shape(definition, name, shape, named);
   }
   NameSet defaults = initializer_names(definition);
-  for (const std::string& name : options.overridden) {
+  for (const std::string& name : options.departures.overridden) {
     defaults.erase(name);
   }
   for (const PortDef& port : definition.inputs) {
@@ -129,6 +130,16 @@ void add_inputs(Scope& scope, const GraphDef& definition, const formats::ImportO
     }
     const std::string name(port.name);
     ir::Type type = declared_type(port, named);
+    for (int axis = 0; axis < type.rank(); ++axis) {
+      const std::string label(port.axis_names[axis]);
+      if (!type.shape[axis].is_constant() && options.departures.separate_axes.contains(label)) {
+        type.shape[axis] = Dim::size_symbol(label);
+      }
+    }
+    const auto rank = options.departures.ranks.find(name);
+    while (rank != options.departures.ranks.end() && type.rank() < rank->second) {
+      type.shape.push_back(Dim::size_symbol(fmt::format("{}[{}]", name, type.rank())));
+    }
     if (const auto pinned = shapes.find(name); pinned != shapes.end()) {
       type.shape = to_dims(pinned->second);
       type.ranked = true;
