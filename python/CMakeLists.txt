@@ -13,7 +13,7 @@ offramp_sources(sources binding)
 nanobind_add_module(_core NB_SUPPRESS_WARNINGS ${sources})
 offramp_compile_together(_core)
 target_include_directories(_core PRIVATE ${PROJECT_SOURCE_DIR}/src)
-target_link_libraries(_core PRIVATE offramp offramp_json)
+target_link_libraries(_core PRIVATE offramp offramp_api offramp_json)
 set_target_properties(_core PROPERTIES INSTALL_RPATH $ORIGIN/lib)
 install(TARGETS _core LIBRARY DESTINATION offramp)
 

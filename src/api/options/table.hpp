@@ -7,17 +7,16 @@
 #include "offramp/options.hpp"
 
 // Options by name, for every front end. Both functions throw an InputError that names the option at
-// fault. The library exports them for its own command line and Python binding, but they are not
-// public.
+// fault. They are not public, so the command line and the Python binding link their own copy.
 
 namespace offramp {
 
 /// Sets those that the members of `object` name. Members in `others` are the caller's to read.
-OFFRAMP_API void read_options(const nlohmann::ordered_json& object,
+void read_options(const nlohmann::ordered_json& object,
                               const std::vector<std::string>& others, Options& options);
 
 /// `text` is a word, names with commas between them, or else JSON. A key that is not in the table
 /// is taken for a device's own.
-OFFRAMP_API void set_option(const std::string& key, const std::string& text, Options& options);
+void set_option(const std::string& key, const std::string& text, Options& options);
 
 }  // namespace offramp

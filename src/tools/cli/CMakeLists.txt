@@ -8,4 +8,4 @@ target_compile_options(offramp_cli PRIVATE $<$<CONFIG:Release>:-O0>)
 target_precompile_headers(offramp_cli PRIVATE ${PROJECT_SOURCE_DIR}/cmake/precompiled.hpp
                           <nlohmann/json.hpp>)
 target_link_libraries(offramp_cli
-                      PRIVATE offramp offramp_io CLI11::CLI11 offramp_json)
+                      PRIVATE offramp offramp_api offramp_io CLI11::CLI11 offramp_json)
