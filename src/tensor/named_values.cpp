@@ -43,7 +43,7 @@ const Value& NamedValues::at(std::string_view name) const {
     return *value;
   }
   const auto names = transformed<std::vector<std::string_view>>(
-      entries_, [&](const Entry& entry) { return entry.first; });
+      entries_, &Entry::first);
   fail<InputError>("expected one of the names {}, found '{}'", bracketed(names), name);
 }
 

@@ -19,6 +19,17 @@ Floats y_of(const NamedValues& outputs) {
   return floats_of(outputs.at("y"));
 }
 
+TEST(Api, AMissingNameListsThoseThatAreThere) {
+  const std::string name(40, 'x');  // Too long to lie inside its string.
+  const NamedValues values = {{name, Tensor::of<float>({1}, {1})}};
+  try {
+    values.at("y");
+    FAIL();
+  } catch (const InputError& error) {
+    EXPECT_EQ(error.what(), "expected one of the names [" + name + "], found 'y'");
+  }
+}
+
 TEST(Api, DescribesAndRunsAModel) {
   const Model model = load_relu();
   ASSERT_EQ(model.inputs().size(), 1U);
