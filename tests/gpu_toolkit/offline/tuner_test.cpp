@@ -99,7 +99,7 @@ class Tuning : public ::testing::Test, public gpu::StepCompiler {
     for (const Behaviour& behaviour : routes) {
       step.routes.push_back({"route", [=] { return behaviour; }});
     }
-    plan.steps.push_back(gpu::Step(step));
+    plan.steps.emplace_back(step);
     const auto chosen = gpu::Tuner(*this, host_memory(), machine_).choose(plan, may_time);
     EXPECT_EQ(chosen.at(0)->info.kernel, "step (route)");
     return static_cast<const TimedStep&>(*chosen.at(1)).seconds;

@@ -41,7 +41,7 @@ std::optional<Tensor> centred(const passes::QuantizedWeights& weights, int axis)
   const Shape& shape = weights.values.shape();
   const std::int64_t run = element_count(std::span(shape).subspan(axis + 1));
   const Tensor wide = cast(weights.values, DType::Int16);
-  const Tensor narrow = uninitialized(DType::Int8, shape);
+  Tensor narrow = uninitialized(DType::Int8, shape);
   const std::span<const std::int16_t> from = wide.data<std::int16_t>();
   const std::span<std::int8_t> to = narrow.data<std::int8_t>();
   for (std::int64_t i = 0; i < std::ssize(from); ++i) {

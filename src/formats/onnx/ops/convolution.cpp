@@ -159,8 +159,8 @@ Wire add_overlaps(Wire x, std::int64_t taps, std::int64_t stride, std::int64_t d
                            most_terms);
   }
   const Dim rows = x.size(0) * x.size(2);
-  const Dim blocks = x.size(3);
-  const Dim inner = x.size(4);
+  const Dim& blocks = x.size(3);
+  const Dim& inner = x.size(4);
   const auto padded = [](Wire y, int axis, const Dim& before, const Dim& after) {
     ir::Pad pad{ir::PadMode::Constant, Dims(3, 0), Dims(3, 0)};
     pad.before[axis] = before;

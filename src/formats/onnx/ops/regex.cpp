@@ -29,7 +29,9 @@ bool continues_character(char byte) {
 
 /// Where the character after the one at `position` starts.
 std::size_t next_character(std::string_view text, std::size_t position) {
-  while (++position < text.size() && continues_character(text[position])) {
+  ++position;
+  while (position < text.size() && continues_character(text[position])) {
+    ++position;
   }
   return position;
 }
