@@ -6,6 +6,7 @@
 #include "api/conform.hpp"
 #include "api/signature.hpp"
 #include "api/weights.hpp"
+#include "passes/simplify.hpp"
 #include "runtime/program.hpp"
 #include "support/fail.hpp"
 #include "support/ranges.hpp"
@@ -148,7 +149,9 @@ Explanation CompiledModel::explain() const {
 
 ir::Graph CompiledModel::imported() const {
   document_->require_core_ops();
-  return with_own_buffers(*document_)->import(options_);
+  ir::Graph graph = with_own_buffers(*document_)->import(options_);
+  passes::simplify(graph, {.disabled = passes::pass_names()});
+  return graph;
 }
 
 void CompiledModel::release_memory() const {

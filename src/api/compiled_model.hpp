@@ -20,7 +20,7 @@ class CompiledModel {
                 std::shared_ptr<const runtime::Environment> environment);
 
   const formats::Document& document() const { return *document_; }
-  /// Imports the file anew.
+  /// Imports the file anew, with its layers expanded.
   ir::Graph imported() const;
   const std::vector<ValueInfo>& inputs() const;
   const std::vector<ValueInfo>& outputs() const;

@@ -171,6 +171,12 @@ std::shared_ptr<runtime::Environment> make_environment(const Options& options) {
     settings.disabled = passes::pass_names();
   }
   settings.widened = types_to_widen(options.precision, *environment);
+  if (!environment->devices.empty() && environment->devices.front()->properties().is_cpu) {
+    settings.keeps_layer = [first = environment->devices.front()](const ir::Graph& graph,
+                                                                  ir::NodeId id) {
+      return !first->refusal(graph, id);
+    };
+  }
   environment->dump = settings.observer;
   environment->simplify = [settings](ir::Graph& graph) { passes::simplify(graph, settings); };
   environment->kept_on_cpu = options.keep_on_cpu;

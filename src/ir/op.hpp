@@ -32,6 +32,8 @@ struct Traits {
   bool multiplies_matrices = false;
   /// It owns graphs, which the host drives.
   bool is_control_flow = false;
+  /// It stands for many ops. Unless a device is to take it whole, it is expanded before any pass.
+  bool is_layer = false;
   /// It is neither folded nor merged.
   bool is_random = false;
 };

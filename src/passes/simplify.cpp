@@ -68,12 +68,30 @@ bool run_phase(Graph& graph, const Phase& phase, const Settings& settings) {
   return (!rewrites.empty() && rewrite_graph(graph, rewrites)) || changed;
 }
 
+void expand_layers(Graph& graph, const Settings& settings) {
+  const auto expansion = [](Builder& builder, const Node& node) -> Patch {
+    return node.op.expand(builder, node.inputs);
+  };
+  bool changed = false;
+  for (const NodeId id : graph.nodes()) {
+    if (!graph.is_removed(id) && graph.node(id).op.traits().is_layer &&
+        !(settings.keeps_layer && settings.keeps_layer(graph, id))) {
+      changed = rewrite_node(graph, id, expansion) || changed;
+    }
+  }
+  if (changed) {
+    graph.compact();
+  }
+}
+
 void run_pipeline(Graph& graph, const Settings& settings);
 
 void simplify_nested(Graph& graph, const Settings& settings) {
   const auto simplified = [&](const GraphPtr& nested) {
     auto copy = std::make_shared<Graph>(*nested);
-    run_pipeline(*copy, {settings.disabled, settings.keep_precision, {}, settings.widened});
+    run_pipeline(
+        *copy,
+        {settings.disabled, settings.keep_precision, {}, settings.widened, settings.keeps_layer});
     return copy;
   };
   for (const NodeId id : graph.nodes()) {
@@ -90,6 +108,7 @@ void simplify_nested(Graph& graph, const Settings& settings) {
 
 void run_pipeline(Graph& graph, const Settings& settings) {
   static const bool verify_each = std::getenv("OFFRAMP_VERIFY") != nullptr;
+  expand_layers(graph, settings);
   for (const NodeId id : graph.nodes()) {
     if (is_named_in(settings.keep_precision, graph.node(id).sources)) {
       graph.set_keep_precision(id);

@@ -18,6 +18,8 @@ struct Settings {
   std::function<void(std::string_view label, const ir::Graph&)> observer = {};
   /// The 16-bit float types whose ops are to compute in float32. See `widen_halves`.
   std::vector<DType> widened = {};
+  /// Which ops with the trait `is_layer` are to stay whole. Without it, none is.
+  std::function<bool(const ir::Graph&, ir::NodeId)> keeps_layer = {};
 };
 
 std::vector<std::string> pass_names();

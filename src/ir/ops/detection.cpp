@@ -29,35 +29,37 @@ Box read_box(const float* numbers, bool centered) {
 }
 
 float overlap(const Box& a, const Box& b) {
-  float shared = 1;
-  for (const int axis : {0, 1}) {
-    shared *=
-        std::max(std::min(a.high[axis], b.high[axis]) - std::max(a.low[axis], b.low[axis]), 0.0F);
-  }
+  const auto along = [&](int axis) {
+    return std::max(std::min(a.high[axis], b.high[axis]) - std::max(a.low[axis], b.low[axis]),
+                    0.0F);
+  };
+  const float shared = along(0) * along(1);
   return shared > 0 ? shared / (a.area() + b.area() - shared) : 0;
 }
 
-std::vector<std::int64_t> best_first(std::span<const float> scores, double threshold) {
-  std::vector<std::int64_t> order;
-  for (std::int64_t i = 0; i < std::ssize(scores); ++i) {
-    if (scores[i] > threshold) {
-      order.push_back(i);
-    }
-  }
-  std::ranges::stable_sort(order,
-                           [&](std::int64_t a, std::int64_t b) { return scores[a] > scores[b]; });
-  return order;
+/// A score and its box.
+using Candidate = std::pair<float, std::int64_t>;
+
+/// The earlier of equal scores is the better.
+bool is_worse(const Candidate& a, const Candidate& b) {
+  return a.first < b.first || (a.first == b.first && a.second > b.second);
 }
 
-/// A pixel along one axis, and its share in a sample.
-struct Tap {
-  std::int64_t pixel;
-  double weight;
-};
+/// A heap, since the search usually ends long before all are in order.
+std::vector<Candidate> heap_above(std::span<const float> scores, double threshold) {
+  std::vector<Candidate> heap;
+  for (const float& score : scores) {
+    if (score > threshold) [[unlikely]] {
+      heap.emplace_back(score, &score - scores.data());
+    }
+  }
+  std::ranges::make_heap(heap, is_worse);
+  return heap;
+}
 
 /// The pixels that one bin reads along one axis, and how many samples they come from.
 struct Bin {
-  std::vector<Tap> taps;
+  std::vector<RoiTap> taps;
   double samples = 1;
 };
 
@@ -77,28 +79,13 @@ Bin whole_pixels(double start, double end, std::int64_t bin, std::int64_t bins, 
 
 Bin bin_along(const RoiPool& op, double start, double end, std::int64_t bin, std::int64_t bins,
               std::int64_t size) {
-  constexpr double most_samples = 1 << 16;
   if (op.mode == RoiMode::PoolMax) {
     return whole_pixels(start * op.scale, end * op.scale, bin, bins, size);
   }
-  const double extent = (end - start) * op.scale;
-  const double step = (op.half_pixel ? extent : std::max(extent, 1.0)) / static_cast<double>(bins);
-  const double origin =
-      (start * op.scale) - (op.half_pixel ? 0.5 : 0) + (step * static_cast<double>(bin));
-  const double samples =
-      op.sampling > 0 ? static_cast<double>(op.sampling) : std::ceil(static_cast<float>(step));
-  if (!std::isfinite(origin) || !std::isfinite(step) || samples > most_samples) {
-    fail<InputError>("a region from {} to {} is out of range", start, end);
-  }
-  Bin result{{}, std::max(samples, 1.0)};
-  for (int i = 0; i < samples; ++i) {
-    const double position = origin + ((i + 0.5) * step / samples);
-    const double inside = position >= -1 && position <= static_cast<double>(size) ? 1 : 0;
-    const double clamped = std::clamp(position, 0.0, static_cast<double>(size - 1));
-    const auto pixel = static_cast<std::int64_t>(clamped);
-    const double fraction = clamped - std::floor(clamped);
-    result.taps.push_back({pixel, inside * (1 - fraction)});
-    result.taps.push_back({std::min(pixel + 1, size - 1), inside * fraction});
+  const RoiSamples samples = op.samples(start, end, bin, bins, size);
+  Bin result{{}, static_cast<double>(std::max<std::int64_t>(samples.count, 1))};
+  for (std::int64_t i = 0; i < samples.count; ++i) {
+    std::ranges::copy(samples.taps(i), std::back_inserter(result.taps));
   }
   return result;
 }
@@ -107,8 +94,8 @@ double pool_bin(RoiMode mode, const double* plane, std::int64_t width, const Bin
                 const Bin& columns) {
   double sum = 0;
   double largest = rows.taps.empty() || columns.taps.empty() ? 0 : -HUGE_VAL;
-  for (const Tap& row : rows.taps) {
-    for (const Tap& column : columns.taps) {
+  for (const RoiTap& row : rows.taps) {
+    for (const RoiTap& column : columns.taps) {
       const double share = row.weight * column.weight * plane[(row.pixel * width) + column.pixel];
       sum += share;
       largest = std::max(largest, share);
@@ -141,17 +128,44 @@ void NonMaxSuppression::evaluate(Evaluation& evaluation) const {
   for (std::int64_t row = 0; row * count < scores.size(); ++row) {
     const float* sample_boxes = boxes.data<float>().data() + (row / classes * count * 4);
     std::vector<Box> kept;
-    for (const std::int64_t i :
-         best_first(scores.data<float>().subspan(row * count, count), threshold)) {
+    auto heap = heap_above(scores.data<float>().subspan(row * count, count), threshold);
+    for (; !heap.empty() && std::ssize(kept) < most; heap.pop_back()) {
+      std::ranges::pop_heap(heap, is_worse);
+      const std::int64_t i = heap.back().second;
       const Box box = read_box(sample_boxes + (4 * i), centered);
       const auto hides = [&](const Box& better) { return overlap(better, box) > limit; };
-      if (std::ssize(kept) < most && std::ranges::none_of(kept, hides)) {
+      if (std::ranges::none_of(kept, hides)) {
         kept.push_back(box);
         selected.insert(selected.end(), {row / classes, row % classes, i});
       }
     }
   }
   evaluation.set_output(0, Tensor::of({std::ssize(selected) / 3, 3}, selected));
+}
+
+std::array<RoiTap, 2> RoiSamples::taps(std::int64_t i) const {
+  const double position =
+      origin + ((static_cast<double>(i) + 0.5) * extent / static_cast<double>(count));
+  const double inside = position >= -1 && position <= static_cast<double>(size) ? 1 : 0;
+  const double clamped = std::clamp(position, 0.0, static_cast<double>(size - 1));
+  const auto pixel = static_cast<std::int64_t>(clamped);
+  const double fraction = clamped - static_cast<double>(pixel);
+  return {{{pixel, inside * (1 - fraction)}, {std::min(pixel + 1, size - 1), inside * fraction}}};
+}
+
+RoiSamples RoiPool::samples(double start, double end, std::int64_t bin, std::int64_t bins,
+                            std::int64_t size) const {
+  constexpr double most_samples = 1 << 16;
+  const double extent = (end - start) * scale;
+  const double step = (half_pixel ? extent : std::max(extent, 1.0)) / static_cast<double>(bins);
+  const double origin =
+      (start * scale) - (half_pixel ? 0.5 : 0) + (step * static_cast<double>(bin));
+  const double count =
+      sampling > 0 ? static_cast<double>(sampling) : std::ceil(static_cast<float>(step));
+  if (!std::isfinite(origin) || !std::isfinite(step) || count > most_samples) {
+    fail<InputError>("a region from {} to {} is out of range", start, end);
+  }
+  return {origin, step, static_cast<std::int64_t>(std::max(count, 0.0)), size};
 }
 
 void RoiPool::fields(Fields& fields) const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 
 #include "ir/op.hpp"
@@ -28,6 +29,22 @@ enum class RoiMode : std::uint8_t {
   PoolMax,
 };
 
+/// A pixel along one axis, and its share in a sample.
+struct RoiTap {
+  std::int64_t pixel;
+  double weight;
+};
+
+/// The evenly spaced samples of one bin along one axis of `size` pixels.
+struct RoiSamples {
+  std::array<RoiTap, 2> taps(std::int64_t i) const;
+
+  double origin;
+  double extent;
+  std::int64_t count;
+  std::int64_t size;
+};
+
 /// Inputs: x [N, C, H, W], regions [R, 4] as (x1, y1, x2, y2), and the sample of each [R].
 /// Gives [R, C, height, width].
 struct RoiPool {
@@ -39,6 +56,10 @@ struct RoiPool {
   /// Samples along each side of a bin; zero means about one for each pixel.
   std::int64_t sampling = 0;
   bool half_pixel = false;
+
+  /// For the modes that align. Throws an InputError if the region is out of all proportion.
+  RoiSamples samples(double start, double end, std::int64_t bin, std::int64_t bins,
+                     std::int64_t size) const;
 
   void fields(Fields& fields) const;
   Types infer(Inference& inference) const;

@@ -47,7 +47,7 @@ const Value& new_element(const Evaluation& evaluation, int i) {
   return evaluation.any_input(i);
 }
 
-int resolve_axis(std::int64_t axis, int rank) {
+int position_of_axis(std::int64_t axis, int rank) {
   return static_cast<int>(resolve_index(axis, rank));
 }
 
@@ -156,18 +156,18 @@ void JoinSequence::evaluate(Evaluation& evaluation) const {
   }
   for (Value& part : parts) {
     if (Shape shape = part.tensor().shape(); stack) {
-      shape.insert(shape.begin() + resolve_axis(axis, part.tensor().rank() + 1), 1);
+      shape.insert(shape.begin() + position_of_axis(axis, part.tensor().rank() + 1), 1);
       part = part.tensor().reshaped(shape);
     }
   }
   const auto is_empty = [&](const Value& part) {
     const Shape& shape = part.tensor().shape();
-    return shape == Shape{0} || shape[resolve_axis(axis, part.tensor().rank())] == 0;
+    return shape == Shape{0} || shape[position_of_axis(axis, part.tensor().rank())] == 0;
   };
   if (!std::ranges::all_of(parts, is_empty)) {
     std::erase_if(parts, is_empty);
   }
-  const Concat concat{resolve_axis(axis, parts.front().tensor().rank())};
+  const Concat concat{position_of_axis(axis, parts.front().tensor().rank())};
   evaluation.set_output(0, ir::evaluate(concat, std::move(parts)).front());
 }
 

@@ -140,6 +140,10 @@ void Placement::place(NodeId id, int first_device, std::vector<Assignment::Refus
     return;
   }
   const ir::Node& node = graph_.node(id);
+  if (node.op.traits().is_control_flow) {  // From the expansion of a layer.
+    settle(id, {Assignment::Kind::Host});
+    return;
+  }
   const std::optional<std::string> host_only = host_only_reason(graph_, node);
   for (int device = first_device; device < std::ssize(environment_->devices); ++device) {
     std::optional<std::string> refusal =

@@ -86,7 +86,10 @@ onnx::ModelFile optimized(const onnx::FilePtr& file, const Options& options,
 
 void optimize(const ModelSource& source, const std::filesystem::path& output,
               const Options& options) {
-  const passes::Settings settings = pass_settings(options);
+  passes::Settings settings = pass_settings(options);
+  settings.keeps_layer = [](const ir::Graph& graph, ir::NodeId id) {
+    return graph.type(graph.node(id).output()).dtype == DType::Float32;
+  };
   // The result may take the place of the model, of which it is another form.
   refuse_to_overwrite_weights(output, source);
   onnx::FilePtr file;

@@ -9,7 +9,9 @@
 #include "ir/ops/matmul.hpp"
 #include "ir/ops/norm.hpp"
 #include "ir/ops/quantize.hpp"
+#include "ir/ops/recurrent.hpp"
 #include "ir/ops/reduce.hpp"
+#include "ir/ops/sampling.hpp"
 #include "ir/ops/softmax.hpp"
 #include "tensor/dtype.hpp"
 
@@ -101,6 +103,43 @@ Results group_norm(const NodeWriter& w, const ir::GroupNorm& op) {
   return w.apply("InstanceNormalization", floats, {real_attribute("epsilon", op.epsilon)});
 }
 
+Results recurrent(const NodeWriter& w, const ir::Recurrent& op) {
+  using enum ir::RecurrentKind;
+  constexpr auto directions = std::to_array<Name>({"forward", "reverse", "bidirectional"});
+  Attributes attributes = {text_attribute("direction", directions[static_cast<int>(op.direction)])};
+  if (const std::optional<std::int64_t> hidden = w.result_shape().back().constant()) {
+    attributes.push_back(integer_attribute("hidden_size", *hidden));
+  }
+  if (op.clip != HUGE_VAL) {
+    attributes.push_back(real_attribute("clip", op.clip));
+  }
+  if (op.couples_gates || op.kind == GruResetAfter) {
+    attributes.push_back(
+        integer_attribute(op.couples_gates ? "input_forget" : "linear_before_reset", 1));
+  }
+  Names inputs;
+  for (int i = 0; i < std::ssize(w.node.inputs); ++i) {
+    inputs.push_back(i == ir::Recurrent::Lengths ? w.input(i, DType::Int32) : w.input(i));
+  }
+  return w.out.add_multi(op.kind == Plain  ? "RNN"
+                         : op.kind == Lstm ? "LSTM"
+                                           : "GRU",
+                         inputs, std::move(attributes), w.node.outputs.size());
+}
+
+/// Bilinear sampling of images is the default, and so is written alike in every opset.
+Results grid_sample(const NodeWriter& w, const ir::GridSample& op) {
+  if (op.mode != ir::ResizeMode::Linear || w.shape().size() != 4 || w.dtype() != DType::Float32 ||
+      w.dtype(1) != DType::Float32) {
+    return w.expand();
+  }
+  w.require_opset(16);
+  constexpr auto paddings = std::to_array<Name>({"zeros", "border", "reflection"});
+  return w.out.add("GridSample", w.inputs(),
+                   {text_attribute("padding_mode", paddings[static_cast<int>(op.outside)]),
+                    integer_attribute("align_corners", op.align_corners ? 1 : 0)});
+}
+
 Attributes quantization_attributes(const NodeWriter& w, DType stored, int axis,
                                    std::int64_t block_size) {
   if (bit_width(stored) == 16 || block_size > 0) {
@@ -149,16 +188,12 @@ Results dequantize(const NodeWriter& w, const ir::Dequantize& op) {
 }
 
 constexpr OpWriter layers_table[] = {
-    writer_for<ir::ArgReduce, arg_reduce>(),
-    writer_for<ir::Attention, attention>(),
-    writer_for<ir::Cumulative, cumulative>(),
-    writer_for<ir::Dequantize, dequantize>(),
-    writer_for<ir::GroupNorm, group_norm>(),
-    writer_for<ir::MatMul, matmul>(),
-    writer_for<ir::Norm, norm>(),
-    writer_for<ir::Quantize, quantize>(),
-    writer_for<ir::Reduce, reduce>(),
-    writer_for<ir::Softmax, softmax>(),
+    writer_for<ir::ArgReduce, arg_reduce>(),   writer_for<ir::Attention, attention>(),
+    writer_for<ir::Cumulative, cumulative>(),  writer_for<ir::Dequantize, dequantize>(),
+    writer_for<ir::GridSample, grid_sample>(), writer_for<ir::GroupNorm, group_norm>(),
+    writer_for<ir::MatMul, matmul>(),          writer_for<ir::Norm, norm>(),
+    writer_for<ir::Quantize, quantize>(),      writer_for<ir::Recurrent, recurrent>(),
+    writer_for<ir::Reduce, reduce>(),          writer_for<ir::Softmax, softmax>(),
 };
 
 }  // namespace
