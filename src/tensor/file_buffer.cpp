@@ -69,10 +69,20 @@ class FileRange {
 
 using Reader = std::function<std::shared_ptr<Buffer>()>;
 
+class Lender;
+
+/// The 16-bit floats that some float32 elements are made from.
+struct NarrowOrigin {
+  std::shared_ptr<Lender> lender;
+  DType dtype = DType::Undefined;
+};
+
 class LeasedBuffer final : public Buffer {
  public:
-  LeasedBuffer(std::size_t size, Reader read) : Buffer(size), read_(std::move(read)) {}
+  LeasedBuffer(std::size_t size, Reader read, NarrowOrigin origin)
+      : Buffer(size), read_(std::move(read)), origin_(std::move(origin)) {}
 
+  const NarrowOrigin& origin() const { return origin_; }
   bool is_owned() const override { return false; }
 
  private:
@@ -86,6 +96,7 @@ class LeasedBuffer final : public Buffer {
   }
 
   Reader read_;
+  NarrowOrigin origin_;
   mutable std::mutex mutex_;
   mutable std::shared_ptr<Buffer> memory_;
   mutable std::atomic<void*> bytes_ = nullptr;
@@ -99,11 +110,14 @@ class Lender {
 
   /// Lends as float32 the 16-bit floats that `narrow` lends.
   Lender(const std::shared_ptr<Lender>& narrow, DType dtype)
-      : range_(narrow->range_), size_(2 * narrow->size_), read_([narrow, dtype] {
+      : range_(narrow->range_),
+        size_(2 * narrow->size_),
+        read_([narrow, dtype] {
           const auto count = static_cast<std::int64_t>(narrow->size_ / 2);
           const Tensor stored = Storage::make(narrow->lease(), 0, dtype, {count}, {1});
           return Storage::buffer(cast(stored, DType::Float32));
-        }) {}
+        }),
+        origin_{narrow, dtype} {}
 
   const FileRange& range() const { return *range_; }
   std::size_t size() const { return size_; }
@@ -112,7 +126,7 @@ class Lender {
     const std::scoped_lock lock(mutex_);
     std::shared_ptr<Buffer> leased = lease_.lock();
     if (!leased) {
-      lease_ = leased = std::make_shared<LeasedBuffer>(size_, read_);
+      lease_ = leased = std::make_shared<LeasedBuffer>(size_, read_, origin_);
     }
     return leased;
   }
@@ -133,6 +147,7 @@ class Lender {
   std::shared_ptr<FileRange> range_;
   std::size_t size_;
   Reader read_;
+  NarrowOrigin origin_;
   mutable std::mutex mutex_;
   std::weak_ptr<Buffer> lease_;
   std::shared_ptr<Buffer> pinned_;
@@ -236,6 +251,17 @@ std::optional<Tensor> widened_when_read(const Tensor& tensor) {
   }
   return Storage::make(std::move(wide), Storage::offset(tensor), DType::Float32, tensor.shape(),
                        tensor.strides());
+}
+
+Tensor before_widening(const Tensor& tensor) {
+  const Buffer* buffer = Storage::buffer(tensor).get();
+  const auto* leased =
+      buffer != nullptr && buffer->is_lazy() ? dynamic_cast<const LeasedBuffer*>(buffer) : nullptr;
+  if (leased == nullptr || !leased->origin().lender || tensor.dtype() != DType::Float32) {
+    return tensor;
+  }
+  return Storage::make(leased->origin().lender->lease(), Storage::offset(tensor),
+                       leased->origin().dtype, tensor.shape(), tensor.strides());
 }
 
 void pin(const Tensor& tensor) {

@@ -37,6 +37,9 @@ Tensor with_own_buffer(const Tensor& tensor);
 /// is in a file buffer itself. `read_if_leased` of the original covers it too.
 std::optional<Tensor> widened_when_read(const Tensor& tensor);
 
+/// For a lease on what `widened_when_read` gave: a lease on the same elements in 16 bits.
+Tensor before_widening(const Tensor& tensor);
+
 /// Reads the bytes now and keeps them for good.
 void pin(const Tensor& tensor);
 

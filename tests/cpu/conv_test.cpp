@@ -109,8 +109,51 @@ TEST(Conv, FewChannels) {
   check_convs({{{2, 3, 17, 19}, 20, {7, 7}, 2, 3},
                {{1, 1, 9, 30}, 5, {3, 3}, 1, 0},
                {{1, 1, 100}, 67, {10}, 5, 1},
-               {{1, 2, 3, 4, 5}, 3, {3, 3, 3}, 1, 1}},
+               {{1, 2, 3, 4, 5}, 5, {3, 3, 3}, 1, 1}},
               {"conv direct"});
+}
+
+TEST(Conv, FewOutputsRunAlongPlanes) {
+  for (const ConvCase& c : std::vector<ConvCase>{{{2, 3, 9, 41}, 3, {5, 5}, 1, 2, 3},
+                                                 {{1, 2, 8, 37}, 4, {3, 2}, 2, 1, 2, 2},
+                                                 {{2, 11, 5, 6}, 1, {3, 3}, 1, 1},
+                                                 {{1, 3, 1, 1}, 3, {3, 3}, 1, 1, 3},
+                                                 {{1, 5, 2100}, 2, {7}, 2, 3},
+                                                 {{1, 1, 4, 5, 6}, 1, {2, 3, 2}, 1, 1}}) {
+    Rig rig;
+    const ValueId x = rig.input(c.input);
+    rig.check(conv(rig, x, c, false), {"conv planes"});
+    rig.check(add_residual(rig, conv(rig, x, c)), {"conv planes"});
+  }
+}
+
+TEST(Conv, AChannelMultiplierIsDepthwise) {
+  check_convs({{{2, 9, 5, 12}, 18, {3, 3}, 1, 1, 9}, {{1, 5, 30}, 15, {4}, 2, 1, 5}},
+              {"conv depthwise"});
+}
+
+TEST(Conv, WideDilationsPassOverThePadding) {
+  check_convs({{{2, 9, 21, 13}, 10, {3, 3}, 1, 17, 1, 17},
+               {{1, 150, 3, 4}, 9, {2, 2}, 1, 9, 1, 9},
+               {{1, 18, 300}, 18, {5}, 1, 400, 2, 200}},
+              {"conv direct"});
+}
+
+TEST(Conv, OfDoublesAndIntegers) {
+  for (const DType dtype : {DType::Float64, DType::Int32, DType::Int64}) {
+    for (const ConvCase& c :
+         std::vector<ConvCase>{{{2, 6, 7, 9}, 38, {3, 2}, 2, 1, 2}, {{1, 8, 5}, 8, {1}, 1, 0, 8}}) {
+      Rig rig;
+      const auto numbers = [&](const Shape& shape) { return rig.random(shape, dtype, -200, 200); };
+      const Shape shape = weight_shape(c.outputs, c.input[1] / c.groups, c.kernel);
+      const ir::Conv op{window_of(c.kernel, c.stride, c.pad), c.groups};
+      const ValueId x = rig.input(numbers(c.input));
+      const Expectation typed{.with = "conv typed", .tolerance = 1e-14};
+      rig.check(rig.b.add(op, {x, rig.input(numbers(shape))}), typed);
+      rig.check(rig.b.add(op, {x, rig.b.constant(numbers(shape)), rig.input(numbers({c.outputs}))}),
+                typed);
+    }
+  }
 }
 
 TEST(Conv, Depthwise) {
@@ -123,8 +166,8 @@ TEST(Conv, Depthwise) {
                {{1, 17, 5, 29}, 17, {5, 5}, 1, 6, 17, 3},
                {{1, 8, 2, 2}, 8, {3, 3}, 1, 8, 8, 4},
                {{1, 147, 3, 7}, 147, {3, 3}, 1, 1, 147},
-               {{1, 3, 1, 1}, 3, {3, 3}, 1, 1, 3},
-               {{2, 3, 4, 16}, 3, {3, 3}, 1, 1, 3},
+               {{1, 5, 1, 1}, 5, {3, 3}, 1, 1, 5},
+               {{2, 5, 4, 16}, 5, {3, 3}, 1, 1, 5},
                {{1, 7, 4, 21}, 7, {3, 3}, 1, 0, 7},
                {{2, 21, 40}, 21, {4}, 1, 3, 21},
                {{1, 9, 3, 4, 9}, 9, {3, 3, 3}, 1, 1, 9}},
@@ -241,6 +284,12 @@ TEST(ConvTranspose, MatchesTheReference) {
                                                  {{1, 6, 4, 5}, 9, {4, 3}, 2, 1, 3},
                                                  {{1, 5, 3, 3}, 4, {2, 2}, 3, -1, 1, 2},
                                                  {{1, 7, 13}, 3, {8}, 4, 2},
+                                                 {{2, 9, 4, 5}, 1, {2, 3}, 2, -1, 1, 2},
+                                                 {{1, 20, 6}, 1, {70}, 16, 3},
+                                                 {{2, 19, 5, 21}, 19, {4, 4}, 2, 1, 19},
+                                                 {{1, 17, 3, 20}, 17, {3, 6}, 2, 2, 17},
+                                                 {{1, 17, 18}, 17, {3}, 1, -2, 17},
+                                                 {{1, 9, 3, 11}, 9, {2, 5}, 6, -1, 9, 4},
                                                  {{1, 4, 2, 3, 4}, 4, {3, 3, 3}, 2, 1, 4}}) {
     Rig rig;
     const ir::ConvTranspose op{window_of(c.kernel, c.stride, c.pad, c.dilation), c.groups};
@@ -255,14 +304,19 @@ TEST(Pool, MatchesTheReference) {
   for (const ConvCase& c : std::vector<ConvCase>{{{2, 70, 8, 9}, 0, {3, 3}, 2, 1},
                                                  {{1, 3, 7, 6}, 0, {2, 3}, 2, 1, 1, 2},
                                                  {{1, 17, 20}, 0, {4}, 3, 2},
+                                                 {{2, 1, 5, 150}, 0, {3, 3}, 1, 1},
+                                                 {{1, 3, 4, 301}, 0, {3, 3}, 2, 1},
                                                  {{1, 5, 4, 5, 6}, 0, {2, 2, 2}, 2}}) {
     Rig rig;
     const Tensor values = rig.random(c.input);
     values.data<float>()[9] = std::numeric_limits<float>::quiet_NaN();
     const ValueId x = rig.input(values);
+    const AxisOrder order = channels_last(values.rank());
+    const ValueId pixels = rig.b.transpose(rig.input(permuted(c.input, order)), inverse(order));
     const ir::Window window = window_of(c.kernel, c.stride, c.pad, c.dilation);
     rig.check(rig.b.add(ir::Pool{ir::PoolKind::Max, window, true}, {x}));
     rig.check(rig.b.add(ir::Pool{ir::PoolKind::Sum, window}, {x}));
+    rig.check(rig.b.add(ir::Pool{ir::PoolKind::Average, window}, {pixels}));
     rig.check(rig.b.add(ir::Pool{ir::PoolKind::Average, window}, {x}));
     rig.check(rig.b.add(ir::Pool{ir::PoolKind::Average, window, true, true}, {x}));
   }

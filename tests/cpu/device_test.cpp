@@ -50,10 +50,10 @@ TEST(Device, HoldsEachDeviceToItsOwnInstructionSet) {
 
 TEST(Device, SaysWhyItDeclines) {
   Rig rig;
-  const ValueId x = rig.input(rig.random({2, 2}, DType::Int32));
+  const ValueId x = rig.input(rig.random({2, 2}, DType::Int16));
   const ir::NodeId node = rig.b.graph().producer(rig.b.add(ir::MatMul{}, {x, x}));
   EXPECT_EQ(backend().open({"cpu", "0"})->refusal(rig.b.graph(), node),
-            "the MatMul kernel takes float32, not int32");
+            "the MatMul kernel takes float32, not int16");
 }
 
 TEST(Device, BadDataNamesTheNode) {

@@ -1,12 +1,15 @@
 #include <gtest/gtest.h>
 
 #include <cmath>
+#include <numbers>
 
 #include "cpu/rig.hpp"
 #include "ir/ops/activation.hpp"
+#include "ir/ops/elementwise.hpp"
 #include "ir/ops/sizes.hpp"
 #include "ir/ops/views.hpp"
 #include "tensor/dtype.hpp"
+#include "tensor/narrow_float.hpp"
 
 namespace offramp::cpu {
 namespace {
@@ -149,6 +152,45 @@ TEST(Elementwise, Iota) {
   Rig rig;
   rig.check(rig.b.binary(BinaryKind::Add, rig.b.add(ir::Iota{70000}, {}),
                          rig.input(rig.random({1}, DType::Int64, 5, 9))));
+}
+
+TEST(Elementwise, LogarithmsAndAnglesOfEverySize) {
+  std::vector<float> values;
+  for (int step = 0; step < 9600; ++step) {
+    values.push_back(static_cast<float>(2e-45 * std::pow(1.02, step)));
+    // The floats nearest to the zeros of sine and cosine.
+    values.push_back(static_cast<float>(step * std::numbers::pi / 2));
+    values.push_back(static_cast<float>(1 + (step - 4800) * 1e-7));
+  }
+  Rig rig;
+  const ValueId x = rig.input(Tensor::of({std::ssize(values)}, values));
+  for (const UnaryKind kind : {UnaryKind::Log, UnaryKind::Sin, UnaryKind::Cos}) {
+    SCOPED_TRACE(to_string(kind));
+    check_each(rig, rig.b.unary(kind, x), 1e-6, 0);
+  }
+}
+
+TEST(Elementwise, RoundsToFloat16AsTheReferenceDoes) {
+  std::vector<float> values = special_values();
+  // Every float16 that is finite, and every tie between two of them.
+  for (std::uint16_t bits = 0; bits < 0x7C00; ++bits) {
+    const double value = decode_narrow_float(DType::Float16, bits);
+    const double next = std::min(decode_narrow_float(DType::Float16, bits + 1), 65536.0);
+    values.insert(values.end(),
+                  {static_cast<float>(value), static_cast<float>(-(value + next) / 2)});
+  }
+  Rig rig;
+  const Tensor all = Tensor::of({std::ssize(values)}, values);
+  const auto add_cast = [&](ValueId x, DType to) { return rig.b.add(ir::Cast{to}, {x}); };
+  const ValueId halves = add_cast(rig.input(all), DType::Float16);
+  const ValueId columns = rig.b.broadcast(rig.input({5, 1}), {5, 21});
+  for (const ValueId result : {halves, add_cast(columns, DType::Float16)}) {
+    rig.check(result, {.tolerance = 0});
+  }
+  check_each(rig, add_cast(halves, DType::Float32), 0, 0);
+  for (const DType dtype : {DType::Float16, DType::BFloat16, DType::UInt8}) {
+    check_each(rig, add_cast(rig.input(cast(all, dtype)), DType::Float32), 0, 0);
+  }
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include "ir/ops/activation.hpp"
 #include "ir/ops/attention.hpp"
 #include "ir/ops/matmul.hpp"
+#include "tensor/dtype.hpp"
 #include "tensor/storage.hpp"
 
 namespace offramp::cpu {
@@ -108,6 +109,20 @@ TEST(Attention, FullyMaskedRows) {
       std::fill_n(mask.data<float>().begin(), 13, blocked);
       rig.check(rig.b.add(ir::Attention{1, rows}, {rig.input({1, 2, 5, 4}), rig.input({1, 2, 9, 4}),
                                                    rig.input({1, 2, 9, 4}), rig.input(mask)}));
+    }
+  }
+}
+
+TEST(MatMul, OfDoublesAndIntegers) {
+  for (const DType dtype : {DType::Float64, DType::Int32, DType::UInt32, DType::Int64}) {
+    Rig rig;
+    // Their products overflow 32 bits, and so wrap.
+    const auto numbers = [&](const Shape& shape) { return rig.random(shape, dtype, 0, 1e5); };
+    const ir::ValueId x = rig.input(numbers({3, 7, 29}));
+    for (const ir::ValueId right :
+         {rig.b.constant(numbers({1, 29, 37})), rig.input(numbers({3, 29, 1})),
+          rig.b.transpose(rig.input(numbers({3, 33, 29})), {0, 2, 1})}) {
+      rig.check(rig.b.add(ir::MatMul{}, {x, right}), {.with = "matmul typed", .tolerance = 1e-14});
     }
   }
 }

@@ -1,9 +1,12 @@
 #include <gtest/gtest.h>
 
 #include "cpu/rig.hpp"
+#include "ir/ops/fourier.hpp"
 #include "ir/ops/norm.hpp"
 #include "ir/ops/reduce.hpp"
+#include "ir/ops/search.hpp"
 #include "ir/ops/softmax.hpp"
+#include "tensor/convert.hpp"
 
 namespace offramp::cpu {
 namespace {
@@ -84,6 +87,56 @@ TEST(GroupNorm, GroupsAndInstances) {
       rig.check(
           rig.b.add(ir::GroupNorm{groups, 1e-5}, {x, rig.constant({18}), rig.constant({18})}));
     }
+  }
+}
+
+TEST(GroupNorm, LargePlanesFarFromZero) {
+  Rig rig;
+  const ValueId x = rig.input(rig.random({1, 4, 70, 71}, DType::Float32, 1e4, 1e4 + 1));
+  rig.check(rig.b.add(ir::GroupNorm{2, 1e-5}, {x, rig.constant({4}), rig.constant({4})}),
+            {"group norm planar"});
+}
+
+/// Whole numbers with many ties, and some values that order strangely.
+ValueId with_ties(Rig& rig, const Shape& shape, bool has_nan) {
+  const Tensor values = cast(rig.random(shape, DType::Int32, -30, 30), DType::Float32);
+  const std::array strange{-0.0F, infinity, -infinity, has_nan ? NAN : 0, has_nan ? -NAN : 0};
+  for (Index i = 0; i * 97 < values.size(); ++i) {
+    values.data<float>()[i * 97] = strange[i % strange.size()];
+  }
+  return rig.input(values);
+}
+
+TEST(ArgReduce, TiesAndNanInLongRowsAndWideColumns) {
+  Rig rig;
+  for (const ValueId x : {with_ties(rig, {7, 601}, false), with_ties(rig, {7, 601}, true)}) {
+    for (const int axis : {0, 1}) {
+      for (const bool last : {false, true}) {
+        rig.check(rig.b.add(ir::ArgReduce{ReduceKind::Max, axis, last}, {x}));
+        rig.check(rig.b.add(ir::ArgReduce{ReduceKind::Min, axis, last}, {x}));
+        rig.check(rig.b.add(ir::Cumulative{ReduceKind::Sum, axis, last, last}, {x}));
+      }
+    }
+  }
+}
+
+TEST(ArgTop, AnyCountWithTiesAndNan) {
+  Rig rig;
+  for (const ValueId x : {with_ties(rig, {2, 400, 3}, false), with_ties(rig, {2, 400, 3}, true)}) {
+    for (const Index count : {1, 5, 16, 17, 150, 400}) {
+      rig.check(rig.b.add(ir::ArgTop{1, count, true}, {x}), {"top k"});
+      rig.check(rig.b.add(ir::ArgTop{1, count, false}, {x}));
+    }
+    rig.check(rig.b.add(ir::ArgTop{2, 2}, {x}));
+  }
+}
+
+TEST(Fourier, EveryKindOfLength) {
+  for (const Index length : {1, 2, 4, 7, 30, 128, 400, 134}) {
+    Rig rig;
+    const ValueId x = rig.input({3, 7, length, 2});
+    rig.check(rig.b.add(ir::Fourier{false}, {x}), {"fft"});
+    rig.check(rig.b.add(ir::Fourier{true}, {x}));
   }
 }
 

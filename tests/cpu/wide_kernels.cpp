@@ -85,6 +85,11 @@ Wide low_bits_as_exponent(In a) {
                a.lane)};
 }
 
+Wide high_bits_as_number(In a) {
+  return {each([](float x) { return static_cast<float>(std::bit_cast<std::uint32_t>(x) >> 23U); },
+               a.lane)};
+}
+
 float sum_of_lanes(In a) {
   float sum = 0;
   for (const float x : a.lane) {

@@ -87,13 +87,16 @@ class CpuExecutable final : public device::Executable {
 
   std::unique_ptr<device::Kernel> specialise(const Bindings& bindings) const override {
     Planner planner(*target_, graph_, bindings, [this](ir::ValueId id) { return region_of(id); });
+    const auto is_empty = [&](ir::ValueId id) { return element_count(planner.shape(id)) == 0; };
     for (const ir::NodeId id : nodes_) {
       const ir::Node& node = graph_.node(id);
       planner.begin_node(node);
       if (const auto* lowered = node.op.as<Lowered>(); lowered == nullptr) {
         planner.layout().try_alias(node);
-      } else if (element_count(planner.shape(node.output())) == 0) {
-        planner.layout().output(node.output(), row_major(lowered->result.rank()));
+      } else if (std::ranges::all_of(node.outputs, is_empty)) {
+        for (const ir::ValueId output : node.outputs) {
+          planner.layout().output(output, row_major(graph_.type(output).rank()));
+        }
       } else {
         lowered->plan(planner, node);
       }

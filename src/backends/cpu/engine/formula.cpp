@@ -9,6 +9,15 @@
 
 namespace offramp::cpu {
 
+Conversions::Widen widener_for(const Conversions& conversions, DType dtype) {
+  switch (dtype) {
+    case DType::Float16: return conversions.from_float16;
+    case DType::BFloat16: return conversions.from_bfloat16;
+    case DType::UInt8: return conversions.from_uint8;
+    default: return nullptr;
+  }
+}
+
 /// A part of a block that is small enough for the slots.
 class Formula::Piece {
  public:
@@ -38,6 +47,10 @@ class Formula::Piece {
     for (int i = 0; i < gather_slots && instruction.operands[i].kind != Operand::Kind::None; ++i) {
       map_.operands[i] = fetch(instruction.operands[i], slot(i));
     }
+    if (&instruction == &formula_.instructions_.back() && formula_.gives_float16_) {
+      store_float16(instruction);
+      return;
+    }
     if (&instruction == &formula_.instructions_.back()) {
       map_.out = reinterpret_cast<float*>(block_.out) + row_ * block_.out_stride + column_;
       map_.out_stride = block_.out_stride;
@@ -46,6 +59,21 @@ class Formula::Piece {
       map_.out_stride = stride_;
     }
     instruction.function(map_);
+  }
+
+  /// The instruction rounds its one operand, so the second operand's slot is free.
+  void store_float16(const Instruction& instruction) {
+    const MapBlock::Operand& in = map_.operands[0];
+    map_.out = slot(1);
+    map_.out_stride = stride_;
+    if (in.column_mask == 0) {
+      instruction.function(map_);
+    }
+    for (Index row = 0; row < map_.rows; ++row) {
+      formula_.conversions_->to_float16(
+          in.column_mask == 0 ? map_.out + row * stride_ : in.at(row, 0), map_.columns,
+          block_.out + ((row_ + row) * block_.out_stride + column_) * 2);
+    }
   }
 
   MapBlock::Operand fetch(Operand operand, float* spare) {
@@ -72,9 +100,14 @@ class Formula::Piece {
       copy_block(input.data, {input.row_stride, input.column_stride},
                  reinterpret_cast<std::byte*>(to), {stride_, 1}, rows, columns, sizeof(float));
     } else {
+      const Conversions::Widen widen = widener_for(*formula_.conversions_, input.dtype);
       for (Index row = 0; row < rows; ++row) {
-        load_floats(input.dtype, input.data + row * input.row_stride * element_size(input.dtype),
-                    input.column_stride, columns, to + row * stride_);
+        const std::byte* from = input.data + row * input.row_stride * element_size(input.dtype);
+        if (widen != nullptr && input.column_stride == 1) {
+          widen(from, columns, to + row * stride_);
+        } else {
+          load_floats(input.dtype, from, input.column_stride, columns, to + row * stride_);
+        }
       }
     }
     for (Index row = 0; input.column_stride == 0 && row < rows; ++row) {

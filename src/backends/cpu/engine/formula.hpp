@@ -27,12 +27,15 @@ struct FormulaBlock {
   Index columns;
 };
 
+/// The kernel that makes floats of this type; null if there is none.
+Conversions::Widen widener_for(const Conversions& conversions, DType dtype);
+
 /// A float32 ScalarExpr as a list of vector kernels, run a piece at a time in the first-level
 /// cache. The well-known activations are one kernel each.
 class Formula {
  public:
-  /// None if the expression computes in other types than float32 and bool. If `first_input` is
-  /// given, that step is not computed but read from input 0.
+  /// None if the expression computes in other types than float32 and bool, casts apart. If
+  /// `first_input` is given, that step is not computed but read from input 0.
   static std::optional<Formula> compile(const ir::ScalarExpr& expr, const Kernels& kernels,
                                         ir::ScalarExpr::Ref first_input = -1);
 
@@ -63,6 +66,8 @@ class Formula {
   /// The first slots take inputs that must be gathered, one for each operand.
   static constexpr int gather_slots = 3;
 
+  const Conversions* conversions_ = nullptr;
+  bool gives_float16_ = false;
   std::vector<Instruction> instructions_;
   std::vector<std::array<float, max_lanes>> constants_;
   int slot_count_ = gather_slots;

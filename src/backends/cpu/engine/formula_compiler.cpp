@@ -69,6 +69,10 @@ std::optional<MapKind> kernel_for(ir::UnaryKind kind) {
     case Sqrt: return MapKind::Sqrt;
     case Reciprocal: return MapKind::Reciprocal;
     case Exp: return MapKind::Exp;
+    case Log: return MapKind::Log;
+    case Softplus: return MapKind::Softplus;
+    case Sin: return MapKind::Sin;
+    case Cos: return MapKind::Cos;
     case Erf: return MapKind::Erf;
     case Sigmoid: return MapKind::Sigmoid;
     case Tanh: return MapKind::Tanh;
@@ -117,7 +121,9 @@ class FormulaCompiler {
         may_contract_(std::ranges::none_of(expr.steps(), is_discontinuous)) {}
 
   std::optional<Formula> compile() {
-    if (expr_.dtype() != DType::Float32 || !choose_all()) {
+    formula_.conversions_ = &kernels_.conversions;
+    formula_.gives_float16_ = rounds_to_float16(step(expr_.result()));
+    if ((expr_.dtype() != DType::Float32 && !formula_.gives_float16_) || !choose_all()) {
       return std::nullopt;
     }
     for (Ref at = 0; at <= expr_.result(); ++at) {
@@ -147,6 +153,12 @@ class FormulaCompiler {
 
   const ExprStep& step(Ref at) const { return expr_.steps()[at]; }
 
+  bool rounds_to_float16(const ExprStep& here) const {
+    return here.kind == Kind::Cast && here.dtype == DType::Float16 &&
+           step(here.operands[0]).dtype == DType::Float32 &&
+           kernels_.conversions.round_to_float16 != nullptr;
+  }
+
   bool choose_all() {
     for (Ref at = expr_.result(); at >= 0; --at) {
       const Ref last_use = choices_[at].last_use;
@@ -169,6 +181,9 @@ class FormulaCompiler {
 
   Choice choose(Ref at) {
     const ExprStep& here = step(at);
+    if (rounds_to_float16(here)) {
+      return {kernels_.conversions.round_to_float16, here.operands};
+    }
     if (here.dtype != DType::Float32 && here.dtype != DType::Bool) {
       return {};
     }

@@ -1,5 +1,7 @@
 #include "backends/cpu/engine/gemm_grid.hpp"
 
+#include "backends/cpu/engine/formula.hpp"
+
 namespace offramp::cpu {
 namespace {
 
@@ -7,6 +9,8 @@ namespace {
 constexpr Index min_task_work = 1 << 16;
 constexpr Index tiles_per_thread = 8;
 constexpr Index columns_per_fetch = 192;
+/// The room on the stack for a widened block of a panel, in floats.
+constexpr Index widened_size = 8192;
 
 /// A stretch of a panel's rows: whole segments, or part of one.
 struct DepthBlock {
@@ -16,15 +20,23 @@ struct DepthBlock {
   Index depth;
 };
 
+bool has_halves(const PanelLayout& layout) {
+  return layout.dtype == DType::Float16 || layout.dtype == DType::BFloat16;
+}
+
 Index max_depth(const Processor& target, const PanelLayout& layout) {
-  return std::max<Index>(divide(target.level2_floats() / 8, layout.panel_width).quotient, 64);
+  const Index room = has_halves(layout) ? widened_size : target.level2_floats() / 8;
+  return std::max<Index>(divide(room, layout.panel_width).quotient, 64);
 }
 
 /// Cuts the rows of the panels evenly, so that a block of one stays in cache while A passes by.
 class DepthBlocks {
  public:
-  DepthBlocks(const Processor& target, const PanelLayout& layout)
-      : segments_(layout.segments), depth_(layout.depth), depth_step_(layout.depth) {
+  DepthBlocks(const Processor& target, const PanelLayout& layout, const Product& product)
+      : first_segment_(product.skipped_before),
+        segments_(layout.segments - product.skipped_after),
+        depth_(layout.depth),
+        depth_step_(layout.depth) {
     const Index limit = max_depth(target, layout);
     if (layout.rows() <= limit) {
       segment_step_ = segments_;
@@ -35,7 +47,7 @@ class DepthBlocks {
     }
   }
 
-  DepthBlock first() const { return at(0, 0); }
+  DepthBlock first() const { return at(first_segment_, 0); }
   /// After the last comes one with no segments.
   DepthBlock after(const DepthBlock& block) const {
     return block.k + block.depth < depth_ ? at(block.segment, block.k + block.depth)
@@ -48,6 +60,7 @@ class DepthBlocks {
             std::min(depth_step_, depth_ - k)};
   }
 
+  Index first_segment_;
   Index segments_;
   Index depth_;
   Index segment_step_ = 1;
@@ -59,34 +72,32 @@ class DepthBlocks {
 /// bounds, or `max_depth`, moved whole models by about 2% at most.
 Index block_height(const Processor& target, const PanelLayout& layout, Index row_size) {
   const Index held = std::min(row_size, max_depth(target, layout)) + 1;
-  return layout.matrix_size() <= target.level2_floats() / 2
+  return layout.matrix_size() <= target.level2_floats() / 2 && !has_halves(layout)
              ? std::clamp<Index>(target.level1_floats() / 2 / held, 24, 96)
              : std::clamp<Index>(target.level2_floats() / held, 48, 256);
 }
 
-const float* start_of(const PanelLayout& layout, const float* matrix, Index panel,
-                      const DepthBlock& block) {
-  return matrix + layout.panel_offset(panel) +
+/// In elements.
+Index start_of(const PanelLayout& layout, Index panel, const DepthBlock& block) {
+  return layout.panel_offset(panel) +
          layout.row_of(block.segment, block.k) * layout.width_of(panel);
 }
 
-void choose_upcoming(const PanelLayout& layout, const Product& product, Index panel,
-                     const DepthBlock& block, const DepthBlock& next, PanelGemm& part) {
+Index upcoming_of(const PanelLayout& layout, const Product& product, Index panel,
+                  const DepthBlock& block, const DepthBlock& next) {
   if (panel + 1 < product.end_panel) {
-    part.upcoming = start_of(layout, product.matrix, panel + 1, block);
-  } else if (next.segments > 0) {
-    part.upcoming = start_of(layout, product.matrix, product.first_panel, next);
-  } else {
-    part.upcoming =
-        product.matrix + layout.panel_offset(panel) + layout.rows() * layout.width_of(panel);
+    return start_of(layout, panel + 1, block);
   }
-  part.upcoming_size = block.segments * block.depth * layout.panel_width;
+  return next.segments > 0 ? start_of(layout, product.first_panel, next)
+                           : layout.panel_offset(panel) + layout.rows() * layout.width_of(panel);
 }
 
-}  // namespace
-
-void multiply(const Processor& target, const PanelLayout& layout, const Product& product) {
-  const DepthBlocks blocks(target, layout);
+/// `widened` is null for panels of floats.
+void multiply_blocks(const Processor& target, const PanelLayout& layout, const Product& product,
+                     float* widened) {
+  const Index per_float = widened == nullptr ? 0 : 1;  // As a shift.
+  const auto* matrix = static_cast<const float*>(product.matrix);
+  const DepthBlocks blocks(target, layout, product);
   PanelGemm part{.a = product.a, .c_stride = product.c_stride, .rows = product.rows};
   for (DepthBlock block = blocks.first(); block.segments > 0; part.accumulate = true) {
     const DepthBlock next = blocks.after(block);
@@ -96,17 +107,62 @@ void multiply(const Processor& target, const PanelLayout& layout, const Product&
     part.a.offset = product.a.offset + block.k;
     part.segments = block.segments;
     part.depth = block.depth;
+    part.upcoming_size = (block.segments * block.depth * layout.panel_width) >> per_float;
     for (Index panel = product.first_panel; panel < product.end_panel; ++panel) {
       const Index column = (panel - product.first_panel) * layout.panel_width;
-      part.b = start_of(layout, product.matrix, panel, block);
+      part.b = matrix + (start_of(layout, panel, block) >> per_float);
+      if (widened != nullptr) {
+        widener_for(target.kernels->conversions, layout.dtype)(
+            reinterpret_cast<const std::byte*>(part.b),
+            block.segments * block.depth * layout.width_of(panel), widened);
+        part.b = widened;
+      }
       part.c = product.c + column;
       part.segment_stride = layout.row_of(1, 0) * layout.width_of(panel);
       part.columns = layout.columns_in(panel);
       part.finish = next.segments > 0 ? Finish{} : product.finish.moved(0, column);
-      choose_upcoming(layout, product, panel, block, next, part);
+      part.upcoming = matrix + (upcoming_of(layout, product, panel, block, next) >> per_float);
       target.kernels->multiply_panel(part);
     }
     block = next;
+  }
+}
+
+/// A function of its own, so that other products do not take the stack that it needs.
+[[gnu::noinline]] void multiply_halves(const Processor& target, const PanelLayout& layout,
+                                       const Product& product) {
+  alignas(64) float widened[widened_size];
+  multiply_blocks(target, layout, product, widened);
+}
+
+}  // namespace
+
+void multiply(const Processor& target, const PanelLayout& layout, const Product& product) {
+  if (has_halves(layout)) {
+    multiply_halves(target, layout, product);
+  } else {
+    multiply_blocks(target, layout, product, nullptr);
+  }
+}
+
+bool has_typed_product(DType dtype) {
+  return dtype == DType::Float64 || (is_integer(dtype) && bit_width(dtype) >= 32);
+}
+
+void multiply_typed(const Kernels& kernels, const PanelLayout& layout, Index first_panel,
+                    Index end_panel, TypedPanelGemm product) {
+  const auto kernel = layout.dtype == DType::Float64  ? kernels.multiply_doubles
+                      : bit_width(layout.dtype) == 32 ? kernels.multiply_integers32
+                                                      : kernels.multiply_integers64;
+  const std::byte* matrix = product.b;
+  product.segments = layout.segments;
+  product.depth = layout.depth;
+  for (Index panel = first_panel; panel < end_panel; ++panel) {
+    product.b = matrix + layout.bytes(layout.panel_offset(panel));
+    product.columns = layout.columns_in(panel);
+    kernel(product);
+    product.c += layout.bytes(product.columns);
+    product.bias += product.bias == nullptr ? 0 : layout.bytes(product.columns);
   }
 }
 

@@ -9,17 +9,28 @@ namespace offramp::cpu {
 struct Product {
   LeftRows a;
   Index rows = 0;
-  const float* matrix = nullptr;
+  const void* matrix = nullptr;
   Index first_panel = 0;
   Index end_panel = 0;
   /// These two belong to the first column of `first_panel`.
   float* c = nullptr;
   Finish finish = {};
   Index c_stride = 0;
+  /// Segments at either end in which A is all zeros. At least one is left.
+  Index skipped_before = 0;
+  Index skipped_after = 0;
 };
 
 /// Runs on the calling thread. Each panel is prefetched while the one before it is used.
+/// Panels of 16-bit floats are widened a cache-sized piece at a time.
 void multiply(const Processor& target, const PanelLayout& layout, const Product& product);
+
+/// Whether `multiply_typed` takes this type.
+bool has_typed_product(DType dtype);
+/// The same for a layout from `for_type`. `product.b` is the matrix, and its bias and result
+/// belong to the first column of `first_panel`.
+void multiply_typed(const Kernels& kernels, const PanelLayout& layout, Index first_panel,
+                    Index end_panel, TypedPanelGemm product);
 
 /// Cuts `count` products of equal size into tasks that suit the caches and the threads.
 class GemmGrid {

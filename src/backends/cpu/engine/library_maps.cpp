@@ -24,10 +24,6 @@ void map_two(const MapBlock& block) {
   }
 }
 
-float softplus(float x) {
-  return (x > 0 ? x : 0) + std::log1p(std::exp(-std::abs(x)));
-}
-
 float differ(float a, float b) {
   return a != b ? 1 : 0;
 }
@@ -37,10 +33,6 @@ float differ(float a, float b) {
 MapFunction library_map(ir::UnaryKind kind) {
   using enum ir::UnaryKind;
   switch (kind) {
-    case Log: return map_one<logf>;
-    case Softplus: return map_one<softplus>;
-    case Sin: return map_one<sinf>;
-    case Cos: return map_one<cosf>;
     case Tan: return map_one<tanf>;
     case Asin: return map_one<asinf>;
     case Acos: return map_one<acosf>;

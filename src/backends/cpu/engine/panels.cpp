@@ -20,23 +20,23 @@ void copy_rows(const std::byte* from, Index stride, float* to, Index rows, Index
   }
 }
 
-void pack_rows(const std::byte* from, SourceStrides strides, float* to, Index rows, Index columns,
-               Index width) {
-  if (strides.column == 1 && columns % max_lanes == 0) {
-    copy_rows(from, strides.depth, to, rows, width);
+void pack_rows(const std::byte* from, SourceStrides strides, std::byte* to, Index rows,
+               Index columns, Index width, Index bytes) {
+  if (bytes == sizeof(float) && strides.column == 1 && columns == width && width % max_lanes == 0) {
+    copy_rows(from, strides.depth, reinterpret_cast<float*>(to), rows, width);
     return;
   }
   if (columns < width) {
-    std::fill_n(to, rows * width, 0.0F);
+    std::fill_n(to, rows * width * bytes, std::byte{0});
   }
-  copy_block(from, {strides.depth, strides.column}, reinterpret_cast<std::byte*>(to), {width, 1},
-             rows, columns, sizeof(float));
+  copy_block(from, {strides.depth, strides.column}, to, {width, 1}, rows, columns, bytes);
 }
 
 }  // namespace
 
 void pack_panels(const PanelLayout& layout, const void* source, SourceStrides strides, Index begin,
-                 Index end, float* matrix) {
+                 Index end, void* matrix) {
+  const Index bytes = element_size(layout.dtype);
   for (Index k = 0; k < layout.depth; k += rows_at_once) {
     const Index rows = std::min(rows_at_once, layout.depth - k);
     for (Index panel = begin; panel < end; ++panel) {
@@ -44,9 +44,10 @@ void pack_panels(const PanelLayout& layout, const void* source, SourceStrides st
       for (Index segment = 0; segment < layout.segments; ++segment) {
         const Index offset = segment * strides.segment + k * strides.depth +
                              panel * layout.panel_width * strides.column;
-        pack_rows(static_cast<const std::byte*>(source) + offset * 4, strides,
-                  matrix + layout.panel_offset(panel) + layout.row_of(segment, k) * width, rows,
-                  layout.columns_in(panel), width);
+        const Index place = layout.panel_offset(panel) + layout.row_of(segment, k) * width;
+        pack_rows(static_cast<const std::byte*>(source) + offset * bytes, strides,
+                  static_cast<std::byte*>(matrix) + place * bytes, rows, layout.columns_in(panel),
+                  width, bytes);
       }
     }
   }

@@ -4,6 +4,7 @@
 
 #include "backends/cpu/engine/target.hpp"
 #include "support/checked.hpp"
+#include "tensor/dtype.hpp"
 
 namespace offramp::cpu {
 
@@ -19,10 +20,17 @@ struct PanelLayout {
   Index panel_width = 1;
   /// Unused rows after each segment.
   Index gap = 0;
+  DType dtype = DType::Float32;
 
   static PanelLayout of(const Kernels& kernels, Index matrices, Index segments, Index depth,
                         Index columns) {
     return {matrices, segments, depth, columns, kernels.lanes, kernels.panel_width};
+  }
+
+  /// The same matrices, for `multiply_typed`.
+  PanelLayout for_type(const Kernels& kernels, DType other) const {
+    const Index width = kernels.typed_panel_bytes / element_size(other);
+    return {matrices, segments, depth, columns, width, width, 0, other};
   }
 
   Index rows() const { return segments * (depth + gap); }
@@ -37,11 +45,12 @@ struct PanelLayout {
   Index panel_offset(Index panel) const { return panel * panel_width * rows(); }
   Index matrix_size() const { return rows() * padded(columns); }
   Index size() const { return checked_multiply(matrices, matrix_size()); }
+  Index bytes(Index elements) const { return checked_multiply(elements, element_size(dtype)); }
 
   friend bool operator==(const PanelLayout&, const PanelLayout&) = default;
 };
 
-/// Where the floats of an unpacked matrix lie.
+/// Where the elements of an unpacked matrix lie.
 struct SourceStrides {
   Index segment = 0;
   Index depth = 0;
@@ -50,8 +59,9 @@ struct SourceStrides {
   friend bool operator==(const SourceStrides&, const SourceStrides&) = default;
 };
 
-/// Packs panels `begin` to `end` of one matrix, whose source may be misaligned.
+/// Packs panels `begin` to `end` of one matrix, whose source has the layout's type and may be
+/// misaligned.
 void pack_panels(const PanelLayout& layout, const void* source, SourceStrides strides, Index begin,
-                 Index end, float* matrix);
+                 Index end, void* matrix);
 
 }  // namespace offramp::cpu

@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "tensor/dtype.hpp"
+#include "tensor/file_buffer.hpp"
 #include "tensor/storage.hpp"
 
 namespace offramp::cpu {
@@ -11,6 +12,8 @@ namespace {
 
 /// Floats that one task packs, where the matrices are that large.
 constexpr Index task_size = 1 << 16;
+/// Smaller matrices would save little memory, and meet too few rows at a time to repay widening.
+constexpr Index least_halves = 1 << 15;
 
 void pack_all(Team& team, const Arrangement& arrangement, const std::byte* source, float* packed) {
   const PanelLayout& layout = arrangement.layout;
@@ -27,19 +30,21 @@ void pack_all(Team& team, const Arrangement& arrangement, const std::byte* sourc
     for (Index i = count * task / tasks; i < count * (task + 1) / tasks; ++i) {
       const Index matrix = i / parts;
       const Index first = i % parts * panels_at_once;
-      pack_panels(layout, source + arrangement.offsets[matrix] * 4, arrangement.strides, first,
-                  std::min(first + panels_at_once, layout.panels()),
-                  packed + matrix * layout.matrix_size());
+      pack_panels(
+          layout, source + layout.bytes(arrangement.offsets[matrix]), arrangement.strides, first,
+          std::min(first + panels_at_once, layout.panels()),
+          reinterpret_cast<std::byte*>(packed) + layout.bytes(matrix * layout.matrix_size()));
     }
   });
 }
 
-Index aligned_size(const WeightStore::Entry& entry) {
-  return round_up(entry.arrangement.layout.size(), max_lanes);
-}
-
 Index aligned_floats(Index bytes) {
   return round_up(divide_up(bytes, sizeof(float)), max_lanes);
+}
+
+Index aligned_size(const WeightStore::Entry& entry) {
+  const PanelLayout& layout = entry.arrangement.layout;
+  return aligned_floats(layout.bytes(layout.size()));
 }
 
 }  // namespace
@@ -49,6 +54,10 @@ const WeightStore::Entry& WeightStore::add(const Tensor& constant, const Arrange
                       is_dense(constant.shape(), constant.strides(), row_major(constant.rank()));
   Tensor source = usable ? constant : constant.clone();
   Arrangement arrangement = arranger.arrange(source.shape(), source.strides());
+  if (arranger.takes_halves && arrangement.layout.matrix_size() >= least_halves) {
+    source = before_widening(source);
+    arrangement.layout.dtype = source.dtype();
+  }
   std::vector<const Entry*>& same_source =
       by_source_[{Storage::buffer(source).get(), Storage::offset(source)}];
   for (const Entry* entry : same_source) {
@@ -100,8 +109,9 @@ Panels Weights::plan(Planner& planner, ir::ValueId value) const {
     view = planner.layout().input(value, row_major(view.rank()));
   }
   Arrangement arrangement = arranger_.arrange(view.shape, view.strides);
-  const Panels panels{arrangement.layout, nullptr,
-                      planner.scratch_floats(arrangement.layout.size())};
+  const Panels panels{
+      arrangement.layout, nullptr,
+      planner.layout().scratch(arrangement.layout.bytes(arrangement.layout.size()))};
   planner.add("pack", [arrangement = std::move(arrangement), from = view.location,
                        to = panels.scratch](const Frame& frame) {
     pack_all(frame.team(), arrangement, frame.at<std::byte>(from), frame.at(to));

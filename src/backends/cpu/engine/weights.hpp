@@ -26,6 +26,8 @@ struct Arranger {
   std::function<Arrangement(const Shape&, const Strides&)> arrange;
   /// Whether the rule holds only for row-major tensors.
   bool needs_dense = false;
+  /// Whether only `multiply` reads the result, and can widen 16-bit floats as it goes.
+  bool takes_halves = false;
 };
 
 /// The packed constants of one partition. They share one block, in the order of their use, so that
@@ -63,6 +65,9 @@ struct Panels {
 
   const float* data(const Frame& frame) const {
     return constant != nullptr ? constant : frame.at(scratch);
+  }
+  const std::byte* matrix(const Frame& frame, Index i) const {
+    return reinterpret_cast<const std::byte*>(data(frame)) + layout.bytes(i * layout.matrix_size());
   }
 };
 

@@ -106,6 +106,7 @@ template <class Number, class Exact>
 bool apply_common(ir::BinaryKind kind, Number WideScalar::* field, const WideScalar* a,
                   const WideScalar* b, Index count, WideScalar* out) {
   const auto each = [&](auto WideScalar::* result, auto function) {
+#pragma GCC unroll 4
     for (Index i = 0; i < count; ++i) {
       out[i].*result = function(a[i].*field, b[i].*field);
     }
@@ -129,6 +130,10 @@ bool can_widen(DType dtype) {
 }
 
 void load_wide(DType dtype, const std::byte* from, Index stride, Index count, WideScalar* to) {
+  if (stride == 1 && bit_width(dtype) == 64) {
+    std::memcpy(to, from, count * sizeof(WideScalar));
+    return;
+  }
   with_format(dtype, [&]<class Format>(Format /*format*/) {
     for (Index i = 0; i < count; ++i) {
       to[i] = Format::widen(element<typename Format::Stored>(from, i * stride));
@@ -137,6 +142,10 @@ void load_wide(DType dtype, const std::byte* from, Index stride, Index count, Wi
 }
 
 void store_wide(DType dtype, const WideScalar* from, Index count, std::byte* to) {
+  if (bit_width(dtype) == 64) {
+    std::memcpy(to, from, count * sizeof(WideScalar));
+    return;
+  }
   with_format(dtype, [&]<class Format>(Format /*format*/) {
     for (Index i = 0; i < count; ++i) {
       const auto stored = Format::narrow(from[i]);

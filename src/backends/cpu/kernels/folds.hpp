@@ -181,5 +181,26 @@ void sum_deviations(const RowSet& rows, const float* means, float* out) {
   scan_columns<V>(rows, 0, DeviationStep<V, squared>{{means}}, 1, out);
 }
 
+template <class V>
+void best_rows(const RowSet& shared, float sign, float* best, float* out) {
+  const RowSet rows = shared;
+  for (Index i = 0; i < rows.size; i += V::lanes) {
+    V::all(-infinity).store(best + i);
+    V::all(0).store(out + i);
+  }
+  for (Index r = 0; r < rows.count; ++r) {
+    const float* row = rows.row(r);
+    const V position = V::all(static_cast<float>(r));
+    for (Index i = 0; i < rows.size; i += V::lanes) {
+      const V x = load_up_to<V>(row + i, rows.size - i) * V::all(sign);
+      const V leader = V::load(best + i);
+      const V kept = V::load(out + i);
+      select(equal(leader, leader), select(less_equal(x, leader), kept, position), kept)
+          .store(out + i);
+      maximum(leader, x).store(best + i);
+    }
+  }
+}
+
 }  // namespace offramp::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

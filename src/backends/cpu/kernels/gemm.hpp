@@ -80,10 +80,41 @@ struct Tile {
     }
   }
 
+  /// One row has too few sums to hide the latency of its additions, so each step of a turn gets
+  /// sums of its own. Returns the depth that whole turns cover.
+  HWY_INLINE Index add_interleaved(const float* const (&a)[rows], const float* b, Index depth,
+                                   Prefetcher& prefetcher) {
+    Tile parts[depth_unroll];
+    OFFRAMP_UNROLL
+    for (int i = 0; i < depth_unroll; ++i) {
+      parts[i].start_from_bias({}, width);
+    }
+    Index k = 0;
+    for (; k + depth_unroll <= depth; k += depth_unroll) {
+      prefetcher.advance<lines>();
+      OFFRAMP_UNROLL
+      for (int i = 0; i < depth_unroll; ++i, b += width) {
+        parts[i].add_outer_product(a, k + i, b);
+      }
+    }
+    OFFRAMP_UNROLL
+    for (int i = 0; i < depth_unroll; ++i) {
+      OFFRAMP_UNROLL
+      for (int v = 0; v < vectors; ++v) {
+        sums[0][v] = sums[0][v] + parts[i].sums[0][v];
+      }
+    }
+    return k;
+  }
+
   HWY_INLINE void add_segment(const float* const (&a)[rows], const float* b, Index depth,
                               Prefetcher& prefetcher) {
     Index k = 0;
-    for (; k + depth_unroll <= depth; k += depth_unroll) {
+    if constexpr (rows == 1) {
+      k = add_interleaved(a, b, depth, prefetcher);
+      b += k * width;
+    }
+    for (; rows > 1 && k + depth_unroll <= depth; k += depth_unroll) {
       prefetcher.advance<lines>();
       OFFRAMP_UNROLL
       for (int i = 0; i < depth_unroll; ++i, b += width) {

@@ -99,6 +99,20 @@ struct PanelGemm {
   Index upcoming_size = 0;
 };
 
+/// C = bias + A B for one panel of B, in another type than float. Its strides count bytes.
+struct TypedPanelGemm {
+  RowsOf<std::byte> a;
+  /// `segments * depth` rows of `Kernels::typed_panel_bytes`.
+  const std::byte* b = nullptr;
+  const std::byte* bias = nullptr;
+  std::byte* c = nullptr;
+  Index c_stride = 0;
+  Index rows = 0;
+  Index columns = 0;
+  Index segments = 1;
+  Index depth = 0;
+};
+
 /// Winograd's F(4x4, 3x3) turns a 6x6 patch of inputs into a 4x4 tile of outputs.
 inline constexpr int winograd_tile = 4;
 inline constexpr int winograd_patch = 6;
@@ -159,6 +173,7 @@ inline constexpr int min_narrow_group = 4;
 /// Functions of floats. Truth values are 0 and 1.
 enum class MapKind : std::uint8_t {
   Copy, Abs, Neg, Sign, Floor, Ceil, Round, Sqrt, Reciprocal, Exp, IsNan, IsZero, IsNonZero,
+  Log, Softplus, Sin, Cos,
   Erf, Sigmoid, Tanh, Silu, Gelu, GeluTanh, HardSwish, Mish,
   Add, Sub, Mul, Div, Min, Max, PRelu, Equal, Less, LessEqual,
   Select, MulAdd,
@@ -238,6 +253,48 @@ struct FoldKernels {
   void (*across_rows)(const RowSet& rows, float scale, float* out, const Slide& slide);
 };
 
+/// What follows the products in one step of a recurrent layer. `Reset` gives the state times a
+/// GRU's reset gate, for `GruResetBefore` to multiply.
+enum class CellKind : std::uint8_t { Plain, Lstm, Reset, GruResetBefore, GruResetAfter };
+inline constexpr std::size_t cell_kind_count = 5;
+
+/// Some units of one sample. The gates come in ONNX's order.
+struct CellRow {
+  /// The two products, each with its bias.
+  const float* from_input = nullptr;
+  const float* from_state = nullptr;
+  Index gate_stride = 0;
+  const float* state = nullptr;
+  /// An LSTM's, which is updated in place.
+  float* memory = nullptr;
+  float* out = nullptr;
+  Index size = 0;
+};
+
+/// One pass of Stockham's FFT over a signal in each lane. An element is a vector of real parts and
+/// then one of imaginary parts.
+struct FourierPass {
+  const float* in = nullptr;
+  float* out = nullptr;
+  /// All `length` roots of unity, as real and imaginary parts.
+  const float* roots = nullptr;
+  Index length = 0;
+  Index radix = 0;
+  /// The product of the radices of the earlier passes.
+  Index stride = 1;
+};
+
+/// All null unless the instruction set converts 16-bit floats itself. Any alignment will do.
+struct Conversions {
+  using Widen = void (*)(const std::byte* from, Index count, float* to);
+
+  Widen from_float16 = nullptr;
+  Widen from_bfloat16 = nullptr;
+  Widen from_uint8 = nullptr;
+  void (*to_float16)(const float* from, Index count, std::byte* to) = nullptr;
+  MapFunction round_to_float16 = nullptr;
+};
+
 struct Kernels {
   /// The value of the option `cpu.isa`.
   std::string_view name;
@@ -245,8 +302,13 @@ struct Kernels {
   /// The register tile. A panel of packed weights is as wide as the tile.
   Index tile_rows;
   Index panel_width;
+  Index typed_panel_bytes;
 
   void (*multiply_panel)(const PanelGemm&);
+  /// The integers wrap, so these serve either sign.
+  void (*multiply_doubles)(const TypedPanelGemm&);
+  void (*multiply_integers32)(const TypedPanelGemm&);
+  void (*multiply_integers64)(const TypedPanelGemm&);
   void (*depthwise_row)(const DepthwiseRow&);
   /// The same for groups that divide a vector: three taps, a step of 1 or 2, up to one pixel of
   /// padding, and whole vectors. Each tap of a group has a vector of weights per input channel.
@@ -274,6 +336,12 @@ struct Kernels {
   void (*deviations)(const RowSet& rows, const float* origins, float* out);
   /// `out[i] = sum over r of (rows[r][i] - means[i])^2`
   void (*squared_deviations)(const RowSet& rows, const float* means, float* out);
+  /// `out[i]` is the first `r` with the largest `sign * rows[r][i]`. NaN beats every number. `best`
+  /// is scratch, and both are written in whole vectors.
+  void (*best_rows)(const RowSet& rows, float sign, float* best, float* out);
+  std::array<void (*)(const CellRow&), cell_kind_count> cells;
+  void (*fourier_pass)(const FourierPass&);
+  Conversions conversions;
 
   MapFunction map(MapKind kind) const { return maps[static_cast<std::size_t>(kind)]; }
   const FoldKernels& fold(FoldKind kind) const { return folds[static_cast<std::size_t>(kind)]; }

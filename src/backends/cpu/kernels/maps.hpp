@@ -44,6 +44,10 @@ HWY_INLINE V apply(V x) {
     case Sqrt: return sqrt(x);
     case Reciprocal: return one / x;
     case Exp: return exp(x);
+    case Log: return log(x);
+    case Softplus: return softplus(x);
+    case Sin: return sine_or_cosine<false>(x);
+    case Cos: return sine_or_cosine<true>(x);
     case IsNan: return select(equal(x, x), zero, one);
     case IsZero: return select(equal(x, zero), one, zero);
     case IsNonZero: return select(equal(x, zero), zero, one);

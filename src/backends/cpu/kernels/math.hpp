@@ -119,6 +119,77 @@ HWY_INLINE V mish(V x) {
   return x * (n / (n + V::all(2)));
 }
 
+/// log((1 + s) / (1 - s)) / 2s by its Taylor series, for |s| <= 1/3.
+template <class V>
+HWY_INLINE V log_series(V s) {
+  return polynomial(s * s, 1.0F, 1.0F / 3, 1.0F / 5, 1.0F / 7, 1.0F / 9, 1.0F / 11, 1.0F / 13);
+}
+
+template <class V>
+HWY_INLINE V log(V x) {
+  const V zero = V::all(0);
+  const V one = V::all(1);
+  // Scaled towards 1, even a denormal has an exponent whose negation fits a float.
+  const auto small = less(x, V::all(0.5F));
+  const V scaled = x * select(small, V::all(0x1p32F), V::all(0x1p-32F));
+  const V exponent = high_bits_as_number(scaled * V::all(1.41421356F)) - V::all(127);
+  const V fraction = scaled * low_bits_as_exponent(V::all(exponent_shifter) - exponent);
+  const V s = (fraction - one) / (fraction + one);
+  const V result =
+      reduce((s + s) * log_series(s), select(small, V::all(32), V::all(-32)) - exponent);
+  const V beyond = select(equal(x, zero), V::all(-infinity), V::all(NAN));
+  return select(less(zero, x), select(less(x, V::all(infinity)), result, x), beyond);
+}
+
+template <class V>
+HWY_INLINE V softplus(V x) {
+  const V e = exp(-abs(x));
+  const V half_slope = V::all(1) / (e + V::all(2));
+  return mul_add(e * (half_slope + half_slope), log_series(e * half_slope), at_least(x, V::all(0)));
+}
+
+/// Up to here, the number of quarter turns in an angle has 13 bits.
+inline constexpr float largest_reduced_angle = 8192;
+
+/// The C library's result, in the lanes whose angle is too large.
+template <bool is_cosine, class V>
+HWY_NOINLINE void correct_large_angles(const float* angles, float* results) {
+  for (int lane = 0; lane < V::lanes; ++lane) {
+    if (std::abs(angles[lane]) > largest_reduced_angle) {
+      results[lane] = is_cosine ? std::cos(angles[lane]) : std::sin(angles[lane]);
+    }
+  }
+}
+
+/// Takes whole quarter turns from the angle, and then a Taylor series.
+template <bool is_cosine, class V>
+HWY_INLINE V sine_or_cosine(V x) {
+  const V zero = V::all(0);
+  const V quarters = round(x * V::all(0.636619772F));
+  V r = x;
+  // -pi / 2 in parts, the first three of 11 bits so that their products are exact.
+  OFFRAMP_UNROLL
+  for (const float part : {-0x1.92p+0F, -0x1.fb4p-12F, -0x1.444p-24F, -0x1.68c234p-39F}) {
+    r = mul_add(quarters, V::all(part), r);
+  }
+  const V sine = r * polynomial(r * r, 1.0F, -1.0F / 6, 1.0F / 120, -1.0F / 5040, 1.0F / 362880);
+  const V cosine = polynomial(r * r, 1.0F, -0.5F, 1.0F / 24, -1.0F / 720, 1.0F / 40320);
+  const V halves = (quarters + V::all(is_cosine ? 1 : 0)) * V::all(0.5F);
+  const V turns = halves * V::all(0.5F);
+  const V magnitude = select(equal(floor(halves), halves), sine, cosine);
+  V result = select(less(turns - floor(turns), V::all(0.5F)), magnitude, -magnitude);
+  const V is_large = select(less(V::all(largest_reduced_angle), abs(x)), V::all(1), zero);
+  if (HWY_UNLIKELY(sum_of_lanes(is_large) > 0)) {
+    float angles[V::lanes];
+    float results[V::lanes];
+    x.store(angles);
+    result.store(results);
+    correct_large_angles<is_cosine, V>(angles, results);
+    result = V::load(results);
+  }
+  return is_cosine ? result : select(equal(x, zero), x, result);
+}
+
 /// NaN if either is.
 template <class V>
 HWY_INLINE V maximum(V a, V b) {

@@ -13,7 +13,7 @@ namespace hn = hwy::HWY_NAMESPACE;
 #define OFFRAMP_X86_VECTORS 0
 #endif
 
-/// A register of floats. This file is all that the kernels ask of an instruction set.
+/// A register of floats. This file is all that the arithmetic asks of an instruction set.
 struct Vector {
   using Tag = hn::ScalableTag<float>;
   using Mask = hn::Mask<Tag>;
@@ -99,6 +99,12 @@ HWY_INLINE Vector round(Vector a) { return {hn::Round(a.raw)}; }
 HWY_INLINE Vector low_bits_as_exponent(Vector a) {
   const auto bits = hn::BitCast(hn::RebindToUnsigned<Vector::Tag>(), a.raw);
   return {hn::BitCast(Vector::Tag(), hn::ShiftLeft<23>(bits))};
+}
+
+/// The nine highest bits of `a`, as a number: the exponent with its bias, if `a` is positive.
+HWY_INLINE Vector high_bits_as_number(Vector a) {
+  const auto bits = hn::ShiftRight<23>(hn::BitCast(hn::RebindToUnsigned<Vector::Tag>(), a.raw));
+  return {hn::ConvertTo(Vector::Tag(), hn::BitCast(hn::RebindToSigned<Vector::Tag>(), bits))};
 }
 
 }  // namespace offramp::cpu::HWY_NAMESPACE

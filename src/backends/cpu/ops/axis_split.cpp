@@ -75,15 +75,18 @@ void plan_axis_passes(Planner& planner, const ir::Node& node, const std::vector<
   if (axes.empty()) {
     plan_copy(planner, from, result);
   }
-  std::size_t remaining = axes.size();
-  for (auto axis = order.rbegin(); axis != order.rend(); ++axis) {
-    if (contains(axes, *axis)) {
-      Shape shape = from.shape;
-      shape[*axis] = result.shape[*axis];
-      View to = --remaining == 0 ? result : planner.temporary(from.dtype, shape, order);
-      pass(*axis, AxisSplit::of(from.shape, order, {*axis}), from, to);
-      from = std::move(to);
-    }
+  // A pass is slowest along the innermost axis, so that one meets as few elements as can be.
+  AxisOrder passes(order.rbegin(), order.rend());
+  std::erase_if(passes, [&](int axis) { return !contains(axes, axis); });
+  const auto growing = std::ranges::stable_partition(
+      passes, [&](int axis) { return result.shape[axis] < from.shape[axis]; });
+  std::reverse(passes.begin(), growing.begin());
+  for (const int axis : passes) {
+    Shape shape = from.shape;
+    shape[axis] = result.shape[axis];
+    View to = axis == passes.back() ? result : planner.temporary(from.dtype, shape, order);
+    pass(axis, AxisSplit::of(from.shape, order, {axis}), from, to);
+    from = std::move(to);
   }
 }
 

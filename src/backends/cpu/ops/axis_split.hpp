@@ -25,7 +25,7 @@ void take(const Frame& frame, const AxisSplit& from_split, Index element_bytes,
 
 using AxisPass = FunctionRef<void(int axis, const AxisSplit&, const View& from, const View& to)>;
 
-/// Resamples a node's input one axis at a time, innermost first, keeping its layout. `pass` plans
+/// Resamples a node's input one axis at a time, keeping its layout. `pass` plans
 /// the step that gives one of `axes` its output size.
 void plan_axis_passes(Planner& planner, const ir::Node& node, const std::vector<int>& axes,
                       AxisPass pass);

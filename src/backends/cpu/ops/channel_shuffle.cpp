@@ -75,7 +75,7 @@ ir::Patch lower_shuffle(ir::Builder& builder, const ir::Node& node) {
       builder.shape(split->output()) != halves || swap->op.as<ir::Transpose>()->order != swapped) {
     return std::nullopt;
   }
-  return ir::ValueIds{builder.add(Lowered{plan_shuffle, result}, concat->inputs)};
+  return ir::ValueIds{builder.add(Lowered{plan_shuffle, {result}}, concat->inputs)};
 }
 
 }  // namespace

@@ -12,15 +12,9 @@ Arrangement arrange_weights(const Processor& target, const ir::Conv& conv, const
   if (is_depthwise(conv, shape[1] * conv.groups, shape[0])) {
     return arrange_depthwise(kernels, taps, shape[0]);
   }
-  const Index columns = shape[0] / conv.groups;
-  std::vector<Index> offsets(conv.groups);
-  for (Index group = 0; group < conv.groups; ++group) {
-    offsets[group] = group * columns * shape[1] * taps;
-  }
-  const PanelLayout layout = PanelLayout::of(kernels, conv.groups, taps, shape[1], columns);
-  return {may_use_winograd(target, conv) ? for_winograd(layout) : layout,
-          {.segment = 1, .depth = taps, .column = shape[1] * taps},
-          std::move(offsets)};
+  Arrangement groups = arrange_groups(kernels, conv, shape);
+  groups.layout = may_use_winograd(target, conv) ? for_winograd(groups.layout) : groups.layout;
+  return groups;
 }
 
 Weights lower_weights(Lowering& lowering) {
@@ -31,7 +25,9 @@ Weights lower_weights(Lowering& lowering) {
                                                           const Strides& /*strides*/) {
     return arrange_weights(target, conv, shape);
   };
-  return lowering.weights(1, {arrange, true});
+  const bool takes_halves = conv.groups == 1 && !may_use_winograd(lowering.target(), conv) &&
+                            lowering.target().kernels->conversions.from_float16 != nullptr;
+  return lowering.weights(1, {arrange, true, takes_halves});
 }
 
 bool merges_taps(const ConvPlan& conv) {
@@ -46,6 +42,18 @@ bool merges_taps(const ConvPlan& conv) {
 
 }  // namespace
 
+Arrangement arrange_groups(const Kernels& kernels, const ir::Conv& conv, const Shape& shape) {
+  const Index taps = element_count(conv.window.kernel);
+  const Index columns = shape[0] / conv.groups;
+  std::vector<Index> offsets(conv.groups);
+  for (Index group = 0; group < conv.groups; ++group) {
+    offsets[group] = group * columns * shape[1] * taps;
+  }
+  return {PanelLayout::of(kernels, conv.groups, taps, shape[1], columns),
+          {.segment = 1, .depth = taps, .column = shape[1] * taps},
+          std::move(offsets)};
+}
+
 Arrangement arrange_depthwise(const Kernels& kernels, Index taps, Index channels) {
   PanelLayout layout = PanelLayout::of(kernels, 1, 1, taps, channels);
   layout.panel_width = layout.padded(channels);
@@ -53,7 +61,7 @@ Arrangement arrange_depthwise(const Kernels& kernels, Index taps, Index channels
 }
 
 Matrix plan_padded_image(Planner& planner, ir::ValueId input, Location filler,
-                         WindowGeometry& geometry) {
+                         WindowGeometry& geometry, ImageOrder order) {
   const View image = planner.layout().input(input);
   const std::array axes{&geometry.x, &geometry.y, &geometry.z};
   Shape shape = image.shape;
@@ -63,7 +71,7 @@ Matrix plan_padded_image(Planner& planner, ir::ValueId input, Location filler,
     start[i] = axis.before;
     shape[i] = axis.input += std::exchange(axis.before, 0) + std::exchange(axis.after, 0);
   }
-  const View padded = planner.temporary(image.dtype, shape, channels_last(image.rank()));
+  const View padded = planner.temporary(image.dtype, shape, order(image.rank()));
   View inside = padded;
   for (int i = 2; i < image.rank(); ++i) {
     inside = narrowed(inside, i, start[i], image.shape[i]);
@@ -107,6 +115,9 @@ void plan_conv_input(Planner& planner, ir::ValueId input, ConvPlan& conv) {
 }
 
 PlanFunction lower_conv(Lowering& lowering) {
+  if (has_typed_product(lowering.input_type(0).dtype)) {
+    return lower_typed_conv(lowering);
+  }
   return [layer = ConvLayer(lowering), order = channels_last(lowering.output_type().rank())](
              Planner& planner, const ir::Node& node) {
     ConvPlan conv = layer.plan(planner, node.inputs);

@@ -46,13 +46,18 @@ class ConvLayer {
 /// Whether each channel is filtered by itself, with few enough rows of taps for that kernel.
 bool is_depthwise(const ir::Conv& conv, Index in_channels, Index out_channels);
 
+/// How to pack row-major weights as a matrix for each group, with a segment for each tap.
+Arrangement arrange_groups(const Kernels& kernels, const ir::Conv& conv, const Shape& shape);
 /// How to pack the weights of a depthwise convolution.
 Arrangement arrange_depthwise(const Kernels& kernels, Index taps, Index channels);
+
+/// `channels_last` or `row_major`.
+using ImageOrder = AxisOrder (*)(int rank);
 
 /// Copies an image with its padding, which leaves the geometry without any. The filler is as in
 /// `plan_border`.
 Matrix plan_padded_image(Planner& planner, ir::ValueId input, Location filler,
-                         WindowGeometry& geometry);
+                         WindowGeometry& geometry, ImageOrder order = channels_last);
 
 /// Sets `conv.in`. An image with few channels is copied with its padding, so that each row of taps
 /// becomes one segment; this changes the geometry.
@@ -72,6 +77,8 @@ class DirectConv {
                Index out_stride) const;
 
  private:
+  bool is_all_padding(const LeftRows& rows, Index count, Index segment) const;
+
   ConvPlan conv_;
   Workspace tables_;
   std::vector<float> zeros_;
@@ -97,6 +104,9 @@ bool may_use_winograd(const Processor& target, const ir::Conv& conv);
 PanelLayout for_winograd(PanelLayout layout);
 /// Whether Winograd's algorithm applies and is likely to be the faster.
 bool suits_winograd(const ConvPlan& conv);
+
+/// For the types of `has_typed_product`.
+PlanFunction lower_typed_conv(Lowering& lowering);
 
 void plan_direct(Planner& planner, ConvPlan conv, const Matrix& out);
 void plan_depthwise(Planner& planner, ConvPlan conv, const Matrix& out);

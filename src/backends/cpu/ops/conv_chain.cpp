@@ -6,14 +6,15 @@
 namespace offramp::cpu {
 namespace {
 
-/// Null unless the node is a two-dimensional convolution whose weights are constant.
+/// Null unless the node is a two-dimensional convolution by constant floats.
 const ir::Conv* conv_of(const ir::Graph& graph, const ir::Node* node) {
   if (node == nullptr) {
     return nullptr;
   }
   const auto* conv = head_of(*node).as<ir::Conv>();
-  const bool fits =
-      conv != nullptr && conv->window.rank() == 2 && graph.constant(node->inputs[1]) != nullptr;
+  const bool fits = conv != nullptr && conv->window.rank() == 2 &&
+                    graph.constant(node->inputs[1]) != nullptr &&
+                    graph.type(node->output()).dtype == DType::Float32;
   return fits ? conv : nullptr;
 }
 

@@ -21,15 +21,36 @@ LeftRows DirectConv::find_rows(const Frame& frame, const GemmGrid::Task& task, i
   return {.table = table, .stride = task.rows};
 }
 
+bool DirectConv::is_all_padding(const LeftRows& rows, Index count, Index segment) const {
+  const std::span pixels(rows.table + segment * rows.stride, count);
+  return std::ranges::count(pixels, zeros_.data()) == count;
+}
+
 void DirectConv::compute(const Frame& frame, const GemmGrid::Task& task, LeftRows rows, float* out,
                          Index out_stride) const {
   const PanelLayout& layout = conv_.weights.layout;
   rows.offset = task.product * layout.depth;
   const Index column = task.product * layout.columns + task.column;
-  multiply(frame.target(), layout,
-           {rows, task.rows, conv_.weights.data(frame) + task.product * layout.matrix_size(),
-            task.first_panel, task.end_panel, out,
-            conv_.epilogue.finish(frame).moved(task.row, column), out_stride});
+  Product product{rows,
+                  task.rows,
+                  conv_.weights.matrix(frame, task.product),
+                  task.first_panel,
+                  task.end_panel,
+                  out,
+                  conv_.epilogue.finish(frame).moved(task.row, column),
+                  out_stride};
+  // The outer taps of a widely dilated window meet only padding for many lines on end.
+  if (conv_.geometry.y.dilation > 1 || conv_.geometry.x.dilation > 1) {
+    Index first = 0;
+    Index last = layout.segments - 1;
+    for (; first < last && is_all_padding(rows, task.rows, first); ++first) {
+      ++product.skipped_before;
+    }
+    for (; first < last && is_all_padding(rows, task.rows, last); --last) {
+      ++product.skipped_after;
+    }
+  }
+  multiply(frame.target(), layout, product);
   conv_.epilogue.apply_rest(frame, task.row, column, task.rows, task.columns, out, out_stride);
 }
 

@@ -76,7 +76,8 @@ std::optional<ScaledConv> find_scaled_conv(const ir::Graph& graph, const ir::Nod
   const ir::Node& reader = graph.node(graph.uses(product.output()).front());
   const auto* conv = head_of(reader).as<ir::Conv>();
   if (conv == nullptr || conv->groups != 1 || element_count(conv->window.kernel) != 1 ||
-      reader.inputs[0] != product.output()) {
+      reader.inputs[0] != product.output() ||
+      graph.type(product.output()).dtype != DType::Float32) {
     return std::nullopt;
   }
   const Dims& image = graph.type(product.output()).shape;
@@ -99,7 +100,7 @@ PlanFunction lower_scaled_conv(const ScaledConv& scaled, Lowering& conv, ir::Val
     ConvPlan plan = layer.plan(planner, std::span(node.inputs).first(node.inputs.size() - 1));
     plan_conv_input(planner, node.inputs.front(), plan);
     const bool in_weights =
-        plan.geometry.batch == 1 &&
+        plan.geometry.batch == 1 && plan.weights.layout.dtype == DType::Float32 &&
         plan.geometry.input_pixels() >= plan.out_channels * min_pixels_per_output;
     const auto scale = in_weights ? plan_scaled_weights : plan_scaled_image;
     scale(planner, plan, planner.dense_input(node.inputs.back()));

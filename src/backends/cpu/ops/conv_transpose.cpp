@@ -1,6 +1,5 @@
 #include "backends/cpu/engine/gemm_grid.hpp"
-#include "backends/cpu/ops/lowering.hpp"
-#include "backends/cpu/ops/window.hpp"
+#include "backends/cpu/ops/conv_transpose_narrow.hpp"
 #include "ir/ops/conv.hpp"
 
 namespace offramp::cpu {
@@ -21,12 +20,6 @@ Arrangement arrange_weights(const Kernels& kernels, const ir::ConvTranspose& con
   return {PanelLayout::of(kernels, taps * conv.groups, 1, depth, shape[1]),
           {.depth = shape[1] * taps, .column = taps},
           std::move(offsets)};
-}
-
-/// The input position from which `tap` reaches output `position`, or -1.
-Index origin(const WindowGeometry::Axis& axis, Index position, Index tap) {
-  const Index scaled = position + axis.before - tap * axis.dilation;
-  return scaled % axis.stride == 0 && axis.holds(scaled / axis.stride) ? scaled / axis.stride : -1;
 }
 
 /// Multiplies every input pixel by every tap, then sums at each output pixel what reaches it.
@@ -104,18 +97,8 @@ class TransposedConv {
 
   /// The rows of taps that reach an output line, and from which input lines.
   std::span<const TapRow> list_tap_rows(Index line, TapRow* rows) const {
-    const auto& [batch, z, y, x] = geometry_;
-    const WindowGeometry::Line place = geometry_.output_line(line);
     std::size_t count = 0;
-    for (Index tap_z = 0; tap_z < z.kernel; ++tap_z) {
-      const Index at_z = origin(z, place.z, tap_z);
-      for (Index tap_y = 0; at_z >= 0 && tap_y < y.kernel; ++tap_y) {
-        if (const Index at_y = origin(y, place.y, tap_y); at_y >= 0) {
-          rows[count++] = {(tap_z * y.kernel + tap_y) * x.kernel,
-                           (place.sample * z.input + at_z) * y.input + at_y};
-        }
-      }
-    }
+    for_each_tap_row(geometry_, line, [&](Index tap, Index from) { rows[count++] = {tap, from}; });
     return {rows, count};
   }
 
@@ -158,6 +141,9 @@ PlanFunction lower_conv_transpose(Lowering& lowering) {
   const ir::ConvTranspose& conv = *lowering.op().as<ir::ConvTranspose>();
   lowering.require_float32();
   require_supported(conv.window);
+  if (PlanFunction narrow = lower_narrow_conv_transpose(lowering)) {
+    return narrow;
+  }
   const auto arrange = [kernels = lowering.target().kernels, conv](const Shape& shape,
                                                                    const Strides& /*strides*/) {
     return arrange_weights(*kernels, conv, shape);

@@ -1,6 +1,9 @@
 #include "ir/ops/gather.hpp"
+
+#include <cstring>
+
 #include "backends/cpu/ops/axis_split.hpp"
-#include "backends/cpu/ops/lowering.hpp"
+#include "backends/cpu/ops/indices.hpp"
 #include "tensor/dtype.hpp"
 
 namespace offramp::cpu {
@@ -37,28 +40,6 @@ class Table {
  private:
   Dims shape_;
   std::optional<Tensor> constant_;
-};
-
-/// The row-major indices of a gather.
-struct Indices {
-  Indices(Planner& planner, ir::ValueId value)
-      : shape(planner.shape(value)),
-        location(planner.dense_input(value)),
-        is_wide(planner.layout().input(value).dtype == DType::Int64) {}
-
-  /// Element `i`, as a position along an axis of `size`.
-  Index resolve(const std::byte* data, Index i, Index size) const {
-    const Index index = is_wide ? reinterpret_cast<const std::int64_t*>(data)[i]
-                                : reinterpret_cast<const std::int32_t*>(data)[i];
-    if (index < -size || index >= size) {
-      fail<InputError>("index {} is out of range for an axis of size {}", index, size);
-    }
-    return index < 0 ? index + size : index;
-  }
-
-  Shape shape;
-  Location location;
-  bool is_wide;
 };
 
 /// Adds a step in which `locate(indices' data, positions)` finds `count` positions along the middle
@@ -98,25 +79,20 @@ PlanFunction lower_gather_elements(Lowering& lowering) {
   return [axis = lowering.op().as<ir::GatherElements>()->axis, table = Table(lowering)](
              Planner& planner, const ir::Node& node) {
     const Table::Planned data = table.plan(planner, node);
-    const Indices indices(planner, node.inputs[1]);
-    Strides strides = dense_strides(data.shape);
-    const Index step = std::exchange(strides[axis], 0);
-    const auto locate = [=, size = data.shape[axis]](const std::byte* values,
-                                                     std::span<Index> positions) {
-      const Shape& shape = indices.shape;
-      for (Index i = 0; i < std::ssize(positions); i += shape.back()) {
-        Index start = 0;
-        Index line = i / shape.back();
-        for (Index outer = std::ssize(shape) - 2; outer >= 0; line /= shape[outer--]) {
-          start += line % shape[outer] * strides[outer];
-        }
-        for (Index j = 0; j < shape.back(); ++j) {
-          positions[i + j] =
-              start + j * strides.back() + indices.resolve(values, i + j, size) * step;
-        }
-      }
-    };
-    plan_gather(planner, node, data, indices.location, {}, element_count(indices.shape), locate);
+    const ElementIndices indices({planner, node.inputs[1]}, data.shape, axis);
+    const View out = planner.layout().output(node.output(), row_major(std::ssize(data.shape)));
+    planner.add("gather", [=](const Frame& frame) {
+      const std::byte* from = data.data(frame);
+      auto* to = frame.at<std::byte>(out.location);
+      frame.for_ranges(indices.lines(), 4 * out.shape.back(),
+                       [&](Index begin, Index end, int /*thread*/) {
+                         with_element_size(out.dtype, [&](auto bytes) {
+                           indices.for_each(frame, begin, end, [=](Index i, Index position) {
+                             std::memcpy(to + i * bytes, from + position * bytes, bytes);
+                           });
+                         });
+                       });
+    });
   };
 }
 

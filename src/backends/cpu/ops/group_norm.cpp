@@ -133,12 +133,81 @@ class GroupNormStep {
   Location affines_;
 };
 
+/// The mean and the variance of a run of floats, taken a cache-sized piece at a time.
+std::pair<double, double> moments_of(const Kernels& kernels, const float* values, Index size) {
+  std::array<float, 2048> piece;
+  std::array<float, max_lanes> origin;
+  const auto subtract = [&](const float* from, Index count, float value) {
+    origin.fill(value);
+    kernels.map(MapKind::Sub)({{{{from}, {origin.data(), 0, 0}}}, piece.data(), 0, 1, count});
+  };
+  double mean = 0;
+  double squares = 0;
+  for (Index done = 0; done < size; done += std::ssize(piece)) {
+    const Index count = std::min<Index>(std::ssize(piece), size - done);
+    // Measured from the first value, a mean's error follows the spread and not the level.
+    subtract(values + done, count, values[done]);
+    const float offset =
+        kernels.fold(FoldKind::Sum).along_row(piece.data(), count) / static_cast<float>(count);
+    subtract(piece.data(), count, offset);
+    float own_squares = 0;
+    kernels.dot_rows({.data = piece.data(), .count = 1, .size = count}, piece.data(), &own_squares);
+    const double difference = double{values[done]} + offset - mean;
+    const double share = static_cast<double>(count) / static_cast<double>(done + count);
+    mean += difference * share;
+    squares += own_squares + difference * difference * share * static_cast<double>(done);
+  }
+  return {mean, squares / static_cast<double>(size)};
+}
+
+/// For a row-major input, in which each group is one run of memory.
+void plan_planar_norm(Planner& planner, const ir::Node& node, const ir::GroupNorm& norm,
+                      const View& in) {
+  const Index groups = planner.bindings()(norm.groups);
+  const Index channels = in.shape[1];
+  const Index pixels = in.size() / in.shape[0] / channels;
+  const Location scales = planner.dense_input(node.inputs[1]);
+  const Location biases = planner.dense_input(node.inputs[2]);
+  const Location out = planner.layout().output(node.output(), row_major(in.rank())).location;
+  planner.add("group norm planar", [=, epsilon = norm.epsilon,
+                                    size = channels / groups](const Frame& frame) {
+    frame.for_ranges(
+        in.shape[0] * groups, 4 * size * pixels, [&](Index begin, Index end, int /*thread*/) {
+          for (Index group = begin; group < end; ++group) {
+            const auto [mean, variance] = moments_of(
+                frame.kernels(), frame.at(in.location) + group * size * pixels, size * pixels);
+            for (Index plane = group * size; plane < (group + 1) * size; ++plane) {
+              const double factor =
+                  frame.at(scales)[plane % channels] / std::sqrt(variance + epsilon);
+              std::array<std::array<float, max_lanes>, 3> affine;
+              affine[0].fill(static_cast<float>(mean));
+              affine[1].fill(static_cast<float>(factor));
+              affine[2].fill(static_cast<float>(frame.at(biases)[plane % channels] -
+                                                (mean - affine[0][0]) * factor));
+              MapBlock block{.out = frame.at(out) + plane * pixels, .rows = 1, .columns = pixels};
+              block.operands = {
+                  {{frame.at(in.location) + plane * pixels}, {affine[0].data(), 0, 0}}};
+              frame.kernels().map(MapKind::Sub)(block);
+              block.operands = {{{block.out}, {affine[1].data(), 0, 0}, {affine[2].data(), 0, 0}}};
+              frame.kernels().map(MapKind::MulAdd)(block);
+            }
+          }
+        });
+  });
+}
+
 }  // namespace
 
 PlanFunction lower_group_norm(Lowering& lowering) {
   lowering.require_float32();
   return [norm = *lowering.op().as<ir::GroupNorm>()](Planner& planner, const ir::Node& node) {
-    planner.add("group norm", GroupNormStep(planner, node, norm));
+    constexpr Index least_plane = 64;
+    const View in = planner.layout().input(node.inputs[0]);
+    if (in.is_dense(row_major(in.rank())) && in.size() >= least_plane * in.shape[0] * in.shape[1]) {
+      plan_planar_norm(planner, node, norm, in);
+    } else {
+      planner.add("group norm", GroupNormStep(planner, node, norm));
+    }
   };
 }
 

@@ -2,6 +2,7 @@
 
 #include "backends/cpu/ops/channel_shuffle.hpp"
 #include "backends/cpu/ops/conv_chain.hpp"
+#include "backends/cpu/ops/conv_few_channels.hpp"
 #include "backends/cpu/ops/conv_scaled.hpp"
 #include "backends/cpu/ops/fused.hpp"
 #include "backends/cpu/ops/nest_concats.hpp"
@@ -9,6 +10,7 @@
 #include "ir/ops/elementwise.hpp"
 #include "ir/rewrite.hpp"
 #include "passes/quantized/group.hpp"
+#include "support/ranges.hpp"
 
 namespace offramp::cpu {
 namespace {
@@ -52,6 +54,7 @@ void lower_graph(ir::Graph& graph, const Processor& target, WeightStore& weights
     move_quantization(graph);
   }
   lower_channel_shuffles(graph);
+  lower_narrow_convs(graph, target);
   nest_concats(graph);
   fuse(graph, target);
   if (is_quantized) {
@@ -63,7 +66,9 @@ void lower_graph(ir::Graph& graph, const Processor& target, WeightStore& weights
     if (!plan) {
       return std::nullopt;
     }
-    return ir::ValueIds{builder.add(Lowered{std::move(plan), graph.type(node.output())}, inputs)};
+    auto results =
+        transformed<ir::Types>(node.outputs, [&](ir::ValueId id) { return graph.type(id); });
+    return builder.add_multi(Lowered{std::move(plan), std::move(results)}, inputs);
   });
 }
 

@@ -8,10 +8,10 @@ namespace offramp::cpu {
 struct Lowered {
   static constexpr std::string_view name = "CpuLowered";
   PlanFunction plan;
-  ir::Type result;
+  ir::Types results;
 
   void fields(ir::Fields& /*fields*/) const {}
-  ir::Types infer(ir::Inference& /*inference*/) const { return {result}; }
+  ir::Types infer(ir::Inference& /*inference*/) const { return results; }
 };
 
 /// Fuses the graph, and leaves only Lowered nodes, views and Concats in it.

@@ -8,7 +8,10 @@
 #include "ir/ops/attention.hpp"
 #include "ir/ops/concat.hpp"
 #include "ir/ops/conv.hpp"
+#include "ir/ops/detection.hpp"
 #include "ir/ops/elementwise.hpp"
+#include "ir/ops/forest.hpp"
+#include "ir/ops/fourier.hpp"
 #include "ir/ops/gather.hpp"
 #include "ir/ops/integer_product.hpp"
 #include "ir/ops/matmul.hpp"
@@ -16,8 +19,12 @@
 #include "ir/ops/pad.hpp"
 #include "ir/ops/pool.hpp"
 #include "ir/ops/quantize.hpp"
+#include "ir/ops/recurrent.hpp"
 #include "ir/ops/reduce.hpp"
 #include "ir/ops/resize.hpp"
+#include "ir/ops/sampling.hpp"
+#include "ir/ops/scatter.hpp"
+#include "ir/ops/search.hpp"
 #include "ir/ops/sizes.hpp"
 #include "ir/ops/softmax.hpp"
 #include "ir/ops/views.hpp"
@@ -39,6 +46,7 @@ struct Rule {
 constexpr auto rules = std::to_array<Rule>({
     {ir::Activation::name, lower_elementwise},
     {ir::ArgReduce::name, lower_arg_reduce},
+    {ir::ArgTop::name, lower_arg_top},
     {ir::Attention::name, lower_attention},
     {ir::Binary::name, lower_elementwise},
     {ir::Broadcast::name, lower_view},
@@ -49,9 +57,12 @@ constexpr auto rules = std::to_array<Rule>({
     {ir::Cumulative::name, lower_cumulative},
     {ir::Dequantize::name, lower_conversion},
     {ir::Elementwise::name, lower_elementwise},
+    {ir::Forest::name, lower_forest},
+    {ir::Fourier::name, lower_fourier},
     {ir::Gather::name, lower_gather},
     {ir::GatherElements::name, lower_gather_elements},
     {ir::GatherNd::name, lower_gather_nd},
+    {ir::GridSample::name, lower_grid_sample},
     {ir::GroupNorm::name, lower_group_norm},
     {ir::IntegerProduct::name, lower_integer_product},
     {ir::Iota::name, lower_iota},
@@ -60,9 +71,13 @@ constexpr auto rules = std::to_array<Rule>({
     {ir::Pad::name, lower_pad},
     {ir::Pool::name, lower_pool},
     {ir::Quantize::name, lower_conversion},
+    {ir::Recurrent::name, lower_recurrent},
     {ir::Reduce::name, lower_reduce},
     {ir::Reshape::name, lower_view},
     {ir::Resize::name, lower_resize},
+    {ir::RoiPool::name, lower_roi_pool},
+    {ir::ScatterElements::name, lower_scatter_elements},
+    {ir::ScatterNd::name, lower_scatter_nd},
     {ir::Select::name, lower_elementwise},
     {ir::Slice::name, lower_view},
     {ir::Softmax::name, lower_softmax},

@@ -9,7 +9,7 @@
 
 namespace offramp::cpu {
 
-/// Adds a node's steps at one shape. It is called only for results that are not empty.
+/// Adds a node's steps at one shape. It is not called if all results are empty.
 using PlanFunction = std::function<void(Planner& planner, const ir::Node& node)>;
 
 /// Turns one node into a PlanFunction. This is cheap: weights are only noted, and packed later.
@@ -61,6 +61,7 @@ class Lowering {
 std::span<const ir::ValueId> epilogue_operands(std::span<const ir::ValueId> inputs);
 
 PlanFunction lower_arg_reduce(Lowering& lowering);
+PlanFunction lower_arg_top(Lowering& lowering);
 PlanFunction lower_attention(Lowering& lowering);
 PlanFunction lower_byte_pool(Lowering& lowering);
 PlanFunction lower_conv(Lowering& lowering);
@@ -69,9 +70,12 @@ PlanFunction lower_conv_transpose(Lowering& lowering);
 PlanFunction lower_conversion(Lowering& lowering);
 PlanFunction lower_cumulative(Lowering& lowering);
 PlanFunction lower_elementwise(Lowering& lowering);
+PlanFunction lower_forest(Lowering& lowering);
+PlanFunction lower_fourier(Lowering& lowering);
 PlanFunction lower_gather(Lowering& lowering);
 PlanFunction lower_gather_elements(Lowering& lowering);
 PlanFunction lower_gather_nd(Lowering& lowering);
+PlanFunction lower_grid_sample(Lowering& lowering);
 PlanFunction lower_group_norm(Lowering& lowering);
 PlanFunction lower_integer_product(Lowering& lowering);
 PlanFunction lower_iota(Lowering& lowering);
@@ -79,8 +83,12 @@ PlanFunction lower_matmul(Lowering& lowering);
 PlanFunction lower_norm(Lowering& lowering);
 PlanFunction lower_pad(Lowering& lowering);
 PlanFunction lower_pool(Lowering& lowering);
+PlanFunction lower_recurrent(Lowering& lowering);
 PlanFunction lower_reduce(Lowering& lowering);
 PlanFunction lower_resize(Lowering& lowering);
+PlanFunction lower_roi_pool(Lowering& lowering);
+PlanFunction lower_scatter_elements(Lowering& lowering);
+PlanFunction lower_scatter_nd(Lowering& lowering);
 PlanFunction lower_softmax(Lowering& lowering);
 
 }  // namespace offramp::cpu

@@ -62,8 +62,13 @@ struct MatMulStep {
   GemmGrid grid;
 
   void operator()(const Frame& frame) const {
+    if (has_typed_product(right.layout.dtype)) {
+      grid.for_each(frame.team(), [&](const GemmGrid::Task& task, int /*thread*/) {
+        multiply_as_typed(frame, task);
+      });
+      return;
+    }
     const float* left = frame.at(batch.left.location);
-    const float* matrices = right.data(frame);
     float* result = frame.at(out.location);
     const Finish finish = epilogue.finish(frame);
     grid.for_each(frame.team(), [&](const GemmGrid::Task& task, int /*thread*/) {
@@ -74,22 +79,44 @@ struct MatMulStep {
           .stride = batch.left.stride};
       multiply(
           frame.target(), right.layout,
-          {a, task.rows, matrices + batch.right_matrices[task.product] * right.layout.matrix_size(),
-           task.first_panel, task.end_panel, block, finish.moved(row, task.column), out.stride});
+          {a, task.rows, right.matrix(frame, batch.right_matrices[task.product]), task.first_panel,
+           task.end_panel, block, finish.moved(row, task.column), out.stride});
       epilogue.apply_rest(frame, row, task.column, task.rows, task.columns, block, out.stride);
     });
+  }
+
+  void multiply_as_typed(const Frame& frame, const GemmGrid::Task& task) const {
+    const PanelLayout& layout = right.layout;
+    const Index first = batch.left_offsets[task.product] + task.row * batch.left.stride;
+    const Index row = task.product * batch.rows + task.row;
+    multiply_typed(
+        frame.kernels(), layout, task.first_panel, task.end_panel,
+        {.a = {.data = frame.at<std::byte>(batch.left.location) + layout.bytes(first),
+               .stride = layout.bytes(batch.left.stride)},
+         .b = right.matrix(frame, batch.right_matrices[task.product]),
+         .c = frame.at<std::byte>(out.location) + layout.bytes(row * out.stride + task.column),
+         .c_stride = layout.bytes(out.stride),
+         .rows = task.rows});
   }
 };
 
 }  // namespace
 
 PlanFunction lower_matmul(Lowering& lowering) {
-  lowering.require_float32();
+  const DType dtype = lowering.input_type(0).dtype;
+  const bool is_typed = has_typed_product(dtype);
+  if (!is_typed) {
+    lowering.require_float32();
+  }
   const Kernels* kernels = lowering.target().kernels;
-  const Arranger arranger{[kernels](const Shape& shape, const Strides& strides) {
-    return arrange_right(*kernels, shape, strides);
-  }};
-  return [right_shape = lowering.input_type(1).shape, weights = lowering.weights(1, arranger),
+  const auto arrange = [=](const Shape& shape, const Strides& strides) {
+    Arrangement right = arrange_right(*kernels, shape, strides);
+    right.layout = is_typed ? right.layout.for_type(*kernels, dtype) : right.layout;
+    return right;
+  };
+  const Arranger arranger{arrange, false, kernels->conversions.from_float16 != nullptr};
+  return [is_typed, right_shape = lowering.input_type(1).shape,
+          weights = lowering.weights(1, arranger),
           epilogue = lowering.epilogue()](Planner& planner, const ir::Node& node) {
     const Shape result = planner.shape(node.output());
     const AxisOrder order = row_major(static_cast<int>(result.size()));
@@ -101,8 +128,9 @@ PlanFunction lower_matmul(Lowering& lowering) {
     const Matrix out = planner.matrix_output(node.output(), order);
     const GemmGrid grid(planner.target(), right.layout, std::ssize(batch.left_offsets), batch.rows,
                         right.layout.depth);
-    planner.add("matmul", flushing_denormals(
-                              MatMulStep{std::move(batch), right, std::move(after), out, grid}));
+    MatMulStep step{std::move(batch), right, std::move(after), out, grid};
+    planner.add(is_typed ? "matmul typed" : "matmul",
+                is_typed ? Action(std::move(step)) : flushing_denormals(std::move(step)));
   };
 }
 

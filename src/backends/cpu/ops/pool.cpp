@@ -1,5 +1,6 @@
 #include "backends/cpu/ops/pool.hpp"
 
+#include "backends/cpu/engine/copy.hpp"
 #include "tensor/dtype.hpp"
 
 namespace offramp::cpu {
@@ -9,6 +10,33 @@ namespace {
 Index padded_taps(const WindowGeometry::Axis& axis, Index position) {
   const Index room = axis.input + axis.after - axis.source(position, 0);
   return std::min(axis.kernel, divide_up(std::max<Index>(room, 0), axis.dilation));
+}
+
+constexpr Index longest_folded_step = 16;
+
+/// For few channels: folds all that lies between the first window and the last as one long row,
+/// and keeps the results that belong to windows. It moves `pixels`, the table of the rows, along.
+void fold_along_line(decltype(FoldKernels::across_rows) fold, const float** pixels, RowSet rows,
+                     float scale, float* out, const Slide& slide) {
+  const Index channels = rows.size;
+  if (slide.input_step == channels && slide.output_step == channels) {
+    rows.size *= slide.count;
+    fold(rows, scale, out, {});
+    return;
+  }
+  constexpr Index at_once = 64;
+  std::array<float, at_once * longest_folded_step> all;
+  for (Index done = 0; done < slide.count; done += at_once) {
+    const Index count = std::min(at_once, slide.count - done);
+    rows.size = (count - 1) * slide.input_step + channels;
+    fold(rows, scale, all.data(), {});
+    copy_block(reinterpret_cast<const std::byte*>(all.data()), {slide.input_step, 1},
+               reinterpret_cast<std::byte*>(out + done * slide.output_step), {slide.output_step, 1},
+               count, channels, sizeof(float));
+    for (const float*& pixel : std::span(pixels, rows.count)) {
+      pixel += count * slide.input_step;
+    }
+  }
 }
 
 }  // namespace
@@ -52,8 +80,13 @@ void PoolPlan::compute_line(const Frame& frame, Index line, const Input& in, con
     const Index room = x.input - x.extent() - x.source(column, 0);
     const Index alike = x.source(column, 0) >= 0 && room > 0 ? room / x.stride + 1 : 1;
     const Slide slide{std::min(alike, x.output - column), x.stride * in.stride, out.stride};
-    fold({.table = pixels, .count = count, .size = channels_}, scale, result + column * out.stride,
-         slide);
+    const RowSet rows{.table = pixels, .count = count, .size = channels_};
+    if (channels_ < frame.kernels().lanes && slide.input_step >= channels_ &&
+        slide.input_step <= longest_folded_step && slide.count > 1) {
+      fold_along_line(fold, pixels, rows, scale, result + column * out.stride, slide);
+    } else {
+      fold(rows, scale, result + column * out.stride, slide);
+    }
     column += slide.count;
   }
 }
@@ -85,6 +118,24 @@ void plan_pool(Planner& planner, const PoolPlan& pool, const Matrix& in, const M
   });
 }
 
+namespace {
+
+/// Pools a few row-major channels as so many images of one, which saves both changes of layout.
+bool plan_pool_of_planes(Planner& planner, const ir::Node& node, const ir::Pool& pool) {
+  View in = planner.layout().input(node.inputs[0]);
+  if (in.shape[1] >= planner.target().kernels->lanes || !in.is_dense(row_major(in.rank()))) {
+    return false;
+  }
+  View out = planner.layout().output(node.output(), row_major(in.rank()));
+  for (Shape* shape : {&in.shape, &out.shape}) {
+    shape->front() *= std::exchange((*shape)[1], 1);
+  }
+  plan_pool(planner, {planner, pool, in.shape, out.shape}, {in.location, 1}, {out.location, 1});
+  return true;
+}
+
+}  // namespace
+
 PlanFunction lower_pool(Lowering& lowering) {
   const ir::Pool& pool = *lowering.op().as<ir::Pool>();
   require_supported(pool.window);
@@ -93,6 +144,9 @@ PlanFunction lower_pool(Lowering& lowering) {
   }
   lowering.require_float32();
   return [pool](Planner& planner, const ir::Node& node) {
+    if (plan_pool_of_planes(planner, node, pool)) {
+      return;
+    }
     const AxisOrder order = channels_last(pool.window.rank() + 2);
     const Matrix in = planner.matrix_input(node.inputs[0], order);
     const Matrix out = planner.matrix_output(node.output(), order);

@@ -134,6 +134,10 @@ PlanFunction lower_arg_reduce(Lowering& lowering) {
   lowering.require_widenable();
   return [op = *lowering.op().as<ir::ArgReduce>()](Planner& planner, const ir::Node& node) {
     const ReductionViews views(planner, node, {op.axis});
+    if (views.dtype == DType::Float32 && views.split.size <= most_exact_positions) {
+      plan_float_arg_reduce(planner, op, views);
+      return;
+    }
     const Combiner order(op.kind, views.dtype);
     plan_lines(planner, "arg reduce", views, [=](const Line& line, Index at, std::byte* out) {
       WideScalar best{};
@@ -153,6 +157,10 @@ PlanFunction lower_cumulative(Lowering& lowering) {
   lowering.require_widenable();
   return [op = *lowering.op().as<ir::Cumulative>()](Planner& planner, const ir::Node& node) {
     const ReductionViews views(planner, node, {op.axis});
+    if (views.dtype == DType::Float32 && op.kind == ir::ReduceKind::Sum) {
+      plan_running_sums(planner, op, views);
+      return;
+    }
     const Combiner combine(op.kind, views.dtype);
     plan_lines(planner, "cumulative", views, [=](Line line, Index /*at*/, std::byte* out) {
       if (op.reverse) {

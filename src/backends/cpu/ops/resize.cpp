@@ -5,6 +5,9 @@
 namespace offramp::cpu {
 namespace {
 
+/// Fewer elements than this are blended faster one by one than in part of a vector.
+constexpr Index least_vector_run = 5;
+
 bool is_identity(const ir::ResizeTaps& taps, Index input_size) {
   bool same = taps.width == 1 && std::ssize(taps.indices) == input_size;
   for (Index i = 0; same && i < input_size; ++i) {
@@ -40,12 +43,16 @@ class BlendStep {
     for (Index i = begin, position = begin % count_; i < end; ++i, out += split_.inner) {
       const Index* indices = &indices_[position * width_];
       const float* weights = &weights_[position * width_];
-      if (split_.inner == 1) {
-        float sum = 0;
-        for (Index tap = 0; tap < width_; ++tap) {
-          sum += weights[tap] * in[indices[tap]];
+      if (split_.inner == 1 && width_ == 2) {
+        *out = weights[0] * in[indices[0]] + weights[1] * in[indices[1]];
+      } else if (split_.inner < least_vector_run) {
+        for (Index channel = 0; channel < split_.inner; ++channel) {
+          float sum = 0;
+          for (Index tap = 0; tap < width_; ++tap) {
+            sum += weights[tap] * in[indices[tap] * split_.inner + channel];
+          }
+          out[channel] = sum;
         }
-        *out = sum;
       } else {
         for (Index tap = 0; tap < width_; ++tap) {
           rows[tap] = in + indices[tap] * split_.inner;

@@ -156,7 +156,7 @@ class QuantizedLowering {
  private:
   static Patch replace(ir::Builder& builder, const ir::Node& node, PlanFunction plan,
                        const ValueIds& inputs) {
-    return ValueIds{builder.add(Lowered{std::move(plan), builder.type(node.output())}, inputs)};
+    return ValueIds{builder.add(Lowered{std::move(plan), {builder.type(node.output())}}, inputs)};
   }
 
   const Processor* target_;
