@@ -1,5 +1,6 @@
 """Whole models in the browser, against recorded answers or ONNX Runtime."""
 
+import contextlib
 import os
 from pathlib import Path
 
@@ -9,17 +10,26 @@ import pytest
 from huggingface_hub import hf_hub_download
 from small_models import assert_agrees, check_recorded_answers, with_recorded_answers
 
+import offramp
+
+
+def outcome_for(path):
+    """The browser build has no regular expressions, and must say so."""
+    if path.parent.name == "text_tokenizer":
+        return pytest.raises(offramp.UnsupportedError, match="Tokenizer")
+    return contextlib.nullcontext()
+
 
 @with_recorded_answers
 def test_recorded_answers_on_webassembly(blank_page, path):
-    with blank_page.load(path, devices="cpu") as model:
+    with outcome_for(path), blank_page.load(path, devices="cpu") as model:
         check_recorded_answers(model, path)
 
 
 @with_recorded_answers
 def test_recorded_answers_on_webnn(webnn_page, path):
     fallback = "forbid" if path.parent.name == "yunet" else "allow"
-    with webnn_page.load(path, devices="webnn", fallback=fallback) as model:
+    with outcome_for(path), webnn_page.load(path, devices="webnn", fallback=fallback) as model:
         check_recorded_answers(model, path)
         assert not [it for it in model.explain()["refusals"] if "TypeError" in it["reason"]]
 
