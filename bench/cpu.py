@@ -18,6 +18,7 @@ import numpy as np
 from compare import (
     ORACLE,
     OURS,
+    TOLERANCE,
     Method,
     Result,
     measure,
@@ -26,12 +27,15 @@ from compare import (
     print_row,
     spread,
 )
-from engines import DECODED_TOKENS, ENGINES, Arrays, Job, offramp_runner, timed
+from engines import DECODED_TOKENS, ENGINES, Arrays, Job, at_length, offramp_runner, timed
 from startup import start_afresh
 
 import offramp
 
 LEAST_ROUNDS = 9
+# Seconds. Most ops take well under a millisecond, and there are many.
+OP_BURST = 0.03
+CHANGING_LENGTHS = tuple(range(12, 130, 6))
 TITLES = {
     "offramp": "Offramp",
     "onnxruntime": "ONNX Runtime",
@@ -56,6 +60,7 @@ TITLES = {
     "rexnet": "ReXNet",
     "shufflenet_v2": "ShuffleNetV2",
     "ssdlite": "SSDLite, 320x320",
+    "whisper": "Whisper-tiny's encoder, 10 s",
 }
 
 
@@ -224,6 +229,47 @@ class Bench:
             print_row([title(name), *times[:2], spread(result.speedups(ORACLE)), *times[2:], size])
             print_exclusions([result])
 
+    def published(self) -> None:
+        from published import forms_of
+
+        print("\n## Published forms")
+        columns = ["Offramp", "ONNX Runtime", "Over ONNX Runtime", "Of the float32 file's time"]
+        print_header(["Model", "Form", *columns])
+        models = self.jobs() | self.jobs("others") | self.jobs("speech")
+        floats = {title(it): models[it] for it in ("minilm", "ssdlite", "whisper") if it in models}
+        if "minilm" in models:
+            floats["MiniLM-L6, 20 lengths"] = replace(models["minilm"], lengths=CHANGING_LENGTHS)
+        leads = []
+        for name, twin in floats.items():
+            forms = forms_of(twin.path, twin.inputs, self.arguments.folder / "published")
+            for form, path in forms.items():
+                job = replace(twin, path=path)
+                jobs = {OURS: job, ORACLE: replace(job, engine=ORACLE), "fp32": twin}
+                result = measure(f"{name}, {form}", jobs, self.method(), judge_by_noise)
+                times = [milliseconds(result.time(it)) for it in (OURS, ORACLE)]
+                share = 1 / statistics.median(result.speedups("fp32"))
+                print_row([name, form, *times, spread(result.speedups(ORACLE)), f"{share:.2f}"])
+                leads.append(statistics.median(result.speedups(ORACLE)))
+        print_mean_over_oracle(leads)
+
+    def ops(self) -> None:
+        print("\n## Single ops")
+        print_header(["Op", "Offramp, µs", "ONNX Runtime, µs", "Over ONNX Runtime"])
+        leads = []
+        for name, job in self.jobs("ops").items():
+            jobs = {OURS: job, ORACLE: replace(job, engine=ORACLE)}
+            result = measure(name, jobs, Method(self.arguments.rounds, OP_BURST))
+            times = [f"{1e6 * result.time(it):.0f}" for it in jobs]
+            print_row([name, *times, spread(result.speedups(ORACLE))])
+            leads.append(result.lead())
+        print_mean_over_oracle(leads)
+
+
+def print_mean_over_oracle(leads: list[float]) -> None:
+    if leads:
+        mean = statistics.geometric_mean(leads)
+        print(f"\nThe geometric mean over ONNX Runtime is {mean:.2f}, the least {min(leads):.2f}.")
+
 
 def new_length_costs(job: Job) -> list[float]:
     """For each length: the time of its first run over that of its second."""
@@ -231,8 +277,7 @@ def new_length_costs(job: Job) -> list[float]:
     run(job.inputs)
     costs = []
     for length in np.random.default_rng(0).permutation([*range(64, 128), *range(129, 193)]):
-        inputs = {name: np.resize(array, (1, length)) for name, array in job.inputs.items()}
-        work = functools.partial(run, inputs)
+        work = functools.partial(run, at_length(job.inputs, length))
         costs.append(timed(work) / timed(work))
     return costs
 
@@ -258,12 +303,14 @@ def quantized(job: Job, bits: int) -> Path:
 
 def judge_by_noise(results: Mapping[str, Arrays]) -> dict[str, str | None]:
     """Engines round differently, so a result need only be as near the floats as the oracle's."""
-    errors = {
-        job: float(np.linalg.norm(found["y"] - results["fp32"]["y"]))
+    flat = {
+        job: np.concatenate([found[name].ravel() for name in results["fp32"]])
         for job, found in results.items()
     }
+    errors = {job: float(np.linalg.norm(found - flat["fp32"])) for job, found in flat.items()}
+    limit = max(1.25 * errors[ORACLE], TOLERANCE * float(np.linalg.norm(flat["fp32"])))
     return {
-        job: None if error <= 1.25 * errors[ORACLE] else "it is further from fp32 than the oracle"
+        job: None if error <= limit else "it is further from fp32 than the oracle"
         for job, error in errors.items()
     }
 
@@ -276,6 +323,8 @@ TABLES: dict[str, Callable[[Bench], None]] = {
     "startup": Bench.startup,
     "requests": Bench.requests,
     "int8": Bench.int8,
+    "published": Bench.published,
+    "ops": Bench.ops,
 }
 
 

@@ -30,6 +30,8 @@ class Job:
     # Whether a run is greedy decoding from the inputs on, with shapes that keep changing.
     decodes: bool = False
     options: Mapping[str, str] = field(default_factory=dict)
+    # If there are any, a run takes the tokens at each of these lengths in turn.
+    lengths: tuple[int, ...] = ()
 
 
 def offramp_runner(job: Job) -> Runner:
@@ -45,7 +47,8 @@ def onnxruntime_runner(job: Job, fix_shapes: bool = True) -> Runner:
     options.intra_op_num_threads = job.threads
     options.log_severity_level = 3
     # Fixed sizes let it fold shape arithmetic and plan its memory.
-    for name, size in open_sizes(job).items() if fix_shapes and not job.decodes else ():
+    is_fixed = fix_shapes and not job.decodes and not job.lengths
+    for name, size in open_sizes(job).items() if is_fixed else ():
         options.add_free_dimension_override_by_name(name, size)
     session = onnxruntime.InferenceSession(job.path, options, providers=["CPUExecutionProvider"])
     names = [output.name for output in session.get_outputs()]
@@ -121,6 +124,10 @@ def decode(run: Runner, start: Arrays) -> Arrays:
     return {"logits": step["logits"]}
 
 
+def at_length(inputs: Arrays, length: int) -> Arrays:
+    return {name: np.resize(array, (1, length)) for name, array in inputs.items()}
+
+
 def timed(work: Callable[[], object]) -> float:
     start = time.perf_counter()
     work()
@@ -138,6 +145,8 @@ def time_burst(work: Callable[[], object], seconds: float) -> float:
 
 def serve(pipe: Connection, job: Job) -> None:
     def work() -> Arrays:
+        if job.lengths:
+            return [run(at_length(job.inputs, length)) for length in job.lengths][-1]
         return decode(run, job.inputs) if job.decodes else run(job.inputs)
 
     try:

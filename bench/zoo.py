@@ -2,8 +2,8 @@
 
     python bench/zoo.py FOLDER [--batch N] [NAME...]
 
-The zoo proper goes into FOLDER, and the rest into FOLDER/others and FOLDER/decoder. Exporting needs
-PyTorch, torchvision, timm and transformers.
+The zoo proper goes into FOLDER, and the rest into FOLDER/others, FOLDER/speech and FOLDER/decoder.
+Exporting needs PyTorch, torchvision, timm and transformers.
 """
 
 from __future__ import annotations
@@ -104,6 +104,26 @@ class Encoder(Exportable):
         return {name: {0: "batch", 1: "tokens"} for name in ("input_ids", "attention_mask", "y")}
 
 
+class Speech(Exportable):
+    """The encoder of Whisper-tiny, over ten seconds of sound."""
+
+    def __init__(self) -> None:
+        import transformers
+
+        super().__init__()
+        config = transformers.WhisperConfig(max_source_positions=500)
+        self.net = transformers.WhisperModel(config).encoder
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return self.net(x).last_hidden_state
+
+    def example(self, batch: int) -> Example:
+        return {"x": torch.randn(batch, 80, 1000)}
+
+    def open_axes(self) -> Axes:
+        return {"x": {0: "batch"}, "y": {0: "batch"}}
+
+
 class Gpt2(Exportable):
     """One step of decoding: `past_N` are the keys and values so far, and `present_N` the next."""
 
@@ -199,6 +219,7 @@ MODELS: dict[str, Maker] = {
     ),
     "others/distilbert": lambda: Encoder("distilbert", 77),
     "others/electra_small": lambda: Encoder("electra", 201),
+    "speech/whisper": Speech,
     "decoder/gpt2": Gpt2,
 }
 
