@@ -58,15 +58,19 @@ def to_4_bits(source: Path, target: Path, _inputs: Arrays) -> None:
 
 
 def to_optimized(source: Path, target: Path, inputs: Arrays) -> None:
-    if "input_ids" in inputs:
-        from onnxruntime.transformers.optimizer import optimize_model
+    """A text encoder gets the fusions for transformers, as optimum's files have them."""
+    from onnxruntime.transformers.optimizer import optimize_model
 
-        optimize_model(str(source), "bert", opt_level=1).save_model_to_file(str(target))
-        return
+    is_text = "input_ids" in inputs
+    levels = onnxruntime.GraphOptimizationLevel
     options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
+    options.graph_optimization_level = (
+        levels.ORT_ENABLE_BASIC if is_text else levels.ORT_ENABLE_EXTENDED
+    )
     options.optimized_model_filepath = str(target)
     onnxruntime.InferenceSession(source, options, providers=["CPUExecutionProvider"])
+    if is_text:
+        optimize_model(str(target), "bert", opt_level=0).save_model_to_file(str(target))
 
 
 # Each form, and the one that it is made from.
@@ -85,9 +89,13 @@ def forms_of(model: Path, inputs: Arrays, folder: Path) -> dict[str, Path]:
     logging.disable(logging.WARNING)
     folder.mkdir(exist_ok=True)
     paths: dict[str, Path] = {}
-    for form, (convert, base) in FORMS.items():
+    for form, recipe in FORMS.items():
+        convert, base = recipe
         if "4-bit" in form and has_convolutions_only(model):
             continue
+        if base == "optimised" and has_convolutions_only(model):
+            # The quantiser knows no fused convolutions, so it must go first.
+            convert, base = to_optimized, "int8"
         paths[form] = folder / f"{model.stem} {form}.onnx"
         if not paths[form].exists():
             partial = folder / "partial.onnx"

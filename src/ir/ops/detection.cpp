@@ -30,11 +30,13 @@ Box read_box(const float* numbers, bool centered) {
 
 float overlap(const Box& a, const Box& b) {
   const auto along = [&](int axis) {
-    return std::max(std::min(a.high[axis], b.high[axis]) - std::max(a.low[axis], b.low[axis]),
-                    0.0F);
+    const float extent = std::min(a.high[axis], b.high[axis]) - std::max(a.low[axis], b.low[axis]);
+    // Its positive part, without a branch that would be taken at random.
+    return (extent + std::abs(extent)) / 2;
   };
   const float shared = along(0) * along(1);
-  return shared > 0 ? shared / (a.area() + b.area() - shared) : 0;
+  const float ratio = shared / (a.area() + b.area() - shared);
+  return std::isnan(ratio) ? 0 : ratio;
 }
 
 /// A score and its box.
@@ -46,11 +48,21 @@ bool is_worse(const Candidate& a, const Candidate& b) {
 }
 
 /// A heap, since the search usually ends long before all are in order.
-std::vector<Candidate> heap_above(std::span<const float> scores, double threshold) {
+std::vector<Candidate> heap_above(std::span<const float> scores, float threshold) {
+  constexpr std::size_t piece = 16;
   std::vector<Candidate> heap;
-  for (const float& score : scores) {
-    if (score > threshold) [[unlikely]] {
-      heap.emplace_back(score, &score - scores.data());
+  for (std::size_t start = 0; start < scores.size(); start += piece) {
+    int found = start + piece > scores.size() ? 1 : 0;
+    if (found == 0) {
+      // A fixed count, which compilers turn into vector instructions. Few scores pass.
+      for (std::size_t i = 0; i < piece; ++i) {
+        found += scores[start + i] > threshold ? 1 : 0;
+      }
+    }
+    for (std::size_t i = start; found > 0 && i < std::min(start + piece, scores.size()); ++i) {
+      if (scores[i] > threshold) {
+        heap.emplace_back(scores[i], i);
+      }
     }
   }
   std::ranges::make_heap(heap, is_worse);
@@ -121,7 +133,8 @@ void NonMaxSuppression::evaluate(Evaluation& evaluation) const {
   const Tensor scores = cast(strided_input(evaluation, 1), DType::Float32);
   const std::int64_t most = ints_of(evaluation, 2)[0];
   const double limit = doubles_of(evaluation, 3)[0];
-  const double threshold = evaluation.has_input(4) ? doubles_of(evaluation, 4)[0] : -HUGE_VAL;
+  const auto threshold =
+      static_cast<float>(evaluation.has_input(4) ? doubles_of(evaluation, 4)[0] : -HUGE_VAL);
   const std::int64_t classes = scores.shape()[1];
   const std::int64_t count = scores.shape()[2];
   std::vector<std::int64_t> selected;

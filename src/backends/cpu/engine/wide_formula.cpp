@@ -1,6 +1,7 @@
 #include "backends/cpu/engine/wide_formula.hpp"
 
 #include <algorithm>
+#include <array>
 
 #include "ir/ops/arithmetic.hpp"
 #include "support/format.hpp"
@@ -28,26 +29,47 @@ void WideFormula::run(const FormulaBlock& block, WideScalar* workspace) const {
   for (Index row = 0; row < block.rows; ++row) {
     for (Index column = 0; column < block.columns; column += wide_run) {
       const Index count = std::min(wide_run, block.columns - column);
-      run_steps(block, row, column, count, workspace);
-      store_wide(expr_.dtype(), workspace + expr_.result() * wide_run, count,
-                 block.out + (row * block.out_stride + column) * bytes);
+      std::byte* out = block.out + (row * block.out_stride + column) * bytes;
+      WideScalar* result = bytes == sizeof(WideScalar) ? reinterpret_cast<WideScalar*>(out)
+                                                       : workspace + expr_.result() * wide_run;
+      run_steps(block, row, column, count, workspace, result);
+      if (bytes != sizeof(WideScalar)) {
+        store_wide(expr_.dtype(), result, count, out);
+      }
     }
   }
 }
 
 void WideFormula::run_steps(const FormulaBlock& block, Index row, Index column, Index count,
-                            WideScalar* workspace) const {
-  WideScalar* out = workspace;
-  for (const ir::ScalarExpr::Step& step : expr_.steps()) {
-    const auto operand = [&](int i) { return workspace + step.operands[i] * wide_run; };
+                            WideScalar* workspace, WideScalar* result) const {
+  const auto start_of = [&](const FormulaInput& input) {
+    return input.data +
+           (row * input.row_stride + column * input.column_stride) * element_size(input.dtype);
+  };
+  // An input that is already wide is read where it lies.
+  const auto in_place = [&](const ir::ScalarExpr::Step& step) -> const WideScalar* {
+    if (step.kind != Kind::Input || bit_width(step.dtype) != 64) {
+      return nullptr;
+    }
+    const FormulaInput input = block.input(step.input);
+    return input.column_stride == 1 ? reinterpret_cast<const WideScalar*>(start_of(input))
+                                    : nullptr;
+  };
+  for (ir::ScalarExpr::Ref at = 0; at <= expr_.result(); ++at) {
+    const ir::ScalarExpr::Step& step = expr_.steps()[at];
+    WideScalar* out = at == expr_.result() ? result : workspace + at * wide_run;
+    const auto operand = [&](int i) {
+      const WideScalar* given = in_place(expr_.steps()[step.operands[i]]);
+      return given != nullptr ? given : workspace + step.operands[i] * wide_run;
+    };
     const DType from = step.operands[0] < 0 ? step.dtype : expr_.steps()[step.operands[0]].dtype;
     switch (step.kind) {
-      case Kind::Input: {
-        const FormulaInput input = block.input(step.input);
-        const Index offset = row * input.row_stride + column * input.column_stride;
-        load_wide(from, input.data + offset * element_size(from), input.column_stride, count, out);
+      case Kind::Input:
+        if (out == result || in_place(step) == nullptr) {
+          const FormulaInput input = block.input(step.input);
+          load_wide(from, start_of(input), input.column_stride, count, out);
+        }
         break;
-      }
       case Kind::Constant:
         out->real = step.constant;
         cast_wide(DType::Float64, step.dtype, out, 1, out);
@@ -56,13 +78,14 @@ void WideFormula::run_steps(const FormulaBlock& block, Index row, Index column, 
       case Kind::Unary: apply_wide(step.unary, from, operand(0), count, out); break;
       case Kind::Binary: apply_wide(step.binary, from, operand(0), operand(1), count, out); break;
       case Kind::Cast: cast_wide(from, step.dtype, operand(0), count, out); break;
-      case Kind::Select:
+      case Kind::Select: {
+        const std::array from_each{operand(0), operand(1), operand(2)};
         for (Index i = 0; i < count; ++i) {
-          out[i] = operand(0)[i].integer != 0 ? operand(1)[i] : operand(2)[i];
+          out[i] = from_each[from_each[0][i].integer != 0 ? 1 : 2][i];
         }
         break;
+      }
     }
-    out += wide_run;
   }
 }
 

@@ -25,7 +25,7 @@ class WideFormula {
 
  private:
   void run_steps(const FormulaBlock& block, Index row, Index column, Index count,
-                 WideScalar* workspace) const;
+                 WideScalar* workspace, WideScalar* result) const;
 
   ir::ScalarExpr expr_;
 };

@@ -130,10 +130,6 @@ bool can_widen(DType dtype) {
 }
 
 void load_wide(DType dtype, const std::byte* from, Index stride, Index count, WideScalar* to) {
-  if (stride == 1 && bit_width(dtype) == 64) {
-    std::memcpy(to, from, count * sizeof(WideScalar));
-    return;
-  }
   with_format(dtype, [&]<class Format>(Format /*format*/) {
     for (Index i = 0; i < count; ++i) {
       to[i] = Format::widen(element<typename Format::Stored>(from, i * stride));
@@ -142,10 +138,6 @@ void load_wide(DType dtype, const std::byte* from, Index stride, Index count, Wi
 }
 
 void store_wide(DType dtype, const WideScalar* from, Index count, std::byte* to) {
-  if (bit_width(dtype) == 64) {
-    std::memcpy(to, from, count * sizeof(WideScalar));
-    return;
-  }
   with_format(dtype, [&]<class Format>(Format /*format*/) {
     for (Index i = 0; i < count; ++i) {
       const auto stored = Format::narrow(from[i]);

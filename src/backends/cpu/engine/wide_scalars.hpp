@@ -15,7 +15,7 @@ union WideScalar {
 };
 
 /// The length of the runs that callers keep on the stack.
-inline constexpr Index wide_run = 128;
+inline constexpr Index wide_run = 512;
 
 /// Bool, the integers of whole bytes, and the floats of 16 bits or more.
 bool can_widen(DType dtype);

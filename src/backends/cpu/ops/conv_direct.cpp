@@ -62,8 +62,10 @@ void plan_direct(Planner& planner, ConvPlan conv, const Matrix& out) {
   const Index bundle = std::clamp<Index>(bundle_channels / group_size, 1, groups);
   PanelLayout bundled = conv.weights.layout;
   bundled.depth *= bundle;
+  // Nearby outputs share no inputs if the window is dilated.
+  const Index pixels_read = conv.geometry.y.dilation > 1 ? conv.geometry.taps() : 1;
   const GemmGrid grid(planner.target(), bundled, divide_up(groups, bundle),
-                      conv.geometry.output_pixels(), bundled.depth);
+                      conv.geometry.output_pixels(), bundled.depth * pixels_read);
   const bool has_one_tap =
       conv.geometry.taps() == 1 && conv.weights.layout.depth <= conv.in_channels;
   DirectConv direct(planner, std::move(conv), grid.max_rows());

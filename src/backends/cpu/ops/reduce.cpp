@@ -9,6 +9,8 @@ namespace {
 /// the same for any number of threads.
 constexpr Index rows_per_part = 256;
 constexpr Index columns_per_task = 256;
+/// Longer rows are shared out among the threads.
+constexpr Index longest_row_part = 1 << 14;
 
 FoldKind fold_for(ir::ReduceKind kind) {
   switch (kind) {
@@ -19,17 +21,34 @@ FoldKind fold_for(ir::ReduceKind kind) {
   }
 }
 
+/// Folds each of `parts` stretches of each row into one result.
+void fold_row_parts(const Frame& frame, FoldKind kind, const AxisSplit& split, Index parts,
+                    float divisor, const float* in, float* out) {
+  const auto fold = frame.kernels().fold(kind).along_row;
+  const Index length = divide_up(split.size, parts);
+  frame.for_ranges(split.outer * parts, length + max_lanes,
+                   [&](Index begin, Index end, int /*thread*/) {
+                     for (Index i = begin; i < end; ++i) {
+                       const auto [row, part] = parts == 1 ? Division{i, 0} : divide(i, parts);
+                       out[i] = fold(in + row * split.size + part * length,
+                                     std::min(length, split.size - part * length)) /
+                                divisor;
+                     }
+                   });
+}
+
 void plan_along_rows(Planner& planner, FoldKind kind, float divisor, const ReductionViews& views) {
+  const AxisSplit split = views.split;
+  const Index parts = divide_up(split.size, longest_row_part);
+  const Location partial = parts > 1 ? planner.scratch_floats(split.outer * parts) : Location{};
   planner.add("reduce", [=](const Frame& frame) {
-    const Index size = views.split.size;
-    const float* in = frame.at(views.in);
-    float* out = frame.at(views.out);
-    frame.for_ranges(
-        views.split.outer, size + max_lanes, [&](Index begin, Index end, int /*thread*/) {
-          for (Index row = begin; row < end; ++row) {
-            out[row] = frame.kernels().fold(kind).along_row(in + row * size, size) / divisor;
-          }
-        });
+    if (parts > 1) {
+      fold_row_parts(frame, kind, split, parts, 1, frame.at(views.in), frame.at(partial));
+      fold_row_parts(frame, kind, {split.outer, parts}, 1, divisor, frame.at(partial),
+                     frame.at(views.out));
+    } else {
+      fold_row_parts(frame, kind, split, 1, divisor, frame.at(views.in), frame.at(views.out));
+    }
   });
 }
 

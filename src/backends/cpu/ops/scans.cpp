@@ -47,14 +47,51 @@ Index best_in_row(const Kernels& kernels, const ir::ArgReduce& op, const float* 
   return at;
 }
 
-/// Sums in double, as the reference does. `step` leads from one row to the next.
-template <bool has_one_column>
-void sum_strip(const float* in, float* out, Index rows, Index step, Index columns, bool exclusive) {
-  std::array<double, has_one_column ? 1 : scan_width> totals{};
-  for (Index at = 0; rows > 0; --rows, at += step) {
-    for (Index i = 0; i < (has_one_column ? 1 : columns); ++i) {
-      const double before = std::exchange(totals[i], totals[i] + in[at + i]);
-      out[at + i] = static_cast<float>(exclusive ? before : totals[i]);
+/// Some rows of a running sum. `step` leads from one row to the next.
+struct RunningSums {
+  /// Takes `width` columns down the rows, in double as the reference does.
+  template <int width>
+  void add(Index column, double* carried) const {
+    std::array<double, width> totals;
+#pragma GCC unroll 4
+    for (int i = 0; i < width; ++i) {
+      totals[i] = carried[column + i];
+    }
+    for (Index row = 0, at = column; row < rows; ++row, at += step) {
+#pragma GCC unroll 4
+      for (int i = 0; i < width; ++i) {
+        const double before = totals[i];
+        totals[i] += in[at + i];
+        out[at + i] = static_cast<float>(exclusive ? before : totals[i]);
+      }
+    }
+#pragma GCC unroll 4
+    for (int i = 0; i < width; ++i) {
+      carried[column + i] = totals[i];
+    }
+  }
+
+  const float* in;
+  float* out;
+  Index rows;
+  Index step;
+  bool exclusive;
+};
+
+/// A few rows at a time, so that they stay in cache from one group of columns to the next.
+void sum_strip(const RunningSums& all, Index columns) {
+  const Index rows_at_once = 2048 / columns;
+  std::array<double, scan_width> totals;
+  std::fill_n(totals.begin(), columns, 0);
+  for (Index row = 0; row < all.rows; row += rows_at_once) {
+    const RunningSums some{all.in + row * all.step, all.out + row * all.step,
+                           std::min(rows_at_once, all.rows - row), all.step, all.exclusive};
+    Index column = 0;
+    for (; column + 4 <= columns; column += 4) {
+      some.add<4>(column, totals.data());
+    }
+    for (; column < columns; ++column) {
+      some.add<1>(column, totals.data());
     }
   }
 }
@@ -90,11 +127,11 @@ void plan_running_sums(Planner& planner, const ir::Cumulative& op, const Reducti
     const AxisSplit& split = views.split;
     const float* in = frame.at(views.in);
     float* out = frame.at(views.out);
-    const auto sum = split.inner == 1 ? sum_strip<true> : sum_strip<false>;
     for_each_strip(frame, split, [&](Index first, Index /*result*/, Index columns) {
       const Index start = first + (op.reverse ? (split.size - 1) * split.inner : 0);
-      sum(in + start, out + start, split.size, op.reverse ? -split.inner : split.inner, columns,
-          op.exclusive);
+      sum_strip({in + start, out + start, split.size, op.reverse ? -split.inner : split.inner,
+                 op.exclusive},
+                columns);
     });
   });
 }
