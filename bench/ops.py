@@ -144,13 +144,14 @@ def resampling() -> Iterator[Case]:
         yield case(f"{op} of one channel", op, noise(1, 1, 512, 512), **window)
     yield case("MaxPool of three channels", "MaxPool", noise(1, 3, 512, 512), **window)
     yield case("GlobalAveragePool", "GlobalAveragePool", noise(1, 256, 56, 56))
-    for name, x, scales, mode in [
+    resizes: list[tuple[str, Array, list[float], str]] = [
         ("nearest", noise(1, 128, 40, 40), [1, 1, 2, 2], "nearest"),
         ("linear", noise(1, 21, 64, 64), [1, 1, 8, 8], "linear"),
         ("of a photo", noise(1, 3, 720, 1280), [1, 1, 0.5, 0.5], "linear"),
         ("cubic", noise(1, 3, 256, 256), [1, 1, 2, 2], "cubic"),
         ("channels last", noise(1, 256, 256, 3), [1, 2, 2, 1], "linear"),
-    ]:
+    ]
+    for name, x, scales, mode in resizes:
         yield case(f"Resize {name}", "Resize", x, None, stored(scales, "float32"), mode=mode)
     yield case("GridSample", "GridSample", noise(8, 32, 40, 40), between(-1, 1, 8, 300, 4, 2))
     warp = between(-1, 1, 1, 256, 256, 2)
