@@ -42,8 +42,7 @@ const Value& NamedValues::at(std::string_view name) const {
   if (const Value* value = find(name)) {
     return *value;
   }
-  const auto names = transformed<std::vector<std::string_view>>(
-      entries_, &Entry::first);
+  const auto names = transformed<std::vector<std::string_view>>(entries_, &Entry::first);
   fail<InputError>("expected one of the names {}, found '{}'", bracketed(names), name);
 }
 

@@ -1,5 +1,8 @@
 #include <gtest/gtest.h>
 
+#include <cmath>
+#include <numbers>
+
 #include "cpu/rig.hpp"
 #include "ir/ops/fourier.hpp"
 #include "ir/ops/norm.hpp"
@@ -128,6 +131,28 @@ TEST(ArgTop, AnyCountWithTiesAndNan) {
       rig.check(rig.b.add(ir::ArgTop{1, count, false}, {x}));
     }
     rig.check(rig.b.add(ir::ArgTop{2, 2}, {x}));
+  }
+}
+
+TEST(Fourier, EveryBinOfNearSilenceHasAPhase) {
+  constexpr Index frames = 3000;
+  constexpr Index length = 20;
+  Rig rig;
+  const Tensor levels = rig.random({frames}, DType::Float32, 0.001, 0.01);
+  const Tensor signal(DType::Float32, {frames, length, 2});
+  for (Index i = 0; i < frames * length; ++i) {
+    const double window =
+        0.5 - 0.5 * std::cos(2 * std::numbers::pi * static_cast<double>(i % length) / length);
+    signal.data<float>()[2 * i] = levels.data<float>()[i / length] * static_cast<float>(window);
+  }
+  const ValueId spectrum = rig.b.add(ir::Fourier{}, {rig.input(signal)});
+  for (const Kernels* kernels : kernels_under_test()) {
+    const Tensor found = rig.compile(spectrum, {kernels}).run();
+    const std::span<float> parts = found.data<float>();
+    for (std::size_t i = 0; i < parts.size(); i += 2) {
+      ASSERT_FALSE(std::isnan(parts[i + 1] / parts[i]))
+          << kernels->name << ", bin " << i / 2 % length;
+    }
   }
 }
 

@@ -12,8 +12,8 @@
 namespace offramp {
 
 /// Sets those that the members of `object` name. Members in `others` are the caller's to read.
-void read_options(const nlohmann::ordered_json& object,
-                              const std::vector<std::string>& others, Options& options);
+void read_options(const nlohmann::ordered_json& object, const std::vector<std::string>& others,
+                  Options& options);
 
 /// `text` is a word, names with commas between them, or else JSON. A key that is not in the table
 /// is taken for a device's own.

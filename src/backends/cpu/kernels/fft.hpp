@@ -1,18 +1,24 @@
 #pragma once
 
-#include "backends/cpu/kernels/target.hpp"
+#include "backends/cpu/kernels/typed_gemm.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace offramp::cpu::HWY_NAMESPACE {
 
 template <class V>
 struct Complex {
-  static HWY_INLINE Complex load(const float* from) {
-    return {V::load(from), V::load(from + V::lanes)};
+  using Lanes [[gnu::vector_size(typed_vector_bytes<V>)]] = double;
+  static constexpr Index lanes = typed_vector_bytes<V> / sizeof(double);
+
+  static HWY_INLINE Complex load(const double* from) {
+    Complex value;
+    std::memcpy(&value.real, from, sizeof(Lanes));
+    std::memcpy(&value.imaginary, from + lanes, sizeof(Lanes));
+    return value;
   }
-  HWY_INLINE void store(float* to) const {
-    real.store(to);
-    imaginary.store(to + V::lanes);
+  HWY_INLINE void store(double* to) const {
+    std::memcpy(to, &real, sizeof(Lanes));
+    std::memcpy(to + lanes, &imaginary, sizeof(Lanes));
   }
 
   HWY_INLINE Complex plus(const Complex& other) const {
@@ -21,21 +27,19 @@ struct Complex {
   HWY_INLINE Complex minus(const Complex& other) const {
     return {real - other.real, imaginary - other.imaginary};
   }
-  HWY_INLINE Complex times(const float* root) const {
-    const V cosine = V::all(root[0]);
-    const V sine = V::all(root[1]);
-    return {real * cosine - imaginary * sine, mul_add(real, sine, imaginary * cosine)};
+  HWY_INLINE Complex times(const double* root) const {
+    return {real * root[0] - imaginary * root[1], real * root[1] + imaginary * root[0]};
   }
 
-  V real;
-  V imaginary;
+  Lanes real;
+  Lanes imaginary;
 };
 
-/// Where one butterfly reads and writes, in floats.
+/// Where one butterfly reads and writes, in doubles.
 struct Butterfly {
-  const float* in;
+  const double* in;
   Index in_step;
-  float* out;
+  double* out;
   Index out_step;
   /// Output `j` is turned by the root at `j * turn`.
   Index turn;
@@ -49,7 +53,7 @@ HWY_INLINE void butterfly_of_four(const FourierPass& pass, const Butterfly& at) 
   const C c = C::load(at.in + 2 * at.in_step);
   const C d = C::load(at.in + 3 * at.in_step);
   // The root at a quarter turn is i or -i.
-  const V sign = V::all(pass.roots[pass.length / 2 + 1]);
+  const double sign = pass.roots[pass.length / 2 + 1];
   const C rotated{(d.imaginary - b.imaginary) * sign, (b.real - d.real) * sign};
   a.plus(c).plus(b.plus(d)).store(at.out);
   a.minus(c).plus(rotated).times(pass.roots + at.turn).store(at.out + at.out_step);
@@ -73,7 +77,7 @@ HWY_INLINE void any_butterfly(const FourierPass& pass, const Butterfly& at, Inde
 
 template <class V>
 void fourier_pass(const FourierPass& shared) {
-  constexpr Index element = 2 * V::lanes;
+  constexpr Index element = 2 * Complex<V>::lanes;
   const FourierPass pass = shared;  // A copy, which the stores cannot alias.
   const Index butterflies = pass.length / pass.radix;
   for (Index first = 0; first < butterflies; first += pass.stride) {

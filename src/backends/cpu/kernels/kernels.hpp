@@ -271,13 +271,13 @@ struct CellRow {
   Index size = 0;
 };
 
-/// One pass of Stockham's FFT over a signal in each lane. An element is a vector of real parts and
-/// then one of imaginary parts.
+/// One pass of Stockham's FFT over a signal in each lane. An element takes `typed_panel_bytes`: a
+/// vector of real parts, and then one of imaginary parts.
 struct FourierPass {
-  const float* in = nullptr;
-  float* out = nullptr;
+  const double* in = nullptr;
+  double* out = nullptr;
   /// All `length` roots of unity, as real and imaginary parts.
-  const float* roots = nullptr;
+  const double* roots = nullptr;
   Index length = 0;
   Index radix = 0;
   /// The product of the radices of the earlier passes.

@@ -3,15 +3,19 @@
 #include <cmath>
 #include <numbers>
 
-#include "backends/cpu/engine/copy.hpp"
 #include "backends/cpu/ops/lowering.hpp"
 
 namespace offramp::cpu {
 namespace {
 
-/// As many fours as can be, since theirs is the fastest butterfly. With the odd radices first, the
-/// highest frequency of a real signal meets only real roots, and so is exactly real.
+// Vocoders such as Kokoro take each bin's phase as atan(imaginary / real), and one bin of 0 + 0i
+// makes all their sound NaN. So an empty bin must be left as much rounding noise as the reference
+// leaves it: the transform runs in double, and ends with a radix of 2, whose root is inexact.
+
+/// The odd ones, and then as many fours as can be, since theirs is the fastest butterfly.
 std::vector<Index> radices_of(Index length) {
+  const bool is_even = length % 2 == 0;
+  length /= is_even ? 2 : 1;
   std::vector<Index> radices;
   for (; length % 4 == 0; length /= 4) {
     radices.push_back(4);
@@ -25,6 +29,9 @@ std::vector<Index> radices_of(Index length) {
     radices.push_back(length);
   }
   std::ranges::stable_partition(radices, [](Index radix) { return radix % 2 == 1; });
+  if (is_even) {
+    radices.push_back(2);
+  }
   return radices;
 }
 
@@ -33,7 +40,7 @@ class FourierStep {
  public:
   FourierStep(Planner& planner, const ir::Node& node, bool inverse)
       : inverse_(inverse),
-        lanes_(planner.target().kernels->lanes),
+        lanes_(planner.target().kernels->typed_panel_bytes / (2 * Index{sizeof(double)})),
         in_(planner.dense_input(node.inputs[0])) {
     const Shape shape = planner.shape(node.output());
     length_ = shape[shape.size() - 2];
@@ -41,12 +48,12 @@ class FourierStep {
     radices_ = radices_of(length_);
     out_ =
         planner.layout().output(node.output(), row_major(static_cast<int>(shape.size()))).location;
-    buffers_ = planner.workspace(checked_multiply(length_, 4 * lanes_ * sizeof(float)));
+    buffers_ = planner.workspace(checked_multiply(length_, 4 * lanes_ * sizeof(double)));
     for (Index k = 0; k < length_; ++k) {
       const double angle = (inverse ? 2 : -2) * std::numbers::pi * static_cast<double>(k) /
                            static_cast<double>(length_);
-      roots_.push_back(static_cast<float>(std::cos(angle)));
-      roots_.push_back(2 * k == length_ ? 0 : static_cast<float>(std::sin(angle)));
+      roots_.push_back(std::cos(angle));
+      roots_.push_back(std::sin(angle));
     }
   }
 
@@ -55,34 +62,36 @@ class FourierStep {
                      [&](Index begin, Index end, int thread) {
                        for (Index first = begin * lanes_; first < end * lanes_; first += lanes_) {
                          transform(frame, first, std::min(lanes_, signals_ - first),
-                                   frame.at(buffers_, thread));
+                                   frame.at<double>(buffers_, thread));
                        }
                      });
   }
 
  private:
-  void transform(const Frame& frame, Index first, Index count, float* held) const {
-    const Index floats = 2 * length_;
-    float* spare = held + floats * lanes_;
-    if (count < lanes_) {
-      std::fill(held, spare, 0.0F);
+  void transform(const Frame& frame, Index first, Index count, double* held) const {
+    const Index parts = 2 * length_;
+    const Index lanes = lanes_;
+    const float* in = frame.at(in_) + first * parts;
+    float* out = frame.at(out_) + first * parts;
+    double* spare = held + parts * lanes;
+    for (Index lane = 0; lane < lanes; ++lane) {
+      const float* signal = in + std::min(lane, count - 1) * parts;
+      for (Index i = 0; i < parts; ++i) {
+        held[i * lanes + lane] = signal[i];
+      }
     }
-    copy_block(reinterpret_cast<const std::byte*>(frame.at(in_) + first * floats), {1, floats},
-               reinterpret_cast<std::byte*>(held), {lanes_, 1}, floats, count, sizeof(float));
     Index stride = 1;
     for (const Index radix : radices_) {
       frame.kernels().fourier_pass({held, spare, roots_.data(), length_, radix, stride});
       std::swap(held, spare);
       stride *= radix;
     }
-    if (inverse_) {
-      const float factor = 1 / static_cast<float>(length_);
-      frame.kernels().scale_rows({.data = held, .count = 1, .size = floats * lanes_}, &factor,
-                                 held);
+    const double factor = inverse_ ? 1 / static_cast<double>(length_) : 1;
+    for (Index lane = 0; lane < count; ++lane) {
+      for (Index i = 0; i < parts; ++i) {
+        out[lane * parts + i] = static_cast<float>(held[i * lanes + lane] * factor);
+      }
     }
-    copy_block(reinterpret_cast<const std::byte*>(held), {1, lanes_},
-               reinterpret_cast<std::byte*>(frame.at(out_) + first * floats), {floats, 1}, count,
-               floats, sizeof(float));
   }
 
   bool inverse_;
@@ -93,7 +102,7 @@ class FourierStep {
   Index signals_;
   Workspace buffers_;
   std::vector<Index> radices_;
-  std::vector<float> roots_;
+  std::vector<double> roots_;
 };
 
 }  // namespace
