@@ -90,7 +90,7 @@ Wires direction_inputs(const Cell& cell, const Wires& inputs) {
     const Wire biases = own(Recurrent::Bias).reshape({2, recurrence.size(0)});
     Wire recurrent = biases.at(0, 1);
     if (cell.layer->gate_count() == 3) {
-      const Dim hidden = recurrence.size(1);
+      const Dim& hidden = recurrence.size(1);
       extra = recurrent.narrow(0, 2 * hidden, hidden);
       recurrent = concat({recurrent.narrow(0, 0, 2 * hidden), x.scalar(0).broadcast({hidden})}, 0);
     }
@@ -104,7 +104,7 @@ Wires direction_inputs(const Cell& cell, const Wires& inputs) {
 Wires run_direction(const Cell& cell, const Wires& inputs) {
   const Wire x = inputs[Recurrent::Data];
   Builder& builder = x.builder();
-  const Dim length = x.size(0);
+  const Dim& length = x.size(0);
   const Wires captured = direction_inputs(cell, inputs);
   const Dims shape = {x.size(1), captured[StateWeights].size(1)};
   Wires states;

@@ -86,8 +86,8 @@ struct Tile {
                                    Prefetcher& prefetcher) {
     Tile parts[depth_unroll];
     OFFRAMP_UNROLL
-    for (int i = 0; i < depth_unroll; ++i) {
-      parts[i].start_from_bias({}, width);
+    for (Tile& part : parts) {
+      part.start_from_bias({}, width);
     }
     Index k = 0;
     for (; k + depth_unroll <= depth; k += depth_unroll) {
@@ -98,10 +98,10 @@ struct Tile {
       }
     }
     OFFRAMP_UNROLL
-    for (int i = 0; i < depth_unroll; ++i) {
+    for (const Tile& part : parts) {
       OFFRAMP_UNROLL
       for (int v = 0; v < vectors; ++v) {
-        sums[0][v] = sums[0][v] + parts[i].sums[0][v];
+        sums[0][v] = sums[0][v] + part.sums[0][v];
       }
     }
     return k;

@@ -45,13 +45,12 @@ void plan_pad(Planner& planner, const ir::Node& node, ir::PadMode mode, const Sh
     plan_border(planner, filler, out, before, in.shape);
     return;
   }
-  for (auto axis = order.rbegin(); axis != order.rend(); ++axis) {
-    const Index size = in.shape[*axis];
-    const Index start = before[*axis];
-    plan_extension(planner, mode, narrowed(inside, *axis, 0, out.shape[*axis] - start), *axis,
-                   size);
-    inside = narrowed(inside, *axis, -start, out.shape[*axis]);
-    plan_extension(planner, mode, reversed(narrowed(inside, *axis, 0, start + size), *axis), *axis,
+  for (const int axis : AxisOrder(order.rbegin(), order.rend())) {
+    const Index size = in.shape[axis];
+    const Index start = before[axis];
+    plan_extension(planner, mode, narrowed(inside, axis, 0, out.shape[axis] - start), axis, size);
+    inside = narrowed(inside, axis, -start, out.shape[axis]);
+    plan_extension(planner, mode, reversed(narrowed(inside, axis, 0, start + size), axis), axis,
                    size);
   }
 }

@@ -143,7 +143,7 @@ class GridSampleStep {
     const bool clamps = op_.outside == ir::Outside::Border;
     if (clamps) {
       position = position > 0 ? std::min(position, last) : 0;
-    } else if (!(position >= -1 && position < static_cast<float>(size))) {
+    } else if (std::isnan(position) || position < -1 || position >= static_cast<float>(size)) {
       return {{-1, -1}, {}};
     }
     const Index base = position < 0 ? -1 : std::min(static_cast<Index>(position), size - 1);
