@@ -261,6 +261,10 @@ ValueId spell_for_non_finite(Builder& b, const Node& node) {
   if (const auto* unary = op.as<ir::Unary>(); unary != nullptr && unary->kind == UnaryKind::Exp) {
     return careful_exp(b, x);
   }
+  if (const auto* unary = op.as<ir::Unary>(); unary != nullptr && unary->kind == UnaryKind::IsNan) {
+    // On some processors, a Where after its own IsNaN gives zeros for the value that was tested.
+    return b.unary(UnaryKind::Not, is_number(b, x));
+  }
   if (const auto* binary = op.as<ir::Binary>()) {
     return careful_binary(b, *binary, x, node.input(1));
   }
