@@ -49,6 +49,16 @@ Index aligned_size(const WeightStore::Entry& entry) {
 
 }  // namespace
 
+std::vector<Index> all_offsets(const Shape& shape, const Strides& strides) {
+  std::vector<Index> offsets(element_count(shape));
+  Shape index(shape.size(), 0);
+  for (Index& offset : offsets) {
+    offset = offset_of(index, strides);
+    next_index(index, shape);
+  }
+  return offsets;
+}
+
 const WeightStore::Entry& WeightStore::add(const Tensor& constant, const Arranger& arranger) {
   const bool usable = !arranger.needs_dense ||
                       is_dense(constant.shape(), constant.strides(), row_major(constant.rank()));

@@ -21,6 +21,9 @@ struct Arrangement {
   friend bool operator==(const Arrangement&, const Arrangement&) = default;
 };
 
+/// The offset of each element of `shape`, in row-major order.
+std::vector<Index> all_offsets(const Shape& shape, const Strides& strides);
+
 /// An op's rule for its right-hand operand.
 struct Arranger {
   std::function<Arrangement(const Shape&, const Strides&)> arrange;

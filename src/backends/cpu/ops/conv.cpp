@@ -45,13 +45,9 @@ bool merges_taps(const ConvPlan& conv) {
 Arrangement arrange_groups(const Kernels& kernels, const ir::Conv& conv, const Shape& shape) {
   const Index taps = element_count(conv.window.kernel);
   const Index columns = shape[0] / conv.groups;
-  std::vector<Index> offsets(conv.groups);
-  for (Index group = 0; group < conv.groups; ++group) {
-    offsets[group] = group * columns * shape[1] * taps;
-  }
   return {PanelLayout::of(kernels, conv.groups, taps, shape[1], columns),
           {.segment = 1, .depth = taps, .column = shape[1] * taps},
-          std::move(offsets)};
+          all_offsets({conv.groups}, {columns * shape[1] * taps})};
 }
 
 Arrangement arrange_depthwise(const Kernels& kernels, Index taps, Index channels) {

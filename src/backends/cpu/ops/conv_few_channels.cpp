@@ -99,16 +99,12 @@ class PlaneConv {
 
 bool suits_planes(const ir::Graph& graph, const ir::Node& node, Index outputs, Index lanes) {
   const ir::Conv& conv = *node.op.as<ir::Conv>();
-  const auto are_positive = [](const Dims& pads) {
-    return std::ranges::all_of(pads, [](const Dim& pad) { return pad.lower_bound() >= 0; });
-  };
   // A depthwise convolution that follows another is better off in its chain.
   const bool is_few = conv.groups == 1 ? outputs * 4 <= std::max<Index>(lanes, 4)
                                        : outputs <= most_planes &&
                                              graph.produced_by<ir::Conv>(node.inputs[0]) == nullptr;
   return is_few && element_count(conv.window.kernel) > 1 &&
-         conv.window.strides.back() <= longest_plane_stride &&
-         are_positive(conv.window.pads_before) && are_positive(conv.window.pads_after);
+         conv.window.strides.back() <= longest_plane_stride && never_crops(conv.window);
 }
 
 void plan_repeated_channels(Planner& planner, const ir::Node& node) {

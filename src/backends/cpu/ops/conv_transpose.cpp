@@ -11,15 +11,9 @@ Arrangement arrange_weights(const Kernels& kernels, const ir::ConvTranspose& con
                             const Shape& shape) {
   const Index taps = element_count(conv.window.kernel);
   const Index depth = shape[0] / conv.groups;
-  std::vector<Index> offsets;
-  for (Index tap = 0; tap < taps; ++tap) {
-    for (Index group = 0; group < conv.groups; ++group) {
-      offsets.push_back(group * depth * shape[1] * taps + tap);
-    }
-  }
   return {PanelLayout::of(kernels, taps * conv.groups, 1, depth, shape[1]),
           {.depth = shape[1] * taps, .column = taps},
-          std::move(offsets)};
+          all_offsets({taps, conv.groups}, {1, depth * shape[1] * taps})};
 }
 
 /// Multiplies every input pixel by every tap, then sums at each output pixel what reaches it.

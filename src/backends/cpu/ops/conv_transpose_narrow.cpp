@@ -142,13 +142,9 @@ void plan_by_overlapping(Planner& planner, const TransposedOperands& conv) {
 
 Arrangement arrange_taps_as_columns(const Kernels& kernels, Index groups, Index depth,
                                     Index columns) {
-  std::vector<Index> offsets(groups);
-  for (Index group = 0; group < groups; ++group) {
-    offsets[group] = group * depth * columns;
-  }
   return {PanelLayout::of(kernels, groups, 1, depth, columns),
           {.depth = columns, .column = 1},
-          std::move(offsets)};
+          all_offsets({groups}, {depth * columns})};
 }
 
 }  // namespace

@@ -8,17 +8,6 @@ Shape batch_axes(const Shape& values) {
   return {values.begin(), values.end() - 2};
 }
 
-/// The offset of each element of `shape`, in row-major order.
-std::vector<Index> all_offsets(const Shape& shape, const Strides& strides) {
-  std::vector<Index> offsets(element_count(shape));
-  Shape index(shape.size(), 0);
-  for (Index& offset : offsets) {
-    offset = offset_of(index, strides);
-    next_index(index, shape);
-  }
-  return offsets;
-}
-
 Arrangement arrange_right(const Kernels& kernels, const Shape& shape, const Strides& strides) {
   const std::size_t rank = shape.size();
   std::vector<Index> offsets = all_offsets(batch_axes(shape), batch_axes(strides));

@@ -15,13 +15,9 @@ constexpr Index least_shared_work = 1 << 16;
 Arranger matrices_for(const Kernels& kernels, Index parts) {
   const auto arrange = [&kernels, parts](const Shape& shape, const Strides& /*strides*/) {
     const Index columns = shape[1] / parts;
-    std::vector<Index> offsets(shape[0] * parts);
-    for (Index i = 0; i < std::ssize(offsets); ++i) {
-      offsets[i] = i * columns * shape[2];
-    }
     return Arrangement{PanelLayout::of(kernels, shape[0] * parts, 1, shape[2], columns),
                        {.depth = 1, .column = shape[2]},
-                       std::move(offsets)};
+                       all_offsets({shape[0] * parts}, {columns * shape[2]})};
   };
   return {arrange, true};
 }

@@ -1,5 +1,7 @@
 #include "backends/cpu/ops/window.hpp"
 
+#include <algorithm>
+
 #include "support/fail.hpp"
 
 namespace offramp::cpu {
@@ -24,6 +26,12 @@ bool WindowGeometry::is_pointwise() const {
     return axis.kernel == 1 && axis.stride == 1 && axis.before == 0 && axis.input == axis.output;
   };
   return is_identity(z) && is_identity(y) && is_identity(x);
+}
+
+bool never_crops(const ir::Window& window) {
+  const auto adds = [](const Dim& pad) { return pad.lower_bound() >= 0; };
+  return std::ranges::all_of(window.pads_before, adds) &&
+         std::ranges::all_of(window.pads_after, adds);
 }
 
 void require_supported(const ir::Window& window) {

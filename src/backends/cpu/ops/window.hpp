@@ -59,6 +59,9 @@ struct WindowGeometry {
   Axis x;
 };
 
+/// Whether no pad can be negative, so that the padded image holds the whole input.
+bool never_crops(const ir::Window& window);
+
 /// Declines windows of more than three axes.
 void require_supported(const ir::Window& window);
 

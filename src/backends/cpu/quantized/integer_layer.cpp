@@ -34,12 +34,8 @@ void widen_groups(IntegerLayer& layer, Index lanes) {
 /// Whether each row of taps is one segment, over a copy of the image with its padding.
 bool merges_taps(const ir::Conv& conv, Index channels) {
   const ir::Window& window = conv.window;
-  const auto are_positive = [](const Dims& pads) {
-    return std::ranges::all_of(pads, [](const Dim& pad) { return pad.lower_bound() >= 0; });
-  };
   return conv.groups == 1 && channels < few_channels && window.kernel.back() > 1 &&
-         window.dilations.back() == 1 && are_positive(window.pads_before) &&
-         are_positive(window.pads_after);
+         window.dilations.back() == 1 && never_crops(window);
 }
 
 BytePanels::Source arrange(const IntegerLayer& layer, bool merges) {
