@@ -45,8 +45,10 @@ def test_on_one_device(path, device):
     explanation = check(path, devices=[device])
     # Only an op that the generator does not know may go elsewhere, and whatever works on text.
     refusals = [it for it in explanation.refusals if it.device == device]
-    if path.parent.name != "text_tokenizer":
-        assert all("it has no kernel for" in it.reason for it in refusals), explanation
+    allowed = ["it has no kernel for"]
+    if path.parent.name == "text_tokenizer":
+        allowed += ["depends on the data", "a value of type string"]
+    assert all(any(why in it.reason for why in allowed) for it in refusals), explanation
     declined = [it.node for it in refusals]
     elsewhere = [n for it in explanation.partitions if it.device != device for n in it.nodes]
     assert all(node in declined for node in elsewhere), explanation
