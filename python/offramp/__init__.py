@@ -6,66 +6,26 @@
 """
 
 import importlib
-from types import ModuleType
+from typing import TYPE_CHECKING, Any
 
-from offramp._core import version as __version__
-from offramp._custom import CustomOp, TensorType, load_ops
-from offramp._device_array import DeviceArray
-from offramp._devices import DeviceInfo, devices
-from offramp._errors import (
-    CancelledError,
-    DeviceError,
-    Error,
-    InputError,
-    ModelError,
-    UnsupportedError,
-)
-from offramp._graph import Graph
-from offramp._load import load
-from offramp._model import Model
-from offramp._options import Limits, Preprocessing
-from offramp._quantize import QuantizeReport, quantize
-from offramp._reports import Explanation, Inspection, NodeName, Profile, StepTime, Verification
-from offramp._tools import inspect, optimize, verify
-from offramp._values import Quantization, ValueInfo
-
-__all__ = [
-    "CancelledError",
-    "CustomOp",
-    "DeviceArray",
-    "DeviceError",
-    "DeviceInfo",
-    "Error",
-    "Explanation",
-    "Graph",
-    "InputError",
-    "Inspection",
-    "Limits",
-    "Model",
-    "ModelError",
-    "NodeName",
-    "Preprocessing",
-    "Profile",
-    "Quantization",
-    "QuantizeReport",
-    "StepTime",
-    "TensorType",
-    "UnsupportedError",
-    "ValueInfo",
-    "Verification",
-    "__version__",
-    "devices",
-    "inspect",
-    "load",
-    "load_ops",
-    "optimize",
-    "quantize",
-    "verify",
-]
+# Names are imported at their first use, so that the `offramp` command starts without NumPy.
+if TYPE_CHECKING:
+    from offramp._public import *  # noqa: F403
+    from offramp._public import __version__ as __version__
 
 
-def __getattr__(name: str) -> ModuleType:
+def __getattr__(name: str) -> Any:
     # Most of these need packages that nothing else here does.
     if name in ("backend", "compat", "ray", "serve"):
         return importlib.import_module(f"offramp.{name}")
-    raise AttributeError(f"module 'offramp' has no attribute {name!r}")
+    # `from offramp import _core` asks here before it looks for a module.
+    if not name.startswith("_") or name in ("__all__", "__version__"):
+        public = importlib.import_module("offramp._public")
+        globals().update({it: getattr(public, it) for it in [*public.__all__, "__all__"]})
+    if name not in globals():
+        raise AttributeError(f"module 'offramp' has no attribute {name!r}")
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__getattr__("__all__")})

@@ -284,3 +284,10 @@ def test_bad_usage_exits_with_2(arguments):
 )
 def test_every_command_has_help(command):
     assert "--json" in offramp(command, "--help")
+
+
+def test_the_command_starts_without_numpy():
+    command = [sys.executable, "-X", "importtime", "-m", "offramp", "--version"]
+    imported = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    assert " offramp" in imported
+    assert "numpy" not in imported
