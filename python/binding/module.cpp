@@ -170,6 +170,7 @@ void define(nb::module_& module) {
   define_device_tensor(module);
   define_tools(module);
   define_quantize(module);
+  define_compat(module);
   nb::class_<CustomOp>(module, "CustomOp").def("name", [](const CustomOp& op) {
     return to_python(op.name);
   });

@@ -12,5 +12,6 @@ ModelSource to_source(nanobind::handle object);
 /// Graphs, the tools, and their reports.
 void define_tools(nanobind::module_& module);
 void define_quantize(nanobind::module_& module);
+void define_compat(nanobind::module_& module);
 
 }  // namespace offramp::python

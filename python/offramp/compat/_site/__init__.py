@@ -1,0 +1,1 @@
+"""The folder that `offramp.compat.install` puts on `sys.path`."""
