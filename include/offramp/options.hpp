@@ -25,11 +25,20 @@ enum class Fallback : std::uint8_t {
 /// in float32. Inputs and outputs always keep the model's own types.
 enum class Precision : std::uint8_t { Fp32, Tf32, Fp16, Bf16 };
 
+/// How an image of any size is brought to the size that a model takes.
+enum class Resizing : std::uint8_t {
+  None,
+  Stretch,    ///< Scales each axis on its own.
+  Crop,       ///< Scales the largest part in the middle that has the model's proportions.
+  Letterbox,  ///< Keeps the proportions, centres the image, and pads the rest.
+};
+
 OFFRAMP_API std::string_view to_string(Fallback fallback);
 OFFRAMP_API std::string_view to_string(Precision precision);
 /// These throw an InputError that lists the valid words.
 OFFRAMP_API Fallback parse_fallback(std::string_view word);
 OFFRAMP_API Precision parse_precision(std::string_view word);
+OFFRAMP_API Resizing parse_resizing(std::string_view word);
 
 /// Bounds on what a model file may ask for, set above what real models need.
 struct Limits {
@@ -43,8 +52,8 @@ struct Limits {
   std::size_t max_memory = 0;
 };
 
-/// How images become a float input whose first two axes are the batch and the channels. The steps
-/// apply in this order, and run on the device as part of the graph.
+/// How images become a float input of the form [N, C, ...] or [N, H, W, C]. They are resized, their
+/// channels are swapped, and they are normalised, all on the device as part of the graph.
 struct Preprocessing {
   /// The type in which the images arrive.
   DType dtype = DType::UInt8;
@@ -52,9 +61,16 @@ struct Preprocessing {
   bool channels_last = true;
   /// Turns RGB into BGR, or the reverse.
   bool swap_channels = false;
-  /// The input is `(image - mean) * scale`. Each holds nothing, one number, or one per channel.
+  /// The input is `(image - mean) / std * scale`. Each is empty, one number, or one per channel.
   std::vector<double> mean = {};
   std::vector<double> scale = {};
+  std::vector<double> std = {};
+  /// With this, images may have any size. `Options::shapes` pins the model's size if that is open.
+  Resizing resize = Resizing::None;
+  /// The pixel value around a letterboxed image.
+  double pad = 114;
+  /// Resizing is bilinear: with antialiasing as in Pillow, or without as in OpenCV.
+  bool antialias = true;
 };
 
 struct Options {

@@ -66,6 +66,8 @@ struct Explanation {
     NodeName node;
     std::vector<std::string> inputs;
     std::vector<std::string> outputs;
+    /// Of each output, such as "float32[batch, 64]". Empty where only a run reveals the rank.
+    std::vector<std::string> types = {};
   };
 
   /// In order of preference.
@@ -81,6 +83,8 @@ struct Explanation {
   std::vector<Fusion> fusions;
   /// In topological order.
   std::vector<Node> graph;
+  /// Nodes that the host runs by design, in no partition: control flow, and work on sequences.
+  std::vector<NodeName> on_host;
 };
 
 /// As `offramp explain` prints it, plainly and with --json, --dot and --html.
@@ -108,9 +112,11 @@ struct Profile {
   double run_seconds = 0;
 };
 
-/// As `offramp profile` prints it, plainly and with --json and --trace.
+/// As `offramp profile` prints it, plainly and with --steps, --json, --trace and --html.
 OFFRAMP_API std::string to_string(const Profile& profile);
+OFFRAMP_API std::string to_table(const Profile& profile);
 OFFRAMP_API std::string to_json(const Profile& profile);
 OFFRAMP_API std::string to_trace(const Profile& profile);
+OFFRAMP_API std::string to_html(const Explanation& explanation, const Profile& profile);
 
 }  // namespace offramp

@@ -4,7 +4,7 @@ import operator
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -31,11 +31,14 @@ class Limits:
 
 @dataclass(frozen=True)
 class Preprocessing:
-    """How images become a float input whose first two axes are the batch and the channels.
+    """How images become a float input of the form [N, C, ...] or [N, H, W, C].
 
-    They arrive as `dtype`, and as [N, H, W, C] if `channels_last`. `swap_channels` turns RGB into
-    BGR or the reverse. The input is then `(image - mean) * scale`, with one number or one per
-    channel. All of it runs on the device, as part of the graph.
+    They arrive as `dtype`, and as [N, H, W, C] if `channels_last`. With `resize` they may have any
+    size: "stretch" scales each axis, "crop" takes the middle, and "letterbox" keeps the proportions
+    and fills the rest with `pad`. Scaling is bilinear, as in Pillow, or without `antialias` as in
+    OpenCV. `swap_channels` turns RGB into BGR or the reverse. The input is then
+    `(image - mean) / std * scale`, with one number or one per channel. All of it runs on the
+    device, as part of the graph.
     """
 
     dtype: DTypeLike = "uint8"
@@ -43,6 +46,10 @@ class Preprocessing:
     swap_channels: bool = False
     mean: float | Sequence[float] = ()
     scale: float | Sequence[float] = ()
+    std: float | Sequence[float] = ()
+    resize: Literal["stretch", "crop", "letterbox"] | None = None
+    pad: float = 114
+    antialias: bool = True
 
 
 def settings(
@@ -108,6 +115,7 @@ def _plain(value: Any) -> Any:
             "dtype": _dtype_name(value.dtype),
             "channels_last": bool(value.channels_last),
             "swap_channels": bool(value.swap_channels),
+            "antialias": bool(value.antialias),
         }
     if isinstance(value, Limits):
         value = vars(value)

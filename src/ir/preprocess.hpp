@@ -11,7 +11,8 @@ namespace offramp::ir {
 ValueId add_preprocessed_input(Graph& graph, const std::string& name, const Type& type,
                                const Preprocessing& steps);
 
-/// The shape that the model sees when the images have this one.
-Shape shape_after(const Preprocessing& steps, const Shape& shape);
+/// A shape may be `given` in the order of the images' axes or of the model's; the `declared` shape
+/// tells which. If it fits neither way it comes back as it is, so that an error can quote it.
+Shape in_model_order(const Shape& given, const Dims& declared, const Preprocessing& steps);
 
 }  // namespace offramp::ir

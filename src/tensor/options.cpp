@@ -9,6 +9,7 @@ namespace {
 
 constexpr std::array<std::string_view, 3> fallback_words = {"allow", "warn", "forbid"};
 constexpr std::array<std::string_view, 4> precision_words = {"fp32", "tf32", "fp16", "bf16"};
+constexpr std::array<std::string_view, 4> resizing_words = {"none", "stretch", "crop", "letterbox"};
 
 template <class Enum>
 Enum parse(std::string_view word, std::span<const std::string_view> words, std::string_view what) {
@@ -36,6 +37,10 @@ Fallback parse_fallback(std::string_view word) {
 
 Precision parse_precision(std::string_view word) {
   return parse<Precision>(word, precision_words, "precision");
+}
+
+Resizing parse_resizing(std::string_view word) {
+  return parse<Resizing>(word, resizing_words, "resize");
 }
 
 }  // namespace offramp

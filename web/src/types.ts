@@ -46,7 +46,7 @@ export interface ValueInfo {
   quantization: { scale: number; zero_point: number } | null;
 }
 
-/** Makes an input take images. It becomes `(image - mean) * scale`, on the device. */
+/** Makes an input take images. It becomes `(image - mean) / std * scale`, on the device. */
 export interface Preprocessing {
   /** The default is "uint8". */
   dtype?: DType;
@@ -55,6 +55,13 @@ export interface Preprocessing {
   swap_channels?: boolean;
   mean?: number | readonly number[];
   scale?: number | readonly number[];
+  std?: number | readonly number[];
+  /** With this, images may have any size. */
+  resize?: "stretch" | "crop" | "letterbox";
+  /** The pixel value around a letterboxed image. The default is 114. */
+  pad?: number;
+  /** The default is true. */
+  antialias?: boolean;
 }
 
 export interface LoadOptions {

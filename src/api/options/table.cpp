@@ -99,6 +99,11 @@ Preprocessing preprocessing_from(const Json& json) {
   members.read("swap_channels", steps.swap_channels);
   members.read("mean", steps.mean, one_or_many<double>);
   members.read("scale", steps.scale, one_or_many<double>);
+  members.read("std", steps.std, one_or_many<double>);
+  members.read("resize", steps.resize,
+               [](const std::string& word) { return parse_resizing(word); });
+  members.read("pad", steps.pad);
+  members.read("antialias", steps.antialias);
   members.refuse_others();
   return steps;
 }

@@ -110,11 +110,12 @@ void add_inputs(Scope& scope, const GraphDef& definition, const formats::ImportO
   NamedSizes named;
   std::map<std::string, Shape> shapes = options.shapes;
   for (const auto& [name, steps] : options.preprocess) {
-    if (find_port(definition.inputs, name) == nullptr) {
+    const PortDef* port = find_port(definition.inputs, name);
+    if (port == nullptr) {
       fail<InputError>("preprocessing is given for '{}', but the model has no such input", name);
     }
     if (shapes.contains(name)) {
-      shapes[name] = ir::shape_after(steps, shapes[name]);
+      shapes[name] = ir::in_model_order(shapes[name], port->type.shape, steps);
     }
   }
   for (const auto& [name, shape] : shapes) {
