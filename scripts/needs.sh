@@ -37,7 +37,7 @@ need_tools() {
   fi
   need_python scikit-build-core nanobind numpy ml_dtypes onnx==1.22.0 onnxruntime openvino \
     pytest pytest-xdist hypothesis pillow huggingface_hub safetensors 'tokenizers==1.*' \
-    starlette uvicorn prometheus_client
+    starlette uvicorn prometheus_client jinja2
 }
 
 need_test_tools() {

@@ -1,7 +1,8 @@
 # The browser build: the folder `package` of the build tree becomes what `npm pack` takes.
 
 set(package ${PROJECT_BINARY_DIR}/package)
-set(exported malloc free offramp_web_devices offramp_web_load offramp_web_run offramp_web_explain)
+set(exported malloc free offramp_web_devices offramp_web_load offramp_web_run offramp_web_session
+             offramp_web_explain)
 list(TRANSFORM exported PREPEND _)
 list(JOIN exported "," exported)
 

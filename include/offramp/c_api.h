@@ -14,6 +14,9 @@ extern "C" {
 
 /* A loaded model. Any number of threads may use it at once. */
 typedef struct offramp_model offramp_model;
+/* Runs of one model that keep its state between them. One thread may use it at a time, and it may
+ * outlive the model. A call that fails leaves the state as it was. */
+typedef struct offramp_session offramp_session;
 /* The outputs of one run. They do not depend on the model. */
 typedef struct offramp_results offramp_results;
 
@@ -83,6 +86,30 @@ OFFRAMP_C_API offramp_status offramp_run(const offramp_model* model, const offra
 OFFRAMP_C_API const offramp_tensor* offramp_results_tensors(const offramp_results* results,
                                                             size_t* count);
 OFFRAMP_C_API void offramp_results_free(offramp_results* results);
+
+/* `state` is null to find the state by its usual names. Or it holds in turn each input of the state
+ * and the output that feeds it next, with a null after the last. */
+OFFRAMP_C_API offramp_status offramp_model_session(const offramp_model* model,
+                                                   const char* const* state,
+                                                   offramp_session** session);
+OFFRAMP_C_API void offramp_session_free(offramp_session* session);
+/* The state is neither given nor returned. If `logits_to_keep` is positive, the output "logits" has
+ * only so many of its last positions. */
+OFFRAMP_C_API offramp_status offramp_session_run(offramp_session* session,
+                                                 const offramp_tensor* inputs, size_t count,
+                                                 int64_t logits_to_keep, offramp_results** results);
+OFFRAMP_C_API offramp_status offramp_session_reset(offramp_session* session);
+OFFRAMP_C_API offramp_status offramp_session_copy(const offramp_session* session,
+                                                  offramp_session** twin);
+/* The rows in the longest cache. */
+OFFRAMP_C_API int64_t offramp_session_length(const offramp_session* session);
+/* Drops the caches' rows past `length`. */
+OFFRAMP_C_API offramp_status offramp_session_rewind(offramp_session* session, int64_t length);
+/* Both copy, and go by the names of the inputs. There is no state before the first run. */
+OFFRAMP_C_API offramp_status offramp_session_get_state(const offramp_session* session,
+                                                       offramp_results** state);
+OFFRAMP_C_API offramp_status offramp_session_set_state(offramp_session* session,
+                                                       const offramp_tensor* state, size_t count);
 
 #ifdef __cplusplus
 }

@@ -13,6 +13,7 @@
 #include "offramp/export.hpp"
 #include "offramp/options.hpp"
 #include "offramp/report.hpp"
+#include "offramp/session.hpp"
 #include "offramp/source.hpp"
 #include "offramp/value.hpp"
 
@@ -57,6 +58,11 @@ class OFFRAMP_API Model {
   /// Runs on a background thread; errors arrive in the future. Blocks while the queue is full.
   /// Destroying the last copy of the model waits for its requests.
   std::future<NamedValues> submit(NamedValues inputs, RunOptions options = {}) const;
+
+  /// Starts a series of runs that keep their state. `state` maps each input of the state to the
+  /// output that feeds it next. If it is empty, the pairs are found by their usual names:
+  /// `past_key_values.*` with `present.*`, and `past_*` with `present_*`.
+  Session session(const std::map<std::string, std::string>& state = {}) const;
 
   Explanation explain() const;
 

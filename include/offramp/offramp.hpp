@@ -11,6 +11,7 @@
 #include "offramp/options.hpp"
 #include "offramp/quantize.hpp"
 #include "offramp/report.hpp"
+#include "offramp/session.hpp"
 #include "offramp/source.hpp"
 #include "offramp/tensor.hpp"
 #include "offramp/tools.hpp"

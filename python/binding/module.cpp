@@ -76,8 +76,8 @@ class StopPoller {
 };
 
 /// The outputs in `out` come back as None, since the caller has them.
-nb::dict run(const Model& model, const nb::dict& inputs, nb::handle out, bool on_device,
-             nb::handle should_stop) {
+nb::dict run_with(const std::function<NamedValues(const NamedValues&, const RunOptions&)>& run,
+                  const nb::dict& inputs, nb::handle out, bool on_device, nb::handle should_stop) {
   Borrowed borrowed;
   const NamedValues values = borrowed.to_values(inputs);
   RunOptions options{StopPoller(should_stop), {}, on_device};
@@ -87,12 +87,48 @@ nb::dict run(const Model& model, const nb::dict& inputs, nb::handle out, bool on
   NamedValues outputs;
   {
     const WithoutGil released;
-    outputs = model.run(values, options);
+    outputs = run(values, options);
   }
   for (const auto& [name, value] : options.outputs) {
     outputs.set(name, {});
   }
   return from_values(outputs);
+}
+
+nb::dict run(const Model& model, const nb::dict& inputs, nb::handle out, bool on_device,
+             nb::handle should_stop) {
+  return run_with(
+      [&](const auto& values, const auto& options) { return model.run(values, options); }, inputs,
+      out, on_device, should_stop);
+}
+
+nb::dict run_session(Session& session, const nb::dict& inputs, nb::handle out, bool on_device,
+                     nb::handle should_stop, std::int64_t logits_to_keep) {
+  return run_with([&](const auto& values,
+                      const auto& options) { return session.run(values, options, logits_to_keep); },
+                  inputs, out, on_device, should_stop);
+}
+
+Session start_session(const Model& model, const nb::dict& state) {
+  std::map<std::string, std::string> pairs;
+  for (const auto [input, output] : state) {
+    pairs[from_python(input)] = from_python(output);
+  }
+  return model.session(pairs);
+}
+
+nb::dict get_state(const Session& session) {
+  NamedValues state;
+  {
+    const WithoutGil released;
+    state = session.get_state();
+  }
+  return from_values(state);
+}
+
+void set_state(Session& session, const nb::dict& state) {
+  Borrowed borrowed;
+  session.set_state(borrowed.to_values(state));
 }
 
 Profile profile(const Model& model, const nb::dict& inputs, int runs) {
@@ -138,6 +174,7 @@ void define_model(nb::module_& module) {
       .def("outputs", [](const Model& model) { return list_of(model.outputs(), from_info); })
       .def("metadata", [](const Model& model) { return list_of(model.metadata(), from_entry); })
       .def("run", run, nb::arg(), nb::arg().none(), nb::arg(), nb::arg().none())
+      .def("session", start_session)
       .def("profile", profile)
       .def("explain", &Model::explain, without_gil)
       .def("weights", [](const Model& model) { return list_of(model.weights(), from_info); })
@@ -146,6 +183,14 @@ void define_model(nb::module_& module) {
       .def("set_weights", set_weights)
       .def("require_independent_rows", require_independent_rows, without_gil)
       .def("release_memory", &Model::release_memory, without_gil);
+  nb::class_<Session>(module, "Session")
+      .def("run", run_session, nb::arg(), nb::arg().none(), nb::arg(), nb::arg().none(), nb::arg())
+      .def("reset", &Session::reset)
+      .def("copy", &Session::copy, without_gil)
+      .def("length", &Session::length)
+      .def("rewind", &Session::rewind, without_gil)
+      .def("get_state", get_state)
+      .def("set_state", set_state);
   module.def("load", load_model);
 }
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 def __getattr__(name: str) -> Any:
     # Most of these need packages that nothing else here does.
-    if name in ("backend", "compat", "ray", "serve"):
+    if name in ("backend", "compat", "ray", "serve", "text"):
         return importlib.import_module(f"offramp.{name}")
     # `from offramp import _core` asks here before it looks for a module.
     if not name.startswith("_") or name in ("__all__", "__version__"):

@@ -13,6 +13,12 @@ def main() -> None:
         except ModuleNotFoundError as error:
             sys.exit(f"offramp: error: serve needs {error.name}: pip install 'offramp[serve]'")
         sys.exit(serve(sys.argv[2:]))
+    if sys.argv[1:2] == ["chat"]:
+        try:
+            from offramp.text._command import chat
+        except ModuleNotFoundError as error:
+            sys.exit(f"offramp: error: chat needs {error.name}: pip install 'offramp[text]'")
+        sys.exit(chat(sys.argv[2:]))
     program = Path(__file__).parent / "bin" / "offramp"
     # Python ignores this signal, and the program would inherit that.
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)

@@ -10,7 +10,8 @@ from offramp._errors import InputError, UnsupportedError
 from offramp._options import whole
 from offramp._reports import Explanation, Profile, to_profile, to_report
 from offramp._requests import Request, RequestPool
-from offramp._values import ValueInfo, decode, encode_all, encode_out, to_info
+from offramp._session import Session
+from offramp._values import ValueInfo, decode, decode_outputs, encode_all, encode_out, to_info
 
 
 class Model:
@@ -98,6 +99,20 @@ class Model:
         self._requests = self._requests.in_this_process()
         return await self._requests.run(self._request(inputs, out, on_device))
 
+    def session(self, state: Mapping[str, str] | None = None) -> Session:
+        """Starts a series of runs that keep their state, such as a key-value cache, on the device.
+
+        Args:
+            state: Each input of the state, with the output that feeds it next. By default the
+                pairs are found by their usual names: `past_key_values.*` with `present.*`, and
+                `past_*` with `present_*`.
+        """
+        if state is not None and not (
+            isinstance(state, Mapping) and all(isinstance(n, str) for p in state.items() for n in p)
+        ):
+            raise InputError(f"state: expected a dict from input to output names, found {state!r}")
+        return Session(self._core.session(dict(state or {})), self._inputs)
+
     def explain(self) -> Explanation:
         """The partitions, what was fused, the transfers, and why a device declined a node."""
         return to_report(Explanation, self._core.explain())
@@ -152,8 +167,4 @@ class Model:
         should_stop: Callable[[], bool] | None,
     ) -> dict[str, Any]:
         outputs = self._core.run(inputs, encoded_out or None, bool(on_device), should_stop)
-        for name, value in outputs.items():
-            outputs[name] = decode(value)
-        if out:
-            outputs.update(out)
-        return outputs
+        return decode_outputs(outputs, out)

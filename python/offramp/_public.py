@@ -18,6 +18,7 @@ from offramp._model import Model
 from offramp._options import Limits, Preprocessing
 from offramp._quantize import QuantizeReport, quantize
 from offramp._reports import Explanation, Inspection, NodeName, Profile, StepTime, Verification
+from offramp._session import Session
 from offramp._tools import inspect, optimize, verify
 from offramp._values import Quantization, ValueInfo
 
@@ -40,6 +41,7 @@ __all__ = [
     "Profile",
     "Quantization",
     "QuantizeReport",
+    "Session",
     "StepTime",
     "TensorType",
     "UnsupportedError",

@@ -203,3 +203,12 @@ def decode(value: Any) -> Any:
     if isinstance(value, _core.DeviceTensor):
         return DeviceArray(value, DTYPES[value.dtype()])
     return None if value is None else [decode(element) for element in value]
+
+
+def decode_outputs(outputs: dict[str, Any], out: Mapping[str, Any] | None) -> dict[str, Any]:
+    """Decodes a run's outputs in place, and puts the caller's own arrays among them."""
+    for name, value in outputs.items():
+        outputs[name] = decode(value)
+    if out:
+        outputs.update(out)
+    return outputs

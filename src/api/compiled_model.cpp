@@ -7,7 +7,7 @@
 #include "api/signature.hpp"
 #include "api/weights.hpp"
 #include "passes/simplify.hpp"
-#include "runtime/program.hpp"
+#include "runtime/state/stateful_program.hpp"
 #include "support/fail.hpp"
 #include "support/ranges.hpp"
 #include "tensor/file_buffer.hpp"
@@ -65,14 +65,29 @@ struct CompiledModel::Variant {
       : inputs(describe_ports(graph, graph.inputs(), document.inputs())),
         outputs(describe_ports(graph, graph.outputs(), document.outputs())),
         input_types(input_types_of(graph)),
-        program(std::move(graph), environment) {
+        usual_pairs(usual_state_pairs(graph)),
+        program(std::move(graph), usual_pairs, environment) {
     program.warn_of_fallback();
+  }
+
+  runtime::Carried carry(const SessionState& state) const {
+    const auto position = [](const std::vector<ValueInfo>& ports, const std::string& name) {
+      return static_cast<std::size_t>(std::ranges::find(ports, name, &ValueInfo::name) -
+                                      ports.begin());
+    };
+    runtime::Carried carried{.logits_to_keep = state.logits_to_keep};
+    for (const auto& [port, value, is_frozen] : state.entries) {
+      carried.entries.push_back(
+          {{position(inputs, port->input), position(outputs, port->output)}, value, is_frozen});
+    }
+    return carried;
   }
 
   std::vector<ValueInfo> inputs;
   std::vector<ValueInfo> outputs;
   ir::Types input_types;
-  runtime::Program program;
+  std::vector<runtime::PortPair> usual_pairs;
+  runtime::StatefulProgram program;
 };
 
 CompiledModel::CompiledModel(formats::DocumentPtr document, formats::ImportOptions options,
@@ -82,6 +97,7 @@ CompiledModel::CompiledModel(formats::DocumentPtr document, formats::ImportOptio
       environment_(std::move(environment)) {
   ir::Graph graph = document_->import(options_);
   declarations_.emplace(*document_, graph);
+  state_signature_.emplace(graph);
   if (declarations_->invites_departures(*document_, options_)) {
     keep_weights_readable(*document_);
   }
@@ -97,10 +113,10 @@ const std::vector<ValueInfo>& CompiledModel::outputs() const {
 }
 
 NamedValues CompiledModel::run(const NamedValues& inputs, const RunOptions& options,
-                               std::vector<StepTime>* profile) const {
+                               std::vector<StepTime>* profile, const SessionState& state) const {
   const formats::Departures departures = declarations_->departures_of(inputs);
   try {
-    return run(*variant_for(departures), inputs, options, profile);
+    return run(*variant_for(departures), inputs, options, profile, state);
   } catch (const InputError& error) {
     const formats::Departures defaults_only{departures.overridden};
     if (departures == defaults_only) {
@@ -108,7 +124,7 @@ NamedValues CompiledModel::run(const NamedValues& inputs, const RunOptions& opti
     }
     // The departure is the likeliest cause, and the model as declared says what it is.
     try {
-      return run(*variant_for(defaults_only), inputs, options, profile);
+      return run(*variant_for(defaults_only), inputs, options, profile, state);
     } catch (const InputError& declared) {
       fail<InputError>("{}. The model cannot run so: {}", declared.what(), error.what());
     }
@@ -116,22 +132,31 @@ NamedValues CompiledModel::run(const NamedValues& inputs, const RunOptions& opti
 }
 
 NamedValues CompiledModel::run(const Variant& variant, const NamedValues& inputs,
-                               const RunOptions& options, std::vector<StepTime>* profile) {
+                               const RunOptions& options, std::vector<StepTime>* profile,
+                               const SessionState& state) {
   NamedValues outputs;
   try {
     const std::vector<Tensor> into = arrange_outputs(variant.outputs, options.outputs, inputs);
+    const runtime::Carried carried = variant.carry(state);
     std::vector<Value> results = variant.program.run(
-        arrange_inputs(variant.inputs, variant.input_types, inputs),
+        arrange_inputs(variant.inputs, variant.input_types, inputs), carried,
         {&options.should_stop, profile}, {into, options.on_device, options.stream});
     for (std::size_t i = 0; i < results.size(); ++i) {
       const bool was_given = !into.empty() && into[i].dtype() != DType::Undefined;
-      outputs.set(variant.outputs[i].name,
-                  was_given ? std::move(results[i]) : detach_output(std::move(results[i])));
+      if (std::ranges::none_of(carried.entries,
+                               [&](const auto& it) { return it.ports.output == i; })) {
+        outputs.set(variant.outputs[i].name,
+                    was_given ? std::move(results[i]) : detach_output(std::move(results[i])));
+      }
     }
   } catch (const std::bad_alloc&) {
     rethrow_with_context("the run failed");
   }
   return outputs;
+}
+
+void CompiledModel::with_streams(const std::function<void(runtime::Streams&)>& work) const {
+  main_->program.with_streams(work);
 }
 
 Explanation CompiledModel::explain() const {
@@ -142,7 +167,7 @@ Explanation CompiledModel::explain() const {
   if (environment_->host_name == "reference") {
     explanation.devices.push_back({"reference", "plain evaluators"});
   }
-  main_->program.explain("", explanation);
+  main_->program.explain(explanation);
   explanation.graph = nodes_of(*document_);
   return explanation;
 }

@@ -6,10 +6,24 @@
 #include <vector>
 
 #include "api/departures.hpp"
-#include "runtime/environment.hpp"
+#include "api/state_ports.hpp"
+#include "runtime/state/state.hpp"
 #include "support/lru_cache.hpp"
 
 namespace offramp {
+
+/// What a session adds to a run, whose inputs hold the outline of each state.
+struct SessionState {
+  struct Entry {
+    const StatePort* port;
+    runtime::State* state;
+    /// As in `runtime::Carried`.
+    bool is_frozen;
+  };
+
+  std::vector<Entry> entries = {};
+  std::int64_t logits_to_keep = 0;
+};
 
 /// A model compiled with one set of weights. Replacing a weight makes a new one, so that a run
 /// sees either all of a change or none.
@@ -27,7 +41,11 @@ class CompiledModel {
 
   /// `profile` is as in `RunControl`.
   NamedValues run(const NamedValues& inputs, const RunOptions& options,
-                  std::vector<StepTime>* profile) const;
+                  std::vector<StepTime>* profile, const SessionState& state = {}) const;
+  const StateSignature& state_signature() const { return *state_signature_; }
+  const runtime::Environment& environment() const { return *environment_; }
+  /// For copying states between runs. No work is left in flight.
+  void with_streams(const std::function<void(runtime::Streams&)>& work) const;
   Explanation explain() const;
   void release_memory() const;
 
@@ -40,13 +58,15 @@ class CompiledModel {
   std::shared_ptr<const Variant> compile(ir::Graph graph, const formats::Document& document) const;
   std::shared_ptr<const Variant> variant_for(formats::Departures departures) const;
   static NamedValues run(const Variant& variant, const NamedValues& inputs,
-                         const RunOptions& options, std::vector<StepTime>* profile);
+                         const RunOptions& options, std::vector<StepTime>* profile,
+                         const SessionState& state);
 
   formats::DocumentPtr document_;
   formats::ImportOptions options_;
   std::shared_ptr<const runtime::Environment> environment_;
   std::shared_ptr<const Variant> main_;
   std::optional<InputDeclarations> declarations_;
+  std::optional<StateSignature> state_signature_;
   mutable std::mutex variants_mutex_;
   mutable LruCache<formats::Departures, std::shared_ptr<const Variant>> variants_{max_variants};
   /// All the names whose axes have ever differed, so that one variant serves all such runs.

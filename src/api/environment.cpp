@@ -4,6 +4,8 @@
 
 #include "api/backends.hpp"
 #include "api/dump.hpp"
+#include "ir/ops/kv_cache.hpp"
+#include "ir/ops/rotary.hpp"
 #include "support/fail.hpp"
 #include "support/log.hpp"
 #include "support/ranges.hpp"
@@ -14,6 +16,7 @@ namespace {
 /// More than any machine has cores, and few enough to start.
 constexpr int max_threads = 4096;
 constexpr std::string_view fusion = "fusion";
+constexpr std::string_view in_place_caches = "in_place_caches";
 
 /// Splits at the first `separator`; the second part is empty if there is none.
 std::pair<std::string, std::string> split(const std::string& text, char separator) {
@@ -127,8 +130,9 @@ std::vector<DType> types_to_widen(Precision precision, const runtime::Environmen
 passes::Settings pass_settings(const Options& options) {
   const std::vector<std::string> known = passes::pass_names();
   for (const std::string& name : options.disable) {
-    if (name != fusion && !contains(known, name)) {
-      fail<InputError>("disable: expected any of {}, {}, found '{}'", fusion, join(known), name);
+    if (name != fusion && name != in_place_caches && !contains(known, name)) {
+      fail<InputError>("disable: expected any of {}, {}, {}, found '{}'", fusion, in_place_caches,
+                       join(known), name);
     }
   }
   return {options.optimize ? options.disable : known, options.keep_fp32, graph_dumper()};
@@ -171,10 +175,16 @@ std::shared_ptr<runtime::Environment> make_environment(const Options& options) {
     settings.disabled = passes::pass_names();
   }
   settings.widened = types_to_widen(options.precision, *environment);
-  if (!environment->devices.empty() && environment->devices.front()->properties().is_cpu) {
-    settings.keeps_layer = [first = environment->devices.front()](const ir::Graph& graph,
-                                                                  ir::NodeId id) {
-      return !first->refusal(graph, id);
+  if (!environment->devices.empty()) {
+    const std::shared_ptr<device::Device> first = environment->devices.front();
+    const bool has_cache_kernels = first->properties().writes_caches_in_place;
+    environment->writes_caches_in_place =
+        has_cache_kernels && options.optimize && !contains(options.disable, in_place_caches);
+    settings.keeps_layer = [=](const ir::Graph& graph, ir::NodeId id) {
+      const ir::Op& op = graph.node(id).op;
+      return op.is<ir::CacheAppend>() || op.is<ir::CachedAttention>() || op.is<ir::Rotary>()
+                 ? has_cache_kernels
+                 : first->properties().is_cpu && !first->refusal(graph, id);
     };
   }
   environment->dump = settings.observer;

@@ -1,16 +1,10 @@
 #include "offramp/model.hpp"
 
-#include <algorithm>
-#include <mutex>
-#include <shared_mutex>
-
-#include "api/compiled_model.hpp"
 #include "api/environment.hpp"
 #include "api/foreign_model.hpp"
-#include "api/fork_guard.hpp"
 #include "api/model_graph.hpp"
+#include "api/model_impl.hpp"
 #include "api/profiler.hpp"
-#include "api/request_queue.hpp"
 #include "api/source.hpp"
 #include "api/weights.hpp"
 #include "formats/openvino_ir.hpp"
@@ -23,106 +17,7 @@ namespace {
 
 using EnvironmentPtr = std::shared_ptr<const runtime::Environment>;
 
-bool uses_drivers(const runtime::Environment& environment) {
-  return std::ranges::any_of(environment.devices,
-                             [](const auto& device) { return device->properties().uses_driver; });
-}
-
 }  // namespace
-
-class Model::Impl {
- public:
-  Impl(const formats::DocumentPtr& document, const Options& options, EnvironmentPtr environment)
-      : guard(uses_drivers(*environment)),
-        metadata(document->metadata()),
-        import_options_(import_options(*document, options)),
-        environment_(std::move(environment)),
-        compiled_(std::make_shared<const CompiledModel>(document, import_options_, environment_)) {
-    inputs = compiled_->inputs();
-    outputs = compiled_->outputs();
-  }
-
-  /// Only during a `ForkGuard::Call`, as is all that follows.
-  std::shared_ptr<const CompiledModel> compiled() const {
-    const std::scoped_lock lock(compiled_mutex_);
-    return compiled_;
-  }
-
-  NamedValues run(const NamedValues& given, const RunOptions& options,
-                  std::vector<StepTime>* profile = nullptr) const {
-    if (environment_->limits.max_memory == 0) {
-      return compiled()->run(given, options, profile);
-    }
-    const std::uint64_t refusals = environment_->memory_refusals;
-    try {
-      std::unique_lock turn(turnstile_);
-      const std::shared_lock beside_others(runs_mutex_);
-      turn.unlock();
-      return compiled()->run(given, options, profile);
-    } catch (const DeviceError&) {
-      if (environment_->memory_refusals == refusals) {
-        throw;
-      }
-    }
-    const std::scoped_lock turn(turnstile_);
-    const std::scoped_lock alone(runs_mutex_);
-    compiled()->release_memory();
-    if (profile != nullptr) {
-      profile->clear();
-    }
-    return compiled()->run(given, options, profile);
-  }
-
-  void set_weights(const NamedValues& weights) {
-    const std::scoped_lock one_change_at_a_time(change_mutex_);
-    auto changed = std::make_shared<const CompiledModel>(
-        with_weights(compiled()->document(), weights), import_options_, environment_);
-    for (std::size_t i = 0; i < outputs.size(); ++i) {
-      if (changed->outputs()[i].shape != outputs[i].shape) {
-        fail<InputError>("these weights would change the shape of output '{}'", outputs[i].name);
-      }
-    }
-    // Under `max_memory` this waits for the runs, so that the old compiled model keeps no arena.
-    const std::scoped_lock turn(turnstile_);
-    const std::scoped_lock alone(runs_mutex_);
-    compiled()->release_memory();
-    const std::scoped_lock lock(compiled_mutex_);
-    compiled_.swap(changed);
-  }
-
-  ir::Graph imported() {
-    const std::scoped_lock one_import_at_a_time(change_mutex_);
-    return compiled()->imported();
-  }
-
-  std::future<NamedValues> submit(NamedValues given, RunOptions options) {
-    return requests_.submit(
-        RequestQueue::Request([this, given = std::move(given), options = std::move(options)] {
-          const ForkGuard::Call call(guard);
-          runtime::RunControl{&options.should_stop}.throw_if_stopped();
-          return run(given, options);
-        }));
-  }
-
-  ForkGuard guard;
-  // These never change.
-  std::vector<ValueInfo> inputs;
-  std::vector<ValueInfo> outputs;
-  std::map<std::string, std::string> metadata;
-
- private:
-  formats::ImportOptions import_options_;
-  EnvironmentPtr environment_;
-  std::mutex change_mutex_;
-  mutable std::mutex compiled_mutex_;
-  std::shared_ptr<const CompiledModel> compiled_;
-  /// Under `max_memory`, a run that did not fit beside others goes again alone. The turnstile keeps
-  /// new runs from starving it.
-  mutable std::mutex turnstile_;
-  mutable std::shared_mutex runs_mutex_;
-  /// Last, so that its requests finish while the rest still exists.
-  RequestQueue requests_;
-};
 
 const std::vector<ValueInfo>& Model::inputs() const {
   return impl_->inputs;

@@ -87,8 +87,9 @@ struct StepInfo {
 };
 
 /// The tensors of one call, in the order of the partition's ports: dense, row-major, of the model's
-/// own types, aligned at least for their elements, and not overlapping what is written. Regions in
-/// device memory usually stay the same from call to call, but need not.
+/// own types, aligned at least for their elements, and not overlapping what is written, except as
+/// `ir::CacheWrite` says. Regions in device memory usually stay the same from call to call, but
+/// need not.
 struct Arguments {
   std::span<const Region> inputs;
   std::span<const Region> outputs;
@@ -164,6 +165,8 @@ class Device {
     bool uses_driver = true;
     /// Whether `specialise` may read the graph's constants, or fail and leave them to others.
     bool compiles_per_shape = true;
+    /// Whether it has kernels for the ops of `ir/ops/kv_cache.hpp`, and for `ir::Rotary`.
+    bool writes_caches_in_place = false;
   };
   virtual Properties properties() const { return {}; }
 

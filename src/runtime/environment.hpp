@@ -47,6 +47,8 @@ struct Environment {
   std::vector<std::string> kept_on_cpu = {};
   /// False makes every node a partition of its own, so that no device can fuse any.
   bool fuses = true;
+  /// Whether a decoder is split at its key-value caches.
+  bool writes_caches_in_place = false;
   /// Sees each partition before it is compiled.
   std::function<void(std::string_view label, const ir::Graph&)> dump = {};
 

@@ -28,10 +28,11 @@ void plan_fixed_stages(PlanCache& planner) {
 
 }  // namespace
 
-Program::Program(ir::Graph graph, std::shared_ptr<const Environment> environment)
+Program::Program(ir::Graph graph, std::shared_ptr<const Environment> environment,
+                 std::string_view why_on_cpu)
     : environment_(std::move(environment)),
       caller_ports_(graph, *environment_),
-      compiler_(std::make_unique<Compiler>(std::move(graph), environment_)),
+      compiler_(std::make_unique<Compiler>(std::move(graph), environment_, why_on_cpu)),
       planner_(std::make_shared<PlanCache>(compiler_->compile(), *environment_)) {
   for (bool planned = false; !planned;) {
     const std::shared_ptr<PlanCache> planner = planner_;
@@ -48,27 +49,39 @@ Program::~Program() = default;
 
 std::vector<Value> Program::run(std::span<const Value> inputs, const RunControl& control,
                                 const Delivery& delivery) const {
+  std::vector<Value> outputs;
+  const auto work = [&](const RunControl& own) {
+    // These may be lent from the run's state, and so must go before it does.
+    std::vector<Value> made;
+    const auto in_context = [&](Context& context, const RunControl& inner) {
+      made = context.run(inputs, {}, inner, delivery.into);
+    };
+    caller_ports_.admit(inputs, delivery, own.state->streams);
+    enter(own, std::cref(in_context));
+    for (std::size_t i = 0; i < made.size(); ++i) {
+      caller_ports_.deliver(i, made[i], delivery, own.state->streams);
+    }
+    outputs = std::move(made);
+  };
+  with_run_state(control, std::cref(work));
+  return outputs;
+}
+
+void Program::with_run_state(const RunControl& control,
+                             const std::function<void(const RunControl&)>& work) const {
   const auto give_back = [this](RunState* state) {
     const std::scoped_lock lock(states_mutex_);
     idle_states_.emplace_back(state);
   };
   const std::unique_ptr<RunState, decltype(give_back)> state(take_state().release(), give_back);
-  Streams& streams = state->streams;
-  streams.profile_into(control.profile);
-  std::vector<Value> outputs;
-  const auto work = [&](Context& context, const RunControl& inner) {
-    outputs = context.run(inputs, {}, inner, delivery.into);
-  };
+  state->streams.profile_into(control.profile);
   try {
-    caller_ports_.admit(inputs, delivery, streams);
-    enter({control.should_stop, control.profile, nullptr, state.get()}, std::cref(work));
-    caller_ports_.deliver(outputs, delivery, streams);
-    streams.drain();
+    work({control.should_stop, control.profile, nullptr, state.get()});
+    state->streams.drain();
   } catch (...) {
-    streams.drain_quietly();
+    state->streams.drain_quietly();
     throw;
   }
-  return outputs;
 }
 
 std::unique_ptr<RunState> Program::take_state() const {

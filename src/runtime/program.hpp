@@ -24,8 +24,10 @@ struct Schedule;
 /// on the old one.
 class Program {
  public:
-  /// `graph` is compact. If its shapes are fixed, it is planned here too.
-  Program(ir::Graph graph, std::shared_ptr<const Environment> environment);
+  /// `graph` is compact. If its shapes are fixed, it is planned here too. `why_on_cpu` is as for a
+  /// Placement.
+  Program(ir::Graph graph, std::shared_ptr<const Environment> environment,
+          std::string_view why_on_cpu = {});
   Program(const Program&) = delete;
   Program& operator=(const Program&) = delete;
   ~Program();
@@ -34,6 +36,11 @@ class Program {
   /// or a constant. Whether it returns or throws, no work is left in flight.
   std::vector<Value> run(std::span<const Value> inputs, const RunControl& control = {},
                          const Delivery& delivery = {}) const;
+
+  /// Lends `work` the state of one run, in the control that it is given. Whether this returns or
+  /// throws, no work is left in flight.
+  void with_run_state(const RunControl& control,
+                      const std::function<void(const RunControl&)>& work) const;
 
   /// For a graph nested in a run: calls `work` with the graph's context in that run, and with the
   /// control to hand it. If nodes have to move, `work` is called anew.

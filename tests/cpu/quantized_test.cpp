@@ -316,18 +316,21 @@ TEST(MoveQuantization, SignedInnerValuesNeedNoFlipping) {
   EXPECT_FALSE(rig.compile(y, {supported_kernels().front()}).has_step("flip signs"));
 }
 
-TEST(NibbleMatMul, IsAsAccurateAsFloats) {
+TEST(BlockMatMul, IsAsAccurateAsFloats) {
   struct Case {
     DType dtype;
     Index depth;
     Index block_size;
   };
-  for (const Case& c :
-       {Case{DType::UInt4, 300, 32}, {DType::Int4, 45, 16}, {DType::UInt2, 64, 64}}) {
+  for (const Case& c : {Case{DType::UInt4, 300, 32},
+                        {DType::Int4, 45, 16},
+                        {DType::UInt2, 64, 64},
+                        {DType::UInt8, 70, 8},
+                        {DType::Int8, 256, 128}}) {
     for (const Index rows : {1, 3, 14}) {
       QuantizedRig rig;
       const Shape blocks{divide_up(c.depth, c.block_size), 37};
-      const double low = c.dtype == DType::Int4 ? -8 : 0;
+      const double low = is_signed_integer(c.dtype) ? -(1 << (bit_width(c.dtype) - 1)) : 0;
       const auto packed = [&](const Shape& shape) {
         return rig.b.constant(rig.random(shape, c.dtype, low, low + (1 << bit_width(c.dtype))));
       };
@@ -336,8 +339,33 @@ TEST(NibbleMatMul, IsAsAccurateAsFloats) {
           {packed({c.depth, 37}), rig.constant(blocks), low < 0 ? ValueId::None : packed(blocks)});
       const ValueId product = rig.b.add(ir::MatMul{}, {rig.input({rows, c.depth}), weights});
       const ValueId sum = rig.b.binary(BinaryKind::Add, product, rig.bias(37));
+      const std::string step = bit_width(c.dtype) == 8 ? "matmul int8 blocks" : "matmul int4";
       rig.check_all(activate_floats(rig, sum, ir::ActivationKind::Relu),
-                    rows < 5 ? "matmul int4" : "matmul int4 unpacked", 3e-6, rows < 5);
+                    rows < 5 ? step : step + " unpacked", 3e-6, false);
+    }
+  }
+}
+
+/// Rounding to bytes loses nothing if each block is whole numbers up to 127, times some scale.
+TEST(BlockMatMul, RoundsItsRowsToBytesIfAllowed) {
+  for (const DType dtype : {DType::UInt4, DType::UInt8}) {
+    for (const DType scale_type : {f32, DType::Float16, DType::BFloat16}) {
+      for (const Index rows : {1, 6, 11}) {
+        QuantizedRig rig;
+        const Tensor x = cast(rig.random({rows, 3, 64}, s8, -127, 128), f32);
+        for (Index i = 0; i < x.size(); ++i) {
+          float& value = x.data<float>()[i];
+          value = (i % 64 == 9 ? -127 : value) / static_cast<float>(1 << (i / 64 % 5));
+        }
+        const ValueId weights =
+            rig.b.add(ir::Dequantize{f32, 0, 64},
+                      {rig.b.constant(rig.random({192, 37}, dtype, 0, 1 << bit_width(dtype))),
+                       rig.b.constant(rig.random({3, 37}, scale_type)),
+                       rig.b.constant(rig.random({3, 37}, dtype, 0, 1 << bit_width(dtype)))});
+        rig.check_all(rig.b.add(ir::MatMul{true}, {rig.input(x.reshaped({rows, 192})), weights}),
+                      dtype == u8 ? "matmul int8 blocks by int8" : "matmul int4 by int8", 3e-6,
+                      false);
+      }
     }
   }
 }

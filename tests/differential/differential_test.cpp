@@ -13,6 +13,7 @@ std::vector<Target> targets() {
 }
 
 OFFRAMP_DIFFERENTIAL_SUITE(Devices, targets(), all_cases());
+OFFRAMP_DIFFERENTIAL_SUITE(Decoder, targets(), decoder_cases());
 OFFRAMP_DIFFERENTIAL_SUITE(CpuExtremes, targets_of("cpu", {Precision::Fp32}),
                            extreme_value_cases());
 OFFRAMP_DIFFERENTIAL_SUITE(CudaExtremes, targets_of("cuda", {Precision::Fp32}),

@@ -50,5 +50,7 @@ Cases scalar_edge_cases();
 Cases extreme_value_cases();
 /// Those of them that hold at `fp16` too.
 Cases extreme_half_cases();
+/// For the CPU and the GPUs: caches, rotary embeddings, and weights in blocks.
+Cases decoder_cases();
 
 }  // namespace offramp::testing

@@ -34,6 +34,7 @@ class OpenContext final : public ::testing::Environment {
     ::testing::AddGlobalTestEnvironment(new OpenContext);
 
 OFFRAMP_DIFFERENTIAL_SUITE(OpenCl, targets_of("opencl", {Precision::Fp32}), all_cases());
+OFFRAMP_DIFFERENTIAL_SUITE(OpenClDecoder, targets_of("opencl", {Precision::Fp32}), decoder_cases());
 OFFRAMP_DIFFERENTIAL_SUITE(OpenClEdges, targets_of("opencl", {Precision::Fp32}),
                            scalar_edge_cases());
 OFFRAMP_DIFFERENTIAL_SUITE(OpenClExtremes, targets_of("opencl", {Precision::Fp32}),

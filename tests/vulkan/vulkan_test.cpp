@@ -24,6 +24,7 @@ namespace offramp::testing {
 namespace {
 
 OFFRAMP_DIFFERENTIAL_SUITE(Vulkan, targets_of("vulkan", {Precision::Fp32}), all_cases());
+OFFRAMP_DIFFERENTIAL_SUITE(VulkanDecoder, targets_of("vulkan", {Precision::Fp32}), decoder_cases());
 OFFRAMP_DIFFERENTIAL_SUITE(VulkanEdges, targets_of("vulkan", {Precision::Fp32}),
                            scalar_edge_cases());
 OFFRAMP_DIFFERENTIAL_SUITE(VulkanExtremes, targets_of("vulkan", {Precision::Fp32}),

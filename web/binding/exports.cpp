@@ -13,6 +13,7 @@ namespace offramp::web {
 namespace {
 
 std::optional<Model> model;
+std::map<int, Session> sessions;
 /// JavaScript reads them after `run` has returned.
 NamedValues last_outputs;
 
@@ -47,22 +48,65 @@ Json load_model(const Json& request) {
           {"metadata", model->metadata()}};
 }
 
-Json run_model(const Json& request) {
-  last_outputs = {};
-  NamedValues inputs;
-  for (const auto& input : request.items()) {
+NamedValues values_from(const Json& members) {
+  NamedValues values;
+  for (const auto& input : members.items()) {
     try {
-      inputs.set(input.key(), value_from(input.value()));
+      values.set(input.key(), value_from(input.value()));
     } catch (const Error& error) {
       fail<InputError>("input '{}': {}", input.key(), error.what());
     }
   }
-  last_outputs = model->run(inputs);
+  return values;
+}
+
+Json hand_over(const std::function<NamedValues()>& make) {
+  last_outputs = {};
+  last_outputs = make();
   Json outputs = Json::object();
   for (const auto& [name, value] : last_outputs) {
     outputs[name] = to_json(value);
   }
   return outputs;
+}
+
+Json run_model(const Json& request) {
+  return hand_over([&] { return model->run(values_from(request["values"])); });
+}
+
+/// JavaScript numbers the sessions, and names one of a session's methods.
+Json use_session(const Json& request) {
+  const int id = request["id"];
+  const std::string method = request["method"];
+  const Json& argument = request.contains("argument") ? request["argument"] : Json();
+  if (method == "start") {
+    sessions.emplace(id, model->session(argument.get<std::map<std::string, std::string>>()));
+    return {};
+  }
+  if (method == "dispose") {
+    sessions.erase(id);
+    return {};
+  }
+  if (!sessions.contains(id)) {
+    throw InputError("the session has been disposed of");
+  }
+  Session& session = sessions.at(id);
+  if (method == "run") {
+    return hand_over([&] { return session.run(values_from(request["values"]), {}, argument); });
+  }
+  if (method == "get_state") {
+    return hand_over([&] { return session.get_state(); });
+  }
+  if (method == "set_state") {
+    session.set_state(values_from(request["values"]));
+  } else if (method == "copy") {
+    sessions.emplace(argument, session.copy());
+  } else if (method == "rewind") {
+    session.rewind(argument);
+  } else if (method == "reset") {
+    session.reset();
+  }
+  return {{"length", session.length()}};
 }
 
 Json explain_model(const Json& /*request*/) {
@@ -115,6 +159,10 @@ const char* offramp_web_load(const char* request) {
 
 const char* offramp_web_run(const char* request) {
   return answer<run_model>(request);
+}
+
+const char* offramp_web_session(const char* request) {
+  return answer<use_session>(request);
 }
 
 /// Never suspends.

@@ -8,7 +8,7 @@ import { Heap, type HeapExports } from "./heap.js";
 import createRuntime from "./runtime.js";
 import { WebnnHost, type WebnnRequest } from "./webnn.js";
 
-type Verb = "devices" | "load" | "run" | "explain";
+export type Verb = "devices" | "load" | "run" | "session" | "explain";
 type Exports = HeapExports & Record<`offramp_web_${Verb}`, (request: number) => number>;
 
 const errorTypes = { ModelError, InputError, UnsupportedError, DeviceError, Error: OfframpError };

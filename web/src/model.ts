@@ -1,19 +1,14 @@
+import { Calls, mapMembers } from "./calls.js";
 import { Engine } from "./engine.js";
 import { InputError } from "./errors.js";
+import { Session } from "./session.js";
 import type { Explanation, InputTensor, LoadOptions, Tensor, Value, ValueInfo } from "./types.js";
-import { readValue, StoredInputs, type StoredTensor } from "./values.js";
+import { StoredInputs } from "./values.js";
 
 interface Description {
   inputs: ValueInfo[];
   outputs: ValueInfo[];
   metadata: Record<string, string>;
-}
-
-function mapMembers<From, To>(
-  members: Record<string, From>,
-  convert: (member: From, name: string) => To,
-): Record<string, To> {
-  return Object.fromEntries(Object.entries(members).map(([name, it]) => [name, convert(it, name)]));
 }
 
 /** A loaded model, as `load` gives it. */
@@ -22,13 +17,11 @@ export class Model {
   readonly outputs: readonly ValueInfo[];
   /** The file's `metadata_props`. */
   readonly metadata: Readonly<Record<string, string>>;
-  #engine: Engine | undefined;
-  /** Settles when every run so far has. */
-  #queue: Promise<unknown> = Promise.resolve();
+  readonly #calls: Calls;
 
   /** @internal */
   constructor(engine: Engine, description: Description) {
-    this.#engine = engine;
+    this.#calls = new Calls(engine);
     this.inputs = description.inputs;
     this.outputs = description.outputs;
     this.metadata = description.metadata;
@@ -41,26 +34,19 @@ export class Model {
   async run<Output extends Value = Tensor>(
     inputs: Record<string, Value<InputTensor>>,
   ): Promise<Record<string, Output>> {
-    const engine = this.#liveEngine();
-    if (typeof inputs !== "object" || inputs === null) {
-      throw new InputError(`expected an object of inputs by name, found ${inputs}`);
-    }
-    const stored = new StoredInputs(engine.heap);
-    try {
-      const request = mapMembers(inputs, (value, name) => stored.add(name, value));
-      const done = this.#queue.then(async () => {
-        const outputs = await engine.call<Record<string, Value<StoredTensor>>>("run", request);
-        return mapMembers(outputs, (value) => readValue(engine.heap, value) as Output);
-      });
-      this.#queue = done.then(ignore, ignore);
-      return await done;
-    } finally {
-      stored.free();
-    }
+    return this.#calls.exchange<Output>("run", {}, inputs);
+  }
+
+  /**
+   * Starts a series of runs that keep their state. `state` maps each input of the state to the
+   * output that feeds it next; by default the pairs are found by their usual names.
+   */
+  session(state: Record<string, string> = {}): Promise<Session> {
+    return Session.start(this.#calls, state);
   }
 
   explain(): Explanation {
-    const { fields, text } = this.#liveEngine().callNow<{ fields: object; text: string }>(
+    const { fields, text } = this.#calls.engine.callNow<{ fields: object; text: string }>(
       "explain",
     );
     return Object.defineProperty(fields, "toString", { value: () => text }) as Explanation;
@@ -68,20 +54,9 @@ export class Model {
 
   /** Gives back the model's memory and WebNN objects, once the runs under way have finished. */
   dispose(): void {
-    const engine = this.#engine;
-    this.#engine = undefined;
-    this.#queue = this.#queue.then(() => engine?.close());
-  }
-
-  #liveEngine(): Engine {
-    if (this.#engine === undefined) {
-      throw new InputError("the model has been disposed of");
-    }
-    return this.#engine;
+    this.#calls.close();
   }
 }
-
-function ignore(): void {}
 
 function bytesOf(source: unknown): Uint8Array {
   if (ArrayBuffer.isView(source)) {

@@ -11,6 +11,7 @@ export {
   UnsupportedError,
 } from "./errors.js";
 export { load, type Model } from "./model.js";
+export type { Session } from "./session.js";
 export type * from "./types.js";
 
 /** Every back end: available, or why not. */

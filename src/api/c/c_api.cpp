@@ -13,6 +13,10 @@ struct offramp_model {
   std::vector<offramp_tensor> outputs = {};
 };
 
+struct offramp_session {
+  offramp::Session session;
+};
+
 struct offramp_results {
   offramp::NamedValues values;
   std::vector<offramp_tensor> tensors = {};
@@ -114,6 +118,35 @@ offramp_tensor expose(const std::string& name, const Value& value) {
           tensor.shape().data(), tensor.bytes()};
 }
 
+NamedValues borrow_all(const offramp_tensor* tensors, size_t count) {
+  NamedValues values;
+  for (size_t i = 0; i < count; ++i) {
+    const char* name = required(required(tensors, "the array of inputs")[i].name, "a name");
+    values.set(name, borrow(tensors[i]));
+  }
+  return values;
+}
+
+template <class Make>
+offramp_status give_results(offramp_results** results, const Make& make) {
+  return guarded([&] {
+    *required(results, "the place for the results") = nullptr;
+    auto made = std::make_unique<offramp_results>(offramp_results{make()});
+    for (const auto& [name, value] : made->values) {
+      made->tensors.push_back(expose(name, value));
+    }
+    *results = made.release();
+  });
+}
+
+template <class Make>
+offramp_status give_session(offramp_session** session, const Make& make) {
+  return guarded([&] {
+    *required(session, "the place for the session") = nullptr;
+    *session = new offramp_session{make()};
+  });
+}
+
 template <class Owner>
 const offramp_tensor* list(const Owner* owner, std::vector<offramp_tensor> Owner::* member,
                            size_t* count) {
@@ -171,19 +204,8 @@ offramp_status offramp_explain(const offramp_model* model, const char** json) {
 
 offramp_status offramp_run(const offramp_model* model, const offramp_tensor* inputs, size_t count,
                            offramp_results** results) {
-  return guarded([&] {
-    *required(results, "the place for the results") = nullptr;
-    offramp::NamedValues given;
-    for (size_t i = 0; i < count; ++i) {
-      const char* name = required(required(inputs, "the array of inputs")[i].name, "a name");
-      given.set(name, offramp::borrow(inputs[i]));
-    }
-    auto made = std::make_unique<offramp_results>();
-    made->values = required(model, "the model")->model.run(given);
-    for (const auto& [name, value] : made->values) {
-      made->tensors.push_back(offramp::expose(name, value));
-    }
-    *results = made.release();
+  return offramp::give_results(results, [&] {
+    return required(model, "the model")->model.run(offramp::borrow_all(inputs, count));
   });
 }
 
@@ -193,4 +215,57 @@ const offramp_tensor* offramp_results_tensors(const offramp_results* results, si
 
 void offramp_results_free(offramp_results* results) {
   delete results;
+}
+
+offramp_status offramp_model_session(const offramp_model* model, const char* const* state,
+                                     offramp_session** session) {
+  return offramp::give_session(session, [&] {
+    std::map<std::string, std::string> pairs;
+    for (; state != nullptr && state[0] != nullptr; state += 2) {
+      pairs[state[0]] = required(state[1], fmt::format("the output for '{}'", state[0]));
+    }
+    return required(model, "the model")->model.session(pairs);
+  });
+}
+
+void offramp_session_free(offramp_session* session) {
+  delete session;
+}
+
+offramp_status offramp_session_run(offramp_session* session, const offramp_tensor* inputs,
+                                   size_t count, int64_t logits_to_keep,
+                                   offramp_results** results) {
+  return offramp::give_results(results, [&] {
+    return required(session, "the session")
+        ->session.run(offramp::borrow_all(inputs, count), {}, logits_to_keep);
+  });
+}
+
+offramp_status offramp_session_reset(offramp_session* session) {
+  return guarded([&] { required(session, "the session")->session.reset(); });
+}
+
+offramp_status offramp_session_copy(const offramp_session* session, offramp_session** twin) {
+  return offramp::give_session(twin,
+                               [&] { return required(session, "the session")->session.copy(); });
+}
+
+int64_t offramp_session_length(const offramp_session* session) {
+  return session == nullptr ? 0 : session->session.length();
+}
+
+offramp_status offramp_session_rewind(offramp_session* session, int64_t length) {
+  return guarded([&] { required(session, "the session")->session.rewind(length); });
+}
+
+offramp_status offramp_session_get_state(const offramp_session* session, offramp_results** state) {
+  return offramp::give_results(
+      state, [&] { return required(session, "the session")->session.get_state(); });
+}
+
+offramp_status offramp_session_set_state(offramp_session* session, const offramp_tensor* state,
+                                         size_t count) {
+  return guarded([&] {
+    required(session, "the session")->session.set_state(offramp::borrow_all(state, count));
+  });
 }

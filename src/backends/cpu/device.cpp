@@ -28,7 +28,10 @@ class CpuDevice final : public device::Device {
                        target_.threads == 1 ? "" : "s");
   }
   Properties properties() const override {
-    return {.is_cpu = true, .uses_driver = false, .compiles_per_shape = false};
+    return {.is_cpu = true,
+            .uses_driver = false,
+            .compiles_per_shape = false,
+            .writes_caches_in_place = true};
   }
 
   std::optional<std::string> refusal(const ir::Graph& graph, ir::NodeId node) const override {

@@ -59,8 +59,10 @@ void lease_constants(ir::Graph& graph) {
 
 }  // namespace
 
-Compiler::Compiler(ir::Graph graph, std::shared_ptr<const Environment> environment)
-    : environment_(std::move(environment)), placement_(std::move(graph), *environment_) {
+Compiler::Compiler(ir::Graph graph, std::shared_ptr<const Environment> environment,
+                   std::string_view why_on_cpu)
+    : environment_(std::move(environment)),
+      placement_(std::move(graph), *environment_, why_on_cpu) {
   pin_for_runs(placement_.graph(), *environment_);
 }
 

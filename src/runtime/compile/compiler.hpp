@@ -13,7 +13,9 @@ namespace offramp::runtime {
 /// until they do, and enforces `Fallback::Forbid`. Not thread-safe.
 class Compiler {
  public:
-  Compiler(ir::Graph graph, std::shared_ptr<const Environment> environment);
+  /// `why_on_cpu` is as for a Placement.
+  Compiler(ir::Graph graph, std::shared_ptr<const Environment> environment,
+           std::string_view why_on_cpu = {});
 
   /// Partitions that an earlier call compiled are reused.
   Schedule compile();

@@ -65,8 +65,8 @@ std::vector<bool> find_size_arithmetic(const ir::Graph& graph) {
 
 }  // namespace
 
-Placement::Placement(ir::Graph graph, const Environment& environment)
-    : graph_(std::move(graph)), environment_(&environment) {
+Placement::Placement(ir::Graph graph, const Environment& environment, std::string_view why_on_cpu)
+    : graph_(std::move(graph)), environment_(&environment), why_on_cpu_(why_on_cpu) {
   if (environment.devices.size() > 1) {
     groups_ = passes::QuantizedGroups(graph_);
   }
@@ -79,7 +79,8 @@ Placement::Placement(ir::Graph graph, const Environment& environment)
       std::vector<Assignment::Refusal> refusals;
       for (const std::shared_ptr<device::Device>& device : environment.devices) {
         if (!device->properties().is_cpu) {
-          refusals.push_back({static_cast<int>(refusals.size()), "keep_on_cpu names it"});
+          refusals.push_back({static_cast<int>(refusals.size()),
+                              why_on_cpu_.empty() ? "keep_on_cpu names it" : why_on_cpu_});
         }
       }
       const int cpu = static_cast<int>(refusals.size());
@@ -111,7 +112,8 @@ bool Placement::is_fallback(NodeId node) const {
 }
 
 bool Placement::is_kept_on_cpu(NodeId id) const {
-  return ir::is_named_in(environment_->kept_on_cpu, graph_.node(id).sources);
+  return !why_on_cpu_.empty() ||
+         ir::is_named_in(environment_->kept_on_cpu, graph_.node(id).sources);
 }
 
 void Placement::move(std::span<const NodeId> nodes, int first_device, const std::string& reason) {

@@ -39,8 +39,9 @@ struct Assignment {
 /// nodes of a quantised group go together.
 class Placement {
  public:
-  /// `graph` is compact. `environment` must outlive this.
-  Placement(ir::Graph graph, const Environment& environment);
+  /// `graph` is compact. `environment` must outlive this. If `why_on_cpu` is not empty, every node
+  /// skips the devices before the CPU for that reason, which is no fallback.
+  Placement(ir::Graph graph, const Environment& environment, std::string_view why_on_cpu = {});
 
   /// The graph with its expansions. Ids are stable, but no longer in topological order.
   const ir::Graph& graph() const { return graph_; }
@@ -67,6 +68,7 @@ class Placement {
 
   ir::Graph graph_;
   const Environment* environment_;
+  std::string why_on_cpu_;
   passes::QuantizedGroups groups_;
   std::vector<Assignment> assignments_;
   std::vector<ir::NodeId> order_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "ir/ops/kv_cache.hpp"
 #include "support/format.hpp"
 #include "tensor/file_buffer.hpp"
 
@@ -177,6 +178,12 @@ class Scheduler {
       kernel.inputs.push_back(slot_of(input, memory));
     }
     for (const ValueId output : border.outputs) {
+      if (graph_->produced_by<ir::CacheWrite>(output) != nullptr) {
+        const ValueId cache = graph_->producing_node(output).inputs[ir::CacheWrite::cache_input];
+        if (const auto it = std::ranges::find(border.inputs, cache); it != border.inputs.end()) {
+          kernel.updates.emplace_back(it - border.inputs.begin(), kernel.outputs.size());
+        }
+      }
       kernel.outputs.push_back(add_slot(output, memory, Slot::Home::Arena));
       if (common_memory(memory, wanted_[index(output)]) != memory) {
         download.inputs.push_back(kernel.outputs.back());

@@ -55,6 +55,8 @@ struct Task {
   /// For a Kernel.
   std::vector<ir::NodeId> nodes = {};
   std::shared_ptr<const device::Executable> executable = {};
+  /// Positions of an input, and of the output that must hold the same when the kernel begins.
+  std::vector<std::pair<std::size_t, std::size_t>> updates = {};
 
   /// For Evaluate; `control` is set if the node owns graphs.
   std::optional<ir::Node> node = {};

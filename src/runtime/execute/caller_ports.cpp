@@ -44,34 +44,31 @@ void CallerPorts::admit(std::span<const Value> inputs, const Delivery& delivery,
   }
 }
 
-void CallerPorts::deliver(std::span<Value> outputs, const Delivery& delivery,
+void CallerPorts::deliver(std::size_t i, Value& made, const Delivery& delivery,
                           Streams& streams) const {
-  for (std::size_t i = 0; i < outputs.size(); ++i) {
-    Value& made = outputs[i];
-    if (!delivery.into.empty() && delivery.into[i].dtype() != DType::Undefined) {
-      const Tensor& given = delivery.into[i];
-      if (!made.is_tensor() || made.tensor().dtype() != given.dtype() ||
-          made.tensor().shape() != given.shape()) {
-        fail<InputError>("output '{}' is {}, but the tensor given for it is {}", outputs_[i].name,
-                         made.is_tensor() ? to_string(ir::Type::of(made.tensor()))
-                                          : std::string(to_string(made.kind())),
-                         ir::Type::of(given));
-      }
-      if (Storage::buffer(made.tensor()) != Storage::buffer(given) ||
-          Storage::offset(made.tensor()) != Storage::offset(given)) {
-        streams.copy(made.tensor(), given);
-      }
-      made = given;
-    } else if (delivery.on_device && made.is_tensor() && is_plain(made.tensor().dtype())) {
-      // A kernel that wrote into new memory each time could not replay what it has recorded.
-      const Tensor lent = made.tensor();
-      MemorySpace& space = environment_->space(first_device_with_memory());
-      made = Storage::make(space.allocate(lent.byte_size()), 0, lent.dtype(), lent.shape(),
-                           dense_strides(lent.shape()));
-      streams.copy(lent, made.tensor());
-    } else {
-      streams.move(made, on_host);
+  if (!delivery.into.empty() && delivery.into[i].dtype() != DType::Undefined) {
+    const Tensor& given = delivery.into[i];
+    if (!made.is_tensor() || made.tensor().dtype() != given.dtype() ||
+        made.tensor().shape() != given.shape()) {
+      fail<InputError>("output '{}' is {}, but the tensor given for it is {}", outputs_[i].name,
+                       made.is_tensor() ? to_string(ir::Type::of(made.tensor()))
+                                        : std::string(to_string(made.kind())),
+                       ir::Type::of(given));
     }
+    if (Storage::buffer(made.tensor()) != Storage::buffer(given) ||
+        Storage::offset(made.tensor()) != Storage::offset(given)) {
+      streams.copy(made.tensor(), given);
+    }
+    made = given;
+  } else if (delivery.on_device && made.is_tensor() && is_plain(made.tensor().dtype())) {
+    // A kernel that wrote into new memory each time could not replay what it has recorded.
+    const Tensor lent = made.tensor();
+    MemorySpace& space = environment_->space(first_device_with_memory());
+    made = Storage::make(space.allocate(lent.byte_size()), 0, lent.dtype(), lent.shape(),
+                         dense_strides(lent.shape()));
+    streams.copy(lent, made.tensor());
+  } else {
+    streams.move(made, on_host);
   }
 }
 

@@ -16,9 +16,9 @@ class CallerPorts {
 
   /// Checks the caller's tensors on devices, and makes their streams follow the caller's.
   void admit(std::span<const Value> inputs, const Delivery& delivery, Streams& streams) const;
-  /// Replaces what a context made with what the caller gets, which holds once the streams are
-  /// drained.
-  void deliver(std::span<Value> outputs, const Delivery& delivery, Streams& streams) const;
+  /// Replaces what a context made for output `i` with what the caller gets, which holds once the
+  /// streams are drained.
+  void deliver(std::size_t i, Value& made, const Delivery& delivery, Streams& streams) const;
 
  private:
   MemoryId first_device_with_memory() const;

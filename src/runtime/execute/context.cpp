@@ -149,6 +149,15 @@ void Context::run_kernel(const Task& task, const StagePlan::TaskPlan& planned,
   for (std::size_t i = 0; i < task.outputs.size(); ++i) {
     regions_.push_back(write_region(task.outputs[i], planned.shapes[i]));
   }
+  for (const auto& [input, output] : task.updates) {
+    const device::Region from = regions_[input];
+    const device::Region to = regions_[task.inputs.size() + output];
+    if (from.buffer != to.buffer || from.offset != to.offset) {
+      const DType dtype = schedule_->slots[task.outputs[output]].type.dtype;
+      streams_->for_work(task.device)
+          .copy(from, to, storage_size(dtype, element_count(planned.shapes[output])));
+    }
+  }
   const std::vector<device::StepInfo> infos =
       control.profile != nullptr ? planned.kernel->steps() : std::vector<device::StepInfo>();
   std::vector<double> seconds(infos.size(), 0);

@@ -59,6 +59,14 @@ struct PairDot : PackedOperands {
     const auto pairs = OFFRAMP_X86(maddubs_epi16)(a.raw.raw, b.raw.raw);
     return sums + Ints{{OFFRAMP_X86(madd_epi16)(pairs, OFFRAMP_X86(set1_epi16)(1))}};
   }
+  /// For nibbles, whose sums can stay in halves of lanes for a while.
+  static HWY_INLINE Ints add_narrow(Ints sums, Ints a, Ints b) {
+    return {
+        {OFFRAMP_X86(add_epi16)(sums.raw.raw, OFFRAMP_X86(maddubs_epi16)(a.raw.raw, b.raw.raw))}};
+  }
+  static HWY_INLINE Ints widen(Ints sums) {
+    return {{OFFRAMP_X86(madd_epi16)(sums.raw.raw, OFFRAMP_X86(set1_epi16)(1))}};
+  }
 };
 
 /// Adds those of two quads in 16 bits too.

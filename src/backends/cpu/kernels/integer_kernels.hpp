@@ -3,7 +3,8 @@
 #include "backends/cpu/kernels/kernels.hpp"
 
 // The inner loops of quantised models. Every table gives the same bits: sums are exact, and the
-// floats that rescale them go through the same operations, none of them fused.
+// floats that rescale them go through the same operations, none of them fused. Products by
+// weights in blocks are the exception: they sum floats.
 
 namespace offramp::cpu {
 
@@ -113,33 +114,71 @@ struct ByteSum {
   float high;
 };
 
-/// The weights that a word of a `NibblePanel` holds, and the bytes that a float is split into.
-inline constexpr Index nibbles_per_word = 8;
-inline constexpr int limbs_per_float = 3;
+enum class ScaleType : std::uint8_t { Float32, Float16, BFloat16 };
 
-/// Columns of unsigned 4-bit weights, with a scale and a zero point for each block of rows. The
-/// low halves of a word's bytes are four rows of one column, and the high halves the next four.
-struct NibblePanel {
+/// Columns of unsigned weights, with a scale and a zero point for each block of rows. The bytes of
+/// a word are four rows of one column. With 4 bits their low halves are, and the high halves the
+/// next four.
+struct BlockPanel {
   const std::int32_t* words = nullptr;
-  const float* scales = nullptr;
+  const void* scales = nullptr;
+  ScaleType scale_type = ScaleType::Float32;
+  /// Null if `zero` is that of all blocks.
   const Byte* zeros = nullptr;
+  std::int32_t zero = 0;
   /// The columns in each row of the three arrays: an even number of vectors.
   Index width = 0;
   Index blocks = 0;
   Index block_size = 0;
 };
 
-/// A row of floats in fixed point: in each block, `scale * (d0 + 256 * d1 + 65536 * d2)`.
-struct LimbRow {
-  struct Block {
+/// The bytes that keep 23 bits of a block's largest value, as a float does.
+inline constexpr int limbs_per_float = 3;
+/// So many products of nibbles and bytes fit the 16 bits in which x86 without VNNI adds them.
+inline constexpr Index max_run_size = 32;
+inline constexpr Index block_tile_rows = 4;
+
+/// Rows of floats, each as the sum of `limbs` rows of signed bytes with a scale for each run.
+struct RoundedRows {
+  struct Run {
+    /// NaN if the block that the run is part of holds a value that is not finite.
     float scale;
-    /// Of the values that the limbs stand for.
-    float sum;
+    /// Of the values that the bytes stand for.
+    float minus_sum;
   };
 
-  /// For every eight values: their limbs 0, then 1, then 2.
-  const std::int8_t* limbs = nullptr;
-  const Block* blocks = nullptr;
+  Byte* bytes = nullptr;
+  Run* runs = nullptr;
+  int limbs = 1;
+  /// Whole blocks.
+  Index depth = 0;
+  Index run_size = 0;
+  Index run_count = 0;
+
+  RoundedRows from_row(Index row) const {
+    return {bytes + row * limbs * depth,
+            runs + row * limbs * run_count,
+            limbs,
+            depth,
+            run_size,
+            run_count};
+  }
+};
+
+struct BlockPanelGemm {
+  RoundedRows a;
+  BlockPanel b;
+  float* c = nullptr;
+  Index c_stride = 0;
+  Index rows = 0;
+  Index columns = 0;
+  Finish finish = {};
+};
+
+struct BlockKernels {
+  void (*multiply)(const BlockPanelGemm&);
+  /// Writes the first `columns` of every row as floats; whole vectors only.
+  void (*unpack)(const BlockPanel& panel, Index columns, float* out);
 };
 
 struct IntegerKernels {
@@ -159,10 +198,10 @@ struct IntegerKernels {
   /// Divides, rounds ties to even and saturates, as ONNX does.
   void (*encode)(const Conversion<float, Byte>&);
   void (*add_bytes)(const ByteSum&);
-  /// Writes `panel.width` floats.
-  void (*multiply_nibbles)(const LimbRow& row, const NibblePanel& panel, float* out);
-  /// Writes the first `columns` of every row as floats; whole vectors only.
-  void (*unpack_nibbles)(const NibblePanel& panel, Index columns, float* out);
+  /// Fills the first row of `out`. The largest value of each block becomes 127.
+  void (*round_row)(const float* values, Index count, Index block_size, const RoundedRows& out);
+  /// For weights of 4 bits, and of 8.
+  std::array<BlockKernels, 2> blocks;
 };
 
 /// Those that this processor can run, the fastest first.

@@ -2,8 +2,8 @@
 
 #include <tuple>
 
+#include "backends/cpu/kernels/block_gemm.hpp"
 #include "backends/cpu/kernels/integer_gemm.hpp"
-#include "backends/cpu/kernels/nibbles.hpp"
 #include "backends/cpu/kernels/rescale.hpp"
 
 namespace offramp::cpu::HWY_NAMESPACE {
@@ -24,8 +24,9 @@ constexpr IntegerKernels make_integer_table(std::string_view name, std::string_v
       .decode = decode,
       .encode = encode,
       .add_bytes = add_bytes,
-      .multiply_nibbles = multiply_nibbles<Fastest>,
-      .unpack_nibbles = unpack_nibbles,
+      .round_row = round_row,
+      .blocks = {{{multiply_block_panel<Fastest, 4>, unpack_block_panel<4>},
+                  {multiply_block_panel<Dot, 8>, unpack_block_panel<8>}}},
   };
 }
 

@@ -240,6 +240,19 @@ struct RowSet {
   const float* row(Index i) const { return table != nullptr ? table[i] : data + i * stride; }
 };
 
+/// Rows of a key or value cache, with the queries that share them.
+struct CacheRows {
+  const float* rows = nullptr;
+  Index stride = 0;
+  Index count = 0;
+  Index size = 0;
+  Index queries = 0;
+  /// For each query: `size` floats, and a score for each row.
+  float* vectors = nullptr;
+  float* scores = nullptr;
+  Index score_stride = 0;
+};
+
 /// Repeats an operation `count` times, with its inputs and its output further on each time.
 struct Slide {
   Index count = 1;
@@ -332,6 +345,10 @@ struct Kernels {
   void (*scale_rows)(const RowSet& rows, const float* factors, float* out);
   /// `out[r] = sum over i of vector[i] * rows[r][i]`
   void (*dot_rows)(const RowSet& rows, const float* vector, float* out);
+  /// `scores[q][r] = sum over i of vectors[q][i] * rows[r][i]`
+  void (*score_keys)(const CacheRows&);
+  /// `vectors[q][i] += sum over r of scores[q][r] * rows[r][i]`
+  void (*mix_values)(const CacheRows&);
   /// `out[i] = sum over r of (rows[r][i] - origins[i])`
   void (*deviations)(const RowSet& rows, const float* origins, float* out);
   /// `out[i] = sum over r of (rows[r][i] - means[i])^2`

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "backends/cpu/kernels/cache_rows.hpp"
 #include "backends/cpu/kernels/cells.hpp"
 #include "backends/cpu/kernels/conversions.hpp"
 #include "backends/cpu/kernels/depthwise.hpp"
@@ -55,6 +56,8 @@ constexpr Kernels make_table(std::string_view name) {
       .blend_rows = blend_rows<V>,
       .scale_rows = scale_rows<V>,
       .dot_rows = dot_rows<V>,
+      .score_keys = score_keys<V>,
+      .mix_values = mix_values<V>,
       .deviations = sum_deviations<V, false>,
       .squared_deviations = sum_deviations<V, true>,
       .best_rows = best_rows<V>,

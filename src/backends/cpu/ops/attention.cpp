@@ -1,53 +1,13 @@
 #include "ir/ops/attention.hpp"
 
 #include <cmath>
-#include <cstring>
 
 #include "backends/cpu/engine/gemm_grid.hpp"
+#include "backends/cpu/ops/heads.hpp"
 #include "backends/cpu/ops/lowering.hpp"
 
 namespace offramp::cpu {
 namespace {
-
-/// Fewer queries than this do not repay packing the keys and values.
-constexpr Index min_packed_queries = 4;
-constexpr Index max_query_block = 48;
-
-/// A tensor of [batch, head, row, column].
-struct Heads {
-  Location location;
-  Index batch_stride = 0;
-  Index head_stride = 0;
-  Index row_stride = 0;
-  Index column_stride = 1;
-
-  static Heads of(const View& view) {
-    return {view.location, view.strides[0], view.strides[1], view.strides[2], view.strides[3]};
-  }
-  bool is_given() const { return location.block >= 0; }
-  template <class T = float>
-  T* at(const Frame& frame, Index sample, Index head, Index row = 0) const {
-    return frame.at<T>(location) + sample * batch_stride + head * head_stride + row * row_stride;
-  }
-};
-
-View with_adjacent_columns(Planner& planner, ir::ValueId value) {
-  View view = planner.layout().input(value);
-  return view.strides[3] == 1 ? view : planner.layout().input(value, row_major(4));
-}
-
-/// Replaces the scores that are not kept. Real masks come in long runs.
-void fill_hidden(float* scores, const bool* keep, Index size, float fill) {
-  const auto next = [&](Index from, bool wanted) {
-    const void* found = std::memchr(keep + from, wanted ? 1 : 0, size - from);
-    return found == nullptr ? size : static_cast<const bool*>(found) - keep;
-  };
-  for (Index begin = next(0, false); begin < size;) {
-    const Index end = next(begin, true);
-    std::fill(scores + begin, scores + end, fill);
-    begin = next(end, false);
-  }
-}
 
 /// Each task takes some queries of one head through scores, softmax and values, a block at a time,
 /// so that the scores never leave the cache.
@@ -73,13 +33,7 @@ class AttentionStep {
     queries_ = Heads::of(queries);
     keys_ = operand(node.inputs[1]);
     values_ = operand(node.inputs[2]);
-    const Shape scores{batch_, heads_, query_count_, key_count()};
-    for (const int i : {3, 4}) {
-      if (node.input(i) != ir::ValueId::None) {
-        (i == 3 ? mask_ : keep_) =
-            Heads::of(with_adjacent_columns(planner, node.inputs[i]).broadcast_to(scores));
-      }
-    }
+    masks_ = {planner, node, {batch_, heads_, query_count_, key_count()}, attention.fill};
     // With the heads side by side, merging them afterwards is free.
     out_ = Heads::of(planner.layout().output(node.output(), {0, 2, 1, 3}));
     plan_tasks(planner);
@@ -147,22 +101,12 @@ class AttentionStep {
   /// Shrinking comes before the product and growing after it, so that neither causes an overflow.
   bool scales_queries() const { return std::abs(attention_.scale) < 1; }
 
-  void scale(const Frame& frame, const RowSet& rows, float* out, Index out_stride) const {
-    std::array<float, max_lanes> factor;
-    factor.fill(static_cast<float>(attention_.scale));
-    frame.kernels().map(MapKind::Mul)({{{{rows.data, rows.stride}, {factor.data(), 0, 0}}},
-                                       out,
-                                       out_stride,
-                                       rows.count,
-                                       rows.size});
-  }
-
   void attend(const Frame& frame, const Head& head, Index first, Index count) const {
     LeftRows queries{.data = queries_.at(frame, head.sample, head.index, first),
                      .stride = queries_.row_stride};
     if (scales_queries()) {
-      scale(frame, {queries.data, queries.stride, nullptr, count, key_layout_.depth},
-            head.scaled_queries, key_layout_.depth);
+      scale_rows(frame.kernels(), {queries.data, queries.stride, nullptr, count, key_layout_.depth},
+                 attention_.scale, head.scaled_queries, key_layout_.depth);
       queries = {.data = head.scaled_queries, .stride = key_layout_.depth};
     }
     float* scores = head.workspace;
@@ -197,27 +141,13 @@ class AttentionStep {
   /// Turns the scores into weights.
   void weigh(const Frame& frame, const Head& head, Index first, Index count) const {
     const Index size = key_count();
-    const auto fill = static_cast<float>(attention_.fill);
     if (!scales_queries() && attention_.scale != 1) {
-      scale(frame, {head.workspace, score_stride(), nullptr, count, size}, head.workspace,
-            score_stride());
+      scale_rows(frame.kernels(), {head.workspace, score_stride(), nullptr, count, size},
+                 attention_.scale, head.workspace, score_stride());
     }
     for (Index i = 0; i < count; ++i) {
       float* scores = head.workspace + i * score_stride();
-      if (keep_.is_given()) {
-        const bool* keep = keep_.at<bool>(frame, head.sample, head.index, first + i);
-        if (keep_.column_stride != 0) {
-          fill_hidden(scores, keep, size, fill);
-        } else if (!*keep) {
-          std::fill_n(scores, size, fill);
-        }
-      }
-      const float* mask =
-          mask_.is_given() ? mask_.at(frame, head.sample, head.index, first + i) : nullptr;
-      if (mask != nullptr && mask_.column_stride == 0) {
-        std::for_each_n(scores, size, [&](float& score) { score += *mask; });
-        mask = nullptr;
-      }
+      const float* mask = masks_.apply(frame, head.sample, head.index, first + i, 0, scores, size);
       frame.kernels().softmax_row({.in = scores,
                                    .out = scores,
                                    .size = size,
@@ -231,8 +161,7 @@ class AttentionStep {
   Heads queries_;
   Heads keys_;
   Heads values_;
-  Heads mask_;
-  Heads keep_;
+  AttentionMasks masks_;
   Heads out_;
   Index batch_;
   Index heads_;

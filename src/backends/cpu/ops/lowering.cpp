@@ -14,6 +14,7 @@
 #include "ir/ops/fourier.hpp"
 #include "ir/ops/gather.hpp"
 #include "ir/ops/integer_product.hpp"
+#include "ir/ops/kv_cache.hpp"
 #include "ir/ops/matmul.hpp"
 #include "ir/ops/norm.hpp"
 #include "ir/ops/pad.hpp"
@@ -22,6 +23,7 @@
 #include "ir/ops/recurrent.hpp"
 #include "ir/ops/reduce.hpp"
 #include "ir/ops/resize.hpp"
+#include "ir/ops/rotary.hpp"
 #include "ir/ops/sampling.hpp"
 #include "ir/ops/scatter.hpp"
 #include "ir/ops/search.hpp"
@@ -50,6 +52,8 @@ constexpr auto rules = std::to_array<Rule>({
     {ir::Attention::name, lower_attention},
     {ir::Binary::name, lower_elementwise},
     {ir::Broadcast::name, lower_view},
+    {ir::CachedAttention::name, lower_cached_attention},
+    {ir::CacheWrite::name, lower_cache_write},
     {ir::Cast::name, lower_elementwise},
     {ir::Concat::name, lower_view},
     {ir::Conv::name, lower_conv},
@@ -76,6 +80,7 @@ constexpr auto rules = std::to_array<Rule>({
     {ir::Reshape::name, lower_view},
     {ir::Resize::name, lower_resize},
     {ir::RoiPool::name, lower_roi_pool},
+    {ir::Rotary::name, lower_rotary},
     {ir::ScatterElements::name, lower_scatter_elements},
     {ir::ScatterNd::name, lower_scatter_nd},
     {ir::Select::name, lower_elementwise},

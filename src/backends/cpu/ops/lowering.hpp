@@ -64,6 +64,8 @@ PlanFunction lower_arg_reduce(Lowering& lowering);
 PlanFunction lower_arg_top(Lowering& lowering);
 PlanFunction lower_attention(Lowering& lowering);
 PlanFunction lower_byte_pool(Lowering& lowering);
+PlanFunction lower_cache_write(Lowering& lowering);
+PlanFunction lower_cached_attention(Lowering& lowering);
 PlanFunction lower_conv(Lowering& lowering);
 PlanFunction lower_conv_transpose(Lowering& lowering);
 /// Of a Quantize or a Dequantize.
@@ -87,6 +89,7 @@ PlanFunction lower_recurrent(Lowering& lowering);
 PlanFunction lower_reduce(Lowering& lowering);
 PlanFunction lower_resize(Lowering& lowering);
 PlanFunction lower_roi_pool(Lowering& lowering);
+PlanFunction lower_rotary(Lowering& lowering);
 PlanFunction lower_scatter_elements(Lowering& lowering);
 PlanFunction lower_scatter_nd(Lowering& lowering);
 PlanFunction lower_softmax(Lowering& lowering);

@@ -3,9 +3,9 @@
 #include "backends/cpu/ops/fused.hpp"
 #include "backends/cpu/ops/lower_graph.hpp"
 #include "backends/cpu/ops/window.hpp"
+#include "backends/cpu/quantized/block_panels.hpp"
 #include "backends/cpu/quantized/byte_formula.hpp"
 #include "backends/cpu/quantized/integer_layer.hpp"
-#include "backends/cpu/quantized/nibble_panels.hpp"
 #include "ir/ops/elementwise.hpp"
 #include "ir/ops/integer_product.hpp"
 #include "ir/ops/matmul.hpp"
@@ -113,15 +113,16 @@ class QuantizedLowering {
   }
 
   Patch lower_block_product(ir::Builder& builder, const ir::Node& node) const {
-    const auto weights = head_of(node).is<ir::MatMul>()
-                             ? BlockWeights::match(builder.graph(), node.input(1))
+    const auto* product = head_of(node).as<ir::MatMul>();
+    const auto weights = product != nullptr && builder.dtype(node.output()) == DType::Float32
+                             ? passes::BlockWeights::match(builder.graph(), node.input(1))
                              : std::nullopt;
     if (!weights) {
       return std::nullopt;
     }
     return replace(builder, node,
-                   lower_nibble_matmul(NibblePanels::add(*store_, *target_->kernels, *weights),
-                                       epilogue_of(node)),
+                   lower_block_matmul(BlockPanels::add(*store_, *target_->kernels, *weights),
+                                      product->allows_int8, epilogue_of(node)),
                    with_epilogue_operands({node.input(0)}, node));
   }
 

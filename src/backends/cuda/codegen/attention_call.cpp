@@ -16,8 +16,9 @@ constexpr int head_chunk_elements = 8;
 constexpr const char* attention_source = R"(#include "attention.cuh"
 extern "C" __global__ void __launch_bounds__({warps} * 32)
 kernel(const AttentionShape shape, const {type}* q, const {type}* k, const {type}* v,
-       const {mask}* mask, const {keep}* keep, {out}* out) {{
-  attention<{type}, {key_size}, {value_size}, {warps}, {mask_width}>(shape, q, k, v, mask, keep, out);
+       const {mask}* mask, const {keep}* keep, const {ends}* ends, {out}* out) {{
+  attention<{type}, {key_size}, {value_size}, {warps}, {mask_width}>(shape, q, k, v, mask, keep,
+                                                                    ends, out);
 }}
 )";
 
@@ -33,17 +34,21 @@ bool has_aligned_pairs(const View& mask) {
 }
 
 AttentionShape shape_of(const AttentionProblem& attention) {
-  const auto& [op, q, k, v, mask, keep, out] = attention;
+  const auto& [op, q, k, v, mask, keep, out, ends] = attention;
   return {.heads = static_cast<int>(q.shape[1]),
           .heads_per_key_head = static_cast<int>(q.shape[1] / k.shape[1]),
           .queries = static_cast<int>(q.shape[2]),
           .keys = static_cast<int>(k.shape[2]),
           .key_size = static_cast<int>(k.shape[3]),
           .value_size = static_cast<int>(v.shape[3]),
-          .scale = static_cast<float>(op.scale),
-          .fill = static_cast<float>(op.fill),
-          .zero_masked_rows = op.zero_rows != ir::ZeroRows::None || k.shape[2] == 0 ? 1 : 0,
-          .zero_nan_rows = op.zero_rows == ir::ZeroRows::NotFinite ? 1 : 0,
+          .scale = static_cast<float>(op.plain.scale),
+          .fill = static_cast<float>(op.plain.fill),
+          .zero_masked_rows = op.plain.zero_rows != ir::ZeroRows::None || k.shape[2] == 0 ? 1 : 0,
+          .zero_nan_rows = op.plain.zero_rows == ir::ZeroRows::NotFinite ? 1 : 0,
+          .is_causal = op.is_causal ? 1 : 0,
+          .window = op.window > 0 ? static_cast<int>(std::min<std::int64_t>(op.window, INT32_MAX))
+                                  : INT32_MAX,
+          .end_stride = ends && ends->shape[0] > 1 ? ends->strides[0] : 0,
           .q = strides_of(q),
           .k = strides_of(k),
           .v = strides_of(v),
@@ -66,7 +71,7 @@ bool AttentionProblem::can_read(const View& view) {
 }
 
 KernelCall attention_call(const AttentionProblem& attention, int warps) {
-  const auto& [op, q, k, v, mask, keep, out] = attention;
+  const auto& [op, q, k, v, mask, keep, out, ends] = attention;
   const std::int64_t key_size = round_up(k.shape[3], 16);
   const std::int64_t value_size = round_up(v.shape[3], 16);
   const auto row_bytes = [](std::int64_t size) {
@@ -77,6 +82,7 @@ KernelCall attention_call(const AttentionProblem& attention, int warps) {
                             fmt::arg("type", type_name(q.dtype)),
                             fmt::arg("mask", mask ? type_name(mask->dtype) : "NoMask"),
                             fmt::arg("keep", keep ? "bool" : "NoMask"),
+                            fmt::arg("ends", ends ? "long long" : "NoMask"),
                             fmt::arg("mask_width", mask && has_aligned_pairs(*mask) ? 2 : 1),
                             fmt::arg("out", type_name(out.dtype)), fmt::arg("key_size", key_size),
                             fmt::arg("value_size", value_size));
@@ -86,6 +92,7 @@ KernelCall attention_call(const AttentionProblem& attention, int warps) {
                     Argument::pointer(v.location),
                     mask ? Argument::pointer(mask->location) : Argument::of(std::uint64_t{0}),
                     keep ? Argument::pointer(keep->location) : Argument::of(std::uint64_t{0}),
+                    ends ? Argument::pointer(ends->location) : Argument::of(std::uint64_t{0}),
                     Argument::pointer(out.location)};
   call.blocks = q.shape[0] * q.shape[1] * divide_up(q.shape[2], warps * queries_per_warp);
   call.threads = warps * 32;

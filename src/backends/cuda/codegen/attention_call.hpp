@@ -1,13 +1,13 @@
 #pragma once
 
 #include "backends/cuda/codegen/call.hpp"
-#include "ir/ops/attention.hpp"
+#include "ir/ops/kv_cache.hpp"
 
 namespace offramp::cuda {
 
-/// An `ir::Attention` for device/attention.cuh.
+/// An attention for device/attention.cuh, without a soft cap or sinks.
 struct AttentionProblem {
-  ir::Attention op;
+  ir::CachedAttention op;
   View q;
   View k;
   View v;
@@ -15,6 +15,8 @@ struct AttentionProblem {
   std::optional<View> keep;
   /// Its last axis is contiguous.
   View out;
+  /// None if all keys count, and every query sees them.
+  std::optional<View> ends = {};
 
   /// Whether the kernel has registers for heads of this size.
   static bool takes_head_size(const Dim& size);

@@ -107,11 +107,12 @@ class WarpAttention {
     }
   }
 
-  /// Keys from `count` on are left out.
-  template <class Mask, class Keep>
+  /// Keys from `count` on are left out. In a cache, the lane's first query stands `ahead` rows
+  /// after the tile's first key.
+  template <bool IsCache, class Mask, class Keep>
   __device__ __forceinline__ void add_tile(const SharedRows<KeySize>& keys,
                                            const SharedRows<ValueSize>& values, int count,
-                                           const AttentionShape& shape, const Mask& mask,
+                                           int ahead, const AttentionShape& shape, const Mask& mask,
                                            const Keep& keep) {
     // The mask is asked for first, so that it arrives while the products are computed.
     float biases[keys_per_tile / 8][4];
@@ -134,7 +135,10 @@ class WarpAttention {
         const float score = keep.keeps(i / 2, key, count)
                                 ? scores[j][i] * shape.scale + biases[j][i]
                                 : shape.fill + biases[j][i];
-        scores[j][i] = key < count ? score : minus_infinity();
+        const int distance = ahead + i / 2 * 8 - key;
+        const bool is_seen =
+            !IsCache || ((distance >= 0 || !shape.is_causal) && distance < shape.window);
+        scores[j][i] = key < count && is_seen ? score : minus_infinity();
       }
     }
     exponentiate<0>(scores);
@@ -246,10 +250,11 @@ class WarpAttention {
 /// `KeySize` and `ValueSize` are the shape's, rounded up to 16. The grid has a block for every
 /// `Warps * 16` queries of every head. Shared memory holds those, and two tiles of keys and values.
 template <class T, int KeySize, int ValueSize, int Warps, int MaskWidth, class Mask, class Keep,
-          class Out>
-__device__ __forceinline__ void attention(const AttentionShape& shape, const T* q, const T* k,
-                                          const T* v, const Mask* mask, const Keep* keep,
+          class End, class Out>
+__device__ __forceinline__ void attention(AttentionShape shape, const T* q, const T* k, const T* v,
+                                          const Mask* mask, const Keep* keep, const End* ends,
                                           Out* out) {
+  constexpr bool is_cache = !same<End, NoMask>;
   constexpr int threads = Warps * 32;
   constexpr int block_queries = Warps * 16;
   constexpr int key_bytes = keys_per_tile * SharedRows<KeySize>::row_bytes;
@@ -284,6 +289,14 @@ __device__ __forceinline__ void attention(const AttentionShape& shape, const T* 
     commit_copies();
   };
   wait_for_previous_kernel();
+  int first_row = 0;
+  if constexpr (is_cache) {
+    shape.keys = max(min(ends[batch * shape.end_stride], static_cast<long long>(shape.keys)), 0LL);
+    first_row = max(shape.keys - shape.queries, 0);
+    if (shape.is_causal) {
+      shape.keys = min(shape.keys, first_row + first_query + block_queries);
+    }
+  }
   queries.template fill<block_queries, threads>(q, shape.q.position, first_query, shape.queries,
                                                 shape.key_size);
   fetch(0);
@@ -295,11 +308,14 @@ __device__ __forceinline__ void attention(const AttentionShape& shape, const T* 
 
   const bool has_queries = first_query + threadIdx.x / 32 * 16 < shape.queries;
   for (int tile = 0, first = 0; first < shape.keys; ++tile, first += keys_per_tile) {
+    const int ahead = first_row + query - first;
     // A whole tile gets code of its own, free of bounds checks.
     if (has_queries && shape.keys - first >= keys_per_tile) {
-      warp.add_tile(keys(tile), values(tile), keys_per_tile, shape, mask_rows, keep_rows);
+      warp.template add_tile<is_cache>(keys(tile), values(tile), keys_per_tile, ahead, shape,
+                                       mask_rows, keep_rows);
     } else if (has_queries) {
-      warp.add_tile(keys(tile), values(tile), shape.keys - first, shape, mask_rows, keep_rows);
+      warp.template add_tile<is_cache>(keys(tile), values(tile), shape.keys - first, ahead, shape,
+                                       mask_rows, keep_rows);
     }
     mask_rows.advance(keys_per_tile);
     keep_rows.advance(keys_per_tile);

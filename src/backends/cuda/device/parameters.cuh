@@ -64,6 +64,10 @@ struct AttentionShape {
   float fill;
   int zero_masked_rows;
   int zero_nan_rows;
+  // Only for a cache, of which `keys` is the capacity.
+  int is_causal;
+  int window;
+  long long end_stride;
   HeadStrides q;
   HeadStrides k;
   HeadStrides v;

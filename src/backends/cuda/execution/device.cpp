@@ -32,6 +32,8 @@ class Device final : public gpu::Device {
     return fmt::format("{}, {}", gpu_->model(), settings_.precision);
   }
 
+  Properties properties() const override { return {.writes_caches_in_place = true}; }
+
   std::optional<std::string> refusal(const ir::Graph& graph, ir::NodeId node) const override {
     return cuda::refusal(graph, graph.node(node), settings_);
   }

@@ -1,12 +1,13 @@
 #include "backends/cuda/lowering/lower.hpp"
 
-#include "backends/cuda/codegen/attention_call.hpp"
 #include "backends/cuda/codegen/loop_call.hpp"
 #include "backends/cuda/lowering/quantized_graph.hpp"
 #include "backends/cuda/lowering/routes.hpp"
 #include "ir/ops/conv.hpp"
+#include "ir/ops/kv_cache.hpp"
 #include "ir/ops/matmul.hpp"
 #include "ir/ops/norm.hpp"
+#include "toolkits/gpu/passes/block_matmul.hpp"
 
 namespace offramp::cuda {
 namespace {
@@ -15,13 +16,6 @@ using gpu::Lowering;
 
 /// What the driver aligns allocations to, and what its libraries are fastest with.
 constexpr std::size_t block_alignment = 256;
-
-bool has_attention_kernel(const ir::Graph& graph, const ir::Node& node, const Settings& settings) {
-  const DType dtype = settings.factor_type(node, graph.type(node.inputs[0]).dtype);
-  return settings.architecture.has_tensor_cores() && gpu::arithmetic_type(dtype) != dtype &&
-         AttentionProblem::takes_head_size(graph.type(node.inputs[0]).shape[3]) &&
-         AttentionProblem::takes_head_size(graph.type(node.inputs[2]).shape[3]);
-}
 
 /// Whether the node runs as the simpler ops that it expands to, all of which have kernels.
 bool is_expanded(const ir::Graph& graph, const ir::Node& node, const Settings& settings) {
@@ -35,8 +29,18 @@ std::variant<Lowering, std::string> find_lowering(const ir::Graph& graph, const 
   if (op.is<ir::Attention>()) {
     return lower_attention;
   }
+  if (op.is<gpu::BlockMatMul>()) {
+    return +[](gpu::Site& site) {
+      const Settings& settings = PlanBuilder::of(site).settings();
+      gpu::lower_block_matmul(site, settings.factor_type(site.node(), site.input_dtype(0)),
+                              lower_matmul);
+    };
+  }
   auto found = gpu::find_lowering(graph, node);
   if (std::holds_alternative<Lowering>(found)) {
+    if (op.is<ir::CachedAttention>()) {
+      return lower_cached_attention;
+    }
     if (op.is<ir::Conv>() || op.is<ir::ConvTranspose>()) {
       return lower_conv;
     }

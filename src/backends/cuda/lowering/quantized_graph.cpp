@@ -9,6 +9,7 @@
 #include "ir/rewrite.hpp"
 #include "tensor/convert.hpp"
 #include "tensor/storage.hpp"
+#include "toolkits/gpu/passes/block_matmul.hpp"
 #include "toolkits/gpu/passes/fuse.hpp"
 
 namespace offramp::cuda {
@@ -160,6 +161,7 @@ void lower_quantization(ir::Graph& graph, bool has_integer_kernels) {
   if (!passes::has_quantization(graph)) {
     return;
   }
+  gpu::raise_block_matmuls(graph, true);
   const bool has_layers = has_integer_kernels && ir::rewrite_graph(graph, raise_layer);
   ir::rewrite_graph(graph, fold_weights);
   ir::rewrite_graph(graph, [&](ir::Builder& builder, const ir::Node& node) {

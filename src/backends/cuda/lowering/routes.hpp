@@ -51,6 +51,9 @@ bool is_accelerated(DType dtype);
 
 void lower_conv(gpu::Site& site);
 void lower_matmul(gpu::Site& site);
+/// Whether one kernel computes this Attention or CachedAttention.
+bool has_attention_kernel(const ir::Graph& graph, const ir::Node& node, const Settings& settings);
 void lower_attention(gpu::Site& site);
+void lower_cached_attention(gpu::Site& site);
 
 }  // namespace offramp::cuda

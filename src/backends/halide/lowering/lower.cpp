@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "ir/ops/conv.hpp"
+#include "ir/ops/kv_cache.hpp"
 #include "ir/ops/matmul.hpp"
+#include "ir/ops/rotary.hpp"
 #include "support/fail.hpp"
 #include "toolkits/gpu/lower/window.hpp"
 #include "toolkits/gpu/passes/composites.hpp"
@@ -216,6 +218,10 @@ class PlanBuilder final : public gpu::PlanBuilder {
 }  // namespace
 
 std::optional<std::string> refusal(const ir::Graph& graph, const ir::Node& node) {
+  if (node.op.is<ir::CacheWrite>() || node.op.is<ir::CachedAttention>() ||
+      node.op.is<ir::Rotary>()) {
+    return fmt::format("it has no pipeline for {}", node.op.name());
+  }
   const auto found = gpu::find_lowering(graph, node);
   const auto* reason = std::get_if<std::string>(&found);
   return reason != nullptr && !gpu::is_composite(graph, node) ? std::optional(*reason)

@@ -5,6 +5,7 @@
 #include "formats/onnx/ops/table.hpp"
 #include "ir/evaluation.hpp"
 #include "ir/ops/bit_cast.hpp"
+#include "ir/ops/matmul.hpp"
 #include "ir/ops/quantize.hpp"
 #include "support/checked.hpp"
 #include "tensor/dtype.hpp"
@@ -51,7 +52,7 @@ Outputs mat_mul_n_bits(Node& node) {
   if (node.flag("weight_prepacked")) {
     fail<UnsupportedError>("prepacked weights are not supported");
   }
-  node.ignore({"accuracy_level"});  // It allows less accuracy, and does not demand it.
+  const ir::MatMul product{.allows_int8 = node.integer("accuracy_level", 0) == 4};
   const std::int64_t bits = bit_width(packed_type(node.integer("bits", 4)));
   const std::int64_t block_size = node.integer("block_size");
   const Dims shape = {node.integer("N"), node.integer("K")};
@@ -59,7 +60,9 @@ Outputs mat_mul_n_bits(Node& node) {
                            ? regrouped_weights(node, bits, shape)
                            : block_weights(node, node.input(1), bits, shape, block_size,
                                            node.input(2), node.optional_input(3));
-  return plus_optional(matmul(node.input(0), weights.transposed()), node.optional_input(5));
+  const Wire x = node.input(0);
+  const Wire y = (x.rank() == 1 ? x.unsqueeze(0) : x).apply(product, {weights.transposed()});
+  return plus_optional(x.rank() == 1 ? y.squeeze(0) : y, node.optional_input(5));
 }
 
 /// The two codes of bitsandbytes. FP4 is these sixths and their negatives, and NF4 the quantiles of

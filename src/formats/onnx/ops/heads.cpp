@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "ir/ops/attention.hpp"
+#include "ir/ops/rotary.hpp"
 
 namespace offramp::onnx {
 namespace {
@@ -71,20 +72,7 @@ Wire attend(const Node& node, Wire q, Wire k, Wire v, Wire bias) {
 }
 
 Wire rotate(Wire x, Wire cosines, Wire sines, bool interleaved) {
-  const Dim& pairs = cosines.size(-1);
-  const Wire cos = cosines.of_rank(3).widened().unsqueeze(1);
-  const Wire sin = sines.of_rank(3).widened().unsqueeze(1);
-  const Wire turning = x.narrow(3, 0, 2 * pairs).widened();
-  const Wire a = turning.stride(3, 0, interleaved ? 2 : 1, pairs);
-  const Wire b = turning.stride(3, interleaved ? 1 : pairs, interleaved ? 2 : 1, pairs);
-  const Wire first = (a * cos) - (b * sin);
-  const Wire second = (a * sin) + (b * cos);
-  const Wire turned = interleaved ? concat({first.unsqueeze(4), second.unsqueeze(4)}, 4)
-                                  : concat({first, second}, 3);
-  const Wire whole = turned.reshape(turning.shape()).cast(x.dtype());
-  return x.size(3) == 2 * pairs
-             ? whole
-             : concat({whole, x.narrow(3, 2 * pairs, x.size(3) - (2 * pairs))}, 3);
+  return x.apply(ir::Rotary{interleaved}, {cosines.of_rank(3), sines.of_rank(3)});
 }
 
 }  // namespace offramp::onnx

@@ -5,9 +5,9 @@
 #include "formats/onnx/ops/heads.hpp"
 #include "formats/onnx/ops/quantization.hpp"
 #include "formats/onnx/ops/table.hpp"
-#include "ir/ops/gather.hpp"
+#include "ir/ops/kv_cache.hpp"
 #include "ir/ops/norm.hpp"
-#include "ir/ops/softmax.hpp"
+#include "ir/ops/pad.hpp"
 
 namespace offramp::onnx {
 namespace {
@@ -170,26 +170,6 @@ Heads group_query_inputs(Node& node) {
   return heads;
 }
 
-/// A cache of `length` rows: for each sample its first `kept` [B, 1] old rows, the new ones, zeros.
-Wire updated_cache(Wire past, Wire fresh, Wire kept, const Dim& length) {
-  const Wire zeros = fresh.scalar(0).broadcast({fresh.size(0), fresh.size(1), 1, fresh.size(3)});
-  const Wire pool = past ? concat({past, fresh, zeros}, 2) : concat({fresh, zeros}, 2);
-  const Wire rows = kept.iota(length);
-  const Wire later = (rows - kept).apply(BinaryKind::Min, rows.scalar_of(fresh.size(2)));
-  const Wire sources = where(rows < kept, rows, later + rows.scalar_of(past ? past.size(2) : 0));
-  return pool.apply(
-      ir::GatherNd{2},
-      {sources.unsqueeze(1).unsqueeze(3).broadcast({fresh.size(0), fresh.size(1), length, 1})});
-}
-
-/// Attention in which each head has one more score, which takes weight but gives no value.
-Wire attend_with_sink(Node& node, const Heads& heads, Wire bias) {
-  const Wire scores = attention_stages(node, heads.q, heads.k, bias).biased;
-  const Wire sink = node.has_input(11) ? node.input(11).widened().along(1, 4) : scores.scalar(0);
-  const Wire all = concat({scores, sink.broadcast(joined(scores.sizes(0, 3), {1}))}, 3);
-  return mix_values(all.apply(ir::Softmax{3}).narrow(3, 0, scores.size(3)), heads.v);
-}
-
 /// [B, Sq]: the positions by which the queries turn, if they lie at `places` in the cache.
 Wire rotary_positions(Node& node, Wire places, const Dim& total) {
   if (!node.has_input(9)) {
@@ -212,14 +192,14 @@ Outputs group_query_attention(Node& node) {
   node.ignore({"kv_cache_bit_width", "qk_output"});  // These shape only what is refused above.
   auto [q, k, v] = group_query_inputs(node);
   const Dim total = node.dim(node.input(6));
-  const Wire ends = node.input(5).cast(DType::Int64).reshape({q.size(0), 1}) + 1;
+  const Wire ends = node.input(5).cast(DType::Int64).reshape({q.size(0)}) + 1;
   // A first prompt is padded on the right, so it starts at zero however short a sample is.
   const auto start_of = [&](Wire fresh) {
     return (ends - ends.scalar_of(fresh.size(2))).apply(BinaryKind::Max, 0.0);
   };
   // A layer that borrows another's cache brings queries, but no keys.
   const Wire kept = start_of(k);
-  const Wire places = start_of(q) + q.iota(q.size(2));
+  const Wire places = start_of(q).unsqueeze(1) + q.iota(q.size(2));
   const bool interleaved = node.flag("rotary_interleaved");
   if (node.flag("do_rotary")) {
     const Wire positions = rotary_positions(node, places, total);
@@ -231,24 +211,23 @@ Outputs group_query_attention(Node& node) {
     node.ignore_inputs({7, 8, 9});
   }
   const Dim length = max(total, node.has_input(3) ? node.input(3).size(2) : 0);
-  const Wire keys = updated_cache(node.optional_input(3), k, kept, length);
-  const Wire values = updated_cache(node.optional_input(4), v, kept, length);
-
-  const Wire columns = q.iota(total);
-  const Wire distance = places.unsqueeze(1).unsqueeze(3) - columns;
-  Wire allowed = columns < ends.along(0, 4);
-  if (node.flag("causal", true)) {
-    allowed = allowed & (columns.scalar(0) <= distance);
+  const Wire keys = k.apply(ir::CacheAppend{length}, {kept, node.optional_input(3)});
+  const Wire values = v.apply(ir::CacheAppend{length}, {kept, node.optional_input(4)});
+  Wire bias = node.optional_input(10);
+  if (bias) {
+    bias = bias.broadcast(joined(bias.of_rank(4).sizes(0, 3), {total}))
+               .apply(ir::Pad{ir::PadMode::Constant, Dims(4, 0), {0, 0, 0, length - total}},
+                      {bias.scalar(0)});
   }
-  if (const std::int64_t window = node.integer("local_window_size", -1); window > 0) {
-    allowed = allowed & (distance < columns.scalar_of(window));
-  }
-  const Wire bias = plus_optional(bias_from(allowed, q, blocked), node.optional_input(10));
-  const Heads heads{q, keys.narrow(2, 0, total), values.narrow(2, 0, total)};
-  const bool has_sink = node.integer("smooth_softmax", 0) > 0 || node.has_input(11);
-  return {merge_heads(has_sink ? attend_with_sink(node, heads, bias)
-                               : attend(node, q, heads.k, heads.v, bias)),
-          keys, values};
+  const bool is_smooth = node.integer("smooth_softmax", 0) > 0;
+  const Wire sinks = node.has_input(11) ? node.input(11).cast(q.dtype())
+                     : is_smooth        ? q.scalar(0).broadcast({q.size(1)})
+                                        : Wire();
+  const ir::CachedAttention attention{{attention_scale(node, q), ir::ZeroRows::Masked},
+                                      node.flag("causal", true),
+                                      node.integer("local_window_size", -1),
+                                      node.real("softcap", 0)};
+  return {merge_heads(q.apply(attention, {keys, values, bias, {}, ends, sinks})), keys, values};
 }
 
 Outputs microsoft_rotary_embedding(Node& node) {

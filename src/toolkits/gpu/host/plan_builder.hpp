@@ -33,9 +33,8 @@ class PlanBuilder : public StepSink {
   void launch(std::string name, Kernel kernel) final;
   View constant(ir::ValueId value, const AxisOrder& order, DType dtype) final;
   View table(const Tensor& tensor) final;
-  /// A constant of `shape` that `make` derives from others. `name` identifies it in the partition.
   View derived_constant(const std::string& name, const Shape& shape, const AxisOrder& order,
-                        DType dtype, const std::function<Tensor()>& make);
+                        DType dtype, const std::function<Tensor()>& make) final;
 
   /// The ways to run a kernel in the loop IR. Their names start with `name`.
   virtual std::vector<Route> loop_routes(const std::string& name, Kernel kernel) const = 0;

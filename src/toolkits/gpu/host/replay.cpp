@@ -11,6 +11,11 @@ namespace {
 using device::Arguments;
 using device::Region;
 
+bool is_aligned(const Queue& queue, const Region& region) {
+  return region.buffer == nullptr ||
+         (queue.identify(*region.buffer) + region.offset) % vector_bytes == 0;
+}
+
 /// What one queue keeps of one kernel.
 class ReplayState final : public device::KernelState {
  public:
@@ -81,11 +86,9 @@ class Replay final : public device::Kernel {
     }
     auto& queue = static_cast<Queue&>(stream);
     auto& own = static_cast<ReplayState&>(*state);
-    const auto is_aligned = [&](const Region& it) {
-      return it.buffer == nullptr || (queue.identify(*it.buffer) + it.offset) % vector_bytes == 0;
-    };
-    if (std::ranges::all_of(arguments.inputs, is_aligned) &&
-        std::ranges::all_of(arguments.outputs, is_aligned)) {
+    const auto fits = [&](const Region& it) { return is_aligned(queue, it); };
+    if (std::ranges::all_of(arguments.inputs, fits) &&
+        std::ranges::all_of(arguments.outputs, fits)) {
       launch(queue, arguments, own);
     } else {
       launch_on_copies(queue, arguments, own);
@@ -102,22 +105,34 @@ class Replay final : public device::Kernel {
     }
   }
 
+  /// An output is copied in too, since a kernel may write only a part of it.
   void launch_on_copies(Queue& queue, const Arguments& arguments, ReplayState& state) const {
     const std::size_t inputs = arguments.inputs.size();
-    for (std::size_t i = state.aligned_ports.size(); i < inputs + arguments.outputs.size(); ++i) {
-      state.aligned_buffers.push_back(memory_->allocate(
-          i < inputs ? places_.input_bytes[i] : places_.output_bytes[i - inputs]));
-      state.aligned_ports.push_back({state.aligned_buffers.back().get()});
+    const auto given = [&](std::size_t i) {
+      return i < inputs ? arguments.inputs[i] : arguments.outputs[i - inputs];
+    };
+    const auto bytes = [&](std::size_t i) {
+      return i < inputs ? places_.input_bytes[i] : places_.output_bytes[i - inputs];
+    };
+    const std::size_t ports = inputs + arguments.outputs.size();
+    state.aligned_buffers.resize(ports);
+    state.aligned_ports.resize(ports);
+    for (std::size_t i = 0; i < ports; ++i) {
+      state.aligned_ports[i] = given(i);
+      if (!is_aligned(queue, given(i))) {
+        std::shared_ptr<Buffer>& buffer = state.aligned_buffers[i];
+        buffer = buffer ? buffer : memory_->allocate(bytes(i));
+        queue.copy(given(i), state.aligned_ports[i] = {buffer.get()}, bytes(i));
+      }
     }
     Arguments aligned = arguments;
     aligned.inputs = std::span(state.aligned_ports).first(inputs);
     aligned.outputs = std::span(state.aligned_ports).subspan(inputs);
-    for (std::size_t i = 0; i < inputs; ++i) {
-      queue.copy(arguments.inputs[i], aligned.inputs[i], places_.input_bytes[i]);
-    }
     launch(queue, aligned, state);
-    for (std::size_t i = 0; i < aligned.outputs.size(); ++i) {
-      queue.copy(aligned.outputs[i], arguments.outputs[i], places_.output_bytes[i]);
+    for (std::size_t i = inputs; i < ports; ++i) {
+      if (!is_aligned(queue, given(i))) {
+        queue.copy(state.aligned_ports[i], given(i), bytes(i));
+      }
     }
   }
 

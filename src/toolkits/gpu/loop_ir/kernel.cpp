@@ -170,6 +170,16 @@ Scalar Kernel::load(const View& view, const Index& index, Scalar only_if) {
               .access = add_access(view, index, false)});
 }
 
+std::vector<Scalar> Kernel::load_run(const View& view, const Index& index, int count) {
+  Expr element = exprs_[load(view, index).id];
+  accesses_[element.access].run = count;
+  std::vector<Scalar> elements = {{this, static_cast<int>(exprs_.size()) - 1}};
+  while (++element.integer < count) {
+    elements.push_back(add(element));
+  }
+  return elements;
+}
+
 void Kernel::store(const View& view, const Index& index, Scalar value) {
   stores_.push_back({add_access(view, index, true), cast(value, arithmetic_type(view.dtype)).id});
 }

@@ -47,6 +47,8 @@ struct Access {
   device::Location location;
   std::vector<Term> terms;
   bool is_store = false;
+  /// If above 1, so many neighbours are loaded as one vector, whatever the schedule.
+  int run = 1;
   /// The elements that it may touch lie in [first, end).
   std::int64_t first = 0;
   std::int64_t end = 1;
@@ -62,7 +64,7 @@ struct Expr {
     Axis,      ///< Runs from 0 to `integer`.
     Quotient,  ///< The operand, which is not negative, over the size `integer`.
     Given,     ///< Comes from the hand-written kernel that this one is the epilogue of.
-    Load,      ///< Zero where the operand, if any, is false.
+    Load,      ///< Zero where the operand, if any, is false. Of a run, element `integer`.
     Unary,
     Binary,
     Select,
@@ -140,6 +142,8 @@ class Kernel {
 
   /// A view of lower rank, or with axes of size 1, is broadcast.
   Scalar load(const View& view, const Index& index, Scalar only_if = {});
+  /// The elements from `index` on along the last axis, which are one aligned vector.
+  std::vector<Scalar> load_run(const View& view, const Index& index, int count);
   void store(const View& view, const Index& index, Scalar value);
 
   Scalar unary(ir::UnaryKind kind, Scalar x);

@@ -314,14 +314,17 @@ class Printer {
   Symbolic load(const Expr& it, const Point& point) {
     const DType stored = kernel_->accesses()[it.access].dtype;
     const int condition = it.operands[0];
-    const int width = condition >= 0 && varies_by_lane_[condition] ? 1 : width_of(it.access);
+    const int run = kernel_->accesses()[it.access].run;
+    const int across = condition >= 0 && varies_by_lane_[condition] ? 1 : width_of(it.access);
+    const int width = run > 1 ? run : across;
+    const int position = run > 1 ? static_cast<int>(it.integer) : point.lane % width;
     Symbolic start = offset(it.access, point);
-    start.offset -= point.lane % width;
+    start.offset -= run > 1 ? 0 : position;
     const std::string vector =
         code_.define(dialect_->vector_type(stored, width),
                      dialect_->load(stored, width, buffer_name(it.access), start.text(),
                                     condition >= 0 ? point.values[condition].text() : ""));
-    return code_.define(it.dtype, dialect_->element(stored, vector, point.lane % width));
+    return code_.define(it.dtype, dialect_->element(stored, vector, position));
   }
 
   const Kernel* kernel_;

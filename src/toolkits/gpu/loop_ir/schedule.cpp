@@ -43,14 +43,14 @@ int useful_lanes(const Kernel& kernel, int axis) {
   return widest;
 }
 
-/// Whether the first access that follows `axis` finds its neighbours side by side.
-bool is_contiguous_along(const Kernel& kernel, int axis) {
+/// Whether the first access that follows `axis` finds its neighbours so many elements apart.
+bool has_stride_along(const Kernel& kernel, int axis, std::int64_t stride) {
   const std::vector<bool> varies = kernel.varies_along(axis);
   for (const Access& access : kernel.accesses()) {
     const auto follows = [&](const Term& term) { return varies[term.index]; };
     if (std::ranges::any_of(access.terms, follows)) {
       return std::ranges::any_of(access.terms, [&](const Term& term) {
-        return follows(term) && std::abs(term.stride) == 1;
+        return follows(term) && std::abs(term.stride) == stride;
       });
     }
   }
@@ -74,8 +74,15 @@ class Scheduler {
     if (rows.empty()) {
       return reduces_serially(*kernel_) ? windows() : std::vector{pointwise(max_lanes)};
     }
-    const bool along = parallel_.empty() || is_contiguous_along(*kernel_, rows[0]);
-    return {along ? along_row(rows[0]) : across_rows(rows[0])};
+    if (parallel_.empty() || has_stride_along(*kernel_, rows[0], 1)) {
+      return {
+          along_row(rows[0], {.vector_axis = rows[0], .lanes = useful_lanes(*kernel_, rows[0])})};
+    }
+    // Rows that are interleaved within one vector are read as if they were one.
+    const Schedule lanes = pointwise(max_lanes);
+    const bool are_interleaved = lanes.lanes == extent(*kernel_, lanes.vector_axis) &&
+                                 has_stride_along(*kernel_, rows[0], lanes.lanes);
+    return {are_interleaved ? along_row(rows[0], lanes) : across_rows(rows[0])};
   }
 
  private:
@@ -117,10 +124,9 @@ class Scheduler {
   }
 
   /// Neighbouring threads read neighbouring parts of one row.
-  Schedule along_row(int row) const {
-    Schedule schedule{.vector_axis = row, .lanes = useful_lanes(*kernel_, row)};
+  Schedule along_row(int row, Schedule schedule) const {
     schedule.items = count_items(*kernel_, schedule);
-    const std::int64_t vectors = extent(*kernel_, row) / schedule.lanes;
+    const std::int64_t vectors = extent(*kernel_, row) / schedule.unroll(row);
     int& group = schedule.group;
     while (group < vectors && group < hardware_.max_group &&
            (group < hardware_.subgroup || schedule.items * group < busy_threads_ ||

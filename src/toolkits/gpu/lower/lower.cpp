@@ -7,6 +7,7 @@
 #include "ir/ops/conv.hpp"
 #include "ir/ops/elementwise.hpp"
 #include "ir/ops/gather.hpp"
+#include "ir/ops/kv_cache.hpp"
 #include "ir/ops/matmul.hpp"
 #include "ir/ops/norm.hpp"
 #include "ir/ops/pad.hpp"
@@ -14,6 +15,7 @@
 #include "ir/ops/quantize.hpp"
 #include "ir/ops/reduce.hpp"
 #include "ir/ops/resize.hpp"
+#include "ir/ops/rotary.hpp"
 #include "ir/ops/sizes.hpp"
 #include "ir/ops/softmax.hpp"
 #include "ir/ops/views.hpp"
@@ -53,6 +55,9 @@ const std::map<std::string_view, Lowering>& lowerings() {
       {ir::Conv::name, lower_conv},
       {ir::ConvTranspose::name, lower_conv},
       {ir::MatMul::name, lower_matmul},
+      {ir::Rotary::name, lower_rotary},
+      {ir::CacheWrite::name, lower_cache_write},
+      {ir::CachedAttention::name, lower_cached_attention},
   };
   return table;
 }

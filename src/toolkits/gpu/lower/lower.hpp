@@ -35,5 +35,11 @@ void lower_pool(Site& site);
 /// ConvTranspose too.
 void lower_conv(Site& site);
 void lower_matmul(Site& site);
+/// For a `BlockMatMul`. With many rows, it unpacks the weights to `factor_type` for `lower_dense`.
+void lower_block_matmul(Site& site, DType factor_type, Lowering lower_dense);
+
+void lower_rotary(Site& site);
+void lower_cache_write(Site& site);
+void lower_cached_attention(Site& site);
 
 }  // namespace offramp::gpu

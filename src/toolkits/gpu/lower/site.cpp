@@ -17,7 +17,7 @@ Site::Site(const ir::Graph& graph, const ir::Node& node, device::LayoutPlanner& 
                                        : static_cast<int>(node.inputs.size())) {}
 
 View Site::input(int i) {
-  return planner_->input(node_->inputs[i]);
+  return i == replaced_ ? replacement_ : planner_->input(node_->inputs[i]);
 }
 
 View Site::input(int i, const AxisOrder& order, DType dtype) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 
 #include "toolkits/gpu/lower/operands.hpp"
@@ -18,6 +19,9 @@ class StepSink {
   virtual View constant(ir::ValueId value, const AxisOrder& order, DType dtype) = 0;
   /// Device memory that holds a tensor made for these shapes.
   virtual View table(const Tensor& tensor) = 0;
+  /// A constant of `shape` that `make` derives from others. `name` identifies it in the partition.
+  virtual View derived_constant(const std::string& name, const Shape& shape, const AxisOrder& order,
+                                DType dtype, const std::function<Tensor()>& make) = 0;
 };
 
 /// One node, fused or not, while it is turned into steps. Inputs are numbered as for its anchor.
@@ -39,12 +43,21 @@ class Site {
   bool has_input(int i) const {
     return i < anchor_inputs_ && node_->inputs[i] != ir::ValueId::None;
   }
-  bool is_constant(int i) const { return graph_->constant(node_->inputs[i]) != nullptr; }
+  bool is_constant(int i) const {
+    return i != replaced_ && graph_->constant(node_->inputs[i]) != nullptr;
+  }
   /// The model's type, whatever the input is stored as.
   DType input_dtype(int i) const { return graph_->type(node_->inputs[i]).dtype; }
-  Shape input_shape(int i) const { return planner_->shape(node_->inputs[i]); }
+  Shape input_shape(int i) const {
+    return i == replaced_ ? replacement_.shape : planner_->shape(node_->inputs[i]);
+  }
   Shape output_shape() const { return planner_->shape(node_->output()); }
 
+  /// From here on, input `i` is this view, which the node's own steps have filled.
+  void replace_input(int i, View view) {
+    replaced_ = i;
+    replacement_ = std::move(view);
+  }
   /// As it lies.
   View input(int i);
   /// Dense in `order`, of type `dtype`, and aligned for vectors; copied if it is not.
@@ -65,6 +78,8 @@ class Site {
   device::LayoutPlanner* planner_;
   StepSink* target_;
   int anchor_inputs_;
+  int replaced_ = -1;
+  View replacement_;
 };
 
 /// A layout of the result that keeps its last axis innermost and makes a Transpose after it free,

@@ -3,6 +3,7 @@
 #include "ir/ops/conv.hpp"
 #include "ir/ops/elementwise.hpp"
 #include "ir/ops/gather.hpp"
+#include "ir/ops/kv_cache.hpp"
 #include "ir/ops/matmul.hpp"
 #include "ir/ops/norm.hpp"
 #include "ir/ops/pool.hpp"
@@ -11,23 +12,29 @@
 #include "ir/ops/softmax.hpp"
 #include "ir/rewrite.hpp"
 #include "passes/fuse_elementwise.hpp"
+#include "toolkits/gpu/passes/block_matmul.hpp"
 
 namespace offramp::gpu {
 namespace {
 
 using ir::ValueId;
 
-bool takes_prologue(const ir::Op& op) {
+bool reduces_rows(const ir::Op& op) {
   return op.is<ir::Norm>() || op.is<ir::Softmax>() || op.is<ir::Reduce>();
+}
+
+bool takes_prologue(const ir::Op& op) {
+  return reduces_rows(op) || op.is<ir::CacheWrite>();
 }
 
 bool takes_epilogue(const ir::Node& node) {
   if (const auto* fused = node.op.as<Fused>()) {
-    return !fused->epilogue;
+    return !fused->epilogue && !fused->anchor.is<ir::CacheWrite>();
   }
   const ir::Op& op = node.op;
   return op.is<ir::Conv>() || op.is<ir::ConvTranspose>() || op.is<ir::MatMul>() ||
-         op.is<ir::Pool>() || op.is<ir::Resize>() || op.is<ir::Gather>() || takes_prologue(op);
+         op.is<BlockMatMul>() || op.is<ir::Pool>() || op.is<ir::Resize>() || op.is<ir::Gather>() ||
+         reduces_rows(op);
 }
 
 /// The formula with its input `first` moved to the front.

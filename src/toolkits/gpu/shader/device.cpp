@@ -22,6 +22,8 @@ class Device final : public gpu::Device {
     return fmt::format("{}, {}", gpu_->model(), narrows ? precision_ : Precision::Fp32);
   }
 
+  Properties properties() const override { return {.writes_caches_in_place = true}; }
+
   std::optional<std::string> refusal(const ir::Graph& graph, ir::NodeId node) const override {
     return shader::refusal(graph, graph.node(node), capabilities_);
   }

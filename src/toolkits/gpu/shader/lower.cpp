@@ -4,7 +4,9 @@
 
 #include "ir/ops/conv.hpp"
 #include "ir/ops/matmul.hpp"
+#include "passes/quantized/group.hpp"
 #include "support/format.hpp"
+#include "toolkits/gpu/passes/block_matmul.hpp"
 #include "toolkits/gpu/passes/composites.hpp"
 #include "toolkits/gpu/shader/tiling.hpp"
 
@@ -78,6 +80,9 @@ class PlanBuilder final : public gpu::PlanBuilder {
     if (op.is<ir::MatMul>()) {
       return lower_matmul;
     }
+    if (op.is<gpu::BlockMatMul>()) {
+      return +[](Site& site) { gpu::lower_block_matmul(site, factor_type(site), lower_matmul); };
+    }
     return gpu::find_lowering(partition().graph, node);
   }
 
@@ -120,6 +125,13 @@ class PlanBuilder final : public gpu::PlanBuilder {
 
 gpu::FusedGraph prepare(ir::Graph accepted, Precision precision, const Capabilities& capabilities) {
   precision = capabilities.shorts ? precision : Precision::Fp32;
+  if (passes::has_quantization(accepted)) {
+    gpu::raise_block_matmuls(accepted, capabilities.shorts);
+    ir::rewrite_graph(accepted, [](ir::Builder& builder, const ir::Node& node) {
+      return unpacks_weights(builder.graph(), node) ? passes::fold_dequantize(builder, node)
+                                                    : std::nullopt;
+    });
+  }
   gpu::expand_composites(accepted, precision);
   return {std::move(accepted), precision, gpu::is_composite};
 }

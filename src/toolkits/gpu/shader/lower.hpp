@@ -7,6 +7,9 @@
 
 namespace offramp::shader {
 
+/// Whether the node dequantises weights of less than a byte, which only a MatMul reads as they are.
+bool unpacks_weights(const ir::Graph& graph, const ir::Node& node);
+
 /// See `device::Device::refusal`.
 std::optional<std::string> refusal(const ir::Graph& graph, const ir::Node& node,
                                    const Capabilities& capabilities);

@@ -3,7 +3,9 @@
 #include "ir/ops/arithmetic.hpp"
 #include "ir/ops/attention.hpp"
 #include "ir/ops/elementwise.hpp"
+#include "ir/ops/kv_cache.hpp"
 #include "ir/ops/softmax.hpp"
+#include "passes/quantized/group.hpp"
 #include "support/format.hpp"
 #include "support/ranges.hpp"
 #include "tensor/dtype.hpp"
@@ -32,7 +34,8 @@ bool calls_float64_function(const ScalarStep& step) {
 }
 
 bool calls_float64_function(const ir::Graph& graph, const ir::Node& node) {
-  if (node.op.is<ir::Softmax>() || node.op.is<ir::Attention>()) {
+  if (node.op.is<ir::Softmax>() || node.op.is<ir::Attention>() ||
+      node.op.is<ir::CachedAttention>()) {
     return graph.type(node.output()).dtype == DType::Float64;
   }
   const auto dtypes = transformed<std::vector<DType>>(node.inputs, [&](const ir::ValueId input) {
@@ -62,8 +65,15 @@ std::optional<std::string> refusal_of(const ir::Type& type, const Capabilities& 
 
 }  // namespace
 
+bool unpacks_weights(const ir::Graph& graph, const ir::Node& node) {
+  return passes::dequantizes_weights(graph, node) && !is_plain(graph.type(node.inputs[0]).dtype);
+}
+
 std::optional<std::string> refusal(const ir::Graph& graph, const ir::Node& node,
                                    const Capabilities& capabilities) {
+  if (unpacks_weights(graph, node)) {
+    return refusal_of(graph.type(node.output()), capabilities);
+  }
   if (!gpu::is_composite(graph, node)) {
     const auto found = gpu::find_lowering(graph, node);
     if (const auto* reason = std::get_if<std::string>(&found)) {

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ir/graph.hpp"
+#include "offramp/value.hpp"
+#include "passes/split_at_caches.hpp"
+
+namespace offramp {
+
+/// The input by which Optimum's merged decoders choose between their first run and the later ones.
+inline constexpr std::string_view cache_branch_name = "use_cache_branch";
+
+/// The ports that go by the usual names for state: `past_key_values.*` with `present.*`, and
+/// `past_*` with `present_*`.
+std::vector<passes::PortPair> usual_state_pairs(const ir::Graph& graph);
+
+/// An input that a session supplies, and the output that it takes the next value from.
+struct StatePort {
+  std::string input;
+  std::string output;
+  ir::Type type;
+  /// The axis that starts empty and grows, if there is one.
+  std::optional<int> length_axis = {};
+  /// Whether it is what a merged decoder works out from the encoder's result, in its first run.
+  bool is_from_encoder = false;
+};
+
+/// What the types of a model's ports say about its state.
+class StateSignature {
+ public:
+  explicit StateSignature(const ir::Graph& graph);
+
+  /// `named` maps inputs to outputs; if it is empty, the usual names are taken. Throws an
+  /// InputError if they name nothing, or ports that cannot be state.
+  std::vector<StatePort> find(const std::map<std::string, std::string>& named) const;
+
+  /// Zeros, with no rows along the length axis. Open sizes follow from the inputs where the model
+  /// ties them, and are otherwise taken to be the batch size.
+  Tensor initial_value(const StatePort& port, const NamedValues& inputs) const;
+
+ private:
+  struct TypedPort {
+    std::string name;
+    ir::Type type;
+  };
+
+  StatePort describe(const std::string& input, const std::string& output) const;
+  std::optional<int> length_axis_of(const StatePort& port, const ir::Type& next) const;
+
+  std::vector<TypedPort> inputs_;
+  std::vector<TypedPort> outputs_;
+  std::vector<passes::PortPair> usual_;
+  /// Symbols, each with a size that a guard requires it to equal.
+  std::vector<std::pair<Dim, Dim>> equalities_;
+};
+
+}  // namespace offramp
