@@ -14,6 +14,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import chart
+import decode
 import numpy as np
 from compare import (
     ORACLE,
@@ -264,6 +265,10 @@ class Bench:
             leads.append(result.lead())
         print_mean_over_oracle(leads)
 
+    def decode(self) -> None:
+        given = self.arguments
+        decode.print_table(given.folder / "smollm2", given.threads, given.rounds)
+
 
 def print_mean_over_oracle(leads: list[float]) -> None:
     if leads:
@@ -325,6 +330,7 @@ TABLES: dict[str, Callable[[Bench], None]] = {
     "int8": Bench.int8,
     "published": Bench.published,
     "ops": Bench.ops,
+    "decode": Bench.decode,
 }
 
 

@@ -2,8 +2,8 @@
 
     python bench/decode_gpu.py FOLDER [--devices cuda vulkan] [--no-torch]
 
-It needs PyTorch with CUDA, Transformers, onnx, and the package's `text` extra. The models are written
-to FOLDER the first time. Each engine runs in a process of its own, and none beside another.
+It needs PyTorch with CUDA, Transformers, onnx, and the package's `text` extra. The models are
+written to FOLDER the first time. Each engine runs alone, in a process of its own.
 """
 
 import argparse

@@ -14,6 +14,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
+import decode_engines
 import numpy as np
 
 Arrays = dict[str, Any]
@@ -109,6 +110,11 @@ ENGINES: dict[str, Callable[[Job], Runner]] = {
     "openvino": openvino_runner,
     "opencv": opencv_runner,
 }
+DECODERS: dict[str, Callable[[Job], Runner]] = {
+    "offramp decoder": decode_engines.offramp_decoder,
+    "genai": decode_engines.genai_decoder,
+    "llama.cpp": decode_engines.llama_cpp_decoder,
+}
 
 
 def decode(run: Runner, start: Arrays) -> Arrays:
@@ -150,7 +156,7 @@ def serve(pipe: Connection, job: Job) -> None:
         return decode(run, job.inputs) if job.decodes else run(job.inputs)
 
     try:
-        run = ENGINES[job.engine](job)
+        run = (ENGINES | DECODERS)[job.engine](job)
         work()
         pipe.send(work())
     except Exception as error:

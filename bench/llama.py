@@ -39,7 +39,7 @@ SMOLLM2_135M = Shape(49_152, 576, 1536, 30, 9, 3, 8192, 100_000)
 def seeded(name: str, shape: tuple[int, ...]) -> NDArray[np.float32]:
     """Weights that keep the activations near 1."""
     noise = np.random.default_rng(list(name.encode())).standard_normal(shape, np.float32)
-    return 1 + noise / 10 if len(shape) == 1 else noise / np.float32(shape[1] ** 0.5)
+    return np.asarray(1 + noise / 10 if len(shape) == 1 else noise / shape[1] ** 0.5, np.float32)
 
 
 def in_nibbles(matrix: NDArray[Any], dtype: DTypeLike) -> tuple[NDArray[Any], NDArray[Any]]:

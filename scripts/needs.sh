@@ -169,3 +169,15 @@ need_arm() {
     for package in *.deb; do dpkg -x "$package" .; done
   )
 }
+
+# The peers of the table `decode`, and its model. llama.cpp is built here, for this processor.
+need_decoders() {
+  need_python gguf onnxruntime-genai llama-cpp-python
+  [[ -f build/zoo/smollm2/model.onnx ]] && return
+  echo "dev: writing build/zoo/smollm2 with onnxruntime-genai's builder"
+  "$OFFRAMP_TORCH_PYTHON" -m pip install -q --no-deps --target build/genai onnxruntime-genai \
+    onnxruntime onnx_ir sympy mpmath
+  PYTHONPATH=build/genai LD_LIBRARY_PATH=$(dirname "$OFFRAMP_TORCH_PYTHON")/../lib \
+    "$OFFRAMP_TORCH_PYTHON" -m onnxruntime_genai.models.builder -p int4 -e cpu \
+    -m HuggingFaceTB/SmolLM2-135M-Instruct -o build/zoo/smollm2 -c build/genai/cache >/dev/null
+}

@@ -4,6 +4,7 @@ import gzip
 import os
 import subprocess
 
+import decoders
 import numpy as np
 import onnx
 import pytest
@@ -177,3 +178,30 @@ def test_preprocessing_takes_the_bytes_of_an_image(blank_page):
     with blank_page.load(identity("float", "1, 3, 1, 1"), preprocess=steps) as model:
         y = model.run({"x": np.array([[[[10, 20, 30]]]], np.uint8)})["y"]
     assert y.ravel().tolist() == [14.5, 9, 3.5]
+
+
+def test_a_session_keeps_a_cache(blank_page):
+    model = decoders.grouped()
+    ids = np.array([[1, 2, 3]])
+    session = offramp.load(model.SerializeToString(), "cpu").session()
+    expected = session.run(decoders.inputs_for(model, ids, np.ones_like(ids)))["logits"][0, -1]
+    body = """
+        const ints = (all) => ({data: BigInt64Array.from(all, BigInt), shape: [1, all.length]});
+        const step = async (session, ids) => {
+            const mask = ints(Array(await session.length() + ids.length).fill(1));
+            const inputs = {input_ids: ints(ids), attention_mask: mask};
+            return [...(await session.run(inputs, {logits_to_keep: 1})).logits.data];
+        };
+        const first = await model.session();
+        await step(first, [1, 2, 9]);
+        const [twin, third] = [await first.copy(), await model.session()];
+        await first.reset();
+        await twin.rewind(2);
+        await third.set_state(await twin.get_state());
+        const logits = [await step(first, [1, 2, 3]), await step(twin, [3]), await step(third, [3])];
+        twin.dispose();
+        return {logits, error: await twin.length().catch((error) => error.message)};
+    """
+    found = with_model(blank_page, body, model.SerializeToString())
+    np.testing.assert_allclose(found["logits"], [expected] * 3, atol=1e-4)
+    assert found["error"] == "the session has been disposed of"

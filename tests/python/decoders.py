@@ -34,9 +34,9 @@ def spelled(dtype=np.float32, extra_output=""):
             {real}[b, 2, p, 8] past_0_key, {real}[b, 2, p, 8] past_0_value)
         => (logits, present_0_key, present_0_value {extra_output})
         <int64[4] heads = {{0, 0, -1, 8}}, int64[3] merged = {{0, 0, 32}}, int64[1] i1 = {{1}},
-         int64[1] i2 = {{2}}, int64[2] i12 = {{1, 2}}, int64[1] four = {{4}}, int64[1] eight = {{8}},
-         int64[5] twice = {{1, 1, 2, 1, 1}}, int64 zero = {{0}}, int64 one = {{1}},
-         float visible32 = {{0}}, float hidden32 = {{-10000}}> {{
+         int64[1] i2 = {{2}}, int64[2] i12 = {{1, 2}}, int64[1] four = {{4}},
+         int64[1] eight = {{8}}, int64[5] twice = {{1, 1, 2, 1, 1}},
+         int64 zero = {{0}}, int64 one = {{1}}, float visible32 = {{0}}, float hidden32 = {{-10000}}> {{
         word = Gather(words, input_ids)
         place = Gather(places, position_ids)
         x = Add(word, place)

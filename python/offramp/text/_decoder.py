@@ -77,7 +77,7 @@ def _widened(logits: NDArray[Any]) -> Logits:
 
 @cache
 def _half_widener() -> offramp.Model:
-    """NumPy converts float16 one element at a time, which takes as long as a fifth of a GPU's token."""
+    """NumPy converts float16 an element at a time, which is slow beside a token on a GPU."""
     graph = offramp.Graph()
     graph.add_input("x", np.float16, ["tokens"])
     graph.add_node("Cast", ["x"], ["y"], {"to": np.float32})

@@ -2,7 +2,7 @@ import math
 import os
 from collections import deque
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import offramp
@@ -56,7 +56,8 @@ class LanguageModel:
             ends.append(
                 self._prompts.tokenizer.token_to_id(self._prompts.named_tokens["eos_token"])
             )
-        self._stop_tokens = {it for end in ends for it in (end if isinstance(end, list) else [end])}
+        lists = [end if isinstance(end, list) else [end] for end in ends]
+        self._stop_tokens = {it for tokens in lists for it in tokens if it is not None}
         self.model = offramp.load(files.model, **options)
         self._idle = deque([Decoder(self.model)], maxlen=1)
 
@@ -135,8 +136,7 @@ class LanguageModel:
             decoder = self._idle.pop()
         except IndexError:
             decoder = Decoder(self.model)
-        try:
+        # That comes between two tokens. Any other exception may have come in the middle of one.
+        with suppress(GeneratorExit):
             yield decoder
-        except GeneratorExit:
-            pass  # Between two tokens; any other exception may have come in the middle of one.
         self._idle.append(decoder)

@@ -88,7 +88,7 @@ class Prompts:
 
     @cached_property
     def _template(self) -> Template:
-        """With the settings and functions that templates on the Hugging Face hub are written for."""
+        """With the settings and functions that published templates are written for."""
         if self._source is None:
             raise InputError("the model has no chat template, so the prompt must be a string")
         sandbox = ImmutableSandboxedEnvironment(
