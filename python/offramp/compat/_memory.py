@@ -17,6 +17,8 @@ from offramp._values import DTYPES, dtype_number
 from offramp.compat import _errors
 
 HOST = "cpu"
+# The devices in whose memory a caller may keep values, with the location of each unit.
+DEVICES = {"cuda": "cuda:{}", "gpu": "cuda:{}"}
 
 Array = NDArray[Any] | DeviceArray
 
@@ -24,9 +26,9 @@ Array = NDArray[Any] | DeviceArray
 def location_of(device_type: str, device_id: int | None) -> str:
     if device_type.lower() == HOST:
         return HOST
-    if device_type.lower() not in ("cuda", "gpu"):
+    if device_type.lower() not in DEVICES:
         raise _errors.NoDevice(f"values can lie on 'cpu' or 'cuda', not on {device_type!r}")
-    return f"cuda:{device_id or 0}"
+    return DEVICES[device_type.lower()].format(device_id or 0)
 
 
 def where(value: Any) -> str:

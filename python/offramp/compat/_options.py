@@ -128,7 +128,10 @@ def load_keywords(options: SessionOptions) -> dict[str, Any]:
     own = options.use_per_session_threads
     threads = options.intra_op_num_threads if own else _environment.global_threads
     forbids = options._entries.get("session.disable_cpu_ep_fallback") == "1"
+    # A tuner that times its candidates may choose others in the next process.
+    untuned = {f"{backend}.tuned_shapes": 0 for backend in ("cuda", "vulkan", "opencl")}
     return {
+        "options": untuned if options.use_deterministic_compute else None,
         "threads": threads if threads > 0 else None,
         "optimize": int(options.graph_optimization_level) != 0,
         "fallback": "forbid" if forbids else "warn",

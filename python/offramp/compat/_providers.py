@@ -1,6 +1,7 @@
 """Execution providers, and the devices that stand for them."""
 
 import functools
+import os
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -58,8 +59,13 @@ def get_device() -> str:
     return "GPU" if CUDA in get_available_providers() else "CPU"
 
 
-@functools.cache
 def best_device() -> str:
+    # In the child of a fork, "auto" may have to pick another.
+    return _best_device_in(os.getpid())
+
+
+@functools.cache
+def _best_device_in(process: int) -> str:
     return identity_model("auto", "float32", 1).explain().devices[0].name
 
 

@@ -177,8 +177,10 @@ class InferenceSession:
             )
         except offramp.Error as error:
             raise _errors.translated(error) from None
-        if not providers or "devices" in self._keywords:
+        if "devices" in self._keywords:
             devices = [device.name for device in model.explain().devices]
+        elif not providers:
+            devices = [_providers.best_device()]
         devices = [*devices, "cpu"]
         self.model = self._model = model
         self._outline = outline
@@ -195,11 +197,12 @@ class InferenceSession:
             settings = choice.settings.get(device, {}) if backend != "cpu" else {}
             self._provider_options.setdefault(_providers.provider_of(device), settings | defaults)
         self._providers = list(self._provider_options)
-        first = self._provider_options[self._providers[0]]
-        self._location = _memory.HOST
-        if self._providers[0] == _providers.CUDA:
-            self._location = _memory.location_of("cuda", int(first["device_id"]))
-        self._has_own_stream = "user_compute_stream" in first
+        backend, _, unit = devices[0].partition(":")
+        has_memory = backend in _memory.DEVICES
+        self._location = (
+            _memory.location_of(backend, int(unit or 0)) if has_memory else _memory.HOST
+        )
+        self._has_own_stream = "user_compute_stream" in choice.settings.get(devices[0], {})
 
     def _require_inputs(self, feed: Mapping[str, Any]) -> None:
         if not hasattr(feed, "keys"):
