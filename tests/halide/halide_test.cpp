@@ -66,6 +66,7 @@ TEST_F(HalideSchedules, ComeFromAFile) {
 TEST_F(HalideSchedules, AreReadAsEditorsSaveThem) {
   for (const char* text : {"\xEF\xBB\xBFn0: lanes=12 tile=5 parallel=3\r\nother: tile=2\r\n",
                            "\xEF\xBB\xBF# mine\rn0: lanes=12 tile=5 parallel=3\rother: tile=2\r",
+                           "n0: lanes=12 tile=5 parallel=3  # was: tile=2\nnode #2: tile=2#\n",
                            "\tn0 :\tlanes=12 tile=5 parallel=3 "}) {
     EXPECT_EQ(run_convolution(with_file(text)), "conv 3x3 (lanes=12 tile=5 unroll=0 parallel=3)");
   }

@@ -48,6 +48,11 @@ std::string_view trimmed(std::string_view text) {
   return text.substr(0, text.find_last_not_of(" \t") + 1);
 }
 
+/// A node's name may hold a '#', so a trailing comment begins only after a setting.
+std::string_view without_comment(std::string_view line) {
+  return line.substr(0, line.find('#', line.find('=', line.find(':'))));
+}
+
 void check_autoscheduler(const std::string& name, const Machine& machine) {
   if (name != "Adams2019" && name != "Li2018" && name != "Mullapudi2016") {
     fail<InputError>("expected the autoscheduler Adams2019, Li2018 or Mullapudi2016, found '{}'",
@@ -157,7 +162,7 @@ ScheduleOverrides::ScheduleOverrides(const std::string& path, const std::string&
       std::istringstream parts(line.ends_with('\r') ? line : line + '\r');
       for (std::string part; std::getline(parts, part, '\r');) {
         place = fmt::format("{}, line {}", path, ++number);
-        read_line(std::string(trimmed(part)), machine);
+        read_line(std::string(trimmed(without_comment(part))), machine);
       }
     }
     if (!file.eof()) {
