@@ -57,11 +57,11 @@ def main() -> None:
     scores = embed(model, compiled, sentences) @ embed(model, compiled, [query])[0]
     done = time.perf_counter()
 
-    print(f"{model.explain()}\n")
-    print(f"Loaded in {1e3 * (loaded - start):.0f} ms, embedded in {1e3 * (done - loaded):.0f} ms.")
-    print(f"\nQuery: {query}")
+    print(f"Query: {query}")
     for score, sentence in sorted(zip(scores, sentences, strict=True), reverse=True):
         print(f"  {score:5.2f}  {sentence}")
+    print(f"\nLoaded in {loaded - start:.2f} s, embedded in {1e3 * (done - loaded):.0f} ms.\n")
+    print(model.explain())
 
 
 if __name__ == "__main__":

@@ -28,10 +28,13 @@ nb::tuple reproducer_of(const Verification& verification) {
 void define_reports(nb::module_& module) {
   define_report<Explanation>(module, "Explanation")
       .def("dot", [](const Explanation& report) { return to_python(to_dot(report)); })
-      .def("html", [](const Explanation& report) { return to_python(to_html(report)); });
-  define_report<Profile>(module, "Profile").def("trace", [](const Profile& report) {
-    return to_python(to_trace(report));
-  });
+      .def("html", [](const Explanation& report) { return to_python(to_html(report)); })
+      .def("html_with", [](const Explanation& report, const Profile& profile) {
+        return to_python(to_html(report, profile));
+      });
+  define_report<Profile>(module, "Profile")
+      .def("table", [](const Profile& report) { return to_python(to_table(report)); })
+      .def("trace", [](const Profile& report) { return to_python(to_trace(report)); });
   define_report<Inspection>(module, "Inspection");
   define_report<Verification>(module, "Verification").def("reproducer", reproducer_of);
 }

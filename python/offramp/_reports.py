@@ -38,7 +38,8 @@ class Explanation(_Report):
 
     A `scope` is empty in the main graph, and otherwise names a nested one. `unplaced` lists the
     scopes that cannot be placed until a run has shown the ranks of their inputs. While shapes are
-    open and no run has shown them, `fusions` has only what the passes fused.
+    open and no run has shown them, `fusions` has only what the passes fused. `on_host` has the
+    nodes of control flow, which the host drives.
     """
 
     @dataclass(frozen=True)
@@ -89,11 +90,15 @@ class Explanation(_Report):
 
     @dataclass(frozen=True)
     class Node:
-        """A node of the main graph as the file has it. `inputs` leaves out initializers."""
+        """A node of the main graph as the file has it. `inputs` leaves out initializers.
+
+        `types` has each output's, such as "float32[batch, 64]", or "" if only a run reveals it.
+        """
 
         node: NodeName
         inputs: list[str]
         outputs: list[str]
+        types: list[str]
 
     devices: list[Device]
     partitions: list[Partition]
@@ -102,14 +107,15 @@ class Explanation(_Report):
     unplaced: list[str]
     fusions: list[Fusion]
     graph: list[Node]
+    on_host: list[NodeName]
 
     def to_dot(self) -> str:
         """The graph for Graphviz, coloured by device."""
         return str(self._core.dot())
 
-    def to_html(self) -> str:
-        """One self-contained page with the graph, coloured by device and searchable."""
-        return str(self._core.html())
+    def to_html(self, profile: "Profile | None" = None) -> str:
+        """One self-contained, searchable page with the graph, coloured by device or by time."""
+        return str(self._core.html_with(profile._core) if profile else self._core.html())
 
 
 @dataclass(frozen=True)
@@ -134,6 +140,10 @@ class Profile(_Report):
 
     steps: list[StepTime]
     run_seconds: float
+
+    def to_table(self) -> str:
+        """Every step in order. Printing the profile gives a summary."""
+        return str(self._core.table())
 
     def to_trace(self) -> str:
         """JSON that Perfetto opens."""

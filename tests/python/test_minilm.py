@@ -60,4 +60,4 @@ def test_the_demo_puts_the_sentences_on_the_topic_first(path):
     sentences = ["Shares fell sharply.", "A kitten naps in the sun.", "Mind the gap."]
     command = [sys.executable, demo, "The cat is asleep.", *sentences]
     lines = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
-    assert lines[-3].endswith(sentences[1])
+    assert lines[1].endswith(sentences[1])

@@ -12,7 +12,7 @@ import onnx
 import pytest
 from google.protobuf import text_format
 from onnx_models import assert_close, noise, run_onnxruntime
-from small_models import AFFINE, SPLIT, needs_test_device, parse
+from small_models import AFFINE, ENDLESS, SPLIT, needs_test_device, parse
 
 import offramp
 
@@ -81,6 +81,43 @@ def fused(model):
 
 def test_explain_says_what_was_fused():
     assert any({"conv", "norm", "relu"} <= set(names) for names in fused(offramp.load(conv_net())))
+
+
+def test_a_fused_group_is_told_once_by_its_main_kernel():
+    graph = offramp.Graph()
+    graph.add_input("x", np.float32, (1, 3, 32, 32))
+    graph.add_constant("w", noise(16, 3, 3, 3))
+    graph.add_node("Conv", ["x", "w"], ["c"], {"pads": [1, 1, 1, 1], "strides": [2, 2]})
+    graph.add_node("Sigmoid", ["c"], ["s"])
+    graph.add_output(graph.add_node("Mul", ["c", "s"], ["y"]))
+    model = offramp.load(graph, "cpu")
+    assert len(model.profile({"x": noise(1, 3, 32, 32)}, 1).steps) > 1
+    (fusion,) = model.explain().fusions
+    assert fusion.kernel.startswith("conv")
+    assert str(model.explain()).startswith(
+        "The model runs 3 nodes on cpu, in 1 partition.\nNothing"
+    )
+
+
+@needs_test_device
+def test_explain_leads_with_what_may_be_slow():
+    model = offramp.load(SPLIT, "test", "allow", options={"test.refuse": "Det"})
+    assert str(model.explain()).splitlines()[:4] == [
+        "The model runs 2 nodes on test and 1 node on cpu, in 3 partitions.",
+        "These fell back to the CPU: 1 Det.",
+        "These run on the plain evaluators, which are slow: 1 Det.",
+        "Data moves to or from a device in 4 transfers, 112 B in all.",
+    ]
+
+
+def test_a_profile_sums_the_trips_of_a_loop():
+    model = offramp.load(ENDLESS, "cpu")
+    profile = model.profile({"trips": 500}, 1)
+    assert [node.op for node in model.explain().on_host] == ["Loop"]
+    assert len(profile.to_table().splitlines()) > len(profile.steps) >= 500
+    slowest = str(profile).partition("The slowest steps")[2]
+    assert len(str(profile).splitlines()) < 15
+    assert " 500 " in next(line for line in slowest.splitlines() if line.endswith("z"))
 
 
 def test_explain_shows_the_devices_fusions_once_a_run_gave_the_shapes():

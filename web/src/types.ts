@@ -124,7 +124,9 @@ export interface Explanation {
   refusals: { node: NodeName; scope: string; device: string; reason: string }[];
   unplaced: string[];
   fusions: { device: string; scope: string; kernel: string; nodes: NodeName[] }[];
-  graph: { node: NodeName; inputs: string[]; outputs: string[] }[];
+  graph: { node: NodeName; inputs: string[]; outputs: string[]; types: string[] }[];
+  /** The nodes of control flow, which the host drives. */
+  on_host: NodeName[];
   /** As `offramp explain` prints it. */
   toString(): string;
 }

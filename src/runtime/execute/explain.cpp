@@ -1,5 +1,7 @@
 #include "runtime/execute/explain.hpp"
 
+#include <algorithm>
+#include <cctype>
 #include <set>
 
 #include "ir/ops/custom.hpp"
@@ -8,6 +10,24 @@
 
 namespace offramp::runtime {
 namespace {
+
+/// A node may take several steps, such as a copy, a border of zeros and a convolution. The one with
+/// the highest rank is named after one of its ops, or at least does more than move data.
+int rank_as_main_step(const device::StepInfo& step) {
+  const std::string_view word = std::string_view(step.kernel).substr(0, step.kernel.find(' '));
+  const auto is_in_name = [&](const ir::Source& source) {
+    const auto lower = [](unsigned char letter) { return std::tolower(letter); };
+    return !std::ranges::search(source.op_type, word, {}, lower, lower).empty();
+  };
+  if (std::ranges::any_of(step.sources, is_in_name)) {
+    return 2;
+  }
+  return word == "copy" || word == "fill" || word == "pack" ? 0 : 1;
+}
+
+bool serve_same_nodes(const device::StepInfo& a, const device::StepInfo& b) {
+  return std::ranges::equal(a.sources, b.sources, {}, &ir::Source::name, &ir::Source::name);
+}
 
 class Explainer {
  public:
@@ -27,6 +47,8 @@ class Explainer {
       return;
     }
     if (task.control) {
+      std::ranges::copy(node_names(placement_->graph().node(task.nodes.front()).sources),
+                        std::back_inserter(explanation_->on_host));
       add_departures(task.inputs, task.control->ports().inputs);
       task.control->explain(*scope_, *explanation_);
       add_arrivals(task.outputs, task.control->ports().outputs);
@@ -75,11 +97,15 @@ class Explainer {
         infos.push_back({std::string(node.op.name()), node.sources});
       }
     }
-    for (const device::StepInfo& info : infos) {
-      if (info.sources.size() > 1) {
+    for (auto first = infos.begin(); first != infos.end();) {
+      const auto end = std::find_if_not(
+          first, infos.end(), [&](const auto& step) { return serve_same_nodes(step, *first); });
+      if (first->sources.size() > 1) {
+        const auto main = std::ranges::max_element(first, end, {}, rank_as_main_step);
         explanation_->fusions.push_back(
-            {device_name(task.device), *scope_, info.kernel, node_names(info.sources)});
+            {device_name(task.device), *scope_, main->kernel, node_names(main->sources)});
       }
+      first = end;
     }
   }
 

@@ -110,6 +110,19 @@ class DotWriter {
   std::string text_;
 };
 
+std::string page_with(const std::string& explanation, const std::string& profile) {
+  std::string page =
+#include "explain_page.inc"
+      ;
+  std::string data;
+  for (const char letter : fmt::format("[{}, {}]", explanation, profile)) {
+    // Without a '<', no name can end the script element that holds the data.
+    data += letter == '<' ? std::string("\\u003c") : std::string(1, letter);
+  }
+  const std::string_view marker = "REPORTS_AS_JSON";
+  return page.replace(page.find(marker), marker.size(), data);
+}
+
 }  // namespace
 
 std::string to_dot(const Explanation& explanation) {
@@ -121,16 +134,11 @@ std::string to_dot(const Explanation& explanation) {
 }
 
 std::string to_html(const Explanation& explanation) {
-  std::string page =
-#include "explain_page.inc"
-      ;
-  std::string data;
-  for (const char letter : to_json(explanation)) {
-    // Without a '<', no name can end the script element that holds the data.
-    data += letter == '<' ? std::string("\\u003c") : std::string(1, letter);
-  }
-  const std::string_view marker = "EXPLANATION_AS_JSON";
-  return page.replace(page.find(marker), marker.size(), data);
+  return page_with(to_json(explanation), "null");
+}
+
+std::string to_html(const Explanation& explanation, const Profile& profile) {
+  return page_with(to_json(explanation), to_json(profile));
 }
 
 }  // namespace offramp

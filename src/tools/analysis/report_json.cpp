@@ -103,7 +103,10 @@ std::string to_json(const Explanation& explanation) {
             {"nodes", list_of(it.nodes, node_json)}};
   };
   const auto node = [](const Explanation::Node& it) -> Json {
-    return {{"node", node_json(it.node)}, {"inputs", it.inputs}, {"outputs", it.outputs}};
+    return {{"node", node_json(it.node)},
+            {"inputs", it.inputs},
+            {"outputs", it.outputs},
+            {"types", it.types}};
   };
   return dump({{"devices", list_of(explanation.devices, device)},
                {"partitions", list_of(explanation.partitions, partition)},
@@ -111,7 +114,8 @@ std::string to_json(const Explanation& explanation) {
                {"refusals", list_of(explanation.refusals, refusal)},
                {"unplaced", explanation.unplaced},
                {"fusions", list_of(explanation.fusions, fusion)},
-               {"graph", list_of(explanation.graph, node)}});
+               {"graph", list_of(explanation.graph, node)},
+               {"on_host", list_of(explanation.on_host, node_json)}});
 }
 
 std::string to_json(const Profile& profile) {

@@ -1,4 +1,4 @@
-// Profiles, inspections and verifications as tables.
+// Inspections and verifications as tables.
 
 #include <algorithm>
 #include <cmath>
@@ -6,22 +6,10 @@
 #include "offramp/tools.hpp"
 #include "support/format.hpp"
 #include "support/table.hpp"
+#include "tools/analysis/names.hpp"
 
 namespace offramp {
 namespace {
-
-/// Exporters' names grow long at the front.
-std::string shortened(const std::string& name) {
-  constexpr std::size_t max_length = 60;
-  if (name.size() <= max_length) {
-    return name;
-  }
-  std::size_t start = name.size() - max_length;
-  while (start < name.size() && (name[start] & 0xC0) == 0x80) {
-    ++start;
-  }
-  return "..." + name.substr(start);
-}
 
 std::string type_text(const ValueInfo& info) {
   std::vector<std::string> sizes;
@@ -50,7 +38,7 @@ std::string nodes_table(const Inspection& inspection) {
   for (const Inspection::Node& node : inspection.nodes) {
     std::vector<std::string> types;
     std::ranges::transform(node.outputs, std::back_inserter(types), type_text);
-    rows.push_back({shortened(node.node.name), node.node.op, join(types),
+    rows.push_back({analysis::shortened(node.node.name), node.node.op, join(types),
                     amount_text(node.flops, "FLOP"),
                     amount_text(static_cast<double>(node.weight_bytes), "B")});
   }
@@ -67,10 +55,6 @@ std::string op_counts_text(const Inspection& inspection) {
     parts.push_back(fmt::format("{} {}", count, op));
   }
   return fmt::format("{}: {}", inspection.nodes.size(), join(parts));
-}
-
-std::string rate_text(double amount, double seconds) {
-  return amount > 0 && seconds > 0 ? fmt::format("{:.1f}", amount / seconds * 1e-9) : "";
 }
 
 std::string difference_text(const Verification::Comparison& result) {
@@ -102,35 +86,6 @@ std::string to_string(const Inspection& inspection) {
                   {"weights", total(static_cast<double>(inspection.weight_bytes), "B")},
                   {"peak activations", total(inspection.peak_activation_bytes, "B")}});
   return nodes_table(inspection) + '\n' + format_table(summary, "ll");
-}
-
-std::string to_string(const Profile& profile) {
-  StepTime all{
-      .device = "", .kernel = fmt::format("all {} steps", profile.steps.size()), .nodes = {}};
-  for (const StepTime& step : profile.steps) {
-    all.seconds += step.seconds;
-    all.flops += step.flops;
-    all.bytes += step.bytes;
-  }
-  const auto row = [&](const StepTime& step) {
-    std::string nodes = step.nodes.empty() ? "" : shortened(step.nodes.front().name);
-    if (step.nodes.size() > 1) {
-      nodes += fmt::format(" and {} more", step.nodes.size() - 1);
-    }
-    return Row{fmt::format("{:.3f}", step.seconds * 1e3),
-               all.seconds > 0 ? fmt::format("{:.1f}%", 100 * step.seconds / all.seconds) : "",
-               rate_text(step.flops, step.seconds),
-               rate_text(step.bytes, step.seconds),
-               step.device,
-               step.kernel,
-               nodes};
-  };
-  std::vector<Row> rows = {{"ms", "share", "GFLOP/s", "GB/s", "device", "kernel", "nodes"}};
-  std::ranges::transform(profile.steps, std::back_inserter(rows), row);
-  rows.push_back(row(all));
-  rows.push_back(
-      {fmt::format("{:.3f}", profile.run_seconds * 1e3), "", "", "", "", "an ordinary run"});
-  return format_table(rows, "rrrrlll");
 }
 
 std::string to_string(const Verification& verification) {
