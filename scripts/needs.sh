@@ -30,7 +30,7 @@ need_python() {
 need_tools() {
   need_system g++ cmake ninja-build ccache python3-dev python3-venv libcli11-dev libfmt-dev \
     libgmock-dev libgtest-dev libhwy-dev libprotozero-dev libre2-dev libstb-dev libxxhash-dev libzip-dev \
-    nlohmann-json3-dev libvulkan-dev libshaderc-dev ocl-icd-opencl-dev
+    libtiff-dev libwebp-dev nlohmann-json3-dev libvulkan-dev libshaderc-dev ocl-icd-opencl-dev
   # Only some distributions have this release of Halide.
   if apt-cache show libhalide14-0-dev >/dev/null 2>&1; then
     need_system libhalide14-0-dev llvm-14-dev
@@ -143,6 +143,24 @@ need_torch() {
   fi
 }
 
+# Packages that are built on ONNX Runtime, in an environment that borrows PyTorch. ONNX Runtime
+# itself lies apart, so that they can be run with it and without it.
+need_packages() {
+  need_torch
+  [[ ! -d build/packages/oracle ]] || return 0
+  need_system libgl1 libglib2.0-0 # For OpenCV.
+  local packages=(ddddocr fastembed faster-whisper insightface kokoro-onnx magika onnx-asr optimum-onnx
+    piper-tts rapidocr ultralytics)
+  local site='import sysconfig; print(sysconfig.get_path("purelib"))' pip=build/packages/bin/pip
+  echo "dev: installing in build/packages: ${packages[*]}"
+  "$OFFRAMP_TORCH_PYTHON" -m venv build/packages
+  "$OFFRAMP_TORCH_PYTHON" -c "$site" >"$(build/packages/bin/python -c "$site")/torch.pth"
+  $pip list --format=freeze | grep '^torch' >build/packages/constraints.txt
+  $pip install -q --no-compile -c build/packages/constraints.txt scikit-build-core nanobind "${packages[@]}"
+  $pip uninstall -qy onnxruntime
+  $pip install -q --no-deps --target build/packages/oracle onnxruntime
+}
+
 # The newest release of an LLVM tool that the distribution has; the sources follow 22.
 need_llvm() {
   for version in 22 21 20 19; do
@@ -165,7 +183,7 @@ need_arm() {
   "${apt[@]}" update
   (
     cd "$arm_root"
-    "${apt[@]}" download {libfmt9,libfmt-dev,libgtest-dev,libgmock-dev,libre2-9,libre2-dev,libzip4,libzip-dev}:arm64
+    "${apt[@]}" download {libfmt9,libfmt-dev,libgtest-dev,libgmock-dev,libre2-9,libre2-dev,libtiff-dev,libzip4,libzip-dev}:arm64
     for package in *.deb; do dpkg -x "$package" .; done
   )
 }

@@ -3,6 +3,7 @@ import os
 import pty
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import onnx.numpy_helper
@@ -61,7 +62,42 @@ def test_run_passes_strings_and_scalars(workspace):
 def test_run_prints_a_summary_or_json():
     assert "float32[2, 3]  -4 -2 0 2 4 ..." in offramp("run", "m.onnx", "-i", "x.npy")
     report = json.loads(offramp("run", "m.onnx", "-i", "x.npy", "--outputs", "inner", "--json"))
-    assert report == {"outputs": [{"name": "inner", "dtype": "float32", "shape": [2, 3]}]}
+    statistics = {"min": -3, "max": 7, "mean": 2, "nans": 0}
+    assert report == {
+        "outputs": [{"name": "inner", "dtype": "float32", "shape": [2, 3]} | statistics]
+    }
+    np.save("x.npy", np.float32([[1, np.nan, 4]]))
+    assert "from 2 to 8, mean 5, 1 NaN" in offramp("run", "m.onnx", "-i", "x.npy")
+
+
+def test_a_pickled_entry_spoils_only_itself():
+    np.savez("all.npz", notes=np.array({"by": "me"}), x=X)
+    for option in ("--inputs", "--input"):
+        np.testing.assert_array_equal(run("m.onnx", option, "all.npz")["doubled"], 2 * X)
+    np.savez("all.npz", x=np.array({"by": "me"}), other=X)
+    for option in ("--inputs", "--input"):
+        assert "array 'x'" in offramp("run", "m.onnx", option, "all.npz", status=1)
+
+
+@pytest.mark.parametrize("text", [b"ant\nbee\ncat\n", b"\xef\xbb\xbfant\r\nbee \r\ncat\r\n\r\n"])
+def test_top_names_the_classes(workspace, text):
+    (workspace / "labels.txt").write_bytes(text)
+    (workspace / "m.onnx").write_bytes(identity("float", "n, c, 1, 1"))
+    np.save("x.npy", np.float32([[5, np.nan, 7], [0, 2, 1]])[..., None, None])
+    arguments = ["run", "m.onnx", "-i", "x.npy", "--labels", "labels.txt"]
+    (y,) = json.loads(offramp(*arguments, "--top", "2", "--json"))["outputs"]
+    assert [[it["label"] for it in row] for row in y["top"]] == [["cat", "ant"], ["bee", "cat"]]
+    assert "row 0\n    7  2  cat\n    5  0  ant\n" in offramp(*arguments)
+    np.save("x.npy", np.zeros((1, 4, 1, 1), np.float32))
+    assert "3 labels, but no output has as many classes: 'y' has 4" in offramp(*arguments, status=1)
+
+
+def test_the_output_is_what_its_extension_says(workspace):
+    offramp("run", "m.onnx", "-i", "x.npy", "--outputs", "doubled", "-o", "y.NPY")
+    np.testing.assert_array_equal(np.load("y.NPY"), 2 * X)
+    for name, message in [("y.txt", ".npz, .npy, .png"), ("y.npy", "there are 2")]:
+        assert message in offramp("run", "m.onnx", "-i", "x.npy", "-o", name, status=1)
+        assert not (workspace / name).exists()
 
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (4, 6, 4), np.uint8)
@@ -133,7 +169,10 @@ def test_bench_makes_up_inputs():
 def test_profile_lists_steps():
     report = json.loads(offramp("profile", "m.onnx", "--seconds", "0.01", "--json"))
     assert report["total_ms"] == pytest.approx(sum(step["ms"] for step in report["steps"]))
-    assert "kernel" in offramp("profile", "m.onnx", "--seconds", "0.01")
+    assert "By kernel" in offramp("profile", "m.onnx", "--runs", "1", "--html", "page.html")
+    assert '"total_ms"' in Path("page.html").read_text()
+    lines = offramp("profile", "m.onnx", "--runs", "1", "--steps").splitlines()
+    assert len(lines) == len(report["steps"]) + 4
 
 
 def test_inspect_takes_shapes():
@@ -273,6 +312,8 @@ def test_a_failed_run_leaves_the_output_file_alone(workspace):
         ["run", "m.onnx", "--threads", "0"],
         ["run", "m.onnx", "--shape", "x=1,two"],
         ["run", "m.onnx", "--option", "cpu.winograd"],
+        ["run", "m.onnx", "--scale", "1/0"],
+        ["run", "m.onnx", "--scale", "1/2/3"],
     ],
 )
 def test_bad_usage_exits_with_2(arguments):

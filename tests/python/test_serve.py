@@ -228,11 +228,12 @@ def test_a_token_file_is_read_as_editors_save_it(folder, tmp_path):
     with serving(folder / "affine.onnx", "--token-file", file) as server:
         headers = {"Authorization": "Bearer sesame"}
         assert post(server, "affine", json=one_input([1] * 6), headers=headers).status_code == 200
-    for encoding, cause in [
-        ("utf-16", "token: the token is not UTF-8"),
-        ("utf-16-le", "printable"),
+    for text, encoding, cause in [
+        ("sesame", "utf-16", "token: the token is not UTF-8"),
+        ("sesame", "utf-16-le", "printable"),
+        ("open\nsesame\n", "utf-8", "one line"),
     ]:
-        file.write_text("sesame", encoding)
+        file.write_text(text, encoding)
         test_a_server_that_cannot_start_says_why(
             folder, ["affine.onnx", "--token-file", file], cause
         )

@@ -7,11 +7,8 @@
 
 #include "offramp/options.hpp"
 #include "offramp/quantize.hpp"
-#include "tools/io/image_input.hpp"
 
 namespace offramp::cli {
-
-using io::Resize;
 
 /// What the command line said. Each command reads the parts that it offers.
 struct Request {
@@ -24,9 +21,14 @@ struct Request {
   std::vector<std::string> input_files;
   std::vector<std::string> input_archives;
   /// For the inputs that image files are given for; with none, for the model's first input.
-  std::optional<Preprocessing> preprocessing;
-  Resize resize = Resize::None;
+  Preprocessing image_steps;
+  /// Whether any of those steps but resizing was asked for.
+  bool preprocesses = false;
   std::string output_file;
+  /// How many of each output's largest values to print.
+  int top = 0;
+  std::string labels_file;
+  bool lists_steps = false;
   /// Timed runs; zero means as many as fit in `seconds`.
   int runs = 0;
   double seconds = 2;

@@ -5,14 +5,17 @@
 
 #include "formats/onnx/tensor_file.hpp"
 #include "ir/evaluation.hpp"
+#include "ir/preprocess.hpp"
 #include "offramp/tools.hpp"
 #include "platform/file.hpp"
 #include "support/fail.hpp"
+#include "support/ranges.hpp"
 #include "tensor/convert.hpp"
 #include "tensor/dtype.hpp"
 #include "tensor/shape.hpp"
 #include "tools/cli/progress.hpp"
 #include "tools/io/image.hpp"
+#include "tools/io/image_input.hpp"
 #include "tools/io/npy.hpp"
 #include "tools/io/npz.hpp"
 
@@ -22,7 +25,7 @@ namespace {
 using Ports = std::vector<ValueInfo>;
 
 Tensor read_tensor_file(const std::string& name, const std::string& path, const Ports& ports,
-                        Resize resize) {
+                        const Preprocessing& fitting) {
   if (path.ends_with(".pb")) {
     return onnx::read_tensor(path);
   }
@@ -33,13 +36,13 @@ Tensor read_tensor_file(const std::string& name, const std::string& path, const 
   if (io::is_image(bytes)) {
     const auto input =
         std::ranges::find_if(ports, [&](const ValueInfo& info) { return info.name == name; });
-    return io::image_input(bytes, input == ports.end() ? ValueInfo() : *input, resize);
+    return io::image_input(bytes, input == ports.end() ? ValueInfo() : *input, fitting);
   }
   if (!bytes.starts_with("PK")) {
-    fail<InputError>("expected a .npy, .npz, .pb, PNG or JPEG file, found {}",
+    fail<InputError>("expected a .npy, .npz, .pb, PNG, JPEG, WebP, BMP, TIFF or GIF file, found {}",
                      bytes.empty() ? "an empty one" : "something else");
   }
-  const io::Archive archive = io::read_npz(path);
+  const io::Archive archive = io::read_npz(path, {name});
   for (const auto& [stored, tensor] : archive) {
     if (stored == name || archive.size() == 1) {
       return tensor;
@@ -78,32 +81,59 @@ Tensor random_input(const ValueInfo& input, Shape shape) {
   return from_doubles(input.dtype, std::move(shape), values);
 }
 
+/// The inputs as the model has them, before any preprocessing or pinning.
+Ports own_inputs(const Request& request) {
+  Options plain = request.options;
+  plain.shapes.clear();
+  plain.preprocess.clear();
+  return offramp::inspect(request.model, plain).inputs;
+}
+
+void put_shapes_in_model_order(const Ports& ports, Options& options) {
+  for (const ValueInfo& port : ports) {
+    if (port.shape && options.shapes.contains(port.name) &&
+        options.preprocess.contains(port.name)) {
+      const auto declared = transformed<Dims>(*port.shape, [](const Dimension& size) {
+        return size.index() == 0 ? Dim(std::get<std::int64_t>(size)) : Dim::unknown();
+      });
+      Shape& shape = options.shapes[port.name];
+      shape = ir::in_model_order(shape, declared, options.preprocess[port.name]);
+    }
+  }
+}
+
 }  // namespace
 
 Options options_of(const Request& request) {
   Options options = request.options;
-  if (!request.preprocessing) {
+  const bool has_files = !request.input_files.empty() || !request.input_archives.empty();
+  if (!request.preprocesses && (has_files || request.image_steps.resize == Resizing::None)) {
     return options;
   }
-  // Shapes are left out, as they are given for the images and not for the model's own inputs.
-  Options plain = options;
-  plain.shapes.clear();
-  const Ports ports = offramp::inspect(request.model, plain).inputs;
+  const Ports ports = own_inputs(request);
   for (const std::string& argument : request.input_files) {
     const auto [name, path] = split_argument(argument, ports);
     try {
       if (const std::string bytes = read_whole_file(path); io::is_image(bytes)) {
-        options.preprocess[name] = *request.preprocessing;
-        if (io::is_16_bit_image(bytes)) {
-          options.preprocess[name].dtype = DType::Float32;
-        }
+        Preprocessing& steps = options.preprocess[name] = request.image_steps;
+        steps.dtype = io::is_16_bit_image(bytes) ? DType::Float32 : DType::UInt8;
+        // It is resized as it is read, so that the model keeps its fixed shape.
+        steps.resize = Resizing::None;
       }
     } catch (...) {
       rethrow_with_context(path);
     }
   }
   if (options.preprocess.empty() && !ports.empty()) {
-    options.preprocess[ports.front().name] = *request.preprocessing;
+    options.preprocess[ports.front().name] = request.image_steps;
+  }
+  return options;
+}
+
+Options options_in_model_order(const Request& request) {
+  Options options = options_of(request);
+  if (!options.shapes.empty() && !options.preprocess.empty()) {
+    put_shapes_in_model_order(own_inputs(request), options);
   }
   return options;
 }
@@ -114,9 +144,10 @@ Model load_model(const Request& request) {
 
 NamedValues read_inputs(const Request& request, const Ports& ports) {
   NamedValues inputs;
+  const auto names = transformed<std::vector<std::string>>(ports, &ValueInfo::name);
   for (const std::string& path : request.input_archives) {
     try {
-      for (auto& [name, tensor] : io::read_npz(path)) {
+      for (auto& [name, tensor] : io::read_npz(path, names)) {
         inputs.set(name, std::move(tensor));
       }
     } catch (...) {
@@ -126,7 +157,7 @@ NamedValues read_inputs(const Request& request, const Ports& ports) {
   for (const std::string& argument : request.input_files) {
     const auto [name, path] = split_argument(argument, ports);
     try {
-      inputs.set(name, read_tensor_file(name, path, ports, request.resize));
+      inputs.set(name, read_tensor_file(name, path, ports, request.image_steps));
     } catch (...) {
       rethrow_with_context(path);
     }

@@ -8,6 +8,10 @@ namespace offramp::cli {
 /// The request's options, with its preprocessing given to the inputs that it is meant for.
 Options options_of(const Request& request);
 
+/// The same for `quantize`, whose result has no preprocessing: shapes that were typed in the order
+/// of the images' axes are put in the model's.
+Options options_in_model_order(const Request& request);
+
 Model load_model(const Request& request);
 
 /// Reads the request's files, telling their formats by content. A single file wins over an archive.

@@ -2,6 +2,7 @@
 #include <charconv>
 #include <cstdio>
 #include <nlohmann/json.hpp>
+#include <sstream>
 
 #include "api/options/table.hpp"
 #include "offramp/devices.hpp"
@@ -116,26 +117,53 @@ void add_pass_options(CLI::App& command, Request& request) {
   add_names(command, "--disable", "Passes to skip, or fusion", request, "disable");
 }
 
+/// Such as 0.5 or 1/255.
+double parse_fraction(const std::string& option, const std::string& text) {
+  const std::size_t slash = text.find('/');
+  double numerator = 0;
+  double denominator = 1;
+  std::istringstream above(text.substr(0, slash));
+  std::istringstream below(slash == std::string::npos ? "1" : text.substr(slash + 1));
+  above >> numerator;
+  below >> denominator;
+  if (!above || !below || !above.eof() || !below.eof() || denominator == 0) {
+    throw CLI::ValidationError(option,
+                               "expected a number such as 0.5 or 1/255, found '" + text + "'");
+  }
+  return numerator / denominator;
+}
+
 void add_preprocessing_options(CLI::App& command, Request& request) {
-  const auto steps = [&]() -> Preprocessing& {
-    return request.preprocessing ? *request.preprocessing : request.preprocessing.emplace();
+  Preprocessing& steps = request.image_steps;
+  const auto add_numbers = [&](const std::string& name, const char* help,
+                               std::vector<double>& numbers) {
+    add_repeated(command, name, "NUMBER,...", help, [&request, &numbers, name](const Words& texts) {
+      request.preprocesses = true;
+      for (const std::string& text : texts) {
+        numbers.push_back(parse_fraction(name, text));
+      }
+    })->delimiter(',');
   };
-  const auto add_numbers = [&](const char* name, const char* help,
-                               std::vector<double> Preprocessing::* numbers) {
-    command
-        .add_option_function<std::vector<double>>(
-            name, [=](const std::vector<double>& given) { steps().*numbers = given; }, help)
-        ->allow_extra_args(false)
-        ->delimiter(',')
-        ->type_name("NUMBER,...");
-  };
+  add_choice(command, "--resize", {"stretch", "crop", "letterbox"},
+             "Brings images to the model's size",
+             [&](const std::string& word) { steps.resize = parse_resizing(word); });
+  command
+      .add_option("--pad", steps.pad, "The pixel value around a letterboxed image (default 114)")
+      ->check(CLI::Range(0, 255));
   command.add_flag_callback(
-      "--preprocess", [=] { steps(); }, "Makes the model take uint8 images, channels last");
+      "--no-antialias", [&] { steps.antialias = false; }, "Scales as OpenCV does, not as Pillow");
   command.add_flag_callback(
-      "--swap-channels", [=] { steps().swap_channels = true; }, "Likewise, and turns RGB into BGR");
-  add_numbers("--mean", "Likewise, and subtracts this: one number, or one per channel",
-              &Preprocessing::mean);
-  add_numbers("--scale", "Likewise, and then multiplies by this", &Preprocessing::scale);
+      "--preprocess", [&] { request.preprocesses = true; },
+      "Makes the model take uint8 images, channels last");
+  command.add_flag_callback(
+      "--swap-channels", [&] { request.preprocesses = steps.swap_channels = true; },
+      "Likewise, and turns RGB into BGR");
+  add_numbers(
+      "--mean",
+      "Likewise, and subtracts this from pixels of 0 to 255: one number, or one per channel",
+      steps.mean);
+  add_numbers("--std", "Likewise, and then divides by this", steps.std);
+  add_numbers("--scale", "Likewise, and then multiplies by this, such as 1/255", steps.scale);
 }
 
 void add_model_options(CLI::App& command, Request& request) {
@@ -172,14 +200,19 @@ void add_load_options(CLI::App& command, Request& request) {
 
 void add_input_options(CLI::App& command, Request& request) {
   add_repeated(command, "-i,--input", "NAME=FILE",
-               "A .npy, ONNX .pb, PNG or JPEG file; NAME= is optional if there is one input",
+               "A .npy, .npz, ONNX .pb or image file; NAME= is optional if there is one input",
                [&](const Words& files) { request.input_files = files; });
   add_repeated(command, "--inputs", "FILE", "A .npz file of inputs by name",
                [&](const Words& files) { request.input_archives = files; });
-  add_choice(command, "--resize", {"stretch", "crop"}, "Brings images to the model's size",
-             [&](const std::string& word) {
-               request.resize = word == "crop" ? Resize::Crop : Resize::Stretch;
-             });
+}
+
+void add_result_options(CLI::App& command, Request& request) {
+  command.add_option("-o,--output", request.output_file,
+                     "Saves the outputs as .npz, or a single one as .npy, .png, .jpg or .bmp");
+  command.add_option("--top", request.top, "Prints this many of each output's largest values")
+      ->check(CLI::Range(1, 1 << 30));
+  command.add_option("--labels", request.labels_file, "Names the classes for --top, one to a line")
+      ->type_name("FILE");
 }
 
 void add_timing_options(CLI::App& command, Request& request) {
@@ -243,8 +276,8 @@ int run_command_line(int argc, char** argv) {
     command->add_flag("--json", request.json, "Prints JSON");
     return command->callback([&chosen, action] { chosen = action; });
   };
-  add("run", "Runs a model on inputs from files", run, {add_load_options, add_input_options})
-      ->add_option("-o,--output", request.output_file, "Saves the outputs as .npz");
+  add("run", "Runs a model on inputs from files", run,
+      {add_load_options, add_input_options, add_result_options});
   add("bench", "Times loading and running; makes up inputs that are not given", bench,
       {add_load_options, add_input_options, add_timing_options});
   add("devices", "Lists every back end: available, or why not", devices, {});
@@ -260,6 +293,9 @@ int run_command_line(int argc, char** argv) {
                             {add_load_options, add_input_options, add_timing_options});
   add_report_form(*profiling, "--trace", request.trace_file,
                   "Saves a trace for Perfetto, or prints it");
+  add_report_form(*profiling, "--html", request.html_file,
+                  "Saves a page with the graph coloured by time, or prints it");
+  profiling->add_flag("--steps", request.lists_steps, "Lists every step instead of a summary");
   CLI::App* verifying =
       add("verify", "Compares a device with the reference, and finds the first node that differs",
           verify, {add_load_options, add_input_options});

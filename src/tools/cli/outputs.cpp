@@ -3,9 +3,16 @@
 #include <set>
 
 #include "formats/overwriting.hpp"
+#include "platform/draft_file.hpp"
 #include "support/fail.hpp"
 
 namespace offramp::cli {
+
+void save(const std::string& path, std::string_view content) {
+  DraftFile file(path);
+  file.append(content);
+  file.commit();
+}
 
 void protect_given_files(const Request& request, const std::string& output) {
   for (const std::string& argument : request.input_files) {
@@ -19,6 +26,7 @@ void protect_given_files(const Request& request, const std::string& output) {
   for (const std::string& path : request.input_archives) {
     refuse_to_overwrite(output, path, "the input file");
   }
+  refuse_to_overwrite(output, request.labels_file, "the file of labels");
   for (const std::string& path : request.op_libraries) {
     refuse_to_overwrite(output, path, "the library of ops");
   }

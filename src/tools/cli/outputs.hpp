@@ -6,6 +6,9 @@
 
 namespace offramp::cli {
 
+/// A write that fails leaves an existing file whole.
+void save(const std::string& path, std::string_view content);
+
 /// Throws an InputError if writing `output` would destroy a file that the request names for
 /// reading, other than the model. An empty `output` is none.
 void protect_given_files(const Request& request, const std::string& output);

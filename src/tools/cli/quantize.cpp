@@ -14,7 +14,7 @@ void quantize(const Request& request) {
                                  : Calibration();
   const QuantizeReport report = with_progress("quantising", [&] {
     return offramp::quantize(request.model, request.output_file, calibration, request.quantizing,
-                             options_of(request));
+                             options_in_model_order(request));
   });
   print_text(request.json ? to_json(report) + '\n' : to_string(report));
 }

@@ -1,13 +1,14 @@
 #include <algorithm>
+#include <cctype>
+#include <cstdio>
 
 #include "support/fail.hpp"
-#include "tensor/convert.hpp"
-#include "tensor/dtype.hpp"
-#include "tensor/storage.hpp"
 #include "tools/cli/inputs.hpp"
 #include "tools/cli/outputs.hpp"
-#include "tools/cli/print.hpp"
 #include "tools/cli/progress.hpp"
+#include "tools/cli/summary.hpp"
+#include "tools/io/image_output.hpp"
+#include "tools/io/npy.hpp"
 #include "tools/io/npz.hpp"
 
 namespace offramp::cli {
@@ -27,55 +28,56 @@ void flatten(const std::string& name, const Value& value, io::Archive& archive) 
   }
 }
 
-std::string first_values(const Tensor& tensor) {
-  constexpr std::int64_t shown = 5;
-  const Tensor head =
-      narrowed_view(tensor.reshaped({tensor.size()}), 0, 0, std::min(tensor.size(), shown));
-  std::vector<std::string> parts;
-  if (is_float(head.dtype())) {
-    for (const double value : to_doubles(head)) {
-      parts.push_back(fmt::format("{:.5g}", value));
+/// The extension, in lower case. Throws unless it is one that `run` writes.
+std::string output_format(const std::string& path) {
+  std::string extension = std::filesystem::path(path).extension().string();
+  std::ranges::transform(extension, extension.begin(),
+                         [](unsigned char letter) { return std::tolower(letter); });
+  if (extension != ".npz" && extension != ".npy" && !io::can_encode_image(extension)) {
+    fail<InputError>("{}: expected a name that ends in .npz, .npy, .png, .jpg or .bmp", path);
+  }
+  return extension;
+}
+
+void save_outputs(const std::string& path, const std::string& format, const io::Archive& outputs) {
+  io::EncodedImage image;
+  try {
+    if (format == ".npz") {
+      io::write_npz(path, outputs);
+      return;
     }
-  } else if (head.dtype() != DType::Complex64 && head.dtype() != DType::Complex128) {
-    const Tensor texts = cast(head, DType::String);
-    parts.assign(texts.data<std::string>().begin(), texts.data<std::string>().end());
+    if (outputs.size() != 1) {
+      fail<InputError>("it holds one array, but there are {}; use .npz, or pick one with --outputs",
+                       outputs.size());
+    }
+    if (format != ".npy") {
+      image = io::encode_image(outputs.front().second, format);
+    }
+  } catch (...) {
+    rethrow_with_context(path);
   }
-  if (tensor.size() > std::ssize(parts)) {
-    parts.emplace_back("...");
+  save(path, format == ".npy" ? io::format_npy(outputs.front().second) : image.bytes);
+  if (image.white == 1) {
+    std::fprintf(stderr, "offramp: in the image, %g is black and 1 is white\n", image.black);
   }
-  return join(parts, " ");
 }
 
 }  // namespace
 
 void run(const Request& request) {
   protect_inputs(request, {request.output_file});
+  const std::string format = request.output_file.empty() ? "" : output_format(request.output_file);
+  const std::vector<std::string> labels = read_labels(request.labels_file);
   const Model model = load_model(request);
   io::Archive outputs;
   const NamedValues inputs = read_inputs(request, model.inputs());
   for (const auto& [name, value] : with_progress("running", [&] { return model.run(inputs); })) {
     flatten(name, value, outputs);
   }
-  if (!request.output_file.empty()) {
-    try {
-      io::write_npz(request.output_file, outputs);
-    } catch (...) {
-      rethrow_with_context(request.output_file);
-    }
+  if (!format.empty()) {
+    save_outputs(request.output_file, format, outputs);
   }
-  Json list = Json::array();
-  std::vector<Row> rows;
-  for (const auto& [name, tensor] : outputs) {
-    list.push_back(
-        {{"name", name}, {"dtype", to_string(tensor.dtype())}, {"shape", tensor.shape()}});
-    rows.push_back({name, fmt::format("{}{}", tensor.dtype(), bracketed(tensor.shape())),
-                    first_values(tensor)});
-  }
-  if (request.json) {
-    print_json({{"outputs", list}});
-  } else {
-    print_table(rows, "lll");
-  }
+  print_summary(request, outputs, labels);
 }
 
 }  // namespace offramp::cli

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <cstdio>
 
-#include "platform/draft_file.hpp"
 #include "support/fail.hpp"
 #include "support/timing.hpp"
 #include "tools/cli/inputs.hpp"
@@ -17,24 +16,17 @@
 namespace offramp::cli {
 namespace {
 
-void save(const std::string& path, std::string_view content) {
-  DraftFile file(path);
-  file.append(content);
-  file.commit();
-}
-
 /// Empty for a form that goes to standard output.
 std::string file_of_form(const std::string& path) {
   return path == "-" ? "" : path;
 }
 
 /// Returns whether the form went to standard output.
-template <class Report>
-bool save_form(const std::string& path, const Report& report, std::string (*form)(const Report&)) {
+bool save_form(const std::string& path, const std::function<std::string()>& form) {
   if (path == "-") {
-    print_text(form(report));
+    print_text(form());
   } else if (!path.empty()) {
-    save(path, form(report));
+    save(path, form());
   }
   return path == "-";
 }
@@ -94,8 +86,8 @@ void explain(const Request& request) {
     quiet.options.fallback = Fallback::Allow;
   }
   const Explanation explanation = load_model(quiet).explain();
-  const bool printed_dot = save_form(request.dot_file, explanation, to_dot);
-  if (!save_form(request.html_file, explanation, to_html) && !printed_dot) {
+  const bool printed_dot = save_form(request.dot_file, [&] { return to_dot(explanation); });
+  if (!save_form(request.html_file, [&] { return to_html(explanation); }) && !printed_dot) {
     print_report(request, explanation);
   }
 }
@@ -103,7 +95,7 @@ void explain(const Request& request) {
 void profile(const Request& request) {
   constexpr double least_runs = 3;
   constexpr double most_runs = 1000;
-  protect_inputs(request, {file_of_form(request.trace_file)});
+  protect_inputs(request, {file_of_form(request.trace_file), file_of_form(request.html_file)});
   const Model model = load_model(request);
   NamedValues inputs = read_inputs(request, model.inputs());
   make_up_inputs(model.inputs(), inputs);
@@ -117,7 +109,14 @@ void profile(const Request& request) {
     const double runs = std::clamp(2 * request.seconds / one.seconds(), least_runs, most_runs);
     return model.profile(inputs, static_cast<int>(runs));
   });
-  if (!save_form(request.trace_file, profile, to_trace)) {
+  const bool printed_trace = save_form(request.trace_file, [&] { return to_trace(profile); });
+  if (save_form(request.html_file, [&] { return to_html(model.explain(), profile); }) ||
+      printed_trace) {
+    return;
+  }
+  if (request.lists_steps && !request.json) {
+    print_text(to_table(profile));
+  } else {
     print_report(request, profile);
   }
 }

@@ -1,74 +1,55 @@
 #include "tools/io/image.hpp"
 
-#include <climits>
-#include <memory>
+#include <algorithm>
+#include <array>
+#include <cstdint>
 
 #include "support/fail.hpp"
 #include "tensor/storage.hpp"
-
-// clang-tidy would spend its time on the decoder's own code.
-#ifndef __clang_analyzer__
-#define STB_IMAGE_IMPLEMENTATION
-#endif
-// At -O0, a pragma in fmt makes GCC choose intrinsics that only compile when optimised.
-#ifndef NDEBUG
-#define STBI_NO_SIMD
-#endif
-#define STBI_NO_STDIO
-#define STBI_ONLY_JPEG
-#define STBI_ONLY_PNG
-#include <stb/stb_image.h>
+#include "tools/io/decoders.hpp"
 
 namespace offramp::io {
 namespace {
 
 using namespace std::string_view_literals;
 
-constexpr std::string_view png_magic = "\x89PNG";
-constexpr std::string_view jpeg_magic = "\xFF\xD8\xFF";
+constexpr std::array stb_magics = {"\x89PNG"sv, "\xFF\xD8\xFF"sv, "GIF8"sv, "BM"sv};
+/// Both byte orders, and the same for BigTIFF.
+constexpr std::array tiff_magics = {"II*\0"sv, "MM\0*"sv, "II+\0"sv, "MM\0+"sv};
 
-/// Zero where the bytes run out.
-std::size_t number_at(std::string_view bytes, std::size_t at, std::size_t size,
-                      bool big_endian = true) {
-  std::size_t value = 0;
-  for (std::size_t i = 0; i < size && at + size <= bytes.size(); ++i) {
-    value = (value << 8) | static_cast<unsigned char>(bytes[at + (big_endian ? i : size - 1 - i)]);
-  }
-  return value;
+bool starts_with_any(std::string_view bytes, std::span<const std::string_view> magics) {
+  return std::ranges::any_of(magics, [&](std::string_view it) { return bytes.starts_with(it); });
 }
 
-/// The TIFF structure in a PNG's eXIf chunk or a JPEG's APP1 segment; empty if there is none.
-std::string_view find_exif(std::string_view bytes) {
-  if (bytes.starts_with(png_magic)) {
-    for (std::size_t at = 8; at + 8 <= bytes.size(); at += 12 + number_at(bytes, at, 4)) {
-      if (bytes.substr(at + 4, 4) == "eXIf") {
-        return bytes.substr(at + 8, number_at(bytes, at, 4));
-      }
-    }
-    return {};
-  }
-  for (std::size_t at = 2; at + 10 <= bytes.size() && bytes[at] == '\xFF';
-       at += 2 + number_at(bytes, at + 2, 2)) {
-    if (bytes[at + 1] == '\xE1' && bytes.substr(at + 4, 6) == "Exif\0\0"sv) {
-      return bytes.substr(at + 10);
-    }
-  }
-  return {};
+bool is_webp(std::string_view bytes) {
+  return bytes.starts_with("RIFF") && bytes.size() >= 12 && bytes.substr(8, 4) == "WEBP";
 }
 
-/// EXIF's code, from 1 (upright) to 8.
-std::size_t orientation_of(std::string_view exif) {
-  constexpr std::size_t orientation_tag = 0x0112;
-  constexpr std::size_t entry_size = 12;
-  const bool big_endian = exif.starts_with("MM");
-  const std::size_t directory = number_at(exif, 4, 4, big_endian);
-  for (std::size_t i = 0; i < number_at(exif, directory, 2, big_endian); ++i) {
-    const std::size_t entry = directory + 2 + (i * entry_size);
-    if (number_at(exif, entry, 2, big_endian) == orientation_tag) {
-      return number_at(exif, entry + 8, 2, big_endian);
-    }
+/// The luma of ITU-R BT.601, as Pillow and OpenCV take it.
+template <class Sample>
+Tensor grey_of(const Tensor& rgba) {
+  Tensor grey(rgba.dtype(), {rgba.shape()[0], rgba.shape()[1], 1});
+  const Sample* pixel = rgba.data<Sample>().data();
+  for (Sample& luma : grey.data<Sample>()) {
+    luma = ((299 * pixel[0]) + (587 * pixel[1]) + (114 * pixel[2]) + 500) / 1000;
+    pixel += 4;
   }
-  return 1;
+  return grey;
+}
+
+StoredImage decode_stored(std::string_view bytes, int channels) {
+  if (!is_webp(bytes) && !starts_with_any(bytes, tiff_magics)) {
+    return decode_with_stb(bytes, channels);
+  }
+  StoredImage image = is_webp(bytes) ? decode_webp(bytes) : decode_tiff(bytes);
+  if (channels > 1) {
+    image.pixels = narrowed_view(image.pixels, 2, 0, channels);
+  } else if (image.pixels.dtype() == DType::UInt8) {
+    image.pixels = grey_of<std::uint8_t>(image.pixels);
+  } else {
+    image.pixels = grey_of<std::uint16_t>(image.pixels);
+  }
+  return image;
 }
 
 Tensor flipped(const Tensor& image, int axis) {
@@ -92,36 +73,21 @@ Tensor upright(Tensor image, std::size_t orientation) {
 }  // namespace
 
 bool is_image(std::string_view bytes) {
-  return bytes.starts_with(png_magic) || bytes.starts_with(jpeg_magic);
+  return starts_with_any(bytes, stb_magics) || starts_with_any(bytes, tiff_magics) ||
+         is_webp(bytes);
 }
 
 bool is_16_bit_image(std::string_view bytes) {
-  return bytes.size() <= INT_MAX &&
-         stbi_is_16_bit_from_memory(reinterpret_cast<const stbi_uc*>(bytes.data()),
-                                    static_cast<int>(bytes.size())) != 0;
+  return starts_with_any(bytes, tiff_magics) ? is_16_bit_tiff(bytes) : is_16_bit_png(bytes);
 }
 
 Tensor decode_image(std::string_view bytes, int channels) {
-  if (bytes.size() > INT_MAX) {
-    throw InputError("cannot decode the image: the file is over 2 GB");
+  try {
+    const StoredImage stored = decode_stored(bytes, channels);
+    return upright(stored.pixels, stored.orientation).contiguous();
+  } catch (const Error& error) {
+    fail<InputError>("cannot decode the image: {}", error.what());
   }
-  int width = 0;
-  int height = 0;
-  int stored_channels = 0;
-  const auto load = [&](const auto& decoder) -> void* {
-    return decoder(reinterpret_cast<const stbi_uc*>(bytes.data()), static_cast<int>(bytes.size()),
-                   &width, &height, &stored_channels, channels);
-  };
-  const bool is_16_bit = is_16_bit_image(bytes);
-  const std::unique_ptr<void, decltype(&stbi_image_free)> pixels(
-      is_16_bit ? load(stbi_load_16_from_memory) : load(stbi_load_from_memory), &stbi_image_free);
-  if (!pixels) {
-    const char* reason = stbi_failure_reason();
-    fail<InputError>("cannot decode the image: {}", reason == nullptr ? "it is damaged" : reason);
-  }
-  const Tensor stored = Tensor::borrow(is_16_bit ? DType::UInt16 : DType::UInt8,
-                                       {height, width, channels}, pixels.get());
-  return upright(stored, orientation_of(find_exif(bytes))).clone();
 }
 
 }  // namespace offramp::io

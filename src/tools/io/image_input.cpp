@@ -1,6 +1,5 @@
 #include "tools/io/image_input.hpp"
 
-#include <algorithm>
 #include <cmath>
 
 #include "offramp/graph.hpp"
@@ -20,48 +19,39 @@ std::optional<int> as_channels(const Dimension& size) {
              : std::nullopt;
 }
 
-/// The largest part in the middle of the image that has the proportions of `size`.
-Tensor cropped(Tensor image, const Shape& size) {
-  const double scale = std::min(static_cast<double>(image.shape()[0]) / size[0],
-                                static_cast<double>(image.shape()[1]) / size[1]);
-  for (const int axis : {0, 1}) {
-    const std::int64_t whole = image.shape()[axis];
-    const auto length = std::clamp<std::int64_t>(std::llround(size[axis] * scale), 1, whole);
-    image = narrowed_view(image, axis, (whole - length) / 2, length);
-  }
-  return image;
-}
-
-/// Bilinear with antialiasing, which is how most models' training images were scaled.
-Tensor scaled(const Tensor& image, const Shape& size) {
+/// As preprocessing does it on a device.
+Tensor scaled(const Tensor& image, const Shape& size, const Preprocessing& fitting) {
   const Shape& shape = image.shape();
+  const Preprocessing steps{.dtype = image.dtype(),
+                            .resize = fitting.resize,
+                            .pad = fitting.pad * (image.dtype() == DType::UInt16 ? 257 : 1),
+                            .antialias = fitting.antialias};
   Graph graph;
-  graph.add_input("image", image.dtype(), {shape.begin(), shape.end()});
-  graph.add_constant("size", Tensor::of<std::int64_t>({3}, {size[0], size[1], shape[2]}));
-  graph.add_node("Cast", {"image"}, {"real"}, {{"to", static_cast<std::int64_t>(DType::Float32)}});
-  graph.add_node("Resize", {"real", "", "", "size"}, {"scaled"},
-                 {{"mode", "linear"}, {"antialias", 1}, {"exclude_outside", 1}});
-  graph.add_output(graph.add_node("Round", {"scaled"}, {"rounded"}));
-  const NamedValues outputs = load(graph, {.devices = {"cpu"}}).run({{"image", image}});
-  return cast(outputs.at("rounded").tensor(), image.dtype());
+  graph.add_input("image", DType::Float32, {1, shape[2], size[0], size[1]});
+  graph.add_output(graph.add_node("Transpose", {"image"}, {"scaled"},
+                                  {{"perm", std::vector<std::int64_t>{0, 2, 3, 1}}}));
+  const NamedValues outputs =
+      load(graph, {.devices = {"cpu"}, .preprocess = {{"image", steps}}})
+          .run({{"image", image.reshaped({1, shape[0], shape[1], shape[2]})}});
+  return cast(outputs.at("scaled").tensor(), image.dtype()).reshaped({size[0], size[1], shape[2]});
 }
 
-Tensor resized(const Tensor& image, const Dimension* axes, const std::string& name, Resize resize) {
+Tensor resized(const Tensor& image, const Dimension* axes, const std::string& name,
+               const Preprocessing& fitting) {
   const auto* height = std::get_if<std::int64_t>(&axes[0]);
   const auto* width = std::get_if<std::int64_t>(&axes[1]);
   const bool is_fixed = height != nullptr && width != nullptr && *height > 0 && *width > 0;
-  if (!is_fixed && resize != Resize::None) {
+  if (!is_fixed && fitting.resize != Resizing::None) {
     fail<InputError>("--resize needs a size, but that of '{}' is open; give it with --shape", name);
   }
   if (!is_fixed || (image.shape()[0] == *height && image.shape()[1] == *width)) {
     return image;
   }
-  if (resize == Resize::None) {
+  if (fitting.resize == Resizing::None) {
     fail<InputError>("input '{}': expected an image of {}x{}, found {}x{}; --resize makes it fit",
                      name, *width, *height, image.shape()[1], image.shape()[0]);
   }
-  const Shape size = {*height, *width};
-  return scaled(resize == Resize::Crop ? cropped(image, size) : image, size);
+  return scaled(image, {*height, *width}, fitting);
 }
 
 /// Brings 16-bit samples to the range of 8-bit ones: 65535 becomes 255.
@@ -75,7 +65,7 @@ Tensor in_8_bit_range(const Tensor& image, DType wanted) {
 
 }  // namespace
 
-Tensor image_input(std::string_view bytes, const ValueInfo& input, Resize resize) {
+Tensor image_input(std::string_view bytes, const ValueInfo& input, const Preprocessing& fitting) {
   const std::vector<Dimension> shape = input.shape.value_or(std::vector<Dimension>(4, ""));
   if (shape.size() < 2 || shape.size() > 4) {
     fail<InputError>("an image needs an input of rank 2 to 4, but '{}' has rank {}", input.name,
@@ -85,7 +75,7 @@ Tensor image_input(std::string_view bytes, const ValueInfo& input, Resize resize
   const std::optional<int> last = as_channels(shape.back());
   const bool channels_first = first || !last;
   Tensor image = resized(decode_image(bytes, first.value_or(last.value_or(3))),
-                         &shape[shape.size() - (channels_first ? 2 : 3)], input.name, resize);
+                         &shape[shape.size() - (channels_first ? 2 : 3)], input.name, fitting);
   if (image.dtype() == DType::UInt16) {
     image = in_8_bit_range(image, input.dtype);
   }

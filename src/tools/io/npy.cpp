@@ -187,6 +187,10 @@ bool is_npy(std::string_view bytes) {
   return bytes.starts_with(magic);
 }
 
+bool is_pickled_npy(std::string_view bytes) {
+  return parse_header(bytes).code.starts_with('O');
+}
+
 Tensor parse_npy(std::string_view bytes) {
   try {
     const Header header = parse_header(bytes);

@@ -8,6 +8,8 @@
 
 #include "ir/evaluation.hpp"
 #include "support/fail.hpp"
+#include "support/log.hpp"
+#include "support/ranges.hpp"
 #include "tools/io/npy.hpp"
 
 namespace offramp::io {
@@ -49,17 +51,25 @@ std::string read_entry(zip_t* zip, zip_uint64_t position) {
 
 }  // namespace
 
-Archive read_npz(const std::filesystem::path& path) {
+Archive read_npz(const std::filesystem::path& path, const std::vector<std::string>& needed) {
   const Zip zip = open_zip(path, ZIP_RDONLY, "read");
   Archive archive;
-  for (zip_int64_t i = 0; i < zip_get_num_entries(zip.get(), 0); ++i) {
+  const zip_int64_t count = zip_get_num_entries(zip.get(), 0);
+  for (zip_int64_t i = 0; i < count; ++i) {
     const char* stored = zip_get_name(zip.get(), i, 0);
     std::string name = stored == nullptr ? "" : stored;
     if (constexpr std::string_view suffix = ".npy"; name.ends_with(suffix)) {
       name.resize(name.size() - suffix.size());
     }
     try {
-      archive.emplace_back(name, parse_npy(read_entry(zip.get(), i)));
+      const std::string bytes = read_entry(zip.get(), i);
+      if (count > 1 && !contains(needed, name) && is_pickled_npy(bytes)) {
+        log(LogLevel::Warning,
+            fmt::format("{}: '{}' is left out, as it holds pickled Python objects", path.string(),
+                        name));
+      } else {
+        archive.emplace_back(name, parse_npy(bytes));
+      }
     } catch (...) {
       rethrow_with_context(fmt::format("array '{}'", name));
     }

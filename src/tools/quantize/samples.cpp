@@ -62,8 +62,11 @@ bool is_16_bit_png(const fs::path& path) {
 
 Model load_preparer(const onnx::FilePtr& model, const Options& options,
                     const std::vector<fs::path>& files) {
-  Options identity{
-      .devices = {"cpu"}, .threads = 1, .limits = options.limits, .preprocess = options.preprocess};
+  Options identity{.devices = {"cpu"},
+                   .threads = 1,
+                   .shapes = options.shapes,
+                   .limits = options.limits,
+                   .preprocess = options.preprocess};
   for (auto& [name, steps] : identity.preprocess) {
     if (std::ranges::any_of(files, is_16_bit_png)) {
       steps.dtype = DType::Float32;
@@ -139,8 +142,8 @@ NamedValues SampleReader::read_file(const fs::path& path) const {
                      preparer_.inputs().size());
   }
   const ValueInfo& input = preparer_.inputs().front();
-  const io::Resize resize = has_fixed_size(input) ? io::Resize::Crop : io::Resize::None;
-  return {{input.name, io::image_input(bytes, input, resize)}};
+  const Resizing resize = has_fixed_size(input) ? Resizing::Crop : Resizing::None;
+  return {{input.name, io::image_input(bytes, input, {.resize = resize})}};
 }
 
 NamedValues SampleReader::prepare(const NamedValues& given) const {
