@@ -39,7 +39,8 @@ std::vector<Value> arrange_inputs(const std::vector<ValueInfo>& infos, const ir:
   return arranged;
 }
 
-std::vector<Explanation::Node> nodes_of(const formats::Document& document) {
+std::vector<Explanation::Node> nodes_of(const formats::Document& document,
+                                        const std::vector<ir::Types>& types) {
   std::set<std::string_view> stored;
   for (const formats::Weight& weight : document.weights()) {
     if (!weight.is_embedded) {
@@ -54,7 +55,26 @@ std::vector<Explanation::Node> nodes_of(const formats::Document& document) {
     std::erase_if(nodes.back().inputs,
                   [&](std::string_view name) { return stored.contains(name); });
   }
+  for (std::size_t i = 0; i < nodes.size(); ++i) {
+    for (std::size_t j = 0; i < types.size() && j < types[i].size(); ++j) {
+      nodes[i].types.push_back(types[i][j].ranked ? to_string(types[i][j]) : "");
+    }
+    nodes[i].types.resize(nodes[i].outputs.size());
+  }
   return nodes;
+}
+
+/// The options, with an observer that notes the types of each node's results.
+formats::ImportOptions noting_types(formats::ImportOptions options, std::vector<ir::Types>& types) {
+  options.observer = [&types](std::size_t node, const ir::Graph& graph, ir::NodeId /*first_added*/,
+                              const ir::ValueIds& results) {
+    types.resize(std::max(types.size(), node + 1));
+    types[node] = transformed<ir::Types>(results, [&](ir::ValueId result) {
+      return result == ir::ValueId::None ? ir::Type::unranked(DType::Undefined)
+                                         : graph.type(result);
+    });
+  };
+  return options;
 }
 
 }  // namespace
@@ -95,7 +115,7 @@ CompiledModel::CompiledModel(formats::DocumentPtr document, formats::ImportOptio
     : document_(std::move(document)),
       options_(std::move(options)),
       environment_(std::move(environment)) {
-  ir::Graph graph = document_->import(options_);
+  ir::Graph graph = document_->import(noting_types(options_, node_types_));
   declarations_.emplace(*document_, graph);
   state_signature_.emplace(graph);
   if (declarations_->invites_departures(*document_, options_)) {
@@ -168,7 +188,7 @@ Explanation CompiledModel::explain() const {
     explanation.devices.push_back({"reference", "plain evaluators"});
   }
   main_->program.explain(explanation);
-  explanation.graph = nodes_of(*document_);
+  explanation.graph = nodes_of(*document_, node_types_);
   return explanation;
 }
 

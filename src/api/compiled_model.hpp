@@ -63,6 +63,8 @@ class CompiledModel {
 
   formats::DocumentPtr document_;
   formats::ImportOptions options_;
+  /// For `explain`: the types of the results of the document's nodes.
+  std::vector<ir::Types> node_types_;
   std::shared_ptr<const runtime::Environment> environment_;
   std::shared_ptr<const Variant> main_;
   std::optional<InputDeclarations> declarations_;
