@@ -5,6 +5,7 @@
 #include "ir/ops/pad.hpp"
 #include "ir/ops/quantize.hpp"
 #include "passes/match.hpp"
+#include "passes/quantized/group.hpp"
 #include "passes/rewrites.hpp"
 #include "tensor/convert.hpp"
 
@@ -23,13 +24,17 @@ bool has_finite_weights(const Graph& graph, const Node& conv) {
 
 Patch absorb_padding(Builder& builder, const Node& node, Conv conv) {
   const Graph& graph = builder.graph();
-  const ValueId padded = node.input(0);
+  // Integers may be padded with their zero point before they are dequantised.
+  const std::optional<QuantizedValue> bytes = match_dequantize(graph, node.input(0));
+  const std::optional<Encoding> encoding = encoding_of(graph, bytes);
+  const ValueId padded = encoding ? bytes->stored : node.input(0);
   const auto* pad = graph.produced_by<Pad>(padded);
   if (pad == nullptr || pad->mode != PadMode::Constant) {
     return std::nullopt;
   }
   const ValueId fill = source_of(graph, padded, 1);
-  if ((fill != ValueId::None && scalar_constant(graph, fill) != 0) ||
+  if ((fill == ValueId::None ? 0 : scalar_constant(graph, fill)) !=
+          (encoding ? encoding->zero_point : 0) ||
       pad->before[0] + pad->before[1] + pad->after[0] + pad->after[1] != 0 ||
       !has_finite_weights(graph, node)) {
     return std::nullopt;
@@ -40,6 +45,10 @@ Patch absorb_padding(Builder& builder, const Node& node, Conv conv) {
   }
   ValueIds inputs = node.inputs;
   inputs[0] = source_of(graph, padded);
+  if (encoding) {
+    inputs[0] =
+        builder.add(Dequantize{DType::Float32}, {inputs[0], bytes->scale, bytes->zero_point});
+  }
   return ValueIds{builder.add(std::move(conv), std::move(inputs))};
 }
 

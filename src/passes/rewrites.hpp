@@ -31,6 +31,10 @@ ir::Patch raise_attention(ir::Builder& builder, const ir::Node& node);
 /// Takes zero padding before a convolution, and per-channel scales and shifts after it, into it.
 ir::Patch fold_into_conv(ir::Builder& builder, const ir::Node& node);
 
+/// Computes the ops between the convolutions of a channels-last model channels-first, where that
+/// leaves no more transposes than there were. Returns whether anything changed.
+bool sink_transposes(ir::Graph& graph);
+
 /// Leaves one of each set of nodes that compute the same thing. Returns whether any went.
 bool merge_equal_nodes(ir::Graph& graph);
 

@@ -40,6 +40,7 @@ constexpr std::array merging = {Pass{"merge_equal_nodes", nullptr, merge_equal_n
 constexpr std::array raising = {Pass{"raise_activation", raise_activation},
                                 Pass{"raise_norm", raise_norm},
                                 Pass{"raise_attention", raise_attention}};
+constexpr std::array laying_out = {Pass{"sink_transposes", nullptr, sink_transposes}};
 constexpr std::array absorbing = {folding, Pass{"fold_into_conv", fold_into_conv}};
 
 // Merging comes before raising, because exporters spell a shared part of a pattern twice.
@@ -48,6 +49,7 @@ constexpr auto pipeline = std::to_array<Phase>({
     {"clean", cleaning},
     {"merge", merging},
     {"raise", raising},
+    {"layout", laying_out},
     {"absorb", absorbing, true},
     {"clean", cleaning},
 });

@@ -234,7 +234,16 @@ def test_dump_saves_each_phase_and_partition(tmp_path, monkeypatch):
     offramp.load(conv_net(), devices="cpu")
     files = sorted((tmp_path / "dump").glob("*.onnx"))
     labels = [file.stem.partition("-")[2] for file in files]
-    assert labels == ["import", "clean", "merge", "raise", "absorb", "clean", "partition-cpu"]
+    assert labels == [
+        "import",
+        "clean",
+        "merge",
+        "raise",
+        "layout",
+        "absorb",
+        "clean",
+        "partition-cpu",
+    ]
     assert len(onnx.load(files[0]).graph.node) > len(onnx.load(files[-1]).graph.node)
     assert "Conv" in files[0].with_suffix(".txt").read_text()
 
