@@ -22,6 +22,7 @@ offramp_layer(ir FOLDERS src/ir LINKS offramp_tensor)
 offramp_layer(passes FOLDERS src/passes LINKS offramp_ir COLD)
 offramp_layer(formats FOLDERS src/formats LINKS offramp_ir offramp_protozero offramp_re2 COLD
               NOT_IN_BROWSER onnx/ops/regex.cpp)
+target_link_libraries(offramp_formats PRIVATE offramp_flatbuffers)
 offramp_layer(device FOLDERS src/device LINKS offramp_ir NOT_IN_BROWSER modules.cpp)
 offramp_add_build_id(offramp_device)
 offramp_layer(runtime FOLDERS src/runtime LINKS offramp_device offramp_passes)

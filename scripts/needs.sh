@@ -28,9 +28,10 @@ need_python() {
 }
 
 need_tools() {
-  need_system g++ cmake ninja-build ccache python3-dev python3-venv libcli11-dev libfmt-dev \
-    libgmock-dev libgtest-dev libhwy-dev libprotozero-dev libre2-dev libstb-dev libxxhash-dev libzip-dev \
-    libtiff-dev libwebp-dev nlohmann-json3-dev libvulkan-dev libshaderc-dev ocl-icd-opencl-dev
+  need_system g++ cmake ninja-build ccache python3-dev python3-venv libcli11-dev \
+    libflatbuffers-dev libfmt-dev libgmock-dev libgtest-dev libhwy-dev libprotozero-dev \
+    libre2-dev libstb-dev libxxhash-dev libzip-dev libtiff-dev libwebp-dev nlohmann-json3-dev \
+    libvulkan-dev libshaderc-dev ocl-icd-opencl-dev
   # Only some distributions have this release of Halide.
   if apt-cache show libhalide14-0-dev >/dev/null 2>&1; then
     need_system libhalide14-0-dev llvm-14-dev
@@ -42,7 +43,7 @@ need_tools() {
 
 need_test_tools() {
   need_system graphviz valgrind
-  need_python httpx 'tritonclient[http]' magika
+  need_python httpx 'tritonclient[http]' magika ai-edge-litert
   need_python --no-deps scikit-image # For its photos.
 }
 

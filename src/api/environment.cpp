@@ -4,6 +4,7 @@
 
 #include "api/backends.hpp"
 #include "api/dump.hpp"
+#include "formats/open.hpp"
 #include "ir/ops/kv_cache.hpp"
 #include "ir/ops/rotary.hpp"
 #include "support/fail.hpp"
@@ -107,7 +108,9 @@ void check_options(const Options& options) {
     fail<InputError>("threads: expected 1 to {}, found {}", max_threads, options.threads);
   }
   for (const auto& [key, value] : options.options) {
-    check_option_key(key);
+    if (!formats::is_format_setting(key)) {
+      check_option_key(key);
+    }
   }
 }
 

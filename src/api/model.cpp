@@ -104,7 +104,7 @@ Model open_and_load(const ModelSource& source, const Options& options,
 Model load_in_place(const std::shared_ptr<Buffer>& bytes, const formats::ExternalFiles& external,
                     const Options& options) {
   return open_and_load(std::span<const std::byte>(), options,
-                       [&] { return formats::open_in_place(bytes, external, options.limits); });
+                       [&] { return formats::open_in_place(bytes, external, options); });
 }
 
 Model load_document(const formats::DocumentPtr& document, const Options& options) {
@@ -121,7 +121,7 @@ Model load(const ModelSource& source, const Options& options) {
       rethrow_with_context(describe(source));
     }
   }
-  return open_and_load(source, options, [&] { return formats::open(source, options.limits); });
+  return open_and_load(source, options, [&] { return formats::open(source, options); });
 }
 
 }  // namespace offramp

@@ -49,6 +49,7 @@ MAY_KNOW_ONNX = (
     "api/graph.cpp",
     "backends/cann/",
     "backends/openvino/",
+    "tools/analysis/convert.",
     "tools/analysis/optimize.cpp",
     "tools/quantize/",
     "tools/cli/inputs.cpp",
@@ -96,6 +97,15 @@ def test_only_the_platform_layer_calls_the_operating_system(files):
 def test_only_its_readers_and_writers_know_onnx(files):
     knowing = [path for path, text in files.items() if re.search(r'onnx::|"formats/onnx/', text)]
     assert [path for path in knowing if not path.startswith(MAY_KNOW_ONNX)] == []
+
+
+def test_only_its_reader_knows_tflite(files):
+    knowing = [
+        path for path, text in files.items() if re.search(r'tflite::|"formats/tflite/', text)
+    ]
+    assert [path for path in knowing if not path.startswith("formats/tflite/")] == [
+        "formats/open.cpp"
+    ]
 
 
 def test_the_core_names_no_back_end(files):

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "formats/formulas.hpp"
 #include "formats/onnx/file/tensor_reader.hpp"
 #include "formats/onnx/scope.hpp"
 #include "ir/ops/support.hpp"
@@ -116,18 +117,11 @@ std::int64_t Node::constant_int(int i) {
 }
 
 Dims Node::dims(Wire value) {
-  if (const Tensor* known = value.constant()) {
-    return to_dims(to_ints(*known));
-  }
-  const Wire integers = is_float(value.dtype()) ? value.cast(DType::Int64) : value;
-  if (std::optional<Dims> elements = read_dims(integers.id())) {
-    return *elements;
-  }
-  throw NotYetKnown{constants_of(value.shape()) ? Detail::Contents : Detail::Sizes, value.id()};
+  return formats::dims_of(value);
 }
 
 Dim Node::dim(Wire value) {
-  return dims(value.rank() == 0 || value.shape() == Dims{1} ? value : value.item()).front();
+  return formats::dim_of(value);
 }
 
 std::int64_t Node::fixed(const Dim& size) {
@@ -138,13 +132,7 @@ std::int64_t Node::fixed(const Dim& size) {
 }
 
 Dims Node::broadcast_shapes(const Dims& a, const Dims& b) {
-  ir::Inference inference({});
-  Dims result = inference.broadcast(a, b);
-  for (ir::Guard& guard : inference.guards()) {
-    guard.subject = fmt::format("{}: {}", describe(sources().front()), guard.subject);
-    graph().add_guard(std::move(guard));
-  }
-  return result;
+  return formats::broadcast_shapes(*this, a, b);
 }
 
 const Attribute* Node::find(Name name) const {

@@ -155,7 +155,7 @@ class Inspector {
 
 Inspection inspect(const ModelSource& source, const Options& options) {
   try {
-    const formats::DocumentPtr document = formats::open(source, options.limits);
+    const formats::DocumentPtr document = formats::open(source, options);
     return Inspector(*document, options).report();
   } catch (...) {
     rethrow_with_context(describe(source));

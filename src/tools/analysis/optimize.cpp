@@ -7,10 +7,12 @@
 #include "formats/onnx/scope.hpp"
 #include "formats/onnx/write/export.hpp"
 #include "formats/onnx/write/write.hpp"
+#include "formats/open.hpp"
 #include "formats/overwriting.hpp"
 #include "offramp/tools.hpp"
 #include "support/fail.hpp"
 #include "support/log.hpp"
+#include "tools/analysis/convert.hpp"
 
 namespace offramp {
 namespace {
@@ -90,13 +92,20 @@ void optimize(const ModelSource& source, const std::filesystem::path& output,
   settings.keeps_layer = [](const ir::Graph& graph, ir::NodeId id) {
     return graph.type(graph.node(id).output()).dtype == DType::Float32;
   };
-  // The result may take the place of the model, of which it is another form.
+  // The result may take the place of an ONNX model, of which it is another form.
   refuse_to_overwrite_weights(output, source);
+  formats::DocumentPtr foreign;
   onnx::FilePtr file;
   onnx::ModelFile model;
   try {
-    file = onnx::read_source(source, options.limits);
-    model = optimized(file, options, settings, describe(source));
+    foreign = formats::open_unless_onnx(source, options);
+    if (foreign) {
+      refuse_to_overwrite_model(output, source);
+      model = analysis::convert_to_onnx(*foreign, options, settings);
+    } else {
+      file = onnx::read_source(source, options.limits);
+      model = optimized(file, options, settings, describe(source));
+    }
   } catch (...) {
     rethrow_with_context(describe(source));
   }

@@ -203,7 +203,7 @@ Verification verify(const ModelSource& source, const NamedValues& inputs, const 
     fail<InputError>("tolerance: expected a number from 0 up, found {}", *tolerance);
   }
   try {
-    return verify_document(formats::open(source, options.limits), inputs, options,
+    return verify_document(formats::open(source, options), inputs, options,
                            tolerance.value_or(analysis::default_tolerance(options.precision)));
   } catch (...) {
     rethrow_with_context(describe(source));

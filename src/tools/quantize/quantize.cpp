@@ -7,8 +7,10 @@
 #include "api/environment.hpp"
 #include "formats/onnx/write/export.hpp"
 #include "formats/onnx/write/write.hpp"
+#include "formats/open.hpp"
 #include "support/fail.hpp"
 #include "support/ranges.hpp"
+#include "tools/analysis/convert.hpp"
 #include "tools/quantize/calibrator.hpp"
 #include "tools/quantize/measure.hpp"
 #include "tools/quantize/samples.hpp"
@@ -53,6 +55,17 @@ onnx::FilePtr simplified(const onnx::FilePtr& file, Options options) {
   ir::Graph graph = onnx::import_model(file, import_options(*onnx::as_document(file), options));
   passes::simplify(graph, settings);
   return make_loadable(onnx::export_graph(graph, {.origin = file.get()}));
+}
+
+onnx::FilePtr read_as_onnx(const ModelSource& source, Options options) {
+  const formats::DocumentPtr foreign = formats::open_unless_onnx(source, options);
+  if (!foreign) {
+    return onnx::read_source(source, options.limits);
+  }
+  options.preprocess.clear();
+  passes::Settings settings = pass_settings(options);
+  settings.disabled.emplace_back("raise_attention");
+  return make_loadable(analysis::convert_to_onnx(*foreign, options, settings));
 }
 
 std::int64_t weight_bytes(const onnx::ModelFile& file) {
@@ -209,7 +222,7 @@ QuantizeReport quantize(const ModelSource& source, const std::filesystem::path& 
   onnx::FilePtr original;
   std::optional<FloatModel> model;
   try {
-    original = onnx::read_source(source, options.limits);
+    original = read_as_onnx(source, options);
     model.emplace(simplified(original, options), settings.dynamic);
     if (model->layers().empty()) {
       fail<UnsupportedError>("there is nothing to quantise: no {} has constant float32 weights",

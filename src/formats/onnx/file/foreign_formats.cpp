@@ -25,7 +25,6 @@ constexpr auto signatures = std::to_array<Signature>({
     {0, "\x80\x03", pickle},
     {0, "\x80\x04", pickle},
     {0, "\x80\x05", pickle},
-    {4, "TFL3", "a TensorFlow Lite (TFLite) model; convert it first"},
     {4, "ORTM", "a model in ONNX Runtime's own .ort format; use the .onnx file it was made from"},
     {0, "\x89HDF", "an HDF5 file, such as a Keras model; convert it first"},
     {0, "GGUF", "a GGUF model"},
@@ -39,7 +38,7 @@ constexpr auto signatures = std::to_array<Signature>({
 
 void refuse_foreign_format(std::string_view bytes) {
   const auto refuse = [](std::string_view description) {
-    fail<ModelError>("expected an ONNX model, found {}", description);
+    fail<ModelError>("expected an ONNX or TFLite model, found {}", description);
   };
   if (bytes.empty()) {
     refuse("an empty file");

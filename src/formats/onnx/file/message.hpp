@@ -5,9 +5,11 @@
 #include <string_view>
 #include <vector>
 
-namespace offramp::onnx {
-
+namespace offramp::formats {
 class FileImage;
+}
+
+namespace offramp::onnx {
 
 /// The fields of a StringStringEntryProto.
 enum class EntryField : std::uint32_t { Key = 1, Value = 2 };
@@ -17,7 +19,7 @@ enum class EntryField : std::uint32_t { Key = 1, Value = 2 };
 class Message {
  public:
   /// With an image, `bytes` are a part of it, and are read as they are needed.
-  explicit Message(std::string_view bytes, const FileImage* image = nullptr)
+  explicit Message(std::string_view bytes, const formats::FileImage* image = nullptr)
       : reader_(bytes.data(), bytes.size()), image_(image) {}
 
   bool next();
@@ -47,7 +49,7 @@ class Message {
   void read_list() const;
 
   protozero::pbf_reader reader_;
-  const FileImage* image_;
+  const formats::FileImage* image_;
   bool unread_ = false;
 };
 

@@ -1,41 +1,13 @@
-#include "ir/ops/control.hpp"
-
 #include <algorithm>
 
+#include "formats/branches.hpp"
 #include "formats/onnx/ops/nesting.hpp"
 #include "formats/onnx/ops/table.hpp"
-#include "ir/ops/failure.hpp"
 #include "ir/rewrite.hpp"
 #include "support/ranges.hpp"
 
 namespace offramp::onnx {
 namespace {
-
-using BranchBody = std::function<Wires(ir::Builder& builder, const Wires& captured)>;
-
-ir::GraphPtr build_branch(const Node& node, const Captures& captures, const BranchBody& body) {
-  const auto graph = std::make_shared<ir::Graph>();
-  ir::Builder builder(*graph, node.sources());
-  for (const Wire& result : body(builder, captures.recreate(builder))) {
-    graph->add_output(graph->name(result.id()), result.id());
-  }
-  graph->compact();
-  return graph;
-}
-
-/// A branch that throws `message` and claims to give what `other` gives.
-ir::GraphPtr failing_branch(const Node& node, const Captures& captures, const std::string& message,
-                            const ir::Graph& other) {
-  ir::Failure failure{message, {}};
-  for (const ir::Port& output : other.outputs()) {
-    for (Dim& size : failure.outputs.emplace_back(other.type(output.value)).shape) {
-      size = size.is_constant() ? size : Dim::unknown();
-    }
-  }
-  return build_branch(node, captures, [&](ir::Builder& builder, const Wires& /*captured*/) {
-    return wires_of(builder, builder.add_multi(failure, {}));
-  });
-}
 
 Outputs branch(Node& node) {
   const Wire condition = node.any_input(0);
@@ -48,31 +20,13 @@ Outputs branch(Node& node) {
   names.insert(names.end(), graphs[1]->captures.begin(), graphs[1]->captures.end());
   std::ranges::sort(names);
   names.erase(std::unique(names.begin(), names.end()), names.end());
-  const Captures captures(values_named(node, names));
-
-  std::array<ir::GraphPtr, 2> branches;
-  std::string fault;
-  for (const int side : {0, 1}) {
-    try {
-      branches[side] = build_branch(node, captures, [&](ir::Builder& builder, const Wires& all) {
-        const auto own = transformed<Wires>(graphs[side]->captures, [&](const Name name) {
-          return all[std::ranges::lower_bound(names, name) - names.begin()];
-        });
-        return call_graph(node, builder, *graphs[side], {}, own);
-      });
-    } catch (const ModelError& error) {
-      if (side == 1 && !branches[0]) {
-        throw;
-      }
-      fault = error.what();
-    }
-  }
-  for (const int side : {0, 1}) {
-    if (!branches[side]) {
-      branches[side] = failing_branch(node, captures, fault, *branches[1 - side]);
-    }
-  }
-  return condition.apply_multi(ir::If{branches[0], branches[1]}, captures.passed());
+  const auto body = [&](int side, ir::Builder& builder, const Wires& all) {
+    const auto own = transformed<Wires>(graphs[side]->captures, [&](const Name name) {
+      return all[std::ranges::lower_bound(names, name) - names.begin()];
+    });
+    return call_graph(node, builder, *graphs[side], {}, own);
+  };
+  return formats::add_branches(condition, values_named(node, names), body);
 }
 
 Outputs loop(Node& node) {

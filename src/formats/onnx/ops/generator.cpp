@@ -1,11 +1,7 @@
 // Ops that make a tensor from attributes and sizes.
 
-#include <cmath>
-
+#include "formats/formulas.hpp"
 #include "formats/onnx/ops/table.hpp"
-#include "ir/ops/elementwise.hpp"
-#include "ir/rewrite.hpp"
-#include "tensor/dtype.hpp"
 
 namespace offramp::onnx {
 namespace {
@@ -39,51 +35,9 @@ Outputs constant_of_shape(Node& node) {
   return node.wire(fill).item().broadcast(node.dims(node.input(0)));
 }
 
-/// A float that is known to be a whole number, as a size. Exporters cast sizes to float for Range.
-std::optional<Dim> as_size(Node& node, Wire value) {
-  if (!is_float(value.dtype())) {
-    return node.dim(value);
-  }
-  if (const std::optional<double> known = ir::scalar_constant(node.graph(), value.id())) {
-    const bool whole = *known == std::floor(*known) && std::abs(*known) < 0x1p53;
-    return whole ? std::optional<Dim>(static_cast<std::int64_t>(*known)) : std::nullopt;
-  }
-  if (node.graph().produced_by<ir::Cast>(value.id()) != nullptr && bit_width(value.dtype()) >= 32) {
-    const auto source =
-        node.known_dims(node.graph().node(node.graph().producer(value.id())).input(0));
-    if (source && source->size() == 1) {
-      return source->front();
-    }
-  }
-  return std::nullopt;
-}
-
-Dim range_length(Node& node, Wire start, Wire limit, Wire delta) {
-  const std::optional<Dim> first = as_size(node, start);
-  const std::optional<Dim> end = as_size(node, limit);
-  const std::optional<Dim> step = as_size(node, delta);
-  if (first && end && step) {
-    node.require_at_least(max(*step, -*step), 1, "the magnitude of the step");
-    return max(ceil_div(*end - *first, *step), 0);
-  }
-  const auto exact = [](Wire value) { return value.item().cast(DType::Float64); };
-  const Wire span = exact(limit) - exact(start);
-  return max(node.dim((span / exact(delta)).apply(UnaryKind::Ceil)), 0);
-}
-
 Outputs range(Node& node) {
-  const Wire start = node.input(0);
-  const Wire delta = node.input(2);
   node.ignore({"stash_type"});  // Each element is computed by itself, in float32 or better.
-  const DType dtype = is_float(start.dtype()) ? start.widened().dtype() : start.dtype();
-  Wire values = start.iota(range_length(node, start, node.input(1), delta)).cast(dtype);
-  if (ir::scalar_constant(node.graph(), delta.id()) != 1) {
-    values = values * delta.item().cast(dtype);
-  }
-  if (ir::scalar_constant(node.graph(), start.id()) != 0) {
-    values = values + start.item().cast(dtype);
-  }
-  return values.cast(start.dtype());
+  return formats::range(node.input(0), node.input(1), node.input(2));
 }
 
 Outputs eye_like(Node& node) {

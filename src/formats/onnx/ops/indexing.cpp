@@ -1,5 +1,6 @@
 // Ops that address elements through index tensors, or find such indices.
 
+#include "formats/formulas.hpp"
 #include "formats/onnx/ops/table.hpp"
 #include "ir/ops/gather.hpp"
 #include "ir/ops/scatter.hpp"
@@ -90,12 +91,8 @@ Outputs tensor_scatter(Node& node) {
 }
 
 Outputs reverse_sequence(Node& node) {
-  const Wire x = node.input(0);
-  const int time = x.axis(node.integer("time_axis", 0));
-  const Wire steps = x.iota(x.size(time)).along(time, x.rank());
-  const Wire lengths = node.input(1).along(x.axis(node.integer("batch_axis", 1)), x.rank());
-  const Wire sources = where(steps < lengths, (lengths + -1) - steps, steps);
-  return x.apply(ir::GatherElements{time}, {sources.broadcast(x.shape())});
+  return formats::reverse_sequences(node.input(0), node.input(1), node.integer("time_axis", 0),
+                                    node.integer("batch_axis", 1));
 }
 
 Outputs non_zero(Node& node) {

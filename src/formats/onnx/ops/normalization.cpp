@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "formats/formulas.hpp"
 #include "formats/onnx/ops/table.hpp"
 #include "ir/ops/activation.hpp"
 #include "ir/ops/norm.hpp"
@@ -186,14 +187,9 @@ Outputs group_normalization(Node& node) {
 }
 
 Outputs local_response_normalization(Node& node) {
-  const Wire x = node.input(0);
-  const std::int64_t size = node.integer("size");
-  node.require_at_least(size, 1, "the size of the neighbourhood");
-  const Wire squares = (x * x).reshape({x.size(0), 1, x.size(1), product(x.sizes_from(2))});
-  const ir::Window across_channels{{size, 1}, {1, 1}, {1, 1}, {(size - 1) / 2, 0}, {size / 2, 0}};
-  const Wire means = squares.apply(ir::Pool{ir::PoolKind::Average, across_channels, false, true});
-  const Wire base = (means.reshape(x.shape()) * node.real("alpha", 1e-4F)) + node.real("bias", 1);
-  return x * base.apply(BinaryKind::Pow, -node.real("beta", 0.75));
+  return formats::normalize_across_channels(node.input(0), node.integer("size"),
+                                            node.real("alpha", 1e-4F), node.real("beta", 0.75),
+                                            node.real("bias", 1));
 }
 
 Outputs lp_normalization(Node& node) {

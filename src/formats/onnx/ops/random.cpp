@@ -2,10 +2,9 @@
 
 #include <cmath>
 
+#include "formats/formulas.hpp"
 #include "formats/onnx/ops/table.hpp"
 #include "formats/onnx/scope.hpp"
-#include "ir/ops/reduce.hpp"
-#include "ir/ops/softmax.hpp"
 #include "ir/rewrite.hpp"
 
 namespace offramp::onnx {
@@ -38,13 +37,11 @@ Outputs bernoulli(Node& node) {
       .cast(node.element_type("dtype", chance.dtype()));
 }
 
-/// A sample's class is the number of classes whose running total of chances it has passed.
 Outputs multinomial(Node& node) {
-  const Wire logits = node.input(0).of_rank(2).cast(DType::Float64);
-  const Wire totals = logits.apply(ir::Softmax{1}).apply(ir::Cumulative{ir::ReduceKind::Sum, 1});
-  const Wire draws = noise(node, {logits.size(0), node.integer("sample_size", 1), 1});
-  const Wire passed = totals.narrow(1, 0, logits.size(1) - 1).unsqueeze(1) <= draws;
-  return sum(passed.cast(node.element_type("dtype", DType::Int32)), {2}).squeeze(2);
+  const Wire logits = node.input(0).of_rank(2);
+  return formats::draw_classes(logits,
+                               noise(node, {logits.size(0), node.integer("sample_size", 1)}),
+                               node.element_type("dtype", DType::Int32));
 }
 
 Outputs dropout(Node& node) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "formats/formulas.hpp"
 #include "formats/onnx/ops/table.hpp"
 #include "formats/onnx/scope.hpp"
 #include "support/ranges.hpp"
@@ -129,50 +130,19 @@ Outputs tile(Node& node) {
   } else {
     repeats = node.dims(node.input(1));
   }
-  require_length(repeats.size(), x.rank(), "repeats");
-  Dims apart;
-  Dims repeated;
-  Dims result;
-  for (int axis = 0; axis < x.rank(); ++axis) {
-    if (repeats[axis] != 1) {
-      apart.emplace_back(1);
-      repeated.push_back(repeats[axis]);
-    }
-    apart.push_back(x.size(axis));
-    repeated.push_back(x.size(axis));
-    result.push_back(x.size(axis) * repeats[axis]);
-  }
-  return x.reshape(apart).broadcast(repeated).reshape(result);
+  return formats::tile(x, repeats);
 }
 
-Dim block_size(Node& node) {
-  const Dim block = node.integer("blocksize");
-  node.require_at_least(block, 1, "the block size");
-  return block;
+bool is_depth_last(const Node& node) {
+  return node.choice<bool>("mode", {{"DCR", true}, {"CRD", false}});
 }
 
 Outputs depth_to_space(Node& node) {
-  const Wire x = node.input(0).of_rank(4);
-  const Dim block = block_size(node);
-  const Dims& in = x.shape();
-  const Dim depth = floor_div(in[1], block * block);
-  const Wire moved =
-      node.choice<bool>("mode", {{"DCR", true}, {"CRD", false}})
-          ? x.reshape({in[0], block, block, depth, in[2], in[3]}).transpose({0, 3, 4, 1, 5, 2})
-          : x.reshape({in[0], depth, block, block, in[2], in[3]}).transpose({0, 1, 4, 2, 5, 3});
-  return moved.reshape({in[0], depth, in[2] * block, in[3] * block});
+  return formats::depth_to_space(node.input(0), node.integer("blocksize"), is_depth_last(node));
 }
 
 Outputs space_to_depth(Node& node) {
-  const Wire x = node.input(0).of_rank(4);
-  const Dim block = block_size(node);
-  const Dims& in = x.shape();
-  const Dim height = floor_div(in[2], block);
-  const Dim width = floor_div(in[3], block);
-  const bool is_depth_last = node.choice<bool>("mode", {{"DCR", true}, {"CRD", false}});
-  return x.reshape({in[0], in[1], height, block, width, block})
-      .transpose(is_depth_last ? AxisOrder{0, 3, 5, 1, 2, 4} : AxisOrder{0, 1, 3, 5, 2, 4})
-      .reshape({in[0], in[1] * block * block, height, width});
+  return formats::space_to_depth(node.input(0), node.integer("blocksize"), is_depth_last(node));
 }
 
 constexpr OpEntry shape_table[] = {

@@ -1,8 +1,8 @@
 // Ops that cut tensors apart, pad them and join them.
 
 #include <algorithm>
-#include <limits>
 
+#include "formats/formulas.hpp"
 #include "formats/onnx/ops/joining.hpp"
 #include "formats/onnx/ops/table.hpp"
 #include "ir/ops/pad.hpp"
@@ -10,48 +10,6 @@
 
 namespace offramp::onnx {
 namespace {
-
-/// Beyond any real axis, yet safe to compute with.
-constexpr std::int64_t far = std::int64_t{1} << 48;
-
-/// The position that `bound` means along an axis of `size`, clamped to [low, high].
-Dim resolve_bound(Dim bound, const Dim& size, const Dim& low, const Dim& high) {
-  // Exporters write the limits of int32 as well as those of int64 for "to the end".
-  const std::int64_t open_end = size.is_constant() ? far : std::numeric_limits<std::int32_t>::max();
-  if (bound.lower_bound() >= open_end || bound == size) {
-    return high;
-  }
-  if (bound.upper_bound() <= -open_end) {
-    return low;
-  }
-  if (bound == 0 && low == 0) {
-    return 0;
-  }
-  if (bound.lower_bound() >= 0) {
-    return min(bound, high);
-  }
-  bound = max(min(bound, far), -far);
-  return min(max(bound + (is_less(bound, 0) * size), low), high);
-}
-
-void slice_axis(ir::Slice& slice, int axis, const Dim& start, const Dim& end, std::int64_t step) {
-  if (step == 0) {
-    fail<ModelError>("a step of 0 is not allowed");
-  }
-  step = std::clamp(step, -far, far);
-  const Dim size = slice.sizes[axis];
-  const Dim last = step > 0 ? size : size - 1;
-  const Dim first = resolve_bound(start, size, 0, last);
-  const Dim stop = resolve_bound(end, size, step > 0 ? 0 : -1, last);
-  // The last few elements, spelled so that the count is recognisably at most `size`.
-  const bool is_tail = step > 0 && stop == size && start.upper_bound() < 0 &&
-                       start.lower_bound() > std::numeric_limits<std::int32_t>::min() + 1;
-  const Dim span = is_tail ? min(-start, size) : stop - first;
-  const Dim count = ceil_div(step > 0 ? span : -span, std::abs(step));
-  slice.starts[axis] = first;
-  slice.steps[axis] = step;
-  slice.sizes[axis] = count == size ? size : max(step > 0 ? count : min(count, size), 0);
-}
 
 /// The axes that an op names, or else the first `count`.
 std::vector<int> axes_or_first(const Ints& given, std::size_t count, int rank) {
@@ -77,7 +35,7 @@ Outputs slice(Node& node) {
   const ir::Slice whole{Dims(x.rank(), 0), Ints(x.rank(), 1), x.shape()};
   ir::Slice op = whole;
   for (std::size_t i = 0; i < axes.size(); ++i) {
-    slice_axis(op, axes[i], starts[i], ends[i], steps[i]);
+    formats::slice_axis(op, axes[i], starts[i], ends[i], steps[i]);
   }
   return op.sizes == whole.sizes && op.steps == whole.steps ? x : x.apply(op);
 }
@@ -95,42 +53,12 @@ Outputs split(Node& node) {
     }
   }
   require_length(lengths.size(), count, "lengths, one for each output");
-  Wires parts;
-  Dim start = 0;
-  for (const Dim& length : lengths) {
-    parts.push_back(x.narrow(axis, start, length));
-    start = start + length;
-  }
-  node.require_equal(start, x.size(axis), "the sum of the parts");
-  return parts;
+  return formats::split(x, axis, lengths);
 }
 
 Outputs concatenate(Node& node) {
   return join_parts(node, node.inputs(),
                     node.opset() < 4 ? node.integer("axis", 1) : node.integer("axis"));
-}
-
-Wire crop(Wire x, const Dims& before, const Dims& after) {
-  for (int axis = 0; axis < x.rank(); ++axis) {
-    const Dim start = max(-before[axis], 0);
-    x = x.narrow(axis, start, x.size(axis) - start - max(-after[axis], 0));
-  }
-  return x;
-}
-
-/// Negative amounts crop.
-Wire pad_or_crop(Wire x, ir::PadMode mode, const Dims& before, const Dims& after, Wire fill) {
-  ir::Pad op{mode, {}, {}};
-  for (int axis = 0; axis < x.rank(); ++axis) {
-    op.before.push_back(max(before[axis], 0));
-    op.after.push_back(max(after[axis], 0));
-  }
-  if (op.before == op.after && op.before == Dims(x.rank(), 0)) {
-    return crop(x, before, after);
-  }
-  // Cropping may remove constant padding, whereas the other modes repeat only what is left.
-  return mode == ir::PadMode::Constant ? crop(x.apply(op, {fill}), before, after)
-                                       : crop(x, before, after).apply(op);
 }
 
 Wire fill_value(Node& node) {
@@ -154,7 +82,7 @@ Outputs pad(Node& node) {
   }
   const auto mode = node.choice<ir::PadMode>(
       "mode", {{"constant", Constant}, {"reflect", Reflect}, {"edge", Edge}, {"wrap", Wrap}});
-  return pad_or_crop(x, mode, before, after, fill_value(node));
+  return formats::pad_or_crop(x, mode, before, after, fill_value(node));
 }
 
 Outputs center_crop_pad(Node& node) {
@@ -169,7 +97,7 @@ Outputs center_crop_pad(Node& node) {
     before[axes[i]] = floor_div(max(change, 0), 2) - floor_div(max(-change, 0), 2);
     after[axes[i]] = change - before[axes[i]];
   }
-  return pad_or_crop(x, ir::PadMode::Constant, before, after, {});
+  return formats::pad_or_crop(x, ir::PadMode::Constant, before, after, {});
 }
 
 Outputs triangle(Node& node) {

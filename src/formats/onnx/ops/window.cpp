@@ -1,5 +1,6 @@
 #include "formats/onnx/ops/window.hpp"
 
+#include "formats/formulas.hpp"
 #include "ir/ops/conv.hpp"
 
 namespace offramp::onnx {
@@ -36,10 +37,8 @@ ir::Window window_over(const Node& node, Wire x, const Shape& kernel) {
   ir::Window window = stated_window(node, kernel, x.rank() - 2);
   const AutoPad mode = auto_pad_of(node);
   for (int axis = 0; mode != AutoPad::Explicit && axis < window.rank(); ++axis) {
-    const Dim& size = x.size(axis + 2);
-    const std::int64_t stride = window.strides[axis];
-    const Dim reach = ((ceil_div(size, stride) - 1) * stride) + window.extent(axis);
-    const Dim total = mode == AutoPad::Valid ? 0 : max(reach - size, 0);
+    const Dim total =
+        mode == AutoPad::Valid ? 0 : formats::same_padding(window, axis, x.size(axis + 2));
     const Dim half = floor_div(total, 2);
     window.pads_before[axis] = mode == AutoPad::SameLower ? total - half : half;
     window.pads_after[axis] = total - window.pads_before[axis];

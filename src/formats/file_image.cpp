@@ -1,10 +1,10 @@
-#include "formats/onnx/file/file_image.hpp"
+#include "formats/file_image.hpp"
 
 #include <algorithm>
 
 #include "support/fail.hpp"
 
-namespace offramp::onnx {
+namespace offramp::formats {
 namespace {
 
 constexpr std::size_t image_page = 4096;
@@ -50,4 +50,4 @@ void* FileImage::fetch() const {
   return start();
 }
 
-}  // namespace offramp::onnx
+}  // namespace offramp::formats

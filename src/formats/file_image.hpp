@@ -9,7 +9,7 @@
 #include "platform/pages.hpp"
 #include "tensor/buffer.hpp"
 
-namespace offramp::onnx {
+namespace offramp::formats {
 
 /// A private copy of a file, of which only the pages that are asked for are read or take memory.
 /// The parser asks for all but the weights; `address` asks for everything. Throws a ModelError if
@@ -36,8 +36,4 @@ class FileImage final : public Buffer {
   mutable std::vector<bool> has_page_;
 };
 
-inline std::string_view text_of(const Buffer& buffer) {
-  return {static_cast<const char*>(buffer.address()), buffer.size()};
-}
-
-}  // namespace offramp::onnx
+}  // namespace offramp::formats
