@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <map>
 #include <set>
+#include <span>
 
 #include "offramp/report.hpp"
 #include "support/format.hpp"

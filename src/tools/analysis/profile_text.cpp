@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <span>
 
 #include "offramp/report.hpp"
 #include "support/format.hpp"

@@ -6,6 +6,7 @@
 
 #include "api/options/table.hpp"
 #include "offramp/devices.hpp"
+#include "offramp/error.hpp"
 #include "support/format.hpp"
 #include "tools/cli/commands.hpp"
 
