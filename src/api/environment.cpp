@@ -5,6 +5,7 @@
 #include "api/backends.hpp"
 #include "api/dump.hpp"
 #include "formats/open.hpp"
+#include "ir/ops/elementwise.hpp"
 #include "ir/ops/kv_cache.hpp"
 #include "ir/ops/rotary.hpp"
 #include "support/fail.hpp"
@@ -114,16 +115,25 @@ void check_options(const Options& options) {
   }
 }
 
-/// A model's 16-bit type stays only if `precision` names it, and a device comes before the CPU.
+bool computes_in(const device::Device& device, DType dtype) {
+  ir::Graph graph;
+  const ir::ValueId x = graph.add_input("x", {dtype, {1, 1, 1, 8}});
+  const ir::NodeId sum = graph.add_node(ir::Binary{ir::BinaryKind::Add}, {x, x}, {});
+  graph.add_output("y", graph.node(sum).output());
+  return !device.properties().is_cpu && !device.refusal(graph, sum);
+}
+
+/// A model's 16-bit type stays only if `precision` names it, and a device other than the CPU takes
+/// tensors of that type.
 std::vector<DType> types_to_widen(Precision precision, const runtime::Environment& environment) {
-  const bool has_accelerator =
-      environment.devices.size() > (environment.host_name == "cpu" ? 1 : 0);
   std::vector<DType> types;
-  if (!has_accelerator || precision != Precision::Fp16) {
-    types.push_back(DType::Float16);
-  }
-  if (!has_accelerator || precision != Precision::Bf16) {
-    types.push_back(DType::BFloat16);
+  for (const DType dtype : {DType::Float16, DType::BFloat16}) {
+    const bool is_named =
+        precision == (dtype == DType::Float16 ? Precision::Fp16 : Precision::Bf16);
+    const auto takes_it = [&](const auto& device) { return computes_in(*device, dtype); };
+    if (!is_named || std::ranges::none_of(environment.devices, takes_it)) {
+      types.push_back(dtype);
+    }
   }
   return types;
 }
