@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <mutex>
 
+#include "backends/timvx/special_values.hpp"
 #include "backends/timvx/target.hpp"
 #include "device/disk_cache.hpp"
 #include "platform/file.hpp"
@@ -130,6 +131,7 @@ class Device final : public whole_graph::Device {
 
   void check(const ir::Graph& graph, ir::NodeId node) const override {
     translator().check(graph, node);
+    check_special_values(graph, graph.node(node));
   }
 
   std::unique_ptr<whole_graph::Compiled> build(const ir::Graph& graph,

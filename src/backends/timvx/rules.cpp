@@ -19,6 +19,7 @@
 #include <tim/vx/ops/tile.h>
 #include <tim/vx/ops/transpose.h>
 
+#include <cmath>
 #include <limits>
 
 #include "backends/timvx/target.hpp"
@@ -62,6 +63,17 @@ Handles finish_by_reshape(const Step& step) {
   return finish<ops::Reshape>(step, step.inputs(), reversed(step.result_shape()));
 }
 
+/// A tensor inside a step, of the shape of its result.
+Target::Handle partial_result(const Step& step, const Target::Handle& like) {
+  return step.target.like(like, step.result_shape());
+}
+
+/// NaN where `x`, input 0, is NaN, and zero elsewhere. The driver's maxima and minima skip NaN, so
+/// this is summed over the same elements and added to them.
+Target::Handle nan_of(const Step& step, const Target::Handle& x) {
+  return step.target.add<ops::Clip>({x}, step.target.like(x, step.shape()), 0.0F, 0.0F);
+}
+
 std::array<std::uint32_t, 2> pair_of(const Shape& sizes) {
   return {static_cast<std::uint32_t>(sizes[1]), static_cast<std::uint32_t>(sizes[0])};
 }
@@ -102,8 +114,17 @@ Emitter pool(const Site& site, const ir::Pool& op, const Facts& /*facts*/) {
     if (window.kernel == Shape{1, 1} && step.shape() == step.result_shape()) {
       return finish_by_reshape(step);
     }
-    return finish<ops::Pool2d>(step, step.inputs(), type, pads_of(window), pair_of(window.kernel),
-                               pair_of(window.strides));
+    const auto add_pool = [&](vx::PoolType kind, const Target::Handle& x, Target::Handle result) {
+      return step.target.add<ops::Pool2d>({x}, std::move(result), kind, pads_of(window),
+                                          pair_of(window.kernel), pair_of(window.strides));
+    };
+    const Target::Handle x = step.input();
+    if (type != vx::PoolType::MAX || step.integers() != nullptr) {
+      return Handles{add_pool(type, x, step.target.result(step))};
+    }
+    return finish<ops::Add>(
+        step, {add_pool(type, x, partial_result(step, x)),
+               add_pool(vx::PoolType::AVG, nan_of(step, x), partial_result(step, x))});
   };
 }
 
@@ -150,15 +171,44 @@ Emitter unary(const Site& site, const ir::Unary& op, const Facts& /*facts*/) {
   }
 }
 
+/// How often an input goes into the result along each axis.
+std::vector<std::int32_t> repeats_of(const Step& step, int input) {
+  Shape repeats = step.result_shape();
+  for (int axis = 0; axis < step.rank(); ++axis) {
+    repeats[axis] /= step.shape(input)[axis];
+  }
+  return reversed<std::int32_t>(repeats);
+}
+
 /// The driver's Div gives zeros where it should broadcast.
 Handles divide(const Step& step) {
-  const Handles operands = step.inputs();
-  if (step.shape(0) == step.shape(1)) {
-    return finish<ops::Div>(step, operands);
+  Handles operands = step.inputs();
+  for (const int i : {0, 1}) {
+    if (step.shape(i) != step.result_shape()) {
+      operands[i] = step.target.add<ops::Tile>({operands[i]}, partial_result(step, operands[i]),
+                                               repeats_of(step, i));
+    }
   }
-  const Target::Handle reciprocal =
-      step.target.add<ops::Rcp>({operands[1]}, step.target.like(operands[1], step.shape(1)));
-  return finish<ops::Multiply>(step, {operands[0], reciprocal});
+  return finish<ops::Div>(step, operands);
+}
+
+/// The driver's Minimum and Maximum give their second operand if either is NaN.
+template <class Op>
+Handles extreme_of_two(const Step& step) {
+  const auto has_no_nan = [&](int i) {
+    const Tensor* constant = step.graph.constant(step.node.input(i));
+    return constant != nullptr &&
+           std::ranges::none_of(to_doubles(*constant), [](double it) { return std::isnan(it); });
+  };
+  const Handles operands = step.inputs();
+  if (step.integers() != nullptr || has_no_nan(0)) {
+    return finish<Op>(step, operands);
+  }
+  if (has_no_nan(1)) {
+    return finish<Op>(step, {operands[1], operands[0]});
+  }
+  return finish<ops::Add>(step, {step.target.add<Op>(operands, partial_result(step, operands[0])),
+                                 nan_of(step, operands[0])});
 }
 
 Emitter binary(const Site& site, const ir::Binary& op, const Facts& /*facts*/) {
@@ -168,27 +218,36 @@ Emitter binary(const Site& site, const ir::Binary& op, const Facts& /*facts*/) {
     case Sub: return emit<ops::Sub>();
     case Mul: return emit<ops::Multiply>();
     case Div: return divide;
-    case Min: return emit<ops::Minimum>();
-    case Max: return emit<ops::Maximum>();
+    case Min: return extreme_of_two<ops::Minimum>;
+    case Max: return extreme_of_two<ops::Maximum>;
     default: site.refuse_kind(to_string(op.kind));
   }
 }
 
+/// The driver's own overflows for the largest floats.
+Handles float_hard_swish(const Step& step) {
+  const Target::Handle x = step.input();
+  return finish<ops::Multiply>(
+      step, {x, step.target.add<ops::HardSigmoid>({x}, partial_result(step, x), 1.0F / 6, 0.5F)});
+}
+
 Emitter activation(const Site& site, const ir::Activation& op, const Facts& /*facts*/) {
   using enum ir::ActivationKind;
-  const auto finite = [](double bound) {
-    constexpr double largest = std::numeric_limits<float>::max();
-    return static_cast<float>(std::clamp(bound, -largest, largest));
+  // The driver turns the bounds of a Clip on integers into integers.
+  const auto bounded = [&](double parameter) {
+    const double largest =
+        site.integers() != nullptr ? std::numeric_limits<float>::max() : HUGE_VAL;
+    return static_cast<float>(std::clamp(parameter, -largest, largest));
   };
-  const float alpha = finite(op.alpha);
-  const float beta = finite(op.beta);
+  const float alpha = bounded(op.alpha);
+  const float beta = bounded(op.beta);
   switch (op.kind) {
     case Relu: return emit<ops::Relu>();
     case Clip: return alpha == 0 && beta == 6 ? emit<ops::Relu6>() : emit<ops::Clip>(alpha, beta);
     case LeakyRelu: return emit<ops::LeakyRelu>(alpha);
     case Elu: return emit<ops::Elu>(alpha);
     case HardSigmoid: return emit<ops::HardSigmoid>(alpha, beta);
-    case HardSwish: return emit<ops::HardSwish>();
+    case HardSwish: return site.integers() != nullptr ? emit<ops::HardSwish>() : float_hard_swish;
     case Silu: return emit<ops::Swish>();
     case Gelu:
     case GeluTanh: return emit<ops::Gelu>(op.kind == GeluTanh);
@@ -205,10 +264,24 @@ Emitter mean_by_sum(const std::vector<std::int32_t>& axes) {
   return [axes](const Step& step) {
     const Target::Handle x = step.input();
     const Target::Handle sum =
-        step.target.add<ops::ReduceSum>({x}, step.target.like(x, step.result_shape()), axes, true);
+        step.target.add<ops::ReduceSum>({x}, partial_result(step, x), axes, true);
     const std::int64_t count = element_count(step.shape()) / element_count(step.result_shape());
     return finish<ops::Multiply>(
         step, {sum, step.target.scalar(1.0F / static_cast<float>(count), step.rank())});
+  };
+}
+
+template <class Op>
+Emitter extreme_along(const std::vector<std::int32_t>& axes) {
+  return [axes](const Step& step) {
+    const Target::Handle x = step.input();
+    if (step.integers() != nullptr) {
+      return finish<Op>(step, {x}, axes, true);
+    }
+    const Target& target = step.target;
+    return finish<ops::Add>(
+        step, {target.add<Op>({x}, partial_result(step, x), axes, true),
+               target.add<ops::ReduceSum>({nan_of(step, x)}, partial_result(step, x), axes, true)});
   };
 }
 
@@ -231,8 +304,8 @@ Emitter reduce(const Site& site, const ir::Reduce& op, const Facts& /*facts*/) {
     case ir::ReduceKind::Sum: return emit<ops::ReduceSum>(axes, true);
     case ir::ReduceKind::Mean:
       return site.integers() != nullptr ? emit<ops::ReduceMean>(axes, true) : mean_by_sum(axes);
-    case ir::ReduceKind::Max: return emit<ops::ReduceMax>(axes, true);
-    case ir::ReduceKind::Min: return emit<ops::ReduceMin>(axes, true);
+    case ir::ReduceKind::Max: return extreme_along<ops::ReduceMax>(axes);
+    case ir::ReduceKind::Min: return extreme_along<ops::ReduceMin>(axes);
     default: site.refuse_kind(to_string(op.kind));
   }
 }
@@ -270,13 +343,8 @@ Emitter slice(const Site& site, const ir::Slice& op, const Facts& /*facts*/) {
 
 Emitter broadcast(const Site& site, const ir::Broadcast& /*op*/, const Facts& /*facts*/) {
   Site::require(site.rank() == site.result_type().rank(), "it cannot broadcast to a higher rank");
-  return [](const Step& step) {
-    Shape repeats = step.result_shape();
-    for (int axis = 0; axis < step.rank(); ++axis) {
-      repeats[axis] /= step.shape()[axis];
-    }
-    return finish<ops::Tile>(step, step.inputs(), reversed<std::int32_t>(repeats));
-  };
+  return
+      [](const Step& step) { return finish<ops::Tile>(step, step.inputs(), repeats_of(step, 0)); };
 }
 
 Emitter pad(const Site& site, const ir::Pad& op, const Facts& /*facts*/) {
