@@ -5,11 +5,13 @@ loaded model.
 """
 
 import functools
+import os
 
 import pytest
 from small_models import (
     AFFINE,
     check_recorded_answers,
+    device_info,
     needs_test_device,
     skip_unless_available,
     with_recorded_answers,
@@ -19,6 +21,8 @@ import offramp
 
 DEVICES = [device.name for device in offramp.devices() if ":" not in device.name]
 GENERATED = ["vulkan", "opencl", "halide"]
+# This NPU opens at no other.
+PRECISIONS = {"hiai": "fp16"}
 
 pytestmark = with_recorded_answers
 
@@ -35,11 +39,20 @@ def keep_open(device):
     return offramp.load(AFFINE, devices=[device])
 
 
+def skip_if_slow(path, device):
+    """TIM-VX's simulator takes a minute for a convolution of 32,768 elements."""
+    is_large = sum(it.stat().st_size for it in path.parent.glob("*")) > 100_000
+    is_simulated = "simulator" in device_info(device).description
+    if is_large and is_simulated and not os.environ.get("OFFRAMP_SLOW_TESTS"):
+        pytest.skip("it is slow on a simulator; set OFFRAMP_SLOW_TESTS=1")
+
+
 @pytest.mark.parametrize("device", DEVICES)
 def test_on_one_device(path, device):
     skip_unless_available(device)
+    skip_if_slow(path, device)
     if device not in GENERATED:
-        check(path, devices=[device])
+        check(path, devices=[device], precision=PRECISIONS.get(device, "fp32"))
         return
     keep_open(device)
     explanation = check(path, devices=[device])
