@@ -42,8 +42,7 @@ std::vector<double> tap_counts(const Pool& pool, const Bindings& bindings, Shape
   Shape low(high.size(), 0);
   for (int axis = 0; pool.count_padding && axis < pool.window.rank(); ++axis) {
     low[axis] = -before[axis];
-    high[axis] += bindings(pool.window.pads_after[axis]);
-    high[axis] = std::max(high[axis], pool.ceil_mode ? 0 : low[axis] + pool.window.extent(axis));
+    high[axis] += bindings(pool.padding_after(axis, high[axis]));
   }
   std::vector<double> counts;
   Shape index(output.size(), 0);
@@ -105,6 +104,11 @@ double lowest_value(DType dtype) {
 std::string_view to_string(PoolKind kind) {
   constexpr auto names = std::to_array<std::string_view>({"Max", "Average", "Sum"});
   return names[static_cast<std::size_t>(kind)];
+}
+
+Dim Pool::padding_after(int axis, const Dim& size) const {
+  const Dim missing = Dim(window.extent(axis)) - window.pads_before[axis] - size;
+  return ceil_mode ? window.pads_after[axis] : max(window.pads_after[axis], missing);
 }
 
 void Pool::fields(Fields& fields) const {

@@ -20,6 +20,9 @@ struct Pool {
   /// Whether an average also counts the taps in the padding; those beyond it never count.
   bool count_padding = false;
 
+  /// The padding after an axis of that size, with what a first window hangs over.
+  Dim padding_after(int axis, const Dim& size) const;
+
   void fields(Fields& fields) const;
   Types infer(Inference& inference) const;
   void evaluate(Evaluation& evaluation) const;

@@ -38,7 +38,7 @@ void trim_window(ir::Op& op, const ir::Type& x) {
       const Dim padded = window.pads_before[axis] + x.shape[axis + 2] + window.pads_after[axis];
       const std::int64_t taps = ceil_div(padded, window.dilations[axis]).value();
       if (window.kernel[axis] > taps && pool.kind == ir::PoolKind::Average && pool.count_padding) {
-        window.pads_after[axis] = window.pads_after[axis] + window.extent(axis) - padded;
+        window.pads_after[axis] = original->padding_after(axis, x.shape[axis + 2]);
       } else if (window.kernel[axis] > taps) {
         window.kernel[axis] = taps;
         window.strides[axis] = std::max(window.strides[axis], window.dilations[axis]);

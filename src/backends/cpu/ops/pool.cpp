@@ -12,6 +12,14 @@ Index padded_taps(const WindowGeometry::Axis& axis, Index position) {
   return std::min(axis.kernel, divide_up(std::max<Index>(room, 0), axis.dilation));
 }
 
+ir::Window window_with_overhang(const ir::Pool& pool, const Shape& input) {
+  ir::Window window = pool.window;
+  for (int axis = 0; axis < window.rank(); ++axis) {
+    window.pads_after[axis] = pool.padding_after(axis, input[axis + 2]);
+  }
+  return window;
+}
+
 constexpr Index longest_folded_step = 16;
 
 /// For few channels: folds all that lies between the first window and the last as one long row,
@@ -44,14 +52,9 @@ void fold_along_line(decltype(FoldKernels::across_rows) fold, const float** pixe
 PoolPlan::PoolPlan(Planner& planner, const ir::Pool& pool, const Shape& input, const Shape& output)
     : kind_(pool.kind),
       count_padding_(pool.count_padding),
-      geometry_(pool.window, planner.bindings(), input, output),
+      geometry_(window_with_overhang(pool, input), planner.bindings(), input, output),
       channels_(output[1]),
-      lists_(planner.workspace(checked_multiply(geometry_.taps(), 2 * sizeof(float*)))) {
-  for (WindowGeometry::Axis* axis : {&geometry_.z, &geometry_.y, &geometry_.x}) {
-    axis->after =
-        std::max(axis->after, pool.ceil_mode ? 0 : axis->extent() - axis->before - axis->input);
-  }
-}
+      lists_(planner.workspace(checked_multiply(geometry_.taps(), 2 * sizeof(float*)))) {}
 
 void PoolPlan::compute_line(const Frame& frame, Index line, const Input& in, const Matrix& out,
                             int thread) const {
