@@ -9,6 +9,7 @@ import warnings
 
 import numpy as np
 import onnx
+import onnx.reference
 import pytest
 from onnx.backend.test.case import node as cases
 from onnx.backend.test.runner import Runner
@@ -17,7 +18,7 @@ import offramp
 import offramp.backend
 
 FIRST_OPSET = 28
-REFUSED = {"float6e": "element type", "dequantizepacked": "DequantizePacked"}
+REFUSED = {"float6e": "element type"}
 
 if onnx.defs.onnx_opset_version() < FIRST_OPSET:
     pytest.skip(f"onnx {onnx.__version__} has no opset {FIRST_OPSET}", allow_module_level=True)
@@ -65,3 +66,41 @@ def test_a_model_from_a_fresh_install_loads():
     model = onnx.helper.make_model(onnx.helper.make_graph([relu], "g", ports[:1], ports[1:]))
     assert offramp.load(model.SerializeToString()).run({"x": np.float32([-1, 2])})["y"][1] == 2
     assert len(CASES) > 300
+
+
+BLOCKS = {"q1_0": (128, 18), "q2_0": (64, 18), "nvfp4": (64, 36)}
+BLOCKS |= {it: (32, size) for it, size in [("q4_0", 18), ("q4_1", 20), ("q5_0", 22), ("q5_1", 24)]}
+BLOCKS |= {"q8_0": (32, 34), "q8_1": (32, 36), "iq4_nl": (32, 18), "mxfp4": (32, 17)}
+BLOCKS |= {f"q{bits}_k": (256, size) for bits, size in [(2, 84), (3, 110), (4, 144), (5, 176)]}
+BLOCKS |= {"q6_k": (256, 210), "q8_k": (256, 292), "iq4_xs": (256, 136)}
+BLOCKS |= {"tq1_0": (256, 54), "tq2_0": (256, 66)}
+
+
+def packed_weights(name, shape, size):
+    data = np.random.default_rng(0).integers(0, 256, size, np.uint8)
+    node = onnx.helper.make_node("DequantizePacked", ["x"], ["y"], format=name, shape=shape)
+    y = onnx.helper.make_tensor_value_info("y", onnx.TensorProto.FLOAT, None)
+    stored = onnx.numpy_helper.from_array(data, "x")
+    return onnx.helper.make_model(onnx.helper.make_graph([node], "g", [], [y], [stored]))
+
+
+@pytest.mark.parametrize("name", BLOCKS)
+def test_packed_weights_are_those_of_the_reference(name):
+    elements, size = BLOCKS[name]
+    model = packed_weights(f"gguf:{name}", [32, 2 * elements], 64 * size)
+    with np.errstate(all="ignore"):
+        (expected,) = onnx.reference.ReferenceEvaluator(model).run(None, {})
+    np.testing.assert_array_equal(offramp.load(model.SerializeToString()).run({})["y"], expected)
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "size", "message"),
+    [
+        ("gguf:iq2_xs", [256], 74, "'gguf:iq2_xs' is not supported"),
+        ("gguf:q4_0", [2, 16], 18, "a multiple of 32"),
+        ("gguf:q4_0", [2, 32], 35, "number of bytes"),
+    ],
+)
+def test_packed_weights_that_are_refused(name, shape, size, message):
+    with pytest.raises(offramp.Error, match=message):
+        offramp.load(packed_weights(name, shape, size).SerializeToString())

@@ -18,6 +18,7 @@ constexpr std::array families = {
     experts_ops,
     exponential_ops,
     generator_ops,
+    gguf_ops,
     indexing_ops,
     linear_attention_ops,
     linear_ops,

@@ -47,6 +47,7 @@ OpTable elementwise_ops();
 OpTable experts_ops();
 OpTable exponential_ops();
 OpTable generator_ops();
+OpTable gguf_ops();
 OpTable indexing_ops();
 OpTable linear_attention_ops();
 OpTable linear_ops();
