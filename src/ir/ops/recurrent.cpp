@@ -2,6 +2,7 @@
 
 #include "ir/loop_builder.hpp"
 #include "ir/ops/activation.hpp"
+#include "ir/ops/reduce.hpp"
 #include "ir/ops/support.hpp"
 
 namespace offramp::ir {
@@ -46,7 +47,8 @@ Wires gru_step(const Cell& cell, Wire input, const Wires& states) {
 }
 
 Wires lstm_step(const Cell& cell, Wire input, const Wires& states) {
-  const Wire gates = input + matmul(states[0], cell.recurrence);
+  const Wire state = cell.layer->rounds_state ? rounded_to_bytes(states[0], {1}) : states[0];
+  const Wire gates = input + matmul(state, cell.recurrence);
   const auto open = [&](int i, Wire seen) {
     const Wire sum = cell.gate(gates, i);
     return cell.activate(0, cell.extra ? sum + (cell.gate(cell.extra, i) * seen) : sum);
@@ -134,6 +136,14 @@ Wires run_direction(const Cell& cell, const Wires& inputs) {
 
 }  // namespace
 
+Wire rounded_to_bytes(Wire x, const std::vector<int>& axes) {
+  const Wire low = x.apply(Reduce{ReduceKind::Min, axes}).apply(BinaryKind::Min, 0.0);
+  const Wire range = x.apply(Reduce{ReduceKind::Max, axes}).apply(BinaryKind::Max, 0.0) - low;
+  const Wire scale = where(equal(range, x.scalar(0)), x.scalar(1), range / x.scalar(255));
+  const Wire least = (low / scale).apply(UnaryKind::Round);
+  return (x / scale).apply(UnaryKind::Round).apply(BinaryKind::Min, least + 255) * scale;
+}
+
 Wires Recurrent::spell_out(Wires inputs, const Activate& activate) const {
   inputs.resize(Peepholes + 1);
   std::vector<Wires> parts(state_count() + 1);
@@ -148,6 +158,7 @@ Wires Recurrent::spell_out(Wires inputs, const Activate& activate) const {
 
 void Recurrent::fields(Fields& fields) const {
   fields("kind", kind)("direction", direction)("clip", clip)("couples_gates", couples_gates);
+  fields("rounds_state", rounds_state);
 }
 
 Types Recurrent::infer(Inference& inference) const {

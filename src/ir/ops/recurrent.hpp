@@ -30,6 +30,8 @@ struct Recurrent {
   double clip = HUGE_VAL;
   /// Whether an LSTM forgets as much as it admits.
   bool couples_gates = false;
+  /// Whether an LSTM's product takes each sample's state `rounded_to_bytes`.
+  bool rounds_state = false;
 
   int directions() const { return direction == Direction::Both ? 2 : 1; }
   bool runs_backwards(std::int64_t index) const {
@@ -48,5 +50,8 @@ struct Recurrent {
   ValueIds expand(Builder& builder, const ValueIds& inputs) const;
   double flops(const Types& inputs, const Types& outputs) const;
 };
+
+/// `x` after DynamicQuantizeLinear and DequantizeLinear, with one range for what `axes` span.
+Wire rounded_to_bytes(Wire x, const std::vector<int>& axes);
 
 }  // namespace offramp::ir

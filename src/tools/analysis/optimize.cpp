@@ -9,6 +9,7 @@
 #include "formats/onnx/write/write.hpp"
 #include "formats/open.hpp"
 #include "formats/overwriting.hpp"
+#include "ir/ops/recurrent.hpp"
 #include "offramp/tools.hpp"
 #include "support/fail.hpp"
 #include "support/log.hpp"
@@ -90,7 +91,9 @@ void optimize(const ModelSource& source, const std::filesystem::path& output,
               const Options& options) {
   passes::Settings settings = pass_settings(options);
   settings.keeps_layer = [](const ir::Graph& graph, ir::NodeId id) {
-    return graph.type(graph.node(id).output()).dtype == DType::Float32;
+    const auto* layer = graph.node(id).op.as<ir::Recurrent>();
+    return graph.type(graph.node(id).output()).dtype == DType::Float32 &&
+           (layer == nullptr || !layer->rounds_state);
   };
   // The result may take the place of an ONNX model, of which it is another form.
   refuse_to_overwrite_weights(output, source);

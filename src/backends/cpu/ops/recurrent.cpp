@@ -1,5 +1,7 @@
 #include "ir/ops/recurrent.hpp"
 
+#include <cmath>
+
 #include "backends/cpu/engine/gemm_grid.hpp"
 #include "backends/cpu/ops/lowering.hpp"
 
@@ -38,6 +40,17 @@ std::vector<Phase> phases_of(ir::RecurrentKind kind) {
   }
 }
 
+/// As `ir::rounded_to_bytes`.
+void round_to_bytes(std::span<const float> from, float* to) {
+  const auto [least, most] = std::ranges::minmax(from);
+  const float low = std::min(least, 0.0F);
+  const float range = std::max(most, 0.0F) - low;
+  const float scale = range == 0 ? 1 : range / 255;
+  const float top = std::rint(low / scale) + 255;
+  std::ranges::transform(from, to,
+                         [&](float x) { return std::min(std::rint(x / scale), top) * scale; });
+}
+
 /// Multiplies the inputs of all times at once, and then steps through time. Directions and samples
 /// go to threads that never meet. A large layer's units are shared out too, so that each thread's
 /// weights stay in its cache, and then they meet after every step.
@@ -67,6 +80,7 @@ class RecurrentStep {
         planner.scratch_floats(checked_multiply(times_, state_size_ * layer.gate_count()));
     from_state_ = planner.scratch_floats(state_size_ * layer.gate_count());
     states_ = planner.scratch_floats(3 * state_size_);
+    rounded_ = planner.workspace(layer.rounds_state ? batch_ * units_ * Index{sizeof(float)} : 0);
     const Index threads = std::max<Index>(planner.target().threads / layer.directions(), 1);
     unit_parts_ = std::clamp<Index>(std::min(threads, batch_ * gates_ * units_ / least_shared_work),
                                     1, recurrence.layout.panels());
@@ -86,13 +100,14 @@ class RecurrentStep {
       }
     };
     if (unit_parts_ == 1) {
-      frame.team().run(tasks, [&](Index task, int /*thread*/) {
-        for_each_phase([&](Index step, const Phase& phase) { advance(frame, task, step, phase); });
+      frame.team().run(tasks, [&](Index task, int thread) {
+        for_each_phase(
+            [&](Index step, const Phase& phase) { advance(frame, task, step, phase, thread); });
       });
     } else {
       for_each_phase([&](Index step, const Phase& phase) {
-        frame.team().run(tasks,
-                         [&](Index task, int /*thread*/) { advance(frame, task, step, phase); });
+        frame.team().run(
+            tasks, [&](Index task, int thread) { advance(frame, task, step, phase, thread); });
       });
     }
     for (int i = 0; i < layer_.state_count(); ++i) {
@@ -146,7 +161,7 @@ class RecurrentStep {
     });
   }
 
-  void advance(const Frame& frame, Index task, Index step, const Phase& phase) const {
+  void advance(const Frame& frame, Index task, Index step, const Phase& phase, int thread) const {
     const PanelLayout& layout = recurrence_.layout;
     const auto [band, unit_part] = divide(task, unit_parts_);
     const auto [direction, row_part] = divide(band, row_parts_);
@@ -160,10 +175,18 @@ class RecurrentStep {
 
     const float* before = state(frame, step);
     float* sums = frame.at(from_state_) + direction * batch_ * gates_ + unit;
-    const float* left = phase.cell == CellKind::GruResetBefore ? memory(frame) : before;
+    const float* left = (phase.cell == CellKind::GruResetBefore ? memory(frame) : before) +
+                        (direction * batch_ + first) * units_;
+    if (layer_.rounds_state) {
+      float* rounded = frame.at(rounded_, thread);
+      for (Index at = 0; at < (end - first) * units_; at += units_) {
+        round_to_bytes(std::span(left + at, units_), rounded + at);
+      }
+      left = rounded;
+    }
     for (Index gate = phase.first_gate; gate < phase.end_gate; ++gate) {
       multiply(frame.target(), layout,
-               {{.data = left + (direction * batch_ + first) * units_, .stride = units_},
+               {{.data = left, .stride = units_},
                 end - first,
                 recurrence_.matrix(frame, direction * layer_.gate_count() + gate),
                 first_panel,
@@ -185,9 +208,15 @@ class RecurrentStep {
         frame.kernels().cells[static_cast<std::size_t>(phase.cell)](
             {from_input + sample * gates_, sums + sample * gates_, units_, before + at, kept, after,
              size});
-        std::copy_n(after, size, out);
       } else {
         std::copy_n(before + at, size, after);
+      }
+      if (phase.cell == CellKind::Reset) {
+        continue;
+      }
+      if (is_running) {
+        std::copy_n(after, size, out);
+      } else {
         std::fill_n(out, size, 0.0F);
       }
     }
@@ -211,6 +240,7 @@ class RecurrentStep {
   Location from_input_;
   Location from_state_;
   Location states_;
+  Workspace rounded_;
   Index unit_parts_;
   Index row_parts_;
 };

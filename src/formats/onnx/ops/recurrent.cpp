@@ -14,8 +14,7 @@ namespace {
 using ir::Recurrent;
 using ir::RecurrentKind;
 
-/// Input 1 or 2. DynamicQuantizeLSTM has them as bytes and transposed. They run as floats, which is
-/// more exact than quantising each step's input.
+/// Input 1 or 2. DynamicQuantizeLSTM has them as bytes and transposed. They run as floats.
 Wire weights_of(Node& node, int input, int directions) {
   const Wire given = node.input(input).of_rank(3);
   if (node.definition().domain != microsoft_domain) {
@@ -64,7 +63,8 @@ Outputs translate(Node& node, Recurrent layer, const Names& usual_activations) {
   const auto time_first = [&](int i) {
     return node.has_input(i) ? node.input(i).of_rank(3).move_axis(batch_first ? 1 : 0, 0) : Wire();
   };
-  Wires inputs = {node.input(0).of_rank(3).move_axis(batch_first ? 1 : 0, 0),
+  const Wire x = node.input(0).of_rank(3).move_axis(batch_first ? 1 : 0, 0);
+  Wires inputs = {layer.rounds_state ? ir::rounded_to_bytes(x, {0, 1, 2}) : x,
                   weights_of(node, Recurrent::Weights, layer.directions()),
                   weights_of(node, Recurrent::Recurrence, layer.directions()),
                   node.optional_input(Recurrent::Bias),
@@ -78,8 +78,8 @@ Outputs translate(Node& node, Recurrent layer, const Names& usual_activations) {
   }
   const std::vector<NamedActivation> named =
       activations_of(node, usual_activations, layer.directions());
-  const auto activate = [&](int direction, int position, Wire x) {
-    return named[(direction * usual_activations.size()) + position](x);
+  const auto activate = [&](int direction, int position, Wire sums) {
+    return named[(direction * usual_activations.size()) + position](sums);
   };
   Wires outputs = named.empty()
                       ? inputs.front().apply_multi(layer, {inputs.begin() + 1, inputs.end()})
@@ -105,11 +105,19 @@ Outputs lstm(Node& node) {
                    {"Sigmoid", "Tanh", "Tanh"});
 }
 
+Outputs dynamic_quantize_lstm(Node& node) {
+  return translate(node,
+                   {.kind = RecurrentKind::Lstm,
+                    .couples_gates = node.flag("input_forget"),
+                    .rounds_state = true},
+                   {"Sigmoid", "Tanh", "Tanh"});
+}
+
 constexpr OpEntry recurrent_table[] = {
     {"GRU", in_float32<gru>},
     {"LSTM", in_float32<lstm>},
     {"RNN", in_float32<rnn>},
-    {"DynamicQuantizeLSTM", lstm, microsoft_domain},
+    {"DynamicQuantizeLSTM", dynamic_quantize_lstm, microsoft_domain},
 };
 
 }  // namespace

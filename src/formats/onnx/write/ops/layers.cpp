@@ -105,6 +105,9 @@ Results group_norm(const NodeWriter& w, const ir::GroupNorm& op) {
 
 Results recurrent(const NodeWriter& w, const ir::Recurrent& op) {
   using enum ir::RecurrentKind;
+  if (op.rounds_state) {
+    fail<UnsupportedError>("ONNX has no LSTM that rounds its state");
+  }
   constexpr auto directions = std::to_array<Name>({"forward", "reverse", "bidirectional"});
   Attributes attributes = {text_attribute("direction", directions[static_cast<int>(op.direction)])};
   if (const std::optional<std::int64_t> hidden = w.result_shape().back().constant()) {
