@@ -267,6 +267,42 @@ TEST(IntegerProduct, GivesBareSums) {
       "conv int8");
 }
 
+TEST(IntegerProduct, PacksComputedMatricesInEachRun) {
+  for (const auto& [left, right] : {std::pair<Shape, Shape>{{2, 9, 37}, {37, 70}},
+                                    {{2, 3, 5, 66}, {2, 3, 66, 19}},
+                                    {{4, 3}, {3, 1}},
+                                    {{4, 0}, {0, 5}}}) {
+    for (const DType dtype : {u8, s8}) {
+      QuantizedRig rig;
+      const Shape zeros = right.size() == 2 ? Shape{right.back()} : Shape{};
+      rig.check_all(
+          rig.b.add(ir::IntegerProduct{}, {rig.bytes(left, dtype), rig.bytes(right, dtype),
+                                           rig.bytes({}, dtype), rig.bytes(zeros, dtype)}),
+          "pack bytes");
+    }
+  }
+}
+
+TEST(IntegerProduct, ComputedWeightsNeverSaturate) {
+  for (const int weight : {-128, -65, -64, 64, 65, 127}) {
+    QuantizedRig rig;
+    rig.check_all(
+        rig.b.add(ir::IntegerProduct{}, {rig.input(rig.random({5, 100}, u8, 255, 256)),
+                                         rig.input(rig.random({100, 17}, s8, weight, weight + 1))}),
+        "pack bytes");
+  }
+}
+
+TEST(IntegerProduct, PacksComputedFiltersInEachRun) {
+  for (const ByteConvCase& c : {ByteConvCase{{2, 3, 6, 5}, {5, 3, 3, 3}, 1, 1},
+                                ByteConvCase{{1, 42, 4, 5}, {38, 21, 2, 3}}}) {
+    QuantizedRig rig;
+    rig.check_all(rig.b.add(ir::IntegerProduct{c.op()}, {rig.bytes(c.input), rig.bytes(c.weights),
+                                                         rig.bytes({}), rig.bytes({c.weights[0]})}),
+                  "pack bytes");
+  }
+}
+
 TEST(Quantize, RoundsTiesToEvenAndSaturates) {
   QuantizedRig rig;
   const ValueId x =

@@ -31,8 +31,13 @@ Types IntegerProduct::infer(Inference& inference) const {
   Inference inner({&widened[0], &widened[1]});
   Types result = plain().infer(inner);
   inference.guards().insert(inference.guards().end(), inner.guards().begin(), inner.guards().end());
-  if (!conv) {
-    require_rank(widened[1], 2, "the weights");
+  if (!conv && widened[1].rank() != 2) {
+    Dims shape = widened[0].shape;
+    std::copy(widened[1].shape.end() - 2, widened[1].shape.end(), shape.end() - 2);
+    require_shape(inference, widened[1], shape, "a batch of weights");
+    if (inference.has_input(3)) {
+      require_rank(inference.input(3), 0, "the zero point of a batch of weights");
+    }
   }
   if (inference.has_input(2)) {
     require_rank(inference.input(2), 0, "the zero point of the data");

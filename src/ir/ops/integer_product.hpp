@@ -9,8 +9,9 @@ namespace offramp::ir {
 /// A MatMul or a Conv of 8-bit integers less their zero points, summed in Int32. It keeps the
 /// weights from being widened by constant folding.
 ///
-/// Inputs: the data, the weights (a matrix, for a MatMul), and an optional zero point for each. The
-/// data's has rank 0; that of the weights has rank 0 or an element for each output channel.
+/// Inputs: the data, the weights and an optional zero point for each. The data's has rank 0; that
+/// of the weights has rank 0 or an element for each output channel. A MatMul's weights are a
+/// matrix, or else have the data's leading axes and a zero point of rank 0.
 struct IntegerProduct {
   static constexpr std::string_view name = "IntegerProduct";
   /// None for a MatMul.

@@ -64,6 +64,9 @@ Patch raise_scaled_sums(Builder& builder, ValueId real_sums, ValueId scale) {
     return std::nullopt;
   }
   const Node& sums = graph.producing_node(source_of(graph, real_sums));
+  if (graph.constant(sums.input(1)) == nullptr || (!op->conv && builder.rank(sums.input(1)) > 2)) {
+    return std::nullopt;
+  }
   const auto per_channel = [&](ValueId parameter) {
     return parameter == ValueId::None
                ? parameter

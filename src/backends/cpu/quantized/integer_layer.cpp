@@ -38,19 +38,23 @@ bool merges_taps(const ir::Conv& conv, Index channels) {
          window.dilations.back() == 1 && never_crops(window);
 }
 
-BytePanels::Source arrange(const IntegerLayer& layer, bool merges) {
-  const Tensor& values = layer.weights.values;
-  const Index taps = layer.conv ? element_count(layer.conv->window.kernel) : 1;
-  const Index channels = layer.depth() / taps;
-  BytePanels::Source source{.groups = layer.conv ? layer.conv->groups : 1,
-                            .segments = merges ? taps / layer.conv->window.kernel.back() : taps,
-                            .column_stride = layer.conv ? layer.depth() : values.strides()[1]};
-  for (Index tap = 0; tap < taps; ++tap) {
-    for (Index channel = 0; channel < channels; ++channel) {
-      source.offsets.push_back(tap + channel * (layer.conv ? taps : values.strides()[0]));
-    }
-  }
-  return source;
+/// The weights of a Conv are row-major.
+ByteArrangement arrange_bytes(const IntegerKernels& kernels, const std::optional<ir::Conv>& conv,
+                              const Shape& shape, const Strides& strides) {
+  const std::size_t depth_axis = conv ? 1 : shape.size() - 2;
+  const Index channels = shape[depth_axis];
+  const Index taps = conv ? element_count(conv->window.kernel) : 1;
+  const Index merged = conv && merges_taps(*conv, channels) ? conv->window.kernel.back() : 1;
+  const Index matrices = conv ? conv->groups : element_count(Shape(shape.begin(), shape.end() - 2));
+  const Index columns = conv ? shape[0] / matrices : shape.back();
+  ByteArrangement arrangement{
+      .layout = {matrices, taps / merged, divide_up(merged * channels, quad), columns,
+                 kernels.lanes, kernels.panel_width},
+      .depth = merged * channels,
+      .matrix_stride = columns * taps * channels,
+      .column_stride = conv ? taps * channels : strides.back()};
+  arrangement.offsets = all_offsets({taps, channels}, {1, conv ? taps : strides[depth_axis]});
+  return arrangement;
 }
 
 /// Adds a step that flips the top bits, which makes unsigned bytes of signed ones.
@@ -72,10 +76,23 @@ struct LoweredLayer {
   void operator()(Planner& planner, const ir::Node& node) const {
     const int rank = static_cast<int>(planner.shape(node.output()).size());
     const AxisOrder order = layer.conv ? channels_last(rank) : row_major(rank);
-    const ByteRows in = plan_input(planner, node, order);
+    PlannedBytes weights = constant ? constant->plan() : plan_weights(planner, node);
+    ByteRows in = plan_input(planner, node, order);
+    if (!layer.conv && weights.layout.matrices > 1) {
+      in.is_batch = true;
+      in.rows /= weights.layout.matrices;
+    }
     IntegerOutput out(planner, node, layer.result, layer.epilogue, order);
     planner.add(layer.conv ? "conv int8" : "matmul int8",
-                IntegerProductStep(planner, in, *weights, std::move(out)));
+                IntegerProductStep(planner, in, std::move(weights), std::move(out)));
+  }
+
+  PlannedBytes plan_weights(Planner& planner, const ir::Node& node) const {
+    const ir::ValueId weights = node.inputs[IntegerLayer::ComputedWeights];
+    const Shape shape = planner.shape(weights);
+    return plan_computed_bytes(
+        planner, weights, node.inputs[IntegerLayer::ComputedZero],
+        arrange_bytes(*planner.target().integer_kernels, layer.conv, shape, dense_strides(shape)));
   }
 
   ByteRows plan_input(Planner& planner, const ir::Node& node, const AxisOrder& order) const {
@@ -90,7 +107,7 @@ struct LoweredLayer {
     if (layer.conv) {
       in.window.emplace(layer.conv->window, planner.bindings(), input, output);
     }
-    if (merges) {
+    if (layer.conv && merges_taps(*layer.conv, in.channels)) {
       in.matrix = plan_padded_image(planner, data, in.encoding.zero, *in.window);
       in.window->x.kernel = 1;
     } else {
@@ -108,8 +125,8 @@ struct LoweredLayer {
 
   /// Without its weights.
   IntegerLayer layer;
-  std::shared_ptr<const BytePanels> weights;
-  bool merges;
+  /// Null if a run computes them.
+  std::shared_ptr<const BytePanels> constant;
 };
 
 }  // namespace
@@ -122,11 +139,16 @@ PlanFunction lower_integer_layer(IntegerLayer layer, const Processor& target, We
     layer.weights.values = layer.weights.values.contiguous();
     widen_groups(layer, target.integer_kernels->lanes);
   }
-  const bool merges = layer.conv && merges_taps(*layer.conv, layer.weights.values.shape()[1]);
-  BytePanels::Source source = arrange(layer, merges);
+  const Tensor& values = layer.weights.values;
+  ByteArrangement arrangement =
+      arrange_bytes(*target.integer_kernels, layer.conv, values.shape(), values.strides());
   auto weights = BytePanels::add(store, *target.integer_kernels, std::exchange(layer.weights, {}),
-                                 std::move(source));
-  return LoweredLayer{std::move(layer), std::move(weights), merges};
+                                 std::move(arrangement));
+  return LoweredLayer{std::move(layer), std::move(weights)};
+}
+
+PlanFunction lower_computed_integer_layer(IntegerLayer layer) {
+  return LoweredLayer{std::move(layer), nullptr};
 }
 
 }  // namespace offramp::cpu

@@ -7,10 +7,11 @@
 
 namespace offramp::cpu {
 
-/// A Conv or a MatMul of bytes by constant bytes, and what follows it.
+/// A Conv or a MatMul of bytes by bytes, and what follows it.
 struct IntegerLayer {
   /// None for a MatMul.
   std::optional<ir::Conv> conv;
+  /// Empty if a run computes them.
   passes::QuantizedWeights weights;
   DType input = DType::UInt8;
   /// Float32, bytes with a positive scale, or Int32 for the bare sums.
@@ -18,14 +19,23 @@ struct IntegerLayer {
   Epilogue epilogue = {};
 
   /// The positions of the node's inputs. Any but the data may be absent.
-  enum Input : std::uint8_t { Data, Scale, Zero, ResultScale, ResultZero, Bias, EpilogueOperands };
+  enum Input : std::uint8_t {
+    Data,
+    Scale,
+    Zero,
+    ResultScale,
+    ResultZero,
+    Bias,
+    ComputedWeights,
+    ComputedZero,
+    EpilogueOperands
+  };
 
   /// The products in each sum.
   Index depth() const { return weights.values.size() / std::ssize(weights.scales); }
   /// Whether no input can take a sum out of 32 bits.
-  bool cannot_overflow() const {
-    return depth() <= std::numeric_limits<std::int32_t>::max() / (255 * 255);
-  }
+  bool cannot_overflow() const { return depth() <= max_depth; }
+  static constexpr Index max_depth = std::numeric_limits<std::int32_t>::max() / (255 * 255);
 };
 
 /// Takes a layer's sums to its result during one run, a block at a time.
@@ -61,6 +71,9 @@ class IntegerOutput {
 };
 
 PlanFunction lower_integer_layer(IntegerLayer layer, const Processor& target, WeightStore& store);
+
+/// For a layer without `weights`. Those of a MatMul may be a batch, with the data's leading axes.
+PlanFunction lower_computed_integer_layer(IntegerLayer layer);
 
 /// Whether `lower_integer_depthwise` takes the layer.
 bool suits_integer_depthwise(const IntegerLayer& layer);

@@ -16,13 +16,14 @@ struct ByteRows {
   /// None if each row of the result reads just its own row of the matrix.
   std::optional<WindowGeometry> window = {};
   PlannedEncoding encoding = {};
+  /// Whether each matrix of weights has `rows` of its own, rather than a group of the channels.
+  bool is_batch = false;
 };
 
 /// Multiplies a block at a time into 32-bit sums, which are rescaled while they are in cache.
 class IntegerProductStep {
  public:
-  IntegerProductStep(Planner& planner, const ByteRows& in, const BytePanels& weights,
-                     IntegerOutput out);
+  IntegerProductStep(Planner& planner, const ByteRows& in, PlannedBytes weights, IntegerOutput out);
 
   void operator()(const Frame& frame) const;
 
@@ -37,14 +38,14 @@ class IntegerProductStep {
   };
 
   RowsOf<Byte> find_rows(const Frame& frame, const GemmGrid::Task& task, int thread) const;
-  void compute(const SumWriter& out, const Encoding& encoding, const GemmGrid::Task& task,
-               const RowsOf<Byte>& rows, int thread) const;
-  void multiply(const Frame& frame, const Block& block, const RowsOf<Byte>& rows,
-                std::int32_t* sums) const;
+  void compute(const SumWriter& out, const PackedBytes& weights, const Encoding& encoding,
+               const GemmGrid::Task& task, const RowsOf<Byte>& rows, int thread) const;
+  void multiply(const Frame& frame, const PackedBytes& weights, const Block& block,
+                const RowsOf<Byte>& rows, std::int32_t* sums) const;
   void sum_rows(const RowsOf<Byte>& rows, Index count, int zero, std::int32_t* sums) const;
 
   ByteRows in_;
-  const BytePanels* weights_;
+  PlannedBytes weights_;
   IntegerOutput out_;
   /// The groups that one task takes.
   Index bundle_;

@@ -106,10 +106,11 @@ class QuantizedLowering {
       return std::nullopt;
     }
     const QuantizedValue result = group->result.value_or(QuantizedValue{none, none, none});
-    return replace(builder, last, lower_integer_layer(std::move(layer), *target_, *store_),
-                   with_epilogue_operands({input.stored, input.scale, input.zero_point,
-                                           result.scale, result.zero_point, node.input(2)},
-                                          node));
+    return replace(
+        builder, last, lower_integer_layer(std::move(layer), *target_, *store_),
+        with_epilogue_operands({input.stored, input.scale, input.zero_point, result.scale,
+                                result.zero_point, node.input(2), none, none},
+                               node));
   }
 
   Patch lower_block_product(ir::Builder& builder, const ir::Node& node) const {
@@ -196,19 +197,26 @@ PlanFunction lower_conversion(Lowering& lowering) {
 PlanFunction lower_integer_product(Lowering& lowering) {
   const auto& op = *lowering.op().as<ir::IntegerProduct>();
   const ir::Node& node = lowering.node();
-  auto weights = passes::constant_weights(lowering.graph(), {node.input(1), none, node.input(3)},
-                                          op.output_axis());
-  if (!weights) {
-    fail<UnsupportedError>("integer kernels need constant weights");
-  }
+  const Dims& shape = lowering.input_type(1).shape;
   if (op.conv) {
     require_supported(op.conv->window);
   }
-  IntegerLayer layer{op.conv, std::move(*weights), lowering.input_type(0).dtype, DType::Int32};
-  if (!layer.cannot_overflow()) {
-    fail<UnsupportedError>("sums of {} products may not fit 32 bits", layer.depth());
+  const Dim depth =
+      op.conv ? product(Dims(shape.begin() + 1, shape.end())) : shape[shape.size() - 2];
+  if (depth.lower_bound() > IntegerLayer::max_depth) {
+    fail<UnsupportedError>("sums of {} products may not fit 32 bits", depth);
   }
-  lowering.set_inputs({node.input(0), none, node.input(2), none, none, none});
+  auto weights = op.conv || shape.size() == 2
+                     ? passes::constant_weights(
+                           lowering.graph(), {node.input(1), none, node.input(3)}, op.output_axis())
+                     : std::nullopt;
+  IntegerLayer layer{op.conv, {}, lowering.input_type(0).dtype, DType::Int32};
+  lowering.set_inputs({node.input(0), none, node.input(2), none, none, none,
+                       weights ? none : node.input(1), weights ? none : node.input(3)});
+  if (!weights) {
+    return lower_computed_integer_layer(std::move(layer));
+  }
+  layer.weights = *std::move(weights);
   return lower_integer_layer(std::move(layer), lowering.target(), lowering.store());
 }
 

@@ -89,12 +89,12 @@ Wire centered(Wire x, Wire zero, std::int64_t axis) {
   return zero ? wide - aligned(zero, x, axis).cast(DType::Int32) : wide;
 }
 
-/// Absent unless the weights are constants and the zero points have the shapes that the op takes.
+/// Absent unless the operands are bytes and the zero points have the shapes that the op takes.
 Wire try_integer_product(const ir::IntegerProduct& op, Wire x, Wire x_zero, Wire weights,
                          Wire weight_zero) {
   const auto is_single = [](Wire zero) { return !zero || product(zero.shape()) == 1; };
-  if (weights.constant() == nullptr || !is_byte(x.dtype()) || !is_byte(weights.dtype()) ||
-      !is_single(x_zero) || (!is_single(weight_zero) && weight_zero.rank() != 1)) {
+  if (!is_byte(x.dtype()) || !is_byte(weights.dtype()) || !is_single(x_zero) ||
+      (!is_single(weight_zero) && weight_zero.rank() != 1)) {
     return {};
   }
   const auto shaped = [&](Wire zero) { return zero && is_single(zero) ? zero.item() : zero; };
@@ -274,7 +274,10 @@ constexpr OpEntry quantization_table[] = {
 }  // namespace
 
 Wire integer_product(Wire a, Wire a_zero, Wire b, Wire b_zero) {
-  if (a.rank() >= 2 && b.rank() == 2) {
+  const bool is_batch = b.rank() > 2 && a.rank() == b.rank() &&
+                        a.sizes(0, a.rank() - 2) == b.sizes(0, b.rank() - 2) &&
+                        (!b_zero || product(b_zero.shape()) == 1);
+  if (is_batch || (a.rank() >= 2 && b.rank() == 2)) {
     if (const Wire sums = try_integer_product({}, a, a_zero, b, b_zero)) {
       return sums;
     }

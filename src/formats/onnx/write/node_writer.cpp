@@ -22,7 +22,11 @@ const OpWriter& writer_of(const ir::Op& op) {
       }
     }
   }
-  fail<UnsupportedError>("ONNX has no op for {}", op.name());
+  if (!op.can_expand() || op.traits().is_layer) {
+    fail<UnsupportedError>("ONNX has no op for {}", op.name());
+  }
+  static constexpr OpWriter expansion{{}, [](const NodeWriter& w) { return Results(w.expand()); }};
+  return expansion;
 }
 
 int first_opset_with(const ir::Type& type) {
