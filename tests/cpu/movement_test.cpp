@@ -3,6 +3,7 @@
 #include "cpu/rig.hpp"
 #include "ir/ops/detection.hpp"
 #include "ir/ops/gather.hpp"
+#include "ir/ops/overlap_add.hpp"
 #include "ir/ops/pad.hpp"
 #include "ir/ops/resize.hpp"
 #include "ir/ops/sampling.hpp"
@@ -26,6 +27,22 @@ TEST(Copy, TransposesEverySizeOfElement) {
       rig.check(rig.b.transpose(x, order), exact());
     }
     rig.check(rig.b.broadcast(rig.b.narrow(x, 3, 2, 1), {3, 70, 5, 9}), exact());
+  }
+}
+
+TEST(Copy, SeparatesThreeColours) {
+  Rig rig;
+  rig.check(rig.b.transpose(rig.input({2, 7, 9, 3}), {0, 3, 1, 2}), exact());
+}
+
+TEST(OverlapAdd, AtEveryStride) {
+  for (const Index stride : {1, 2, 5}) {
+    for (const Index width : {3, 17}) {
+      Rig rig;
+      const ir::OverlapAdd op{{{2, width}, {2, stride}, {1, 2}, {1, 3}, {0, 1}}, {6, 45}};
+      const ValueId x = rig.input({2, 3 * 2 * width, product(op.window_counts()).value()});
+      rig.check(rig.b.add(op, {x}), {"overlap add"});
+    }
   }
 }
 

@@ -2,6 +2,7 @@
 
 import ml_dtypes
 import numpy as np
+import onnx
 import pytest
 from onnx import TensorProto, helper
 from onnx_models import (
@@ -136,18 +137,29 @@ def test_quantized_embedding_and_norm(check_op):
 
 
 @pytest.mark.parametrize("per_channel", [False, True])
-def test_quantized_lstm_is_the_lstm_of_its_weights(per_channel):
+def test_quantized_lstm_rounds_its_input_and_state(per_channel, tmp_path):
+    """With one sample, as ONNX Runtime shares a range among those that one thread takes."""
     shape = (2, 24) if per_channel else (2,)
     stored = [draw(-60, 60, 2, width, 24, dtype=np.int8) for width in (5, 6)]
-    steps, zeros = scales(*shape), draw(-3, 3, *shape, dtype=np.int8)
-    real = [
-        ((it - zeros.reshape(2, 1, -1)) * steps.reshape(2, 1, -1)).swapaxes(1, 2) for it in stored
-    ]
+    steps, zeros = scales(*shape), np.zeros(shape, np.int8)
+    if not per_channel:
+        zeros += 2
     settings = {"outputs": 3, "hidden_size": 6, "direction": "bidirectional"}
-    x, bias = noise(4, 3, 5), noise(2, 48)
-    expected = run_onnxruntime(*one_node("LSTM", [x, *real, bias], **settings))
-    inputs = [x, *stored, bias, *[None] * 4, steps, zeros, steps, zeros]
-    check(*one_node("DynamicQuantizeLSTM", inputs, **settings, **MICROSOFT), expected)
+    inputs = [noise(4, 1, 5), *stored, noise(2, 48), *[None] * 4, steps, zeros, steps, zeros]
+    model, feeds = one_node("DynamicQuantizeLSTM", inputs, **settings, **MICROSOFT)
+    check(model, feeds)
+    offramp.optimize(model.SerializeToString(), tmp_path / "written.onnx")
+    check(onnx.load(tmp_path / "written.onnx"), feeds, run_onnxruntime(model, feeds))
+
+
+@pytest.mark.parametrize("fed", [1, 2])
+def test_bare_integer_sums_are_written_back(fed, tmp_path):
+    inputs = [draw(0, 256, 3, 8), draw(0, 256, 8, 5), np.uint8(3), np.uint8(9)]
+    model, feeds = one_node("MatMulInteger", inputs, fed=fed)
+    offramp.optimize(model.SerializeToString(), tmp_path / "written.onnx")
+    written = onnx.load(tmp_path / "written.onnx")
+    assert [it.op_type for it in written.graph.node] == ["MatMulInteger"]
+    check(written, feeds, run_onnxruntime(model, feeds))
 
 
 def test_rotary_inside_attention(check_op):
@@ -207,6 +219,36 @@ def test_causal_convolution(check_op, dilation, is_last):
     check_op("CausalConvWithState", [x, noise(6, 1, 4), noise(6), past], outputs=2, **settings)
 
 
+def check_state_window(op, inputs_up_to, window, length, **settings):
+    """Each state is what ONNX Runtime gives for a prefix. The past state is input 3."""
+
+    def run(count):
+        return run_onnxruntime(*one_node(op, inputs_up_to(count), **settings))
+
+    settings |= {"outputs": 2, **MICROSOFT}
+    inputs = inputs_up_to(length)
+    counts = range(length - window + 1, length + 1)
+    states = [run(it)[1] if it > 0 else np.zeros_like(inputs[3]) for it in counts]
+    inputs[3] = np.stack([inputs[3] + 1] * (window - 1) + [inputs[3]])
+    for is_open in (False, True):
+        model, feeds = one_node(op, inputs, state_window=window, open_sizes=is_open, **settings)
+        check(model, feeds, [run(length)[0], np.stack(states)])
+
+
+@pytest.mark.parametrize(("window", "length"), [(1, 3), (3, 5), (4, 2)])
+def test_windows_of_states(window, length):
+    def for_convolution(count):
+        return [noise(2, 6, 5)[..., :count].copy(), noise(6, 1, 4), noise(6), noise(2, 6, 3)]
+
+    def for_attention(count):
+        q, k, v = (noise(2, 5, 8, seed=i)[:, :count] / 2 for i in range(3))
+        return [q, k, v, noise(2, 2, 4, 4), -scales(2, 5, 2)[:, :count], scales(2, 5, 2)[:, :count]]
+
+    check_state_window("CausalConvWithState", for_convolution, window, length)
+    heads = {"q_num_heads": 2, "kv_num_heads": 2}
+    check_state_window("LinearAttention", for_attention, window, length, **heads)
+
+
 def test_gates(check_op):
     check_op("GatedRMSNorm", [noise(2, 3, 16), noise(8), noise(2, 3, 16, seed=1)])
     check_op("GatedAdd", [noise(2, 3, 8), noise(2, 3, 8, seed=1), noise(2, 3, 1)])
@@ -235,6 +277,34 @@ def test_mixture_of_experts(bits, settings):
             inputs += [stored, scales(5, rows) * 2.0 ** (5 - bits), noise(5, rows)]
     more = {} if bits is None else {"expert_weight_bits": bits}
     check_node("QMoE" if bits else "MoE", inputs, fed=2, k=2, **settings, **more, **MICROSOFT)
+
+
+def test_sparse_mixer_and_a_limit_after_the_activation():
+    """ONNX Runtime has these only on a GPU."""
+    logits = np.float32([[1, 5, 4.95, 4.9], [-3, -1, -1.01, -9], [2, 0, 1, 7]])
+    x, first, second = noise(3, 8), noise(4, 12, 8), noise(4, 8, 6)
+    expected = np.zeros_like(x)
+    for row, scores in enumerate(logits.copy()):
+        sizes = np.abs(scores)
+        for expert in np.argsort(-scores)[:2]:
+            gaps = scores[expert] - scores
+            weight = 1 / np.exp(-gaps[gaps / np.maximum(sizes, scores[expert]) <= 0.02]).sum()
+            gate, linear = (first[expert] @ x[row]).reshape(-1, 2).T
+            hidden = np.minimum(gate / (1 + np.exp(-gate)), 1.5) * np.clip(linear, -1.5, 1.5)
+            expected[row] += weight * second[expert] @ hidden
+            scores[expert] = -np.inf
+    settings = {"activation_type": "swiglu", "swiglu_fusion": 1, "swiglu_limit": 1.5, "k": 2}
+    settings |= {"use_sparse_mixer": 1, "swiglu_limit_after_activation": 1, **MICROSOFT}
+    check_node("MoE", [x, logits, first, None, second], expected, fed=2, **settings)
+
+
+def test_experts_with_packed_zero_points_for_whole_rows():
+    inputs = [noise(6, 32), noise(6, 4)]
+    for rows, depth in [(64, 32), (32, 32)]:
+        inputs += [draw(0, 256, 4, rows, depth // 2), scales(4, rows), None]
+    inputs += [None] * 3 + [draw(0, 256, 4, 32), draw(0, 256, 4, 16)]
+    settings = {"activation_type": "swiglu", "swiglu_fusion": 1}
+    check_node("QMoE", inputs, fed=2, k=2, normalize_routing_weights=1, **settings, **MICROSOFT)
 
 
 def test_experts_with_weights_in_blocks():

@@ -17,6 +17,7 @@
 #include "ir/ops/lookup.hpp"
 #include "ir/ops/matmul.hpp"
 #include "ir/ops/norm.hpp"
+#include "ir/ops/overlap_add.hpp"
 #include "ir/ops/pad.hpp"
 #include "ir/ops/pairwise_coupling.hpp"
 #include "ir/ops/pool.hpp"
@@ -92,13 +93,15 @@ std::optional<AxisFlow> flow_of_arithmetic(const ir::Op& op, const FlowShapes& f
   if (is_any_of<Unary, Binary, Select, Cast, Activation, StringConcat, ChangeCase, Find>(op)) {
     return flows.aligned();
   }
-  if (is_any_of<Conv, ConvTranspose, Pool, GroupNorm, Forest, CountNgrams, PairwiseCoupling>(op)) {
+  if (is_any_of<Conv, ConvTranspose, Pool, GroupNorm, OverlapAdd, Forest, CountNgrams,
+                PairwiseCoupling>(op)) {
     return flows.leading(1);
   }
-  if (const auto* product = op.as<IntegerProduct>()) {
-    return flows.leading(product->conv ? 1 : flows.rank() - 1);
+  const auto* product = op.as<IntegerProduct>();
+  if (product != nullptr && product->conv) {
+    return flows.leading(1);
   }
-  if (op.is<MatMul>()) {
+  if (product != nullptr || op.is<MatMul>()) {
     AxisFlow flow = flows.aligned();
     flow.inputs[0].back() = AxisFlow::mixed;
     flow.inputs[1][flow.inputs[1].size() - 2] = AxisFlow::mixed;

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "backends/cpu/engine/block_grid.hpp"
+#include "backends/cpu/engine/quad.hpp"
 #include "tensor/dtype.hpp"
 
 namespace offramp::cpu {
@@ -28,48 +29,48 @@ void copy_strided(const std::byte* from, BlockStrides from_strides, std::byte* t
   }
 }
 
-/// Every target has 128-bit shuffles, and wider ones gain little: memory sets the pace.
-using Quad = float __attribute__((vector_size(16)));
-
-inline Quad load(const std::byte* from) {
-  Quad quad;
-  std::memcpy(&quad, from, sizeof(quad));
-  return quad;
-}
-
-inline void store(Quad quad, std::byte* to) {
-  std::memcpy(to, &quad, sizeof(quad));
-}
-
 /// Strides count bytes.
 inline void transpose_four(const std::byte* from, Index from_stride, std::byte* to,
                            Index to_stride) {
-  const Quad a = load(from);
-  const Quad b = load(from + from_stride);
-  const Quad c = load(from + 2 * from_stride);
-  const Quad d = load(from + 3 * from_stride);
+  const Quad a = load_quad(from);
+  const Quad b = load_quad(from + from_stride);
+  const Quad c = load_quad(from + 2 * from_stride);
+  const Quad d = load_quad(from + 3 * from_stride);
   const Quad low_ab = __builtin_shufflevector(a, b, 0, 4, 1, 5);
   const Quad low_cd = __builtin_shufflevector(c, d, 0, 4, 1, 5);
   const Quad high_ab = __builtin_shufflevector(a, b, 2, 6, 3, 7);
   const Quad high_cd = __builtin_shufflevector(c, d, 2, 6, 3, 7);
-  store(__builtin_shufflevector(low_ab, low_cd, 0, 1, 4, 5), to);
-  store(__builtin_shufflevector(low_ab, low_cd, 2, 3, 6, 7), to + to_stride);
-  store(__builtin_shufflevector(high_ab, high_cd, 0, 1, 4, 5), to + 2 * to_stride);
-  store(__builtin_shufflevector(high_ab, high_cd, 2, 3, 6, 7), to + 3 * to_stride);
+  store_quad(__builtin_shufflevector(low_ab, low_cd, 0, 1, 4, 5), to);
+  store_quad(__builtin_shufflevector(low_ab, low_cd, 2, 3, 6, 7), to + to_stride);
+  store_quad(__builtin_shufflevector(high_ab, high_cd, 0, 1, 4, 5), to + 2 * to_stride);
+  store_quad(__builtin_shufflevector(high_ab, high_cd, 2, 3, 6, 7), to + 3 * to_stride);
 }
 
 /// Interleaves four elements of three planes, as the colours of an image are.
 inline void interleave_three(const std::byte* from, Index from_stride, std::byte* to) {
-  const Quad a = load(from);
-  const Quad b = load(from + from_stride);
-  const Quad c = load(from + 2 * from_stride);
+  const Quad a = load_quad(from);
+  const Quad b = load_quad(from + from_stride);
+  const Quad c = load_quad(from + 2 * from_stride);
   const Quad low = __builtin_shufflevector(a, b, 0, 4, 1, 5);
   const Quad high = __builtin_shufflevector(a, b, 2, 6, 3, 7);
-  store(__builtin_shufflevector(low, __builtin_shufflevector(c, low, 0, 0, 6, 6), 0, 1, 4, 6), to);
-  store(__builtin_shufflevector(__builtin_shufflevector(low, c, 3, 3, 5, 5), high, 0, 2, 4, 5),
-        to + 16);
+  store_quad(__builtin_shufflevector(low, __builtin_shufflevector(c, low, 0, 0, 6, 6), 0, 1, 4, 6),
+             to);
+  store_quad(__builtin_shufflevector(__builtin_shufflevector(low, c, 3, 3, 5, 5), high, 0, 2, 4, 5),
+             to + 16);
   const Quad last = __builtin_shufflevector(c, high, 2, 3, 6, 7);
-  store(__builtin_shufflevector(last, last, 0, 2, 3, 1), to + 32);
+  store_quad(__builtin_shufflevector(last, last, 0, 2, 3, 1), to + 32);
+}
+
+/// The reverse.
+inline void separate_three(const std::byte* from, std::byte* to, Index to_stride) {
+  const Quad a = load_quad(from);
+  const Quad b = load_quad(from + 16);
+  const Quad c = load_quad(from + 32);
+  const Quad low = __builtin_shufflevector(a, b, 1, 2, 4, 5);
+  const Quad high = __builtin_shufflevector(b, c, 2, 3, 5, 6);
+  store_quad(__builtin_shufflevector(a, high, 0, 3, 4, 6), to);
+  store_quad(__builtin_shufflevector(low, high, 0, 2, 5, 7), to + to_stride);
+  store_quad(__builtin_shufflevector(low, c, 1, 3, 4, 7), to + 2 * to_stride);
 }
 
 /// For four-byte elements whose rows are adjacent in `from` and whose columns are in `to`.
@@ -77,6 +78,14 @@ void transpose(const std::byte* from, Index from_stride, std::byte* to, Index to
                Index columns) {
   const Index whole_rows = rows / 4 * 4;
   const Index whole_columns = columns / 4 * 4;
+  if (rows == 3 && from_stride == 3) {
+    for (Index column = 0; column < whole_columns; column += 4) {
+      separate_three(from + column * 12, to + column * 4, to_stride * 4);
+    }
+    copy_strided<4>(from + whole_columns * 12, {1, 3}, to + whole_columns * 4, {to_stride, 1}, 3,
+                    columns - whole_columns);
+    return;
+  }
   for (Index row = 0; row < whole_rows; row += 4) {
     for (Index column = 0; column < whole_columns; column += 4) {
       transpose_four(from + (column * from_stride + row) * 4, from_stride * 4,

@@ -17,35 +17,28 @@ Arrangement arrange_weights(const Kernels& kernels, const ir::ConvTranspose& con
 }
 
 /// Multiplies every input pixel by every tap, then sums at each output pixel what reaches it.
-class TransposedConv {
+class TransposedConv : TransposedOperands {
  public:
-  TransposedConv(Planner& planner, const ir::Node& node, const ir::ConvTranspose& conv,
-                 const Panels& weights)
-      : geometry_(conv.window, planner.bindings(), planner.shape(node.inputs[0]),
-                  planner.shape(node.output())),
-        groups_(conv.groups),
-        channels_(weights.layout.columns * conv.groups),
-        weights_(weights),
-        in_(planner.matrix_input(node.inputs[0], channels_last(conv.window.rank() + 2))),
-        bias_(planner.dense_input(node.input(2))),
-        out_(planner.matrix_output(node.output(), channels_last(conv.window.rank() + 2))),
+  TransposedConv(Planner& planner, const TransposedOperands& operands, Index groups)
+      : TransposedOperands(operands),
+        groups_(groups),
         spread_(planner.scratch_floats(
-            checked_multiply(geometry_.input_pixels(), geometry_.taps() * channels_))),
-        lists_(planner.workspace((geometry_.taps() + 1) * sizeof(float*))),
-        tap_rows_(planner.workspace(geometry_.taps() * sizeof(TapRow))) {
-    for (Index x = 0; x < geometry_.x.output; ++x) {
-      for (Index tap = 0; tap < geometry_.x.kernel; ++tap) {
-        origins_.push_back(origin(geometry_.x, x, tap));
+            checked_multiply(geometry.input_pixels(), geometry.taps() * channels))),
+        lists_(planner.workspace((geometry.taps() + 1) * sizeof(float*))),
+        tap_rows_(planner.workspace(geometry.taps() * sizeof(TapRow))) {
+    for (Index x = 0; x < geometry.x.output; ++x) {
+      for (Index tap = 0; tap < geometry.x.kernel; ++tap) {
+        origins_.push_back(origin(geometry.x, x, tap));
       }
     }
   }
 
   void operator()(const Frame& frame) const {
-    if (geometry_.input_pixels() > 0) {
+    if (geometry.input_pixels() > 0) {
       spread(frame);
     }
-    const Index line_cost = geometry_.x.output * (channels_ + geometry_.taps()) * 2;
-    frame.for_ranges(geometry_.output_lines(), line_cost, [&](Index begin, Index end, int thread) {
+    const Index line_cost = geometry.x.output * (channels + geometry.taps()) * 2;
+    frame.for_ranges(geometry.output_lines(), line_cost, [&](Index begin, Index end, int thread) {
       for (Index line = begin; line < end; ++line) {
         collect(frame, line, thread);
       }
@@ -60,30 +53,30 @@ class TransposedConv {
 
   /// Writes [tap][input pixel][output channel].
   void spread(const Frame& frame) const {
-    const PanelLayout& layout = weights_.layout;
-    const Index pixels = geometry_.input_pixels();
+    const PanelLayout& layout = weights.layout;
+    const Index pixels = geometry.input_pixels();
     const GemmGrid grid(frame.target(), layout, layout.matrices, pixels, layout.depth);
     grid.for_each(frame.team(), [&](const GemmGrid::Task& task, int /*thread*/) {
       const Index tap = task.product / groups_;
       const Index group = task.product % groups_;
-      const LeftRows rows{.data = frame.at(in_.location) + task.row * in_.stride,
-                          .stride = in_.stride,
+      const LeftRows rows{.data = frame.at(in.location) + task.row * in.stride,
+                          .stride = in.stride,
                           .offset = group * layout.depth};
-      float* block = frame.at(spread_) + (tap * pixels + task.row) * channels_ +
+      float* block = frame.at(spread_) + (tap * pixels + task.row) * channels +
                      group * layout.columns + task.column;
       multiply(frame.target(), layout,
-               {rows, task.rows, weights_.data(frame) + task.product * layout.matrix_size(),
-                task.first_panel, task.end_panel, block, Finish{}, channels_});
+               {rows, task.rows, weights.data(frame) + task.product * layout.matrix_size(),
+                task.first_panel, task.end_panel, block, Finish{}, channels});
     });
   }
 
   /// Adds to `list` what one row of taps, over input line `line`, brings to output `x`.
   const float** list_terms(const float* spread, Index first_tap, Index line, Index x,
                            const float** list) const {
-    for (Index tap = 0; tap < geometry_.x.kernel; ++tap) {
-      if (const Index at = origins_[x * geometry_.x.kernel + tap]; at >= 0) {
-        const Index pixel = line * geometry_.x.input + at;
-        *list++ = spread + ((first_tap + tap) * geometry_.input_pixels() + pixel) * channels_;
+    for (Index tap = 0; tap < geometry.x.kernel; ++tap) {
+      if (const Index at = origins_[x * geometry.x.kernel + tap]; at >= 0) {
+        const Index pixel = line * geometry.x.input + at;
+        *list++ = spread + ((first_tap + tap) * geometry.input_pixels() + pixel) * channels;
       }
     }
     return list;
@@ -92,36 +85,30 @@ class TransposedConv {
   /// The rows of taps that reach an output line, and from which input lines.
   std::span<const TapRow> list_tap_rows(Index line, TapRow* rows) const {
     std::size_t count = 0;
-    for_each_tap_row(geometry_, line, [&](Index tap, Index from) { rows[count++] = {tap, from}; });
+    for_each_tap_row(geometry, line, [&](Index tap, Index from) { rows[count++] = {tap, from}; });
     return {rows, count};
   }
 
   void collect(const Frame& frame, Index line, int thread) const {
-    const WindowGeometry::Axis& x = geometry_.x;
+    const WindowGeometry::Axis& x = geometry.x;
     const std::span<const TapRow> rows = list_tap_rows(line, frame.at<TapRow>(tap_rows_, thread));
     const auto** list = frame.at<const float*>(lists_, thread);
     const float* spread = frame.at(spread_);
-    float* out = frame.at(out_.location) + line * x.output * out_.stride;
-    list[0] = frame.at(bias_);
+    float* pixel = frame.at(out.location) + line * x.output * out.stride;
+    list[0] = frame.at(bias);
     const float** const first_term = list[0] == nullptr ? list : list + 1;
-    for (Index column = 0; column < x.output; ++column, out += out_.stride) {
+    for (Index column = 0; column < x.output; ++column, pixel += out.stride) {
       const float** end = first_term;
       for (const TapRow& row : rows) {
         end = list_terms(spread, row.first_tap, row.line, column, end);
       }
       frame.kernels()
           .fold(FoldKind::Sum)
-          .across_rows({.table = list, .count = end - list, .size = channels_}, 1, out, {});
+          .across_rows({.table = list, .count = end - list, .size = channels}, 1, pixel, {});
     }
   }
 
-  WindowGeometry geometry_;
   Index groups_;
-  Index channels_;
-  Panels weights_;
-  Matrix in_;
-  Location bias_;
-  Matrix out_;
   Location spread_;
   Workspace lists_;
   Workspace tap_rows_;
@@ -144,8 +131,9 @@ PlanFunction lower_conv_transpose(Lowering& lowering) {
   };
   return [conv, weights = lowering.weights(1, {arrange, true})](Planner& planner,
                                                                 const ir::Node& node) {
-    const Panels panels = weights.plan(planner, node.inputs[1]);
-    planner.add("conv transpose", flushing_denormals(TransposedConv(planner, node, conv, panels)));
+    const TransposedOperands operands(planner, node, conv, weights.plan(planner, node.inputs[1]));
+    planner.add("conv transpose",
+                flushing_denormals(TransposedConv(planner, operands, conv.groups)));
   };
 }
 

@@ -7,26 +7,6 @@
 namespace offramp::cpu {
 namespace {
 
-/// What both algorithms plan.
-struct TransposedOperands {
-  TransposedOperands(Planner& planner, const ir::Node& node, const ir::ConvTranspose& conv,
-                     const Panels& panels)
-      : geometry(conv.window, planner.bindings(), planner.shape(node.inputs[0]),
-                 planner.shape(node.output())),
-        channels(planner.shape(node.output())[1]),
-        weights(panels),
-        in(planner.matrix_input(node.inputs[0], channels_last(conv.window.rank() + 2))),
-        bias(planner.dense_input(node.input(2))),
-        out(planner.matrix_output(node.output(), channels_last(conv.window.rank() + 2))) {}
-
-  WindowGeometry geometry;
-  Index channels;
-  Panels weights;
-  Matrix in;
-  Location bias;
-  Matrix out;
-};
-
 /// The outputs of a line that lie a stride apart are a depthwise convolution by some of the taps,
 /// read backwards.
 void compute_phase(const Frame& frame, const TransposedOperands& conv, Index line, Index phase,
@@ -77,19 +57,6 @@ void plan_by_phases(Planner& planner, const TransposedOperands& conv) {
               }));
 }
 
-/// Adds one row of taps of one channel to an output line. `terms` belongs to the first input pixel.
-void overlap_and_add(const WindowGeometry::Axis& x, const float* terms, Index terms_stride,
-                     float* out, Index out_stride) {
-  for (Index pixel = 0; pixel < x.input; ++pixel, terms += terms_stride) {
-    Index at = x.source(pixel, 0);
-    for (Index tap = 0; tap < x.kernel; ++tap, at += x.dilation) {
-      if (at >= 0 && at < x.output) {
-        out[at * out_stride] += terms[tap];
-      }
-    }
-  }
-}
-
 /// `spread` is [input pixel][channel][tap].
 void collect_line(const Frame& frame, const TransposedOperands& conv, const float* spread,
                   Index line) {
@@ -102,8 +69,8 @@ void collect_line(const Frame& frame, const TransposedOperands& conv, const floa
       out[at * conv.out.stride + channel] = bias == nullptr ? 0 : bias[channel];
     }
     for_each_tap_row(conv.geometry, line, [&](Index first_tap, Index from) {
-      overlap_and_add(x, spread + (from * x.input * conv.channels + channel) * taps + first_tap,
-                      conv.channels * taps, out + channel, conv.out.stride);
+      const float* terms = spread + (from * x.input * conv.channels + channel) * taps + first_tap;
+      overlap_and_add(x, {terms, conv.channels * taps, 1}, out + channel, conv.out.stride);
     });
   }
 }

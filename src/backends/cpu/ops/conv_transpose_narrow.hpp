@@ -1,33 +1,32 @@
 #pragma once
 
 #include "backends/cpu/ops/lowering.hpp"
-#include "backends/cpu/ops/window.hpp"
+#include "backends/cpu/ops/overlap_add.hpp"
+#include "ir/ops/conv.hpp"
 
 // Transposed convolutions whose groups have too few outputs to fill a vector.
 
 namespace offramp::cpu {
 
-/// The input position from which `tap` reaches output `position`, or -1.
-inline Index origin(const WindowGeometry::Axis& axis, Index position, Index tap) {
-  const Index scaled = position + axis.before - tap * axis.dilation;
-  return scaled % axis.stride == 0 && axis.holds(scaled / axis.stride) ? scaled / axis.stride : -1;
-}
+/// What every algorithm for a transposed convolution plans.
+struct TransposedOperands {
+  TransposedOperands(Planner& planner, const ir::Node& node, const ir::ConvTranspose& conv,
+                     const Panels& panels)
+      : geometry(conv.window, planner.bindings(), planner.shape(node.inputs[0]),
+                 planner.shape(node.output())),
+        channels(planner.shape(node.output())[1]),
+        weights(panels),
+        in(planner.matrix_input(node.inputs[0], channels_last(conv.window.rank() + 2))),
+        bias(planner.dense_input(node.input(2))),
+        out(planner.matrix_output(node.output(), channels_last(conv.window.rank() + 2))) {}
 
-/// Calls `visit(first tap, input line)` for each row of taps that reaches an output line.
-template <class Visitor>
-void for_each_tap_row(const WindowGeometry& geometry, Index line, const Visitor& visit) {
-  const auto& [batch, z, y, x] = geometry;
-  const WindowGeometry::Line place = geometry.output_line(line);
-  for (Index tap_z = 0; tap_z < z.kernel; ++tap_z) {
-    const Index at_z = origin(z, place.z, tap_z);
-    for (Index tap_y = 0; at_z >= 0 && tap_y < y.kernel; ++tap_y) {
-      if (const Index at_y = origin(y, place.y, tap_y); at_y >= 0) {
-        visit((tap_z * y.kernel + tap_y) * x.kernel,
-              (place.sample * z.input + at_z) * y.input + at_y);
-      }
-    }
-  }
-}
+  WindowGeometry geometry;
+  Index channels;
+  Panels weights;
+  Matrix in;
+  Location bias;
+  Matrix out;
+};
 
 /// Null unless the groups are known to be that narrow.
 PlanFunction lower_narrow_conv_transpose(Lowering& lowering);

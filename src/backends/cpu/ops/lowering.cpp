@@ -17,6 +17,7 @@
 #include "ir/ops/kv_cache.hpp"
 #include "ir/ops/matmul.hpp"
 #include "ir/ops/norm.hpp"
+#include "ir/ops/overlap_add.hpp"
 #include "ir/ops/pad.hpp"
 #include "ir/ops/pool.hpp"
 #include "ir/ops/quantize.hpp"
@@ -72,6 +73,7 @@ constexpr auto rules = std::to_array<Rule>({
     {ir::Iota::name, lower_iota},
     {ir::MatMul::name, lower_matmul},
     {ir::Norm::name, lower_norm},
+    {ir::OverlapAdd::name, lower_overlap_add},
     {ir::Pad::name, lower_pad},
     {ir::Pool::name, lower_pool},
     {ir::Quantize::name, lower_conversion},

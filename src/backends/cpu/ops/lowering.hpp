@@ -83,6 +83,7 @@ PlanFunction lower_integer_product(Lowering& lowering);
 PlanFunction lower_iota(Lowering& lowering);
 PlanFunction lower_matmul(Lowering& lowering);
 PlanFunction lower_norm(Lowering& lowering);
+PlanFunction lower_overlap_add(Lowering& lowering);
 PlanFunction lower_pad(Lowering& lowering);
 PlanFunction lower_pool(Lowering& lowering);
 PlanFunction lower_recurrent(Lowering& lowering);

@@ -1,4 +1,5 @@
 #include "ir/ops/resize.hpp"
+#include "backends/cpu/engine/quad.hpp"
 #include "backends/cpu/ops/axis_split.hpp"
 #include "backends/cpu/ops/lowering.hpp"
 
@@ -31,11 +32,39 @@ class BlendStep {
         lists_(planner.workspace(width_ * sizeof(float*))) {}
 
   void operator()(const Frame& frame) const {
+    if (split_.inner == 1 && width_ == 2) {
+      frame.for_ranges(split_.outer * count_, 4, [&](Index begin, Index end, int /*thread*/) {
+        blend_neighbours(frame, begin, end);
+      });
+      return;
+    }
     frame.for_ranges(split_.outer * count_, (split_.inner + 4) * width_,
                      [&](Index begin, Index end, int thread) { blend(frame, begin, end, thread); });
   }
 
  private:
+  /// Linear interpolation along the innermost axis.
+  void blend_neighbours(const Frame& frame, Index begin, Index end) const {
+    float* out = frame.at(out_);
+    while (begin < end) {
+      const auto [line, position] = divide(begin, count_);
+      const float* in = frame.at(in_) + line * split_.size;
+      const Index* at = &indices_[2 * position];
+      const float* weights = &weights_[2 * position];
+      const Index stop = std::min(end, (line + 1) * count_);
+      for (; begin + 4 <= stop; begin += 4, at += 8, weights += 8) {
+        const Quad low = load_quad(weights) * Quad{in[at[0]], in[at[1]], in[at[2]], in[at[3]]};
+        const Quad high = load_quad(weights + 4) * Quad{in[at[4]], in[at[5]], in[at[6]], in[at[7]]};
+        store_quad(__builtin_shufflevector(low, high, 0, 2, 4, 6) +
+                       __builtin_shufflevector(low, high, 1, 3, 5, 7),
+                   out + begin);
+      }
+      for (; begin < stop; ++begin, at += 2, weights += 2) {
+        out[begin] = weights[0] * in[at[0]] + weights[1] * in[at[1]];
+      }
+    }
+  }
+
   void blend(const Frame& frame, Index begin, Index end, int thread) const {
     const float* in = frame.at(in_) + begin / count_ * split_.size * split_.inner;
     float* out = frame.at(out_) + begin * split_.inner;
@@ -43,9 +72,7 @@ class BlendStep {
     for (Index i = begin, position = begin % count_; i < end; ++i, out += split_.inner) {
       const Index* indices = &indices_[position * width_];
       const float* weights = &weights_[position * width_];
-      if (split_.inner == 1 && width_ == 2) {
-        *out = weights[0] * in[indices[0]] + weights[1] * in[indices[1]];
-      } else if (split_.inner < least_vector_run) {
+      if (split_.inner < least_vector_run) {
         for (Index channel = 0; channel < split_.inner; ++channel) {
           float sum = 0;
           for (Index tap = 0; tap < width_; ++tap) {

@@ -1,13 +1,14 @@
 // Convolutions and pools.
 
 #include "formats/onnx/ops/activation.hpp"
+#include "formats/onnx/ops/state_window.hpp"
 #include "formats/onnx/ops/table.hpp"
 #include "formats/onnx/ops/window.hpp"
 #include "ir/ops/conv.hpp"
+#include "ir/ops/overlap_add.hpp"
 #include "ir/ops/pad.hpp"
 #include "ir/ops/pool.hpp"
 #include "ir/ops/scatter.hpp"
-#include "support/checked.hpp"
 
 namespace offramp::onnx {
 namespace {
@@ -61,9 +62,10 @@ Outputs nhwc_conv(Node& node) {
 }
 
 Outputs causal_conv_with_state(Node& node) {
-  if (node.integer("ndim", 1) != 1 || node.integer("state_window", 0) != 0) {
-    fail<UnsupportedError>("only one axis and one state are supported");
+  if (node.integer("ndim", 1) != 1) {
+    fail<UnsupportedError>("only one axis is supported");
   }
+  const StateWindow states(node);
   const bool is_last = node.flag("channels_last");
   const Wire input = node.input(0);
   const auto channels_second = [&](Wire x) {
@@ -80,7 +82,7 @@ Outputs causal_conv_with_state(Node& node) {
       {Node::fixed(weights.size(2))}, {1}, {node.integer("dilation", 1)}, {0}, {0}};
   window.check(1);
   const Dim kept = window.extent(0) - 1;
-  const Wire past = node.has_input(3) ? channels_second(node.input(3))
+  const Wire past = node.has_input(3) ? channels_second(states.latest(node.input(3)))
                                       : x.scalar(0).broadcast({x.size(0), x.size(1), kept});
   const Wire all = concat({past, x}, 2);
   // With no new positions the window would not fit, so one is made up and dropped again.
@@ -89,8 +91,16 @@ Outputs causal_conv_with_state(Node& node) {
   const Wire y = all.apply(conv, {weights, node.optional_input(2)}).narrow(2, 0, x.size(2));
   const bool gated =
       node.choice<bool>("activation", {{"none", false}, {"silu", true}, {"swish", true}});
+  const auto state_after = [&](const Dim& count) { return as_given(all.narrow(2, count, kept)); };
+  Wires present;
+  for (std::int64_t back = states.size() - 1; back > 0; --back) {
+    const Dim count = max(x.size(2) - back, 0);
+    const Wire is_from_this_run = node.wire(node.dim_value(0)) < node.wire(node.dim_value(count));
+    present.push_back(where(is_from_this_run, state_after(count), x.scalar(0)).unsqueeze(0));
+  }
+  const Wire last = state_after(x.size(2));
   return {as_given(gated ? y * y.apply(UnaryKind::Sigmoid) : y),
-          as_given(all.narrow(2, x.size(2), kept))};
+          states.size() == 0 ? last : concat(joined(present, {last.unsqueeze(0)}), 0)};
 }
 
 ir::Pool pool_over(const Node& node, Wire x, ir::PoolKind kind) {
@@ -147,63 +157,11 @@ Outputs max_unpool(Node& node) {
   return zeros.apply(ir::ScatterElements{0}, {node.input(1).flatten(), x.flatten()}).reshape(shape);
 }
 
-/// Overlap-add along one axis, from [A, taps, B, blocks, C] to [A * B, length, C]. The result
-/// starts at the padding, and reaches at least to its end. It multiplies nothing, so NaN does not
-/// spread.
-Wire add_overlaps(Wire x, std::int64_t taps, std::int64_t stride, std::int64_t dilation) {
-  // Neighbouring taps that no two blocks share are placed together.
-  const std::int64_t together = dilation == 1 ? stride : 1;
-  constexpr std::int64_t most_terms = 4096;
-  if (divide_up(taps, together) > most_terms) {
-    fail<UnsupportedError>("blocks of {} at a stride of {} need more than {} sums", taps, stride,
-                           most_terms);
-  }
-  const Dim rows = x.size(0) * x.size(2);
-  const Dim& blocks = x.size(3);
-  const Dim& inner = x.size(4);
-  const auto padded = [](Wire y, int axis, const Dim& before, const Dim& after) {
-    ir::Pad pad{ir::PadMode::Constant, Dims(3, 0), Dims(3, 0)};
-    pad.before[axis] = before;
-    pad.after[axis] = after;
-    return y.apply(std::move(pad));
-  };
-  Wire total;
-  for (std::int64_t tap = 0; tap < taps; tap += together) {
-    const std::int64_t count = std::min(together, taps - tap);
-    const Wire some =
-        x.narrow(1, tap, count).move_axis(1, 3).reshape({rows, blocks, inner * count});
-    const Wire spread =
-        padded(some, 2, 0, inner * (stride - count)).reshape({rows, blocks * stride, inner});
-    total = plus_optional(padded(spread, 1, Dim(tap) * dilation, Dim(taps - 1 - tap) * dilation),
-                          total);
-  }
-  return total;
-}
-
 Outputs col2im(Node& node) {
-  Wire x = node.input(0).of_rank(3);
-  const Shape block = node.constant_ints(2);
   const Dims image = node.dims(node.input(1));
-  const ir::Window window = stated_window(node, block, static_cast<int>(image.size()));
-  const Dims leading = {x.size(0), floor_div(x.size(1), product(to_dims(block)))};
-  // Each axis in turn goes from its taps and blocks to its place in the image.
-  Dims taps = to_dims(block);
-  Dims sizes;
-  for (int axis = 0; axis < window.rank(); ++axis) {
-    const Dim room =
-        image[axis] + window.pads_before[axis] + window.pads_after[axis] - window.extent(axis);
-    sizes.push_back(floor_div(room, window.strides[axis]) + 1);
-  }
-  for (int axis = 0; axis < window.rank(); ++axis) {
-    taps[axis] = 1;
-    const Dim before = product(taps) * product(Dims(sizes.begin(), sizes.begin() + axis));
-    const Dim after = product(Dims(sizes.begin() + axis + 1, sizes.end()));
-    x = add_overlaps(x.reshape({product(leading), block[axis], before, sizes[axis], after}),
-                     block[axis], window.strides[axis], window.dilations[axis])
-            .narrow(1, window.pads_before[axis], image[axis]);
-    sizes[axis] = image[axis];
-  }
-  return x.reshape(joined(leading, image));
+  const ir::Window window =
+      stated_window(node, node.constant_ints(2), static_cast<int>(image.size()));
+  return node.input(0).apply(ir::OverlapAdd{window, image});
 }
 
 Outputs nhwc_max_pool(Node& node) {

@@ -5,6 +5,7 @@
 
 #include "formats/onnx/ops/activation.hpp"
 #include "formats/onnx/ops/block_quantization.hpp"
+#include "formats/onnx/ops/packing.hpp"
 #include "formats/onnx/ops/table.hpp"
 #include "ir/ops/activation.hpp"
 #include "ir/ops/gather.hpp"
@@ -65,6 +66,7 @@ Wire expert_activation(const Node& node, Wire first, Wire third) {
   const double alpha = node.real("activation_alpha", 1);
   const double beta = node.real("activation_beta", 0);
   const double limit = node.real("swiglu_limit", HUGE_VAL);
+  const bool limits_late = node.flag("swiglu_limit_after_activation");
   if (node.text("activation_type", "") != "swiglu") {
     const auto kind = node.choice<std::optional<ir::ActivationKind>>(
         "activation_type",
@@ -76,23 +78,46 @@ Wire expert_activation(const Node& node, Wire first, Wire third) {
   const auto part = [&](int i) {
     return fusion == 2 ? first.narrow(1, half * i, half) : first.stride(1, i, 2, half);
   };
-  const Wire gate = clip(third ? first : part(0), -HUGE_VAL, limit);
+  const auto limited = [&](Wire x) { return clip(x, -HUGE_VAL, limit); };
+  const auto swish = [&](Wire x) { return x * (x * alpha).apply(UnaryKind::Sigmoid); };
+  const Wire gate = third ? first : part(0);
   const Wire linear = clip(third ? third : part(1), -limit, limit);
-  return gate * (gate * alpha).apply(UnaryKind::Sigmoid) * (linear + beta);
+  return (limits_late ? limited(swish(gate)) : swish(limited(gate))) * (linear + beta);
 }
 
-/// `stated_weights` may be absent, and otherwise takes the place of the router's softmax.
-Wire mix_experts(Node& node, Wire stated_weights, bool normalizes, const ExpertLayer& layer) {
-  if (node.flag("use_sparse_mixer") || node.flag("swiglu_limit_after_activation")) {
-    fail<UnsupportedError>("the sparse mixer and a limit after the activation are not supported");
+/// The weights [M, 2] of SparseMixer, the router of Phi-3.5-MoE. Each of the two best experts gets
+/// its softmax among the experts not yet chosen whose logits are within 2% of its own.
+Wire sparse_mixer_weights(Wire logits, Wire chosen) {
+  constexpr double reach = 0.02;
+  const Wire best = logits.apply(ir::GatherElements{1}, {chosen}).unsqueeze(2);
+  const Wire all = logits.unsqueeze(1);
+  const Wire gaps = best - all;
+  const Wire is_far =
+      all.scalar(reach) < gaps / all.apply(UnaryKind::Abs).apply(BinaryKind::Max, best);
+  const Wire is_taken = equal(chosen.narrow(1, 0, 1).unsqueeze(2), chosen.iota(logits.size(1))) &
+                        equal(chosen.iota(2).unsqueeze(1), chosen.scalar(1));
+  const Wire terms = where(is_far.apply(BinaryKind::Or, is_taken), all.scalar(0),
+                           gaps.apply(UnaryKind::Neg).apply(UnaryKind::Exp));
+  return sum(terms, {2}).squeeze(2).apply(UnaryKind::Reciprocal);
+}
+
+/// `stated` may be absent, and otherwise takes the place of the router's softmax.
+Wire routing_weights(Node& node, Wire logits, Wire chosen, Wire stated, bool normalizes) {
+  if (node.flag("use_sparse_mixer")) {
+    node.require_equal(chosen.size(1), 2, "k, for the sparse mixer,");
+    return sparse_mixer_weights(logits, chosen);
   }
+  const Wire weights = (stated ? stated.widened() : logits.apply(ir::Softmax{1}))
+                           .apply(ir::GatherElements{1}, {chosen});
+  return normalizes ? weights / sum(weights, {1}) : weights;
+}
+
+Wire mix_experts(Node& node, Wire stated_weights, bool normalizes, const ExpertLayer& layer) {
   const Wire input = node.input(0);
   const Wire x = input.reshape({product(input.sizes(0, input.rank() - 1)), input.size(-1)});
   const Wire logits = node.input(1).of_rank(2).widened();
   const Wire chosen = logits.apply(ir::ArgTop{1, node.integer("k", 1)});
-  Wire weights = (stated_weights ? stated_weights.widened() : logits.apply(ir::Softmax{1}))
-                     .apply(ir::GatherElements{1}, {chosen});
-  weights = normalizes ? weights / sum(weights, {1}) : weights;
+  const Wire weights = routing_weights(node, logits, chosen, stated_weights, normalizes);
   const Wire results = consult_experts(
       node, x, chosen, Node::fixed(node.input(2).size(0)), [&](Wire rows, std::int64_t expert) {
         return layer(expert_activation(node, layer(rows, 1, expert), layer(rows, 3, expert)), 2,
@@ -130,8 +155,14 @@ Outputs quantized_mixture_of_experts(Node& node) {
     const std::int64_t depth = Node::fixed(rows.size(1));
     const std::int64_t block_size = node.integer("block_size", 0);
     Wire zeros = node.has_input(10 + layer) ? node.input(10 + layer).at(0, expert) : Wire();
-    if (zeros && zeros.rank() == 1 && bits < 8) {
-      fail<UnsupportedError>("packed zero points for whole rows are not supported");
+    if (zeros && zeros.rank() == 1 && (bits == 2 || bits == 4)) {
+      node.require_equal(zeros.size(0), ceil_div(bytes.size(0), 8 / bits),
+                         "the bytes of zero points");
+      // Those of neighbouring rows share a byte.
+      zeros = to_digits(node, zeros.cast(DType::Int32), 1 << bits, 8 / bits)
+                  .narrow(0, 0, bytes.size(0))
+                  .cast(DType::UInt8)
+                  .unsqueeze(1);
     }
     const Wire weights =
         block_weights(node, bytes, bits, {bytes.size(0), depth},

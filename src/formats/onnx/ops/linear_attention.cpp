@@ -2,6 +2,7 @@
 
 #include "formats/onnx/ops/heads.hpp"
 #include "formats/onnx/ops/nesting.hpp"
+#include "formats/onnx/ops/state_window.hpp"
 #include "formats/onnx/ops/table.hpp"
 #include "ir/ops/attention.hpp"
 
@@ -28,9 +29,7 @@ Wires linear_attention_step(const Iteration& now) {
 
 Outputs linear_attention(Node& node) {
   node.ignore({"chunk_size"});  // A hint for speed.
-  if (node.integer("state_window", 0) != 0) {
-    fail<UnsupportedError>("state_window is not supported");
-  }
+  const StateWindow window(node);
   const auto [is_gated, is_delta] =
       node.choice<std::pair<bool, bool>>("update_rule", {{"gated_delta", {true, true}},
                                                          {"gated", {true, false}},
@@ -50,21 +49,34 @@ Outputs linear_attention(Node& node) {
   const Wire rates =
       is_delta ? split_heads(node.input(5).widened(), node.input(5).size(-1)) : Wire();
   const Wire state = node.has_input(3)
-                         ? node.input(3).widened()
+                         ? window.latest(node.input(3)).widened()
                          : q.scalar(0).broadcast({q.size(0), heads, k.size(3), v.size(3)});
+  Wires carried = {state};
+  if (window.size() > 1) {
+    carried.push_back(q.scalar(0).broadcast(joined({window.size()}, state.shape())));
+  }
   const auto step = [keeps_states = node.has_output(2)](const Iteration& now) {
-    const Wires results = linear_attention_step(now);
+    Wires results = linear_attention_step(now);
+    if (now.carried.size() > 1) {
+      const Wire recent = now.carried[1];
+      results.insert(results.begin() + 2,
+                     concat({recent.narrow(0, 1, recent.size(0) - 1), results[1].unsqueeze(0)}, 0));
+    }
     return keeps_states ? joined(results, {results[1]}) : results;
   };
   const Wires results = add_loop(node, {node.wire(node.dim_value(q.size(2))),
                                         {},
-                                        {state},
+                                        carried,
                                         {q * attention_scale(node, q), k, v, decays, rates},
                                         step});
+  Wire present = window.size() == 0 ? results[0] : results[0].unsqueeze(0);
+  if (window.size() > 1) {
+    present = concat({results[1].narrow(0, 0, window.size() - 1), present}, 0);
+  }
   const DType dtype = node.input(0).dtype();
   const DType state_dtype = node.has_input(3) ? node.input(3).dtype() : dtype;
-  return {results[1].move_axis(0, 1).cast(dtype), results[0].cast(state_dtype),
-          node.has_output(2) ? results[2].move_axis(0, 1).cast(state_dtype) : Wire()};
+  return {results[carried.size()].move_axis(0, 1).cast(dtype), present.cast(state_dtype),
+          node.has_output(2) ? results.back().move_axis(0, 1).cast(state_dtype) : Wire()};
 }
 
 Outputs linear_attention_gate(Node& node) {

@@ -1,5 +1,7 @@
 // Pack and Unpack: small codes as the digits of groups, and those as a stream of bits in words.
 
+#include "formats/onnx/ops/packing.hpp"
+
 #include <bit>
 
 #include "formats/onnx/ops/table.hpp"
@@ -43,14 +45,7 @@ Wire powers_of(Node& node, std::int64_t radix, std::int64_t count) {
   return node.wire(from_ints(DType::Int64, {count}, powers));
 }
 
-/// Each number along the last axis becomes `count` digits, the least significant first.
-Wire to_digits(Node& node, Wire numbers, std::int64_t radix, std::int64_t count) {
-  const Wire digits = (numbers.unsqueeze(-1) / powers_of(node, radix, count))
-                          .apply(BinaryKind::Mod, static_cast<double>(radix));
-  return digits.reshape(joined(numbers.sizes(0, numbers.rank() - 1), {numbers.size(-1) * count}));
-}
-
-/// The reverse. Zeros complete the last number.
+/// Undoes `to_digits`. Zeros complete the last number.
 Wire from_digits(Node& node, Wire digits, std::int64_t radix, std::int64_t count) {
   const Dim numbers = ceil_div(digits.size(-1), count);
   ir::Pad pad{ir::PadMode::Constant, Dims(digits.rank(), 0), Dims(digits.rank(), 0)};
@@ -97,6 +92,12 @@ constexpr OpEntry packing_table[] = {
 };
 
 }  // namespace
+
+Wire to_digits(Node& node, Wire numbers, std::int64_t radix, std::int64_t count) {
+  const Wire digits = (numbers.unsqueeze(-1) / powers_of(node, radix, count).cast(numbers.dtype()))
+                          .apply(BinaryKind::Mod, static_cast<double>(radix));
+  return digits.reshape(joined(numbers.sizes(0, numbers.rank() - 1), {numbers.size(-1) * count}));
+}
 
 OpTable packing_ops() {
   return packing_table;
