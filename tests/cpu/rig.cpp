@@ -115,16 +115,18 @@ Tensor Rig::reference(ir::ValueId result) const {
 void Rig::check(ir::ValueId result, const Expectation& expectation) const {
   const Tensor expected = reference(result);
   bool seen = expectation.with.empty();
+  std::vector<Processor> targets = {
+      {.kernels = supported_kernels().front(), .threads = 64, .simulates_threads = true}};
   for (const Kernels* kernels : kernels_under_test()) {
-    for (const Processor& target :
-         {Processor{kernels}, Processor{kernels, {2 << 10, 16 << 10}, 3}}) {
-      Compiled compiled = compile(result, target);
-      EXPECT_LE(relative_error(compiled.run(), expected), expectation.tolerance)
-          << kernels->name << " on " << target.threads << " threads\n"
-          << to_string(finished(result));
-      EXPECT_FALSE(compiled.has_step(expectation.without)) << to_string(finished(result));
-      seen |= compiled.has_step(expectation.with);
-    }
+    targets.insert(targets.end(), {{kernels}, {kernels, {2 << 10, 16 << 10}, 3}});
+  }
+  for (const Processor& target : targets) {
+    Compiled compiled = compile(result, target);
+    EXPECT_LE(relative_error(compiled.run(), expected), expectation.tolerance)
+        << target.kernels->name << " on " << target.threads << " threads\n"
+        << to_string(finished(result));
+    EXPECT_FALSE(compiled.has_step(expectation.without)) << to_string(finished(result));
+    seen |= compiled.has_step(expectation.with);
   }
   EXPECT_TRUE(seen) << "no step is '" << expectation.with << "'\n" << to_string(finished(result));
 }

@@ -59,7 +59,7 @@ class Rig {
   ir::ValueId constant(const Shape& shape);
 
   /// Runs with all kernels, on one thread with usual caches and on three with tiny ones, which
-  /// makes small problems take the paths of large ones.
+  /// makes small problems take the paths of large ones. The best kernels also run a plan for 64.
   void check(ir::ValueId result, const Expectation& expectation = {}) const;
   Compiled compile(ir::ValueId result, const Processor& target) const;
   Tensor reference(ir::ValueId result) const;

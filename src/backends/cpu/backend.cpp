@@ -24,7 +24,9 @@ class CpuBackend final : public device::Backend {
     return {{"0", fmt::format("{}, {}", processor_name(), supported_kernels().front()->name)}};
   }
 
-  std::vector<std::string> option_keys() const override { return {"isa", "winograd"}; }
+  std::vector<std::string> option_keys() const override {
+    return {"isa", "simulate_threads", "winograd"};
+  }
 
   std::shared_ptr<device::Device> open(const device::DeviceConfig& config) const override {
     static const CacheSizes caches = cache_sizes();
@@ -32,7 +34,8 @@ class CpuBackend final : public device::Backend {
                        {.kernels = &kernels_named(config.text("isa", "auto")),
                         .caches = caches,
                         .threads = config.threads > 0 ? config.threads : usable_cores(),
-                        .winograd = config.flag("winograd", true)});
+                        .winograd = config.flag("winograd", true),
+                        .simulates_threads = config.flag("simulate_threads", false)});
   }
 };
 

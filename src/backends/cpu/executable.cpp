@@ -45,13 +45,14 @@ class CpuKernel final : public device::Kernel {
     using Clock = std::chrono::steady_clock;
     // Other libraries leave their own mode on the caller's thread.
     const DenormalScope scope(Denormals::Kept);
-    Team team(*pool_);
+    Team team(*pool_, target_->simulates_threads);
     const Frame frame(*target_, layout_, regions_, arguments, team);
     for (std::size_t i = 0; i < steps_.size(); ++i) {
       if (i < arguments.step_seconds.size()) {
         const Clock::time_point start = Clock::now();
         run(steps_[i], frame);
-        arguments.step_seconds[i] = std::chrono::duration<double>(Clock::now() - start).count();
+        arguments.step_seconds[i] =
+            std::chrono::duration<double>(Clock::now() - start).count() - team.take_saved_seconds();
       } else {
         run(steps_[i], frame);
       }

@@ -15,6 +15,8 @@ struct Processor {
   bool winograd = true;
   /// A device fills in those that go with `kernels`, if this is null.
   const IntegerKernels* integer_kernels = nullptr;
+  /// Whether one thread runs all tasks, and steps are timed as if each thread had its own core.
+  bool simulates_threads = false;
 
   Index level1_floats() const { return caches.level1 / Index{sizeof(float)}; }
   Index level2_floats() const { return caches.level2 / Index{sizeof(float)}; }

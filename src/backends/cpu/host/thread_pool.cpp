@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <ctime>
 #include <exception>
 #include <limits>
 #include <memory>
@@ -13,6 +14,7 @@
 
 #include "backends/cpu/host/denormals.hpp"
 #include "platform/fork.hpp"
+#include "support/timing.hpp"
 
 namespace offramp::cpu {
 namespace {
@@ -251,7 +253,26 @@ bool Team::hire() {
   return workers_ != nullptr;
 }
 
+void Team::simulate(std::int64_t count, Task task) {
+  const Stopwatch job;
+  std::vector<double> busy(pool_->threads());
+  for (std::int64_t index = 0; index < count; ++index) {
+    // The clock is the finer measure, but would count a pause for another process.
+    const std::clock_t start = std::clock();
+    const Stopwatch watch;
+    task(index, 0);
+    const double elapsed = watch.seconds();
+    const double used = static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC;
+    *std::ranges::min_element(busy) += std::min(elapsed, used);
+  }
+  saved_seconds_ += job.seconds() - std::ranges::max(busy);
+}
+
 void Team::run(std::int64_t count, Task task) {
+  if (is_simulated_) {
+    simulate(count, task);
+    return;
+  }
   if (count > 1 && count <= std::numeric_limits<std::int32_t>::max() && hire()) {
     workers_->run(count, task);
     return;

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <utility>
 
 #include "backends/cpu/host/function_ref.hpp"
 
@@ -36,7 +37,9 @@ class Team {
   /// `thread` is below the pool's size, and no two tasks of a team run with the same one at once.
   using Task = FunctionRef<void(std::int64_t index, int thread)>;
 
-  explicit Team(ThreadPool& pool) : pool_(&pool) {}
+  /// A simulated team runs every task on the calling thread, and times it.
+  explicit Team(ThreadPool& pool, bool is_simulated = false)
+      : pool_(&pool), is_simulated_(is_simulated) {}
   Team(const Team&) = delete;
   Team& operator=(const Team&) = delete;
   ~Team();
@@ -46,10 +49,17 @@ class Team {
   /// far end of the others'. Nobody waits for a worker that has not turned up.
   void run(std::int64_t count, Task task);
 
+  /// Of a simulated team: how much sooner its jobs since the last call would have ended, had each
+  /// task gone to the first free one of as many cores as the pool has threads.
+  double take_saved_seconds() { return std::exchange(saved_seconds_, 0); }
+
  private:
   bool hire();
+  void simulate(std::int64_t count, Task task);
 
   ThreadPool* pool_;
+  bool is_simulated_;
+  double saved_seconds_ = 0;
   Workers* workers_ = nullptr;
 };
 

@@ -82,6 +82,7 @@ class AttentionStep {
     const Index heads = batch_ * heads_;
     if (heads % target.threads != 0 && heads < 4 * target.threads) {
       parts_ = std::min<Index>(target.threads, divide_up(query_count_, max_query_block));
+      parts_ = std::max(parts_, std::min(target.threads / heads, query_count_ / (2 * tile)));
     }
     const Index packed = packs_ ? key_layout_.size() + value_layout_.size() : 0;
     workspace_ = planner.workspace((block_ * score_stride() + packed) * sizeof(float));

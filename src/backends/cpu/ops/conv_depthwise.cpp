@@ -104,7 +104,11 @@ void plan_depthwise(Planner& planner, ConvPlan conv, const Matrix& out) {
   // On small images the convolution before this one gave each thread some channels; so does this.
   const Index vectors = divide_up(conv.out_channels, max_lanes);
   const bool by_channels = conv.geometry.input_pixels() * 4 < conv.out_channels;
-  const Index bands = by_channels ? std::clamp<Index>(vectors / 4, 1, planner.target().threads) : 1;
+  const Index threads = planner.target().threads;
+  // Channels are also divided where there are fewer lines than threads.
+  const Index bands =
+      std::max(by_channels ? std::min(vectors / 4, threads) : 0,
+               std::clamp<Index>(threads / conv.geometry.output_lines(), 1, vectors));
   const std::string_view name = conv.is_depthwise ? "conv depthwise" : "conv narrow groups";
   auto step = [=, conv = std::move(conv)](const Frame& frame) {
     const WindowGeometry& geometry = conv.geometry;

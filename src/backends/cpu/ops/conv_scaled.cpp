@@ -31,15 +31,16 @@ void plan_scaled_weights(Planner& planner, ConvPlan& conv, Location factors) {
   planner.add("scale weights", [=, plain = conv.weights](const Frame& frame) {
     const DenormalScope scope(Denormals::Flushed);
     const PanelLayout& layout = plain.layout;
-    const float* from = plain.data(frame);
-    float* to = frame.at(scaled.scratch);
-    const float* factor = frame.at(factors);
-    for (Index panel = 0; panel < layout.panels(); ++panel) {
-      const Index width = layout.width_of(panel);
-      frame.kernels().scale_rows({from, width, nullptr, layout.depth, width}, factor, to);
-      from += layout.depth * width;
-      to += layout.depth * width;
-    }
+    const Index cost = layout.depth * layout.panel_width;
+    frame.for_ranges(layout.panels(), cost, [&](Index begin, Index end, int /*thread*/) {
+      for (Index panel = begin; panel < end; ++panel) {
+        const Index width = layout.width_of(panel);
+        const Index offset = layout.panel_offset(panel);
+        frame.kernels().scale_rows(
+            {plain.data(frame) + offset, width, nullptr, layout.depth, width}, frame.at(factors),
+            frame.at(scaled.scratch) + offset);
+      }
+    });
   });
   conv.weights = scaled;
 }

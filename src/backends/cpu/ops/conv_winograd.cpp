@@ -54,7 +54,7 @@ class WinogradConv {
     const Index block = divide_up(tiles_, blocks_);
     input_points_ = staggered(block * input_stride_);
     weight_points_ = staggered(depth_ * layout().panel_width);
-    sum_points_ = staggered(block * layout().panel_width);
+    sum_points_ = staggered(divide_up(block, parts_) * layout().panel_width);
     const Index input_bytes = winograd_points * input_points_ * sizeof(float);
     if (shares_inputs_) {
       shared_inputs_ = planner.layout().scratch(input_bytes + block);
@@ -82,8 +82,11 @@ class WinogradConv {
                        [&](Index begin, Index end, int thread) {
                          transform_inputs(frame, tiles, begin, end, thread);
                        });
-      frame.team().run(layout().panels(), [&](Index panel, int thread) {
-        compute_panel(frame, tiles, panel, thread);
+      frame.team().run(layout().panels() * parts_, [&](Index task, int thread) {
+        const auto [panel, part] = divide(task, parts_);
+        const Index begin = start_of_part(tiles.count, parts_, part);
+        const Index end = start_of_part(tiles.count, parts_, part + 1);
+        compute_panel(frame, {tiles.first + begin, end - begin, begin}, panel, thread);
       });
     }
   }
@@ -92,6 +95,8 @@ class WinogradConv {
   struct Tiles {
     Index first;
     Index count;
+    /// The place of the first in its block.
+    Index slot = 0;
   };
   /// Where a tile lies among the output's pixels.
   struct Corner {
@@ -106,18 +111,33 @@ class WinogradConv {
   const PanelLayout& layout() const { return conv_.weights.layout; }
 
   /// Threads take blocks of tiles if there are enough for each; otherwise they share the
-  /// transformed inputs and take panels.
+  /// transformed inputs and take panels, or parts of a block for a panel.
   void choose_blocks(const Processor& target) {
     const Index fitting = target.level2_floats() / 2 / (winograd_points * input_stride_);
     const Index block = std::clamp<Index>(fitting, min_block_tiles, max_block_tiles);
-    shares_inputs_ = tiles_ < target.threads * min_own_tiles && layout().panels() >= target.threads;
-    blocks_ = divide_up(tiles_, shares_inputs_ ? 2 * block : block);
-    if (!shares_inputs_) {
-      blocks_ = std::min(tiles_, round_up(blocks_, target.threads));
+    shares_inputs_ = tiles_ < target.threads * min_own_tiles && layout().panels() > 1;
+    if (shares_inputs_) {
+      parts_ = parts_that_end_soonest(target.threads);
+      blocks_ = divide_up(tiles_, 2 * block * parts_);
+    } else {
+      blocks_ = std::min(tiles_, round_up(divide_up(tiles_, block), target.threads));
     }
     const Index deepest = std::max<Index>(
         target.level1_floats() * 3 / 4 / (winograd_patch * layout().panel_width), 8);
     depth_ = divide_up(layout().depth, divide_up(layout().depth, deepest));
+  }
+
+  /// More parts keep more threads busy, but each transforms the weights again.
+  Index parts_that_end_soonest(Index threads) const {
+    const auto cost = [&](Index parts) {
+      return divide_up(parts * layout().panels(), threads) *
+             (divide_up(tiles_, parts) + weight_transform_tiles);
+    };
+    Index best = 1;
+    for (Index parts = 2; parts <= std::min(threads, tiles_); ++parts) {
+      best = cost(parts) < cost(best) ? parts : best;
+    }
+    return best;
   }
 
   float* inputs_of(const Frame& frame, int thread) const {
@@ -209,25 +229,25 @@ class WinogradConv {
 
   void compute_panel(const Frame& frame, Tiles tiles, Index panel, int thread) const {
     for (Index k = 0; k < layout().depth; k += depth_) {
-      add_products(frame, tiles.count, panel, k, thread);
+      add_products(frame, tiles, panel, k, thread);
     }
     write_outputs(frame, tiles, panel, thread);
   }
 
   /// Adds what the input channels from `k` on contribute, one row of points at a time.
-  void add_products(const Frame& frame, Index tiles, Index panel, Index k, int thread) const {
+  void add_products(const Frame& frame, Tiles tiles, Index panel, Index k, int thread) const {
     const Index width = layout().width_of(panel);
     const Index depth = std::min(depth_, layout().depth - k);
     const Index tap_stride = layout().row_of(1, 0) * width;
     const float* taps = conv_.weights.data(frame) + layout().panel_offset(panel) + k * width;
     const float* next_taps =
         taps + depth * width + (k + depth < layout().depth ? 0 : 8 * tap_stride);
-    const float* inputs = inputs_of(frame, thread) + k;
+    const float* inputs = inputs_of(frame, thread) + tiles.slot * input_stride_ + k;
     float* weights = frame.at(weights_, thread);
     float* sums = frame.at(sums_, thread);
     PanelGemm product{.a = {.stride = input_stride_},
                       .c_stride = width,
-                      .rows = tiles,
+                      .rows = tiles.count,
                       .columns = width,
                       .depth = depth,
                       .accumulate = k > 0,
@@ -271,7 +291,7 @@ class WinogradConv {
 
   void write_outputs(const Frame& frame, Tiles tiles, Index panel, int thread) const {
     const float* sums = frame.at(sums_, thread);
-    const bool* is_direct = direct_tiles(frame, thread);
+    const bool* is_direct = direct_tiles(frame, thread) + tiles.slot;
     const Index height = conv_.geometry.y.output;
     const Index width = conv_.geometry.x.output;
     const Index column = panel * layout().panel_width;
@@ -312,6 +332,8 @@ class WinogradConv {
   Index input_stride_;
   std::vector<float> zeros_;
   Index blocks_ = 1;
+  /// Of each block, if the inputs are shared.
+  Index parts_ = 1;
   /// The input channels whose weights are transformed at once.
   Index depth_ = 0;
   bool shares_inputs_ = false;
