@@ -1,5 +1,6 @@
 #include <cmath>
 #include "backends/cpu/ops/reduce.hpp"
+#include "support/checked.hpp"
 
 namespace offramp::cpu {
 namespace {

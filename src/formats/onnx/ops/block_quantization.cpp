@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "formats/onnx/ops/packing.hpp"
 #include "formats/onnx/ops/table.hpp"
 #include "ir/evaluation.hpp"
 #include "ir/ops/bit_cast.hpp"
@@ -99,19 +100,6 @@ Outputs mat_mul_bnb4(Node& node) {
   return matmul(node.input(0), node.flag("transB", true) ? b.transposed() : b);
 }
 
-/// The numbers of `bits` each that bytes hold along the last axis, lowest bits first.
-Wire split_bytes(Node& node, Wire bytes, std::int64_t bits) {
-  Ints divisors;
-  for (std::int64_t shift = 0; shift < 8; shift += bits) {
-    divisors.push_back(1 << shift);
-  }
-  const std::int64_t count = std::ssize(divisors);
-  const Wire numbers = (bytes.cast(DType::Int32).unsqueeze(-1) /
-                        node.wire(from_ints(DType::Int32, {count}, divisors)))
-                           .apply(BinaryKind::And, (1 << bits) - 1);
-  return numbers.reshape(joined(bytes.sizes(0, bytes.rank() - 1), {bytes.size(-1) * count}));
-}
-
 /// Only the gathered rows are dequantised. An index that is out of range gives zeros.
 Outputs gather_block_quantized(Node& node) {
   const Wire data = node.input(0);
@@ -128,7 +116,9 @@ Outputs gather_block_quantized(Node& node) {
   const Wire forwards = where(given < given.scalar(0), given + size, given);
   const Wire is_valid = (given.scalar(0) <= forwards) & (forwards < size);
   const Wire indices = where(is_valid, forwards, given.scalar(0));
-  const auto unpacked = [&](Wire x) { return bits < 8 ? split_bytes(node, x, bits) : x; };
+  const auto unpacked = [&](Wire x) {
+    return bits < 8 ? to_digits(node, x.cast(DType::Int32), 1 << bits, 8 / bits) : x;
+  };
   const Wire values = unpacked(data.gather(gathered, indices)).cast(DType::Float32);
 
   const int axis = blocked < gathered ? blocked : blocked + indices.rank() - 1;
