@@ -23,7 +23,7 @@ struct Calibration {
 
   /// No samples, which will do for dynamic quantisation.
   Calibration() = default;
-  /// A folder with a `.npz`, `.npy`, PNG or JPEG file for each sample.
+  /// A folder with a `.npz`, `.npy` or image file for each sample, in subfolders too.
   Calibration(std::filesystem::path folder) : content(std::move(folder)) {}
   Calibration(const char* folder) : content(folder) {}
   Calibration(std::vector<NamedValues> samples) : content(std::move(samples)) {}
@@ -36,21 +36,25 @@ struct Calibration {
 enum class CalibrationMethod : std::uint8_t {
   Histogram,  ///< The range that loses least to rounding and clipping together.
   MinMax,
+  Auto,  ///< Whichever of the two gives the smaller output error.
 };
 
 struct QuantizeOptions {
   /// Whether each run finds its own ranges. It suits transformers, and leaves convolutions alone.
   bool dynamic = false;
-  CalibrationMethod method = CalibrationMethod::Histogram;
+  CalibrationMethod method = CalibrationMethod::Auto;
   /// Whether weights get a scale for each output channel, or one for the whole tensor.
   bool per_channel = true;
-  /// 8, or 7, which is faster on x86 processors without VNNI.
-  int weight_bits = 8;
+  /// 7 or 8. By default 7, since other runtimes' sums of 8-bit weights saturate on x86 processors
+  /// without VNNI; but 8 for depthwise convolutions, whose sums do not.
+  std::optional<int> weight_bits = {};
   /// What the model's float32 inputs and outputs become: Float32, Int8 or UInt8.
   DType input_dtype = DType::Float32;
   DType output_dtype = DType::Float32;
   /// Layers stay in float, the worst first, until the report's `error` is no more than this.
   std::optional<double> max_error = {};
+  /// The names or op types of nodes that stay in float, with their inputs and results.
+  std::vector<std::string> exclude = {};
   /// Polled now and then; true ends the work with a CancelledError.
   std::function<bool()> should_stop = {};
 };
@@ -71,10 +75,12 @@ struct QuantizeReport {
   std::int64_t quantized_bytes = 0;
   std::optional<double> float_seconds;
   std::optional<double> quantized_seconds;
-  /// Of the worst output.
+  /// Of the worst output, or of the worst part of one whose parts differ widely in size.
   std::optional<double> error;
   /// The worst first.
   std::vector<Layer> layers;
+  /// What the calibration folder holds that is no sample, relative to it.
+  std::vector<std::string> skipped;
 };
 
 /// Writes the model with 8-bit weights and activations, as standard ONNX. A write that fails leaves

@@ -47,14 +47,19 @@ bool raise_pending_signal() {
 
 QuantizeOptions to_settings(const nb::dict& given) {
   const nb::handle budget = given["max_error"];
+  const nb::handle bits = given["weight_bits"];
+  std::vector<std::string> exclude;
+  for (const nb::handle entry : given["exclude"]) {
+    exclude.push_back(from_python(entry));
+  }
   return {.dynamic = nb::cast<bool>(given["dynamic"]),
-          .method = nb::cast<bool>(given["minmax"]) ? CalibrationMethod::MinMax
-                                                    : CalibrationMethod::Histogram,
+          .method = CalibrationMethod(nb::cast<int>(given["method"])),
           .per_channel = nb::cast<bool>(given["per_channel"]),
-          .weight_bits = nb::cast<int>(given["weight_bits"]),
+          .weight_bits = bits.is_none() ? std::nullopt : std::optional(nb::cast<int>(bits)),
           .input_dtype = DType(nb::cast<int>(given["input_dtype"])),
           .output_dtype = DType(nb::cast<int>(given["output_dtype"])),
           .max_error = budget.is_none() ? std::nullopt : std::optional(nb::cast<double>(budget)),
+          .exclude = std::move(exclude),
           .should_stop = raise_pending_signal};
 }
 

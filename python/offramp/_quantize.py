@@ -14,14 +14,18 @@ from offramp._options import path_bytes, settings, whole
 from offramp._reports import NodeName, _Report, to_report
 from offramp._values import dtype_number, encode_all
 
+# In the order of CalibrationMethod.
+_METHODS = ("histogram", "minmax", "auto")
+
 
 @dataclass(frozen=True, repr=False)
 class QuantizeReport(_Report):
     """What quantising gained and lost; print it to read it.
 
     Errors are relative: the root mean square of the differences from the float model, over that of
-    its values. `error` is that of the worst output. It and the times are measured on the first
-    sixteen samples, and are None without any. `layers` has the worst first.
+    its values. `error` is that of the worst output, or of the worst part of one whose parts differ
+    widely in size. It and the times are measured on the first sixteen samples, and are None without
+    any. `layers` has the worst first. `skipped` is what the calibration folder holds besides.
     """
 
     @dataclass(frozen=True)
@@ -39,6 +43,7 @@ class QuantizeReport(_Report):
     quantized_seconds: float | None
     error: float | None
     layers: list[Layer]
+    skipped: list[str]
 
 
 def quantize(
@@ -47,38 +52,46 @@ def quantize(
     calibration: str | os.PathLike[str] | Iterable[Any] | None = None,
     *,
     dynamic: bool = False,
-    method: Literal["histogram", "minmax"] = "histogram",
+    method: Literal["auto", "histogram", "minmax"] = "auto",
     per_channel: bool = True,
-    weight_bits: int = 8,
+    weight_bits: int | None = None,
     input_dtype: DTypeLike = "float32",
     output_dtype: DTypeLike = "float32",
     max_error: float | None = None,
+    exclude: str | Iterable[str] = (),
     **options: Any,
 ) -> QuantizeReport:
     """Writes the model with 8-bit weights and activations, as standard ONNX.
 
     Args:
-        calibration: A folder of .npz, .npy, PNG or JPEG files; or any iterable of samples, each a
+        calibration: A folder of .npz, .npy or image files; or any iterable of samples, each a
             dict as for `Model.run` or the array of a model's only input. It is read once.
         dynamic: Each run finds its own ranges, so no samples are needed. It suits transformers,
             and leaves convolutions alone.
-        method: "histogram" clips a value's range where that loses least; "minmax" never does.
+        method: "histogram" clips a value's range where that loses least; "minmax" never does;
+            "auto" takes whichever gives the smaller output error.
         per_channel: Whether weights get a scale for each output channel, or one for the tensor.
-        weight_bits: 8, or 7, which is faster on x86 processors without VNNI.
+        weight_bits: 7 or 8. By default 7, since other runtimes' sums of 8-bit weights saturate on
+            x86 processors without VNNI; but 8 for depthwise convolutions, whose sums do not.
         input_dtype: What float32 inputs become: "float32", "int8" or "uint8".
         output_dtype: Likewise for outputs.
         max_error: Layers stay in float, the worst first, until the error is no more than this.
+        exclude: The names or op types of nodes that stay in float.
         options: As for `load`, but `preprocess` applies only to the samples.
     """
-    if method not in ("histogram", "minmax"):
-        raise InputError(f"method: expected 'histogram' or 'minmax', found {method!r}")
+    if method not in _METHODS:
+        raise InputError(f"method: expected 'auto', 'histogram' or 'minmax', found {method!r}")
+    excluded = list(exclude) if isinstance(exclude, Iterable) else [exclude]
+    if not all(isinstance(it, str) for it in excluded):
+        raise InputError(f"exclude: expected names of nodes or op types, found {exclude!r}")
     if max_error is not None and not hasattr(max_error, "__float__"):
         raise InputError(f"max_error: expected a number, found {max_error!r}")
     quantizing = {
         "dynamic": bool(dynamic),
-        "minmax": method == "minmax",
+        "method": _METHODS.index(method),
         "per_channel": bool(per_channel),
-        "weight_bits": whole("weight_bits", weight_bits, 0, 2**31),
+        "weight_bits": None if weight_bits is None else whole("weight_bits", weight_bits, 0, 2**31),
+        "exclude": [exclude] if isinstance(exclude, str) else excluded,
         "input_dtype": dtype_number(input_dtype),
         "output_dtype": dtype_number(output_dtype),
         "max_error": None if max_error is None else float(max_error),

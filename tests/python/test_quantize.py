@@ -4,6 +4,7 @@ import json
 import resource
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -80,7 +81,7 @@ def test_the_file_is_small_standard_and_near_the_float_model(workspace, method, 
     ],
 )
 def test_other_runtimes_run_the_file_alike(model, samples, dynamic):
-    quantize(model, samples, dynamic=dynamic, weight_bits=7)
+    quantize(model, samples, dynamic=dynamic)
     found = run("q.onnx", samples[0])
     noise_level = relative_error(found, run(model, samples[0]))
     assert noise_level < 0.03
@@ -88,6 +89,87 @@ def test_other_runtimes_run_the_file_alike(model, samples, dynamic):
     reference = offramp.load("q.onnx", "reference").run(samples[0])["y"]
     for other in (theirs, reference, run_openvino("q.onnx", samples[0])):
         assert relative_error(other, found) <= noise_level
+
+
+def test_default_weights_cannot_saturate_sums_of_16_bits():
+    """Without VNNI, ONNX Runtime adds two products in 16 bits, except in a depthwise layer."""
+    model = with_weights("""g (float[1, 32, 8, 8] x) => (float[1, 32, 6, 6] y) {
+        a = Conv <group = 32> (x, u) b = Conv(a, v) y = Conv(b, v)
+    }""")
+    for name, shape in {"u": (32, 1, 3, 3), "v": (32, 32, 1, 1)}.items():
+        model.graph.initializer.append(onnx.numpy_helper.from_array(np.ones(shape, "f4"), name))
+    inputs = {"x": np.ones((1, 32, 8, 8), np.float32)}
+    quantize(model.SerializeToString(), [inputs])
+    weights = [it for it in onnx.load("q.onnx").graph.initializer if len(it.dims) == 4]
+    assert [onnx.numpy_helper.to_array(it).max() for it in weights] == [127, 63, 63]
+    (theirs,) = onnxruntime.InferenceSession("q.onnx").run(None, inputs)
+    np.testing.assert_allclose(theirs, run("q.onnx", inputs), rtol=1e-5)
+
+
+def test_dynamic_quantisation_gives_each_row_a_scale():
+    text = "g (float[3, 64] x) => (float[3, 8] y) { y = MatMul(x, w) }"
+    onnx.save(with_weights(text, w=(64, 8)), "m.onnx")
+    offramp.quantize("m.onnx", "q.onnx", dynamic=True)
+    inputs = {"x": noise(3, 64) * np.float32([[1000], [1], [0]])}
+    found, exact = run("q.onnx", inputs), run("m.onnx", inputs)
+    assert relative_error(found[1], exact[1]) < 0.03
+    np.testing.assert_array_equal(found[2], 0)
+
+
+def save_detector():
+    """Boxes in the hundreds and scores below 1 share an output. The scores' layer is fragile."""
+    model = with_weights(
+        """g (float[256, 16] x) => (float[256, 20] y) {
+            [boxes] a = MatMul(x, u)
+            [features] b = MatMul(x, v)
+            [scores] c = MatMul(b, w)
+            d = Sigmoid(c)
+            y = Concat <axis = 1> (a, d)
+        }"""
+    )
+    u, v, w = noise(16, 4) * 100, noise(16, 16) / 4, noise(16, 16, seed=1) / 2
+    v[:, 0] *= 100
+    w[0] = 0
+    for name, values in {"u": u, "v": v, "w": w}.items():
+        model.graph.initializer.append(onnx.numpy_helper.from_array(values, name))
+    onnx.save(model, "m.onnx")
+
+
+def test_boxes_do_not_hide_the_error_of_scores():
+    save_detector()
+    inputs = {"x": noise(256, 16)}
+    exact = run("m.onnx", inputs)
+    report = quantize(samples=[inputs])
+    found = run("q.onnx", inputs)
+    assert relative_error(found, exact) < 0.03
+    assert report.error == pytest.approx(relative_error(found[:, 4:], exact[:, 4:]), rel=1e-3)
+    assert report.error > 0.2
+    quantize(samples=[inputs], max_error=0.03)
+    assert relative_error(run("q.onnx", inputs)[:, 4:], exact[:, 4:]) <= 0.03
+
+
+def test_by_default_rare_large_values_are_kept_where_the_output_needs_them():
+    text = """g (float[n, 1] x) => (float[n, 1] y) <float[1, 1] w = {1}, float far = {12}> {
+        a = MatMul(x, w) b = Sub(a, far) y = Sigmoid(b)
+    }"""
+    onnx.save(with_weights(text), "m.onnx")
+    x = noise(1_000_000, 1)
+    x[0] = 14
+    assert quantize(samples=[x], method="histogram").error > 0.3
+    assert quantize(samples=[x]).error < 0.03
+
+
+@pytest.mark.parametrize(
+    ("exclude", "left"),
+    [("stem", 4), (["depthwise", "head"], 3), (["Conv"], 1), (["Gemm"], 4), (["Add"], 5)],
+)
+def test_excluded_nodes_stay_in_float(exclude, left):
+    assert len(quantize(exclude=exclude).layers) == left
+    nodes = onnx.load("q.onnx").graph.node
+    rounded = {it.output[0] for it in nodes if it.op_type == "DequantizeLinear"}
+    excluded = [it for it in nodes if {it.name, it.op_type} & set(np.atleast_1d(exclude))]
+    assert excluded
+    assert not any(rounded & set(it.input) for it in excluded)
 
 
 def test_every_layer_runs_on_integers():
@@ -291,7 +373,26 @@ def test_a_folder_may_mix_arrays_and_images_of_any_size():
     Image.new("RGB", (40, 23), (1, 2, 3)).save("samples/c.PNG")
     Image.new("L", (16, 16)).save("samples/d.jpg")
     np.savetxt("samples/labels.txt", [1])
-    assert quantize(samples="samples").samples == 4
+    Path("samples/cats/.thumbnails").mkdir(parents=True)
+    for name in ("e.webp", "f.bmp", ".thumbnails/e.png"):
+        Image.new("RGB", (20, 20)).save(f"samples/cats/{name}")
+    Path("samples/cats/g.heic").touch()
+    report = quantize(samples="samples")
+    assert (report.samples, report.skipped) == (6, ["cats/g.heic", "labels.txt"])
+    assert "cats/g.heic, labels.txt" in str(report)
+
+
+@pytest.mark.parametrize("height", ["h", 48])
+def test_photos_of_any_size_calibrate_a_model_with_open_sizes(height):
+    text = f"""g (float[1, 3, {height}, w] x) => (float[1, 3, {height}, w] y)
+    <float[4] up = {{1, 1, 16, 16}}> {{
+        a = Conv <strides = [16, 16]> (x, u) b = Resize(a, , up) y = Add(b, x)
+    }}"""
+    onnx.save(with_weights(text, u=(3, 3, 1, 1)), "m.onnx")
+    for size in [(1001, 707), (45, 131), (9, 7)]:
+        Image.new("RGB", size, (1, 20, 3)).save(f"samples/{size[0]}.jpg")
+    assert quantize(samples="samples").samples == 3
+    assert offramp.load("q.onnx", "cpu").inputs[0].shape == (1, 3, height, "w")
 
 
 def test_preprocessing_applies_to_the_samples_alone():
@@ -335,6 +436,8 @@ def test_a_bad_folder_is_named_and_the_output_is_left_alone(workspace, sample, m
         (7, {}, "expected a folder or samples"),
         (None, {"weight_bits": 4}, "7 or 8 bits, found 4"),
         (None, {"input_dtype": "float16"}, "float32, int8 or uint8, found float16"),
+        (None, {"exclude": ["stme"]}, "exclude: no node .* 'stme'"),
+        (None, {"exclude": 3}, "exclude: expected names"),
         (None, {"max_error": -1}, "budget of at least 0"),
         (None, {"method": "entropy"}, "'histogram' or 'minmax'"),
     ],
@@ -359,6 +462,9 @@ def test_the_program_reports_and_asks_for_what_it_needs():
     np.savez("samples/a.npz", **X)
     text = program("m.onnx", "--calibration", "samples", "-o", "q.onnx", "--weight-bits", "7")
     assert all(word in text for word in ("size", "time", "output error", "5 of 5 layers"))
+    assert "3 of 3" in program(
+        "--exclude", "stem,head", "m.onnx", "--calibration=samples", "-oq.onnx"
+    )
     assert "calibration samples are needed" in program("m.onnx", "-o", "q.onnx", status=1)
 
 

@@ -228,20 +228,22 @@ void add_quantizing_options(CLI::App& command, Request& request) {
   command.add_option("-o,--output", request.output_file, "The .onnx file to write")->required();
   command
       .add_option("--calibration", request.calibration_folder,
-                  "A folder with a .npz, .npy, PNG or JPEG file for each sample")
+                  "A folder with a .npz, .npy or image file for each sample")
       ->type_name("DIR");
   command.add_flag("--dynamic", settings.dynamic, "Each run finds its ranges; for transformers");
-  add_choice(command, "--method", {"histogram", "minmax"},
-             "How ranges follow from the samples (default histogram)",
+  add_choice(command, "--method", {"auto", "histogram", "minmax"},
+             "How ranges follow from the samples (default auto: the better of the two)",
              [&](const std::string& word) {
-               settings.method =
-                   word == "minmax" ? CalibrationMethod::MinMax : CalibrationMethod::Histogram;
+               settings.method = word == "minmax"      ? CalibrationMethod::MinMax
+                                 : word == "histogram" ? CalibrationMethod::Histogram
+                                                       : CalibrationMethod::Auto;
              });
   command.add_flag_callback(
       "--per-tensor", [&] { settings.per_channel = false; },
       "One scale for all of a layer's weights");
   command
-      .add_option("--weight-bits", settings.weight_bits, "8 (default), or 7: faster without VNNI")
+      .add_option("--weight-bits", settings.weight_bits,
+                  "7 or 8 (default: 7, and 8 for depthwise convolutions)")
       ->check(CLI::Range(7, 8));
   const auto add_dtype = [&](const char* name, const char* help, DType& dtype) {
     add_choice(
@@ -251,6 +253,10 @@ void add_quantizing_options(CLI::App& command, Request& request) {
   };
   add_dtype("--input-dtype", "What float inputs become (default float32)", settings.input_dtype);
   add_dtype("--output-dtype", "What float outputs become (default float32)", settings.output_dtype);
+  command.add_option("--exclude", settings.exclude, "Nodes or op types that stay in float")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->type_name("NAME");
   command.add_option("--max-error", settings.max_error,
                      "Leaves the worst layers in float until the relative error is at most this");
 }

@@ -39,9 +39,9 @@ void Calibrator::observe(const NamedValues& sample) {
   }
 }
 
-Recipe Calibrator::recipe() const {
+Recipe Calibrator::recipe(CalibrationMethod method) const {
   Recipe recipe{model_, settings_};
-  const bool clips = settings_->method == CalibrationMethod::Histogram;
+  const bool clips = method == CalibrationMethod::Histogram;
   const std::vector<onnx::PortDef>& outputs = model_->file()->graph.outputs;
   for (const auto& [name, histogram] : histograms_) {
     // The largest of a model's outputs is often the one that matters.

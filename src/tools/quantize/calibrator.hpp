@@ -13,7 +13,7 @@ class Calibrator {
 
   /// Throws an InputError if a value that is to be quantised is not finite.
   void observe(const NamedValues& sample);
-  Recipe recipe() const;
+  Recipe recipe(CalibrationMethod method) const;
 
  private:
   const FloatModel* model_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "formats/onnx/file/node_order.hpp"
+#include "support/fail.hpp"
 #include "support/ranges.hpp"
 #include "tools/quantize/weights.hpp"
 
@@ -23,6 +24,13 @@ bool is_set(const NodeDef& node, Name attribute) {
   return found != node.attributes.end() && found->integers.front() != 0;
 }
 
+bool is_depthwise(const Layer& layer) {
+  const auto& attributes = layer.node->attributes;
+  const auto groups = std::ranges::find(attributes, "group", &onnx::Attribute::name);
+  const Shape& shape = layer.weights.shape();
+  return groups != attributes.end() && shape[1] == 1 && groups->integers.front() == shape[0];
+}
+
 void order_all_nodes(onnx::GraphDef& graph) {
   for (NodeDef& node : graph.nodes) {
     for (onnx::Attribute& attribute : node.attributes) {
@@ -39,7 +47,8 @@ void order_all_nodes(onnx::GraphDef& graph) {
 
 }  // namespace
 
-FloatModel::FloatModel(std::shared_ptr<const onnx::ModelFile> file, bool dynamic)
+FloatModel::FloatModel(std::shared_ptr<const onnx::ModelFile> file, const QuantizeOptions& settings,
+                       const NameSet& excluded)
     : file_(std::move(file)) {
   const onnx::GraphDef& graph = file_->graph;
   for (const onnx::Initializer& initializer : graph.initializers) {
@@ -55,7 +64,14 @@ FloatModel::FloatModel(std::shared_ptr<const onnx::ModelFile> file, bool dynamic
     if (is_one_of(node, {"LayerNormalization"})) {
       norms_[node.outputs.front()] = &node;
     }
-    if (std::optional<Layer> layer = layer_of(node, dynamic)) {
+    if (excluded.contains(node.label())) {
+      kept_exact_.insert(node.reads.begin(), node.reads.end());
+      kept_exact_.insert(node.outputs.begin(), node.outputs.end());
+    } else if (std::optional<Layer> layer = layer_of(node, settings.dynamic)) {
+      // No sum takes in a table's rows.
+      layer->bits = layer->kind == Layer::Kind::Embedding
+                        ? 8
+                        : settings.weight_bits.value_or(is_depthwise(*layer) ? 8 : 7);
       layers_.push_back(std::move(*layer));
     }
   }
@@ -131,6 +147,7 @@ Name FloatModel::clamped_result(const NodeDef& node) const {
 NameSet FloatModel::worth_storing(const std::vector<bool>& quantized) const {
   NameSet names;
   NameSet exact = outputs_;
+  exact.insert(kept_exact_.begin(), kept_exact_.end());
   for (std::size_t i = 0; i < layers_.size(); ++i) {
     if (layers_[i].kind != Layer::Kind::Embedding) {
       (quantized[i] ? names : exact).insert(layers_[i].node->inputs.front());
@@ -166,6 +183,31 @@ StoredValues FloatModel::stored_values(const std::vector<bool>& quantized) const
     }
   }
   return stored;
+}
+
+NameSet excluded_nodes(const onnx::ModelFile& original, const onnx::ModelFile& simplified,
+                       const std::vector<std::string>& exclude) {
+  NameSet excluded;
+  for (const std::string& entry : exclude) {
+    NameSet labels = {entry};
+    for (const NodeDef& node : original.graph.nodes) {
+      if (node.op_type == entry) {
+        labels.insert(node.label());
+      }
+    }
+    bool is_found = false;
+    for (const NodeDef& node : simplified.graph.nodes) {
+      if (node.op_type == entry || labels.contains(node.label())) {
+        excluded.insert(node.label());
+        is_found = true;
+      }
+    }
+    if (!is_found) {
+      fail<InputError>("exclude: no node of the simplified model has the name or the op type '{}'",
+                       entry);
+    }
+  }
+  return excluded;
 }
 
 std::shared_ptr<const onnx::ModelFile> make_loadable(onnx::ModelFile model) {

@@ -27,6 +27,9 @@ struct Layer {
   /// Of a dynamic product that reads a LayerNormalization: see `balance_after_norm`.
   std::vector<float> balance = {};
 
+  /// Of its weights.
+  int bits = 8;
+
   bool has_bias() const { return bias.dtype() != DType::Undefined; }
 };
 
@@ -37,8 +40,9 @@ using StoredValues = std::map<Name, Name>;
 /// A simplified float model, and what can be quantised in it.
 class FloatModel {
  public:
-  /// Dynamic quantisation finds no convolutions.
-  FloatModel(std::shared_ptr<const onnx::ModelFile> file, bool dynamic);
+  /// Dynamic quantisation finds no convolutions. `excluded` are the labels of nodes.
+  FloatModel(std::shared_ptr<const onnx::ModelFile> file, const QuantizeOptions& settings,
+             const NameSet& excluded);
 
   const std::shared_ptr<const onnx::ModelFile>& file() const { return file_; }
   const std::vector<Layer>& layers() const { return layers_; }
@@ -64,8 +68,15 @@ class FloatModel {
   std::map<Name, std::vector<const onnx::NodeDef*>> readers_;
   std::map<Name, const onnx::NodeDef*> norms_;
   NameSet outputs_;
+  /// What excluded nodes read and make.
+  NameSet kept_exact_;
   std::vector<Layer> layers_;
 };
+
+/// The labels of the nodes of `simplified` that `exclude` names, as they are or as they were in
+/// `original`. Throws an InputError for an entry that names none.
+NameSet excluded_nodes(const onnx::ModelFile& original, const onnx::ModelFile& simplified,
+                       const std::vector<std::string>& exclude);
 
 /// Fills in what the importer needs of a model that was built or edited.
 std::shared_ptr<const onnx::ModelFile> make_loadable(onnx::ModelFile model);

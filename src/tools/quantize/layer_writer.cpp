@@ -93,8 +93,9 @@ Name LayerWriter::dequantize(Names parts, int axis) {
 void LayerWriter::add_static(const Layer& layer, NodeDef node) {
   node.inputs[0] = rounded(node.inputs[0], node.inputs[0]);
   const float input_scale = scale_of(recipe_->ranges.at(rounded_[node.inputs[0]].range_of));
-  const RoundedWeights weights = round_weights(
-      layer.weights, layer.channel_axis, *recipe_->settings, scales_for_bias(layer, input_scale));
+  const RoundedWeights weights =
+      round_weights(layer.weights, layer.channel_axis, layer.bits, recipe_->settings->per_channel,
+                    scales_for_bias(layer, input_scale));
   node.inputs[1] = dequantize(add_weights(node.inputs[1], weights), layer.channel_axis);
   if (layer.has_bias()) {
     node.inputs.resize(3);
@@ -124,6 +125,18 @@ Name LayerWriter::add_bias(const Layer& layer, const RoundedWeights& weights, fl
       0);
 }
 
+Name LayerWriter::row_peaks(Name value) {
+  // Its reciprocal is finite, so a row of zeros stays one.
+  constexpr float least = 1e-30F;
+  const Name axes =
+      editor_->add_constant(editor_->fresh(value, "axes"), Tensor::of<std::int64_t>({1}, {-1}));
+  const Name floor =
+      editor_->add_constant(editor_->fresh(value, "floor"), per_channel(std::vector{least}));
+  const Name sizes = editor_->add("Abs", {value}, {editor_->fresh(value, "sizes")});
+  const Name largest = editor_->add("ReduceMax", {sizes, axes}, {editor_->fresh(value, "largest")});
+  return editor_->add("Max", {largest, floor}, {editor_->fresh(value, "peaks")});
+}
+
 const Names& LayerWriter::dynamic_input(Name value, std::vector<float> balance) {
   Names& parts = dynamic_[value];
   if (parts.empty()) {
@@ -136,7 +149,10 @@ const Names& LayerWriter::dynamic_input(Name value, std::vector<float> balance) 
           editor_->add_constant(editor_->fresh(value, "balance"), per_channel(balance));
       value = editor_->add("Mul", {value, factors}, {editor_->fresh(value, "balanced")});
     }
-    editor_->add("DynamicQuantizeLinear", {value}, parts);
+    const Name peaks = row_peaks(value);
+    const Name rows = editor_->add("Div", {value, peaks}, {editor_->fresh(value, "rows")});
+    editor_->add("DynamicQuantizeLinear", {rows}, parts);
+    parts.push_back(peaks);
   }
   return parts;
 }
@@ -148,7 +164,8 @@ void LayerWriter::add_dynamic(const Layer& layer, NodeDef node) {
   if (!layer.balance.empty()) {
     matrix = scale_rows(matrix, layer.balance);
   }
-  const Names weights = add_weights(node.inputs[1], round_weights(matrix, 1, *recipe_->settings));
+  const Names weights = add_weights(
+      node.inputs[1], round_weights(matrix, 1, layer.bits, recipe_->settings->per_channel));
   const Name bias = node.inputs.size() > 2 ? node.inputs[2] : Name();
   const Name scales = editor_->add("Mul", {input[1], weights[1]}, {editor_->fresh(result, "step")});
   node.op_type = "MatMulInteger";
@@ -157,7 +174,8 @@ void LayerWriter::add_dynamic(const Layer& layer, NodeDef node) {
   node.outputs = {editor_->fresh(result, "sums")};
   const Name sums = editor_->add(std::move(node));
   const Name steps = editor_->add("Cast", {sums}, {editor_->fresh(result, "steps")}, {to_float()});
-  const Name product = editor_->add("Mul", {steps, scales},
+  const Name rows = editor_->add("Mul", {steps, scales}, {editor_->fresh(result, "rows")});
+  const Name product = editor_->add("Mul", {rows, input[3]},
                                     {bias.empty() ? result : editor_->fresh(result, "product")});
   if (!bias.empty()) {
     editor_->add("Add", {product, bias}, {result});
@@ -167,9 +185,8 @@ void LayerWriter::add_dynamic(const Layer& layer, NodeDef node) {
 /// Looks the bytes up first: a DequantizeLinear before the Gather would have other runtimes convert
 /// the whole table in every run.
 void LayerWriter::add_embedding(const Layer& layer, NodeDef node) {
-  QuantizeOptions settings = *recipe_->settings;
-  settings.weight_bits = 8;  // No sum can overflow here.
-  const RoundedWeights table = round_weights(layer.weights, 0, settings);
+  const RoundedWeights table =
+      round_weights(layer.weights, 0, layer.bits, recipe_->settings->per_channel);
   const Name base = node.inputs[0];
   const Name result = node.outputs[0];
   const Shape shape = table.scales.size() == 1 ? Shape{} : Shape{std::ssize(table.scales), 1};

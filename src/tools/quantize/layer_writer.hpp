@@ -33,7 +33,10 @@ class LayerWriter {
   Name dequantize(onnx::Names parts, int axis);
   void add_static(const Layer& layer, onnx::NodeDef node);
   Name add_bias(const Layer& layer, const RoundedWeights& weights, float input_scale);
-  /// The outputs of the value's DynamicQuantizeLinear, which is added once.
+  /// The largest magnitude in each row.
+  Name row_peaks(Name value);
+  /// The outputs of a DynamicQuantizeLinear of the value's rows, each divided by its peak, and then
+  /// those peaks. It is added once.
   const onnx::Names& dynamic_input(Name value, std::vector<float> balance);
   void add_dynamic(const Layer& layer, onnx::NodeDef node);
   void add_embedding(const Layer& layer, onnx::NodeDef node);

@@ -6,6 +6,7 @@
 #include "support/timing.hpp"
 #include "tensor/convert.hpp"
 #include "tensor/dtype.hpp"
+#include "tools/quantize/part_errors.hpp"
 
 namespace offramp::quantizer {
 namespace {
@@ -76,14 +77,16 @@ NamedValues run_on_floats(const Model& model, const NamedValues& sample,
 double output_error(const Model& model, std::span<const NamedValues> samples,
                     std::span<const NamedValues> exact, const RunOptions& options) {
   std::map<std::string, ErrorMeter> meters;
+  std::map<std::string, PartErrors> parts;
   for (std::size_t i = 0; i < samples.size(); ++i) {
     for (const auto& [name, value] : run_on_floats(model, samples[i], options)) {
       meters[name].add(value, exact[i].at(name));
+      parts[name].add(value, exact[i].at(name));
     }
   }
   double worst = 0;
   for (const auto& [name, meter] : meters) {
-    worst = std::max(worst, meter.error());
+    worst = std::max({worst, meter.error(), parts[name].worst()});
   }
   return worst;
 }

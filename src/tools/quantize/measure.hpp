@@ -24,7 +24,7 @@ class ErrorMeter {
 
 NamedValues run_on_floats(const Model& model, const NamedValues& sample, const RunOptions& options);
 
-/// Of the worst output.
+/// Of the worst output, or the worst part of one.
 double output_error(const Model& model, std::span<const NamedValues> samples,
                     std::span<const NamedValues> exact, const RunOptions& options);
 

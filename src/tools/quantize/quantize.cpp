@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 #include "api/environment.hpp"
 #include "formats/onnx/write/export.hpp"
@@ -25,8 +26,8 @@ constexpr std::size_t kept_samples = 16;
 constexpr std::size_t layer_samples = 4;
 
 void check(const QuantizeOptions& settings, const Calibration& calibration) {
-  if (settings.weight_bits != 7 && settings.weight_bits != 8) {
-    fail<InputError>("expected weights of 7 or 8 bits, found {}", settings.weight_bits);
+  if (const int bits = settings.weight_bits.value_or(8); bits != 7 && bits != 8) {
+    fail<InputError>("expected weights of 7 or 8 bits, found {}", bits);
   }
   for (const DType dtype : {settings.input_dtype, settings.output_dtype}) {
     if (dtype != DType::Float32 && dtype != DType::Int8 && dtype != DType::UInt8) {
@@ -105,7 +106,21 @@ class Quantizer {
         samples_.push_back(std::move(*sample));
       }
     }
-    recipe_ = calibrator.recipe();
+    if (samples_.empty()) {
+      return;
+    }
+    run_float_model();
+    using enum CalibrationMethod;
+    const CalibrationMethod method = recipe_.settings->method;
+    recipe_ = calibrator.recipe(method == Auto ? Histogram : method);
+    if (method == Auto && !recipe_.ranges.empty()) {
+      // The rare large values that a histogram clips are, in a detector, the detections.
+      const double clipped_error = attempt(0).error;
+      Recipe clipped = std::exchange(recipe_, calibrator.recipe(MinMax));
+      if (clipped_error < attempt(0).error) {
+        recipe_ = std::move(clipped);
+      }
+    }
   }
 
   /// Fills in all of the report but the sizes.
@@ -135,7 +150,9 @@ class Quantizer {
 
   std::vector<double> weight_errors() const {
     return transformed<std::vector<double>>(recipe_.model->layers(), [&](const Layer& layer) {
-      return round_weights(layer.weights, layer.channel_axis, *recipe_.settings).error;
+      return round_weights(layer.weights, layer.channel_axis, layer.bits,
+                           recipe_.settings->per_channel)
+          .error;
     });
   }
 
@@ -154,7 +171,7 @@ class Quantizer {
   }
 
   onnx::FilePtr write(std::size_t spared) const {
-    std::vector<bool> quantized(worst_first_.size(), true);
+    std::vector<bool> quantized(recipe_.model->layers().size(), true);
     for (std::size_t i = 0; i < spared; ++i) {
       quantized[worst_first_[i]] = false;
     }
@@ -167,17 +184,25 @@ class Quantizer {
     return {spared, file, model, output_error(model, samples_, exact_, run_)};
   }
 
-  Attempt meet_budget(QuantizeReport& report) {
-    const Model original = load_document(onnx::as_document(recipe_.model->file()), options_);
+  Model load_float_model() const {
+    return load_document(onnx::as_document(recipe_.model->file()), options_);
+  }
+
+  void run_float_model() {
+    const Model original = load_float_model();
     for (const NamedValues& sample : samples_) {
       exact_.push_back(run_on_floats(original, sample, run_));
     }
+  }
+
+  Attempt meet_budget(QuantizeReport& report) const {
     Attempt best = attempt(0);
     if (const std::optional<double> budget = recipe_.settings->max_error;
         budget && best.error > *budget) {
       best = spare_fewest(*budget);
     }
-    const std::vector<double> seconds = time_runs({original, *best.model}, samples_.front(), run_);
+    const std::vector<double> seconds =
+        time_runs({load_float_model(), *best.model}, samples_.front(), run_);
     report.float_seconds = seconds[0];
     report.quantized_seconds = seconds[1];
     report.error = best.error;
@@ -223,7 +248,8 @@ QuantizeReport quantize(const ModelSource& source, const std::filesystem::path& 
   std::optional<FloatModel> model;
   try {
     original = read_as_onnx(source, options);
-    model.emplace(simplified(original, options), settings.dynamic);
+    const onnx::FilePtr simple = simplified(original, options);
+    model.emplace(simple, settings, excluded_nodes(*original, *simple, settings.exclude));
     if (model->layers().empty()) {
       fail<UnsupportedError>("there is nothing to quantise: no {} has constant float32 weights",
                              settings.dynamic ? "MatMul or Gemm" : "Conv, MatMul or Gemm");
@@ -244,6 +270,7 @@ QuantizeReport quantize(const ModelSource& source, const std::filesystem::path& 
   }
   QuantizeReport report;
   report.samples = reader.count();
+  report.skipped = reader.skipped();
   const onnx::FilePtr quantized = quantizer.quantize(report);
   onnx::write_model(*quantized, output);
 

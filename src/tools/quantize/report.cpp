@@ -46,10 +46,23 @@ std::string worst_layers(const QuantizeReport& report) {
                      report.samples == 1 ? "" : "s");
 }
 
+std::string skipped_files(const QuantizeReport& report) {
+  constexpr std::size_t shown = 5;
+  const std::size_t count = report.skipped.size();
+  if (count == 0) {
+    return "";
+  }
+  const std::vector<std::string> first(
+      report.skipped.begin(),
+      report.skipped.begin() + static_cast<std::ptrdiff_t>(std::min(count, shown)));
+  return fmt::format("Skipped what is neither an image nor a .npz or .npy file: {}{}\n",
+                     join(first), count > shown ? fmt::format(", and {} more", count - shown) : "");
+}
+
 }  // namespace
 
 std::string to_string(const QuantizeReport& report) {
-  return summary(report) + '\n' + worst_layers(report);
+  return summary(report) + '\n' + worst_layers(report) + skipped_files(report);
 }
 
 std::string to_json(const QuantizeReport& report) {
@@ -69,7 +82,8 @@ std::string to_json(const QuantizeReport& report) {
                      {"float_seconds", or_null(report.float_seconds)},
                      {"quantized_seconds", or_null(report.quantized_seconds)},
                      {"error", or_null(report.error)},
-                     {"layers", layers}};
+                     {"layers", layers},
+                     {"skipped", report.skipped}};
   return json.dump(2, ' ', false, Json::error_handler_t::replace);
 }
 

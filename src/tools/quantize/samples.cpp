@@ -1,10 +1,12 @@
 #include "tools/quantize/samples.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "formats/onnx/model.hpp"
 #include "platform/file.hpp"
 #include "support/fail.hpp"
+#include "support/ranges.hpp"
 #include "tensor/convert.hpp"
 #include "tensor/dtype.hpp"
 #include "tools/io/image.hpp"
@@ -25,36 +27,15 @@ std::string extension_of(const fs::path& path) {
   return extension;
 }
 
-std::vector<fs::path> list_samples(const Calibration& calibration) {
-  if (!std::holds_alternative<fs::path>(calibration.content)) {
-    return {};
-  }
-  const auto& folder = std::get<fs::path>(calibration.content);
-  constexpr auto known = std::to_array<std::string_view>({".npz", ".npy", ".png", ".jpg", ".jpeg"});
-  std::vector<fs::path> files;
-  std::error_code error;
-  for (fs::directory_iterator entry(folder, error); !error && entry != fs::directory_iterator();
-       entry.increment(error)) {
-    const bool is_hidden = entry->path().filename().string().starts_with('.');
-    if (!is_hidden && std::ranges::count(known, extension_of(entry->path())) > 0) {
-      files.push_back(entry->path());
-    }
-  }
-  if (error) {
-    fail<InputError>("{}: cannot read the calibration folder: {}", folder.string(),
-                     error.message());
-  }
-  if (files.empty()) {
-    fail<InputError>("{}: the calibration folder has no .npz, .npy, PNG or JPEG files",
-                     folder.string());
-  }
-  std::ranges::sort(files);
-  return files;
+bool is_image_file(const fs::path& path) {
+  return contains(std::to_array<std::string_view>(
+                      {".png", ".jpg", ".jpeg", ".webp", ".bmp", ".tif", ".tiff", ".gif"}),
+                  extension_of(path));
 }
 
-bool is_16_bit_png(const fs::path& path) {
+bool is_deep_image(const fs::path& path) {
   try {
-    return extension_of(path) == ".png" && io::is_16_bit_image(read_whole_file(path));
+    return is_image_file(path) && io::is_16_bit_image(read_whole_file(path));
   } catch (...) {
     rethrow_with_context(path.string());
   }
@@ -68,7 +49,7 @@ Model load_preparer(const onnx::FilePtr& model, const Options& options,
                    .limits = options.limits,
                    .preprocess = options.preprocess};
   for (auto& [name, steps] : identity.preprocess) {
-    if (std::ranges::any_of(files, is_16_bit_png)) {
+    if (std::ranges::any_of(files, is_deep_image)) {
       steps.dtype = DType::Float32;
     }
   }
@@ -88,6 +69,29 @@ Value with_batch_axis(const Value& value, const ValueInfo& input) {
   return value.tensor().reshaped(shape);
 }
 
+/// An input's shape with sizes that suit a photo, which has the shape `whole` in the input's order.
+/// Open sizes keep its proportions, and become multiples of what most networks divide an image by.
+std::vector<Dimension> sized_for_photo(std::vector<Dimension> shape, const Shape& whole) {
+  constexpr double longest_side = 640;
+  constexpr std::int64_t stride = 32;
+  const std::size_t first = shape.size() == 4 ? 1 : 0;
+  double factor = std::min(1.0, longest_side / static_cast<double>(std::ranges::max(whole)));
+  for (std::size_t axis = first; axis < shape.size(); ++axis) {
+    // An axis of channels has its size already.
+    if (const auto* size = std::get_if<std::int64_t>(&shape[axis]);
+        size != nullptr && (*size > 4 || *size != whole[axis])) {
+      factor = static_cast<double>(*size) / static_cast<double>(whole[axis]);
+    }
+  }
+  for (std::size_t axis = first; axis < shape.size(); ++axis) {
+    if (!std::holds_alternative<std::int64_t>(shape[axis])) {
+      const std::int64_t scaled = std::llround(factor * static_cast<double>(whole[axis]));
+      shape[axis] = whole[axis] <= 4 ? whole[axis] : std::max(scaled / stride * stride, stride);
+    }
+  }
+  return shape;
+}
+
 bool has_fixed_size(const ValueInfo& image) {
   const auto is_fixed = [](const Dimension& size) { return size.index() == 0; };
   return image.shape && image.shape->size() >= 2 &&
@@ -95,17 +99,63 @@ bool has_fixed_size(const ValueInfo& image) {
                      is_fixed);
 }
 
+Tensor fitted_photo(std::string_view bytes, ValueInfo input) {
+  if (input.shape && !has_fixed_size(input)) {
+    const Shape whole = io::image_input(bytes, input, {}).shape();
+    input.shape = sized_for_photo(input.shape.value(), whole);
+  }
+  return io::image_input(bytes, input, {.resize = input.shape ? Resizing::Crop : Resizing::None});
+}
+
 }  // namespace
 
 SampleReader::SampleReader(const Calibration& calibration, const onnx::FilePtr& model,
                            const Options& options)
     : calibration_(&calibration),
-      files_(list_samples(calibration)),
-      preparer_(load_preparer(model, options, files_)) {}
+      listing_(list_samples(calibration)),
+      resizes_(std::ranges::any_of(
+          options.preprocess,
+          [](const auto& entry) { return entry.second.resize != Resizing::None; })),
+      preparer_(load_preparer(model, options, files())) {}
+
+SampleReader::Listing SampleReader::list_samples(const Calibration& calibration) {
+  if (!std::holds_alternative<fs::path>(calibration.content)) {
+    return {};
+  }
+  const auto& folder = std::get<fs::path>(calibration.content);
+  Listing listing;
+  std::error_code error;
+  for (fs::recursive_directory_iterator entry(folder, error);
+       !error && entry != fs::recursive_directory_iterator(); entry.increment(error)) {
+    const fs::path& path = entry->path();
+    std::error_code ignored;
+    if (path.filename().string().starts_with('.')) {
+      entry.disable_recursion_pending();
+    } else if (fs::is_directory(entry->symlink_status(ignored))) {
+      continue;
+    } else if (is_image_file(path) || extension_of(path) == ".npz" ||
+               extension_of(path) == ".npy") {
+      listing.files.push_back(path);
+    } else {
+      listing.skipped.push_back(path.lexically_relative(folder).string());
+    }
+  }
+  if (error) {
+    fail<InputError>("{}: cannot read the calibration folder: {}", folder.string(),
+                     error.message());
+  }
+  if (listing.files.empty()) {
+    fail<InputError>("{}: the calibration folder has no .npz, .npy or image files",
+                     folder.string());
+  }
+  std::ranges::sort(listing.files);
+  std::ranges::sort(listing.skipped);
+  return listing;
+}
 
 std::optional<NamedValues> SampleReader::next() {
-  name_ = count_ < std::ssize(files_) ? files_[count_].string()
-                                      : fmt::format("calibration sample {}", count_);
+  name_ = count_ < std::ssize(files()) ? files()[count_].string()
+                                       : fmt::format("calibration sample {}", count_);
   try {
     const std::optional<NamedValues> given = read();
     count_ += given ? 1 : 0;
@@ -122,7 +172,7 @@ std::optional<NamedValues> SampleReader::read() {
   if (const auto* samples = std::get_if<std::vector<NamedValues>>(&calibration_->content)) {
     return count_ < std::ssize(*samples) ? std::optional((*samples)[count_]) : std::nullopt;
   }
-  return count_ < std::ssize(files_) ? std::optional(read_file(files_[count_])) : std::nullopt;
+  return count_ < std::ssize(files()) ? std::optional(read_file(files()[count_])) : std::nullopt;
 }
 
 NamedValues SampleReader::read_file(const fs::path& path) const {
@@ -142,8 +192,7 @@ NamedValues SampleReader::read_file(const fs::path& path) const {
                      preparer_.inputs().size());
   }
   const ValueInfo& input = preparer_.inputs().front();
-  const Resizing resize = has_fixed_size(input) ? Resizing::Crop : Resizing::None;
-  return {{input.name, io::image_input(bytes, input, {.resize = resize})}};
+  return {{input.name, resizes_ ? io::image_input(bytes, input, {}) : fitted_photo(bytes, input)}};
 }
 
 NamedValues SampleReader::prepare(const NamedValues& given) const {

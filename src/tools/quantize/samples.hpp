@@ -20,15 +20,25 @@ class SampleReader {
   const std::string& name() const { return name_; }
   std::int64_t count() const { return count_; }
   /// Empty unless the samples are in a folder.
-  const std::vector<std::filesystem::path>& files() const { return files_; }
+  const std::vector<std::filesystem::path>& files() const { return listing_.files; }
+  /// The folder's other entries, relative to it, except hidden ones.
+  const std::vector<std::string>& skipped() const { return listing_.skipped; }
 
  private:
+  struct Listing {
+    std::vector<std::filesystem::path> files;
+    std::vector<std::string> skipped;
+  };
+
+  static Listing list_samples(const Calibration& calibration);
   std::optional<NamedValues> read();
   NamedValues read_file(const std::filesystem::path& path) const;
   NamedValues prepare(const NamedValues& given) const;
 
   const Calibration* calibration_;
-  std::vector<std::filesystem::path> files_;
+  Listing listing_;
+  /// Whether the preprocessing resizes images.
+  bool resizes_;
   /// Checks, converts and preprocesses the inputs, and gives them back.
   Model preparer_;
   std::string name_;

@@ -27,11 +27,11 @@ void for_each_element(const Shape& shape, int axis, const Visit& visit) {
 
 }  // namespace
 
-RoundedWeights round_weights(const Tensor& weights, int axis, const QuantizeOptions& settings,
+RoundedWeights round_weights(const Tensor& weights, int axis, int bits, bool per_channel,
                              std::span<const float> least_scales) {
   const Tensor dense = weights.contiguous();
   const float* reals = dense.data<float>().data();
-  const auto levels = static_cast<float>((1 << (settings.weight_bits - 1)) - 1);
+  const auto levels = static_cast<float>((1 << (bits - 1)) - 1);
   std::vector<float> scales(dense.shape()[axis]);
   for_each_element(dense.shape(), axis, [&](std::int64_t position, std::int64_t channel) {
     scales[channel] = std::max(scales[channel], std::abs(reals[position]));
@@ -41,7 +41,7 @@ RoundedWeights round_weights(const Tensor& weights, int axis, const QuantizeOpti
     constexpr float least = 1e-20F;
     scales[i] = std::max({scales[i] / levels, least, least_scales.empty() ? 0 : least_scales[i]});
   }
-  if (!settings.per_channel) {
+  if (!per_channel) {
     std::ranges::fill(scales, std::ranges::max(scales));
   }
 
@@ -56,7 +56,7 @@ RoundedWeights round_weights(const Tensor& weights, int axis, const QuantizeOpti
     lost += difference * difference;
     total += double{reals[position]} * reals[position];
   });
-  scales.resize(settings.per_channel ? scales.size() : 1);
+  scales.resize(per_channel ? scales.size() : 1);
   return {values, std::move(scales), std::sqrt(lost / total)};
 }
 

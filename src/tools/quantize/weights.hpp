@@ -17,7 +17,7 @@ struct RoundedWeights {
 };
 
 /// The channels lie along `axis`. If `least_scales` is given, it has one for each of them.
-RoundedWeights round_weights(const Tensor& weights, int axis, const QuantizeOptions& settings,
+RoundedWeights round_weights(const Tensor& weights, int axis, int bits, bool per_channel,
                              std::span<const float> least_scales = {});
 
 /// What the rounding of a Conv's or a Gemm's weights adds to each output channel on average, given
