@@ -42,7 +42,7 @@ def keep_open(device):
 def skip_if_slow(path, device):
     """TIM-VX's simulator takes a minute for a convolution of 32,768 elements."""
     is_large = sum(it.stat().st_size for it in path.parent.glob("*")) > 100_000
-    is_simulated = "simulator" in device_info(device).description
+    is_simulated = any("simulator" in it.description for it in device_info(device).units)
     if is_large and is_simulated and not os.environ.get("OFFRAMP_SLOW_TESTS"):
         pytest.skip("it is slow on a simulator; set OFFRAMP_SLOW_TESTS=1")
 
