@@ -1,5 +1,7 @@
 #include "backends/cpu/quantized/integer_layer.hpp"
 
+#include <cstring>
+
 #include "backends/cpu/ops/conv.hpp"
 #include "backends/cpu/quantized/integer_product.hpp"
 
@@ -57,15 +59,26 @@ ByteArrangement arrange_bytes(const IntegerKernels& kernels, const std::optional
   return arrangement;
 }
 
+void flip_top_bits(const Byte* from, Index count, Byte* to) {
+  Index done = 0;
+  for (std::uint64_t word = 0; done + 8 <= count; done += 8) {
+    std::memcpy(&word, from + done, sizeof(word));
+    word ^= 0x8080'8080'8080'8080U;
+    std::memcpy(to + done, &word, sizeof(word));
+  }
+  std::transform(from + done, from + count, to + done, [](Byte bits) { return bits ^ 0x80U; });
+}
+
 /// Adds a step that flips the top bits, which makes unsigned bytes of signed ones.
 Matrix plan_unsigned(Planner& planner, const Matrix& in, Index rows, Index columns) {
   const Matrix out{planner.layout().scratch(checked_multiply(rows, columns)), columns};
   planner.add("flip signs", [=](const Frame& frame) {
     frame.for_ranges(rows, columns, [&](Index begin, Index end, int /*thread*/) {
-      for (Index row = begin; row < end; ++row) {
-        const Byte* from = frame.at<Byte>(in.location) + row * in.stride;
-        std::transform(from, from + columns, frame.at<Byte>(out.location) + row * columns,
-                       [](Byte bits) { return bits ^ 0x80U; });
+      // The rows of an image may be as short as three bytes.
+      const Index joined = in.stride == columns ? end - begin : 1;
+      for (Index row = begin; row < end; row += joined) {
+        flip_top_bits(frame.at<Byte>(in.location) + row * in.stride, joined * columns,
+                      frame.at<Byte>(out.location) + row * columns);
       }
     });
   });

@@ -1,10 +1,15 @@
+#include <algorithm>
+#include <map>
+
 #include "backends/cpu/quantized/lower_quantized.hpp"
 #include "ir/ops/concat.hpp"
 #include "ir/ops/gather.hpp"
+#include "ir/ops/pad.hpp"
 #include "ir/ops/pool.hpp"
 #include "ir/ops/quantize.hpp"
 #include "ir/rewrite.hpp"
 #include "passes/quantized/group.hpp"
+#include "support/ranges.hpp"
 
 namespace offramp::cpu {
 namespace {
@@ -20,24 +25,69 @@ std::optional<double> constant_zero(const ir::Graph& graph, const QuantizedValue
   return value.zero_point == ValueId::None ? 0 : ir::scalar_constant(graph, value.zero_point);
 }
 
+/// Whether the node gives elements of its first input, and of a constant fill at most.
+bool only_moves_bytes(const ir::Graph& graph, const ir::Node& node) {
+  const auto* pad = node.op.as<ir::Pad>();
+  return node.op.traits().is_view || node.op.is<ir::Gather>() ||
+         (pad != nullptr &&
+          (node.input(1) == ValueId::None || graph.constant(node.input(1)) != nullptr));
+}
+
+/// The nodes that read `bytes`, or what they are moved to, producers first. None unless all of that
+/// ends in being dequantised.
+std::optional<std::vector<ir::NodeId>> readers_up_to_floats(const ir::Graph& graph, ValueId bytes) {
+  std::vector<ir::NodeId> readers;
+  for (ValueIds pending = {bytes}; !pending.empty();) {
+    const ValueId value = pending.back();
+    pending.pop_back();
+    if (graph.is_output(value)) {
+      return std::nullopt;
+    }
+    for (const ir::NodeId id : graph.uses(value)) {
+      const ir::Node& reader = graph.node(readers.emplace_back(id));
+      if (std::ranges::count(reader.inputs, value) != 1 || reader.input(0) != value) {
+        return std::nullopt;
+      }
+      if (only_moves_bytes(graph, reader)) {
+        pending.push_back(reader.output());
+      } else if (!reader.op.is<ir::Dequantize>() ||
+                 !passes::encoding_of(graph, match_dequantize(graph, reader.output()))) {
+        return std::nullopt;
+      }
+    }
+  }
+  return readers;
+}
+
 /// Signed bytes that are quantised only to be dequantised may as well be unsigned.
-Patch make_unsigned(ir::Builder& builder, const ir::Node& node) {
-  const ir::Graph& graph = builder.graph();
-  const auto read = match_dequantize(graph, node.output());
-  if (!read || builder.dtype(read->stored) != DType::Int8 || graph.is_output(read->stored)) {
-    return std::nullopt;
+void make_unsigned(ir::Graph& graph, ir::NodeId quantize) {
+  const ValueId stored = graph.node(quantize).output();
+  const bool is_signed = graph.type(stored).dtype == DType::Int8 &&
+                         passes::encoding_of(graph, match_quantize(graph, stored));
+  const auto readers = is_signed ? readers_up_to_floats(graph, stored) : std::nullopt;
+  if (!readers) {
+    return;
   }
-  const auto written = match_quantize(graph, read->stored);
-  if (!written || !constant_zero(graph, *read) || !constant_zero(graph, *written)) {
-    return std::nullopt;
+  std::map<ValueId, ValueId> twins;
+  for (const ir::NodeId id : joined({quantize}, *readers)) {
+    const ir::Node& node = graph.node(id);
+    ir::Builder builder(graph, id);
+    ValueIds inputs = node.inputs;
+    inputs[0] = id == quantize ? inputs[0] : twins.at(inputs[0]);
+    // A zero point and a fill value move with the bytes.
+    if (node.op.is<ir::Pad>() || !only_moves_bytes(graph, node)) {
+      const std::size_t last = node.op.is<ir::Pad>() ? 1 : 2;
+      const double given =
+          node.input(last) == ValueId::None ? 0 : *ir::scalar_constant(graph, inputs[last]);
+      inputs.resize(last);
+      inputs.push_back(builder.scalar(given + 128, DType::UInt8));
+    }
+    const ValueId twin = builder.add(id == quantize ? ir::Quantize{DType::UInt8} : node.op, inputs);
+    if (node.op.is<ir::Dequantize>()) {
+      graph.replace_uses(node.output(), twin);
+    }
+    twins[node.output()] = twin;
   }
-  const auto moved_zero = [&](const QuantizedValue& value) {
-    return builder.scalar(*constant_zero(graph, value) + 128, DType::UInt8);
-  };
-  const ValueId real = graph.producing_node(read->stored).input(0);
-  const ValueId bytes =
-      builder.add(ir::Quantize{DType::UInt8}, {real, written->scale, moved_zero(*written)});
-  return ValueIds{builder.add(node.op, {bytes, read->scale, moved_zero(*read)})};
 }
 
 Patch move_bytes(ir::Builder& builder, const ir::Node& node) {
@@ -94,7 +144,12 @@ Patch quantize_earlier(ir::Builder& builder, const ir::Node& node) {
 }  // namespace
 
 void move_quantization(ir::Graph& graph) {
-  ir::rewrite_graph(graph, make_unsigned);
+  for (const ir::NodeId id : graph.nodes()) {
+    if (graph.node(id).op.is<ir::Quantize>()) {
+      make_unsigned(graph, id);
+    }
+  }
+  graph.compact();
   const std::array<ir::Rewrite, 2> rewrites = {move_bytes, quantize_earlier};
   ir::rewrite_graph(graph, rewrites);
 }
