@@ -168,6 +168,15 @@ void legalize(Graph& graph, const Quirks& quirks) {
     rewrite_graph(graph, chosen);
   };
   const bool has_integers = !quirks.integer_ops.empty();
+  std::vector<std::pair<NodeId, Op>> views;
+  for (const NodeId id : graph.nodes()) {
+    if (std::optional<Op> op = view_on_integers(graph, graph.node(id), quirks.integer_ops)) {
+      views.emplace_back(id, *std::move(op));
+    }
+  }
+  for (const auto& [id, op] : views) {
+    graph.set_op(id, op);
+  }
   // Groups are found before anything comes between their members, and weights are dequantised only
   // once no group wants them.
   apply({{quirks.has_dense, raise_dense},

@@ -5,8 +5,10 @@
 #include "ir/ops/activation.hpp"
 #include "ir/ops/conv.hpp"
 #include "ir/ops/elementwise.hpp"
+#include "ir/ops/quantize.hpp"
 #include "support/ranges.hpp"
 #include "tensor/convert.hpp"
+#include "tensor/dtype.hpp"
 #include "toolkits/graph_builder/ops.hpp"
 #include "toolkits/graph_builder/raise.hpp"
 
@@ -136,7 +138,45 @@ std::optional<Affine> quantized_to(const Graph& graph, const Node& node) {
   return affine_of(graph, passes::match_quantize(graph, node.output()));
 }
 
+/// Of the Quantize that makes these bytes or the Dequantize that reads them, a few views away.
+std::optional<Affine> affine_nearby(const Graph& graph, ValueId bytes) {
+  constexpr int most_views = 8;
+  const auto is_view = [&](NodeId id) {
+    return id != NodeId::None && graph.node(id).op.traits().is_view;
+  };
+  ValueId earlier = bytes;
+  for (int views = 0; views < most_views && is_view(graph.producer(earlier)); ++views) {
+    earlier = graph.producing_node(earlier).input(0);
+  }
+  if (const auto written = passes::match_quantize(graph, earlier)) {
+    return affine_of(graph, written);
+  }
+  for (int views = 0; views < most_views && !graph.uses(bytes).empty(); ++views) {
+    const NodeId reader = graph.uses(bytes).front();
+    if (!is_view(reader)) {
+      const Node& node = graph.node(reader);
+      return node.op.is<Dequantize>()
+                 ? affine_of(graph, passes::match_dequantize(graph, node.output()))
+                 : std::nullopt;
+    }
+    bytes = graph.node(reader).output();
+  }
+  return std::nullopt;
+}
+
 }  // namespace
+
+std::optional<Op> view_on_integers(const Graph& graph, const Node& node,
+                                   std::span<const std::string_view> ops) {
+  if (!node.op.traits().is_view || !contains(ops, node.op.name()) ||
+      !is_byte(graph.type(node.output()).dtype)) {
+    return std::nullopt;
+  }
+  const std::optional<Affine> affine = affine_nearby(graph, node.output());
+  return affine
+             ? std::optional<Op>(OnIntegers{node.op, {affine}, affine, graph.type(node.output())})
+             : std::nullopt;
+}
 
 Patch raise_group(Builder& b, const Node& node, std::span<const std::string_view> ops) {
   const Graph& graph = b.graph();

@@ -86,6 +86,9 @@ class Translator {
       return;
     }
     ir::Graph alone = isolate(graph, id);
+    if (std::optional<ir::Op> op = view_on_integers(graph, node, quirks_.integer_ops)) {
+      alone.set_op(alone.nodes().back(), *std::move(op));
+    }
     legalize(alone, quirks_);
     for (const ir::NodeId part : alone.nodes()) {
       lower({alone, part});
