@@ -52,6 +52,30 @@ Patch absorb_padding(Builder& builder, const Node& node, Conv conv) {
   return ValueIds{builder.add(std::move(conv), std::move(inputs))};
 }
 
+/// A depthwise convolution of one tap is how some converters write a batch norm. As a product and a
+/// sum it can join the op before it.
+Patch spell_out_single_tap(Builder& builder, const Node& node, const Conv& conv) {
+  const Dims& shape = builder.shape(node.output());
+  const Window& window = conv.window;
+  const Shape ones(window.rank(), 1);
+  const Dims none(window.rank(), 0);
+  if (window.kernel != ones || window.strides != ones || window.pads_before != none ||
+      window.pads_after != none || conv.groups == 1 || shape[1] != conv.groups ||
+      builder.shape(node.input(0))[1] != conv.groups ||
+      builder.dtype(node.output()) != DType::Float32 ||
+      builder.graph().constant(node.input(1)) == nullptr) {
+    return std::nullopt;
+  }
+  Dims along_channels(shape.size(), 1);
+  along_channels[1] = conv.groups;
+  const auto apply = [&](BinaryKind kind, ValueId x, ValueId term) {
+    return term == ValueId::None ? x
+                                 : builder.binary(kind, x, builder.reshape(term, along_channels));
+  };
+  return ValueIds{
+      apply(BinaryKind::Add, apply(BinaryKind::Mul, node.input(0), node.input(1)), node.input(2))};
+}
+
 /// Whether a term could overflow the weights, or is a floor that a convolution would flush to zero.
 bool is_extreme(const Tensor& term) {
   constexpr double largest = 0x1p40;
@@ -111,7 +135,8 @@ bool can_absorb(const Graph& graph, ValueId value) {
 Patch fold_into_conv(Builder& builder, const Node& node) {
   const Graph& graph = builder.graph();
   if (const auto* conv = node.op.as<Conv>()) {
-    return absorb_padding(builder, node, *conv);
+    Patch padded = absorb_padding(builder, node, *conv);
+    return padded ? padded : spell_out_single_tap(builder, node, *conv);
   }
   const auto* binary = node.op.as<Binary>();
   if (binary == nullptr || (binary->kind != BinaryKind::Add && binary->kind != BinaryKind::Mul)) {

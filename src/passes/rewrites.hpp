@@ -29,6 +29,7 @@ ir::Patch raise_norm(ir::Builder& builder, const ir::Node& node);
 ir::Patch raise_attention(ir::Builder& builder, const ir::Node& node);
 
 /// Takes zero padding before a convolution, and per-channel scales and shifts after it, into it.
+/// A convolution that is itself only such a scale and shift is spelled out as them.
 ir::Patch fold_into_conv(ir::Builder& builder, const ir::Node& node);
 
 /// Computes the ops between the convolutions of a channels-last model channels-first, where that

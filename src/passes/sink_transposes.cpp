@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <map>
 #include <numeric>
+#include <set>
 
 #include "ir/ops/activation.hpp"
 #include "ir/ops/concat.hpp"
@@ -70,6 +71,16 @@ bool is_transpose(const Graph& graph, const Node& node, bool to_channels_last) {
 bool is_made_channels_last(const Graph& graph, ValueId value) {
   return graph.producer(value) != NodeId::None &&
          is_transpose(graph, graph.producing_node(value), true);
+}
+
+/// The result of a Transpose that makes `value` channels-first, if the graph has one already.
+std::optional<ValueId> channels_first_twin(const Graph& graph, ValueId value) {
+  for (const NodeId reader : graph.uses(value)) {
+    if (is_transpose(graph, graph.node(reader), false)) {
+      return graph.node(reader).output();
+    }
+  }
+  return std::nullopt;
 }
 
 template <class T>
@@ -252,7 +263,7 @@ Balance balance_of(const Graph& graph, LayoutRegions& regions, const std::vector
         balance.removed +=
             !graph.is_output(input) && std::ranges::all_of(graph.uses(input), is_inside) ? 1 : 0;
         balance.follows_image = balance.follows_image || regions.is_image(source_of(graph, input));
-      } else {
+      } else if (!regions.is_joined(node, input) || !channels_first_twin(graph, input)) {
         count_added(input, node.op.is<Reshape>() ? graph.type(input).rank() : rank);
       }
     }
@@ -317,6 +328,9 @@ class RegionMover {
     }
     if (has_rank && is_made_channels_last(*graph_, value)) {
       return source_of(*graph_, value);
+    }
+    if (const auto twin = has_rank ? channels_first_twin(*graph_, value) : std::nullopt) {
+      return moved_[value] = *twin;
     }
     // Quantised weights are moved as integers, so that their Dequantize stays next to its reader.
     if (const auto weight = match_dequantize(*graph_, value); weight && is_weight(*graph_, value)) {
