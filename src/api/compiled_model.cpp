@@ -117,7 +117,7 @@ CompiledModel::CompiledModel(formats::DocumentPtr document, formats::ImportOptio
       environment_(std::move(environment)) {
   ir::Graph graph = document_->import(noting_types(options_, node_types_));
   declarations_.emplace(*document_, graph);
-  state_signature_.emplace(graph);
+  state_signature_.emplace(graph, document_->inputs());
   if (declarations_->invites_departures(*document_, options_)) {
     keep_weights_readable(*document_);
   }

@@ -55,10 +55,24 @@ std::vector<passes::PortPair> usual_state_pairs(const ir::Graph& graph) {
   return outputs.size() == graph.outputs().size() ? pairs : std::vector<passes::PortPair>();
 }
 
-StateSignature::StateSignature(const ir::Graph& graph) : usual_(usual_state_pairs(graph)) {
+StateSignature::StateSignature(const ir::Graph& graph,
+                               const std::vector<formats::DeclaredPort>& declared)
+    : usual_(usual_state_pairs(graph)) {
   const auto typed = [&](const ir::Port& it) { return TypedPort{it.name, graph.type(it.value)}; };
   inputs_ = transformed<std::vector<TypedPort>>(graph.inputs(), typed);
   outputs_ = transformed<std::vector<TypedPort>>(graph.outputs(), typed);
+  for (const formats::DeclaredPort& port : declared) {
+    if (port.first_value.dtype() == DType::Undefined) {
+      continue;
+    }
+    const auto output =
+        std::ranges::find_first_of(outputs_, usual_outputs_for(port.name), {}, &TypedPort::name);
+    if (output != outputs_.end()) {
+      usual_.push_back({inputs_.size(), static_cast<std::size_t>(output - outputs_.begin())});
+    }
+    inputs_.push_back({port.name, port.type});
+    first_values_[port.name] = port.first_value;
+  }
   for (const ir::Guard& guard : graph.guards()) {
     for (const auto& [symbol, size] :
          {std::pair(guard.found, guard.expected), std::pair(guard.expected, guard.found)}) {
@@ -145,6 +159,9 @@ std::optional<int> StateSignature::length_axis_of(const StatePort& port,
 }
 
 Tensor StateSignature::initial_value(const StatePort& port, const NamedValues& inputs) const {
+  if (const auto declared = first_values_.find(port.input); declared != first_values_.end()) {
+    return declared->second.clone();
+  }
   Bindings known;
   std::optional<std::int64_t> batch;
   for (const auto& [name, type] : inputs_) {

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "formats/declared_port.hpp"
 #include "ir/graph.hpp"
 #include "offramp/value.hpp"
 #include "passes/split_at_caches.hpp"
@@ -32,14 +33,16 @@ struct StatePort {
 /// What the types of a model's ports say about its state.
 class StateSignature {
  public:
-  explicit StateSignature(const ir::Graph& graph);
+  /// Of the `declared` inputs, those with a first value count too, though the graph lacks them.
+  StateSignature(const ir::Graph& graph, const std::vector<formats::DeclaredPort>& declared);
 
   /// `named` maps inputs to outputs; if it is empty, the usual names are taken. Throws an
   /// InputError if they name nothing, or ports that cannot be state.
   std::vector<StatePort> find(const std::map<std::string, std::string>& named) const;
 
-  /// Zeros, with no rows along the length axis. Open sizes follow from the inputs where the model
-  /// ties them, and are otherwise taken to be the batch size.
+  /// The first value that the model declares, or else zeros, with no rows along the length axis.
+  /// Open sizes follow from the inputs where the model ties them, and are otherwise taken to be the
+  /// batch size.
   Tensor initial_value(const StatePort& port, const NamedValues& inputs) const;
 
  private:
@@ -54,6 +57,7 @@ class StateSignature {
   std::vector<TypedPort> inputs_;
   std::vector<TypedPort> outputs_;
   std::vector<passes::PortPair> usual_;
+  std::map<std::string, Tensor> first_values_;
   /// Symbols, each with a size that a guard requires it to equal.
   std::vector<std::pair<Dim, Dim>> equalities_;
 };

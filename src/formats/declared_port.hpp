@@ -13,6 +13,8 @@ struct DeclaredPort {
   ir::Type type;
   /// An input that is also an initializer: a constant, unless a run replaces it.
   bool has_default = false;
+  /// For state that has a default: what a session starts from.
+  Tensor first_value = {};
 };
 
 }  // namespace offramp::formats

@@ -46,7 +46,7 @@ struct Excerpt {
   NamedValues inputs;
   /// Whether it reaches back to the inputs of the whole.
   bool is_complete = false;
-  /// Gives the bytes of its file.
+  /// Gives the bytes of its ONNX file. Empty if it is in another format.
   std::function<std::string()> encode;
 };
 

@@ -1,6 +1,9 @@
 #include "formats/tflite/document.hpp"
 
+#include "formats/cut_behind.hpp"
 #include "formats/tflite/import.hpp"
+#include "formats/tflite/survey.hpp"
+#include "support/ranges.hpp"
 
 namespace offramp::tflite {
 namespace {
@@ -65,9 +68,7 @@ class TfliteDocument final : public formats::Document {
         tensor.data = found->second;
       }
     }
-    Model changed = model_;
-    changed.subgraphs[changed.entry] = std::move(main);
-    return as_document(std::move(changed));
+    return with_main(std::move(main));
   }
 
   void for_each_tensor(const std::function<void(const Tensor&)>& visit) const override {
@@ -80,7 +81,45 @@ class TfliteDocument final : public formats::Document {
     }
   }
 
+  std::optional<formats::Excerpt> excerpt(const std::string& output, int depth,
+                                          const NamedValues& values) const override {
+    // What a variable or a table holds is not among the values.
+    if (subgraphs_with_effects(model_)[model_.entry]) {
+      return std::nullopt;
+    }
+    const Subgraph& whole = model_.main();
+    const std::vector<formats::SourceNode> all = nodes();
+    const auto inputs = transformed<std::vector<std::string_view>>(whole.inputs, &Port::name);
+    const auto cut = formats::cut_behind(all, inputs, values, output, depth);
+    auto part = std::make_shared<Subgraph>(Subgraph{whole.tensors, {}, {}, {}});
+    for (const formats::SourceNode* node : cut.nodes) {
+      part->operators.push_back(whole.operators[node - all.data()]);
+    }
+    formats::Excerpt excerpt{nullptr, {}, cut.cut.empty(), {}};
+    for (int i = 0; i < std::ssize(part->tensors); ++i) {
+      TensorDef& tensor = part->tensors[i];
+      const Value* value = cut.wanted.contains(tensor.name) ? values.find(tensor.name) : nullptr;
+      if (tensor.name == output) {
+        part->outputs.push_back({output, i});
+      } else if (value != nullptr && formats::looks_like_a_shape(value->tensor(), DType::Int32)) {
+        tensor.data = value->tensor();
+      } else if (value != nullptr) {
+        tensor.shape = value->tensor().shape();
+        part->inputs.push_back({tensor.name, i});
+        excerpt.inputs.set(tensor.name, *value);
+      }
+    }
+    excerpt.document = with_main(std::move(part));
+    return excerpt;
+  }
+
  private:
+  formats::DocumentPtr with_main(std::shared_ptr<const Subgraph> main) const {
+    Model changed = model_;
+    changed.subgraphs[changed.entry] = std::move(main);
+    return as_document(std::move(changed));
+  }
+
   /// Of the constants in the subgraphs that `op` runs and that are not `counted` yet.
   std::int64_t nested_bytes(const Operator& op, std::set<int>& counted) const {
     std::size_t bytes = 0;

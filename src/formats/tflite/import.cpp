@@ -227,7 +227,8 @@ std::vector<formats::DeclaredPort> declare(const Model& model, bool is_input) {
   for (const State& state : states_of(model)) {
     if (is_input || state.tensor == absent) {
       const std::string name = is_input ? state.input_name() : state.output_name();
-      declared.push_back({name, port_type(name, *state.like, batch), is_input});
+      declared.push_back({name, port_type(name, *state.like, batch), is_input,
+                          is_input ? first_value(*state.like) : Tensor()});
     }
   }
   return declared;

@@ -3,21 +3,10 @@
 #include <algorithm>
 
 #include "formats/tflite/ops/table.hpp"
+#include "formats/tflite/state.hpp"
 #include "formats/tflite/survey.hpp"
 
 namespace offramp::tflite {
-
-namespace {
-
-/// What a recurrent op's state holds before the first step: zero, or the integer that stands for
-/// it.
-Tensor initial_state(const TensorDef& variable) {
-  const bool has_zero_point = variable.quantization && variable.quantization->scale.rank() == 0;
-  return has_zero_point ? cast(variable.quantization->zero_point, variable.dtype)
-                        : Tensor(variable.dtype, {});
-}
-
-}  // namespace
 
 Scope::Scope(ir::Graph& graph, Session& session, int subgraph, Variables& variables)
     : graph_(&graph),
@@ -38,9 +27,7 @@ ir::ValueId Scope::find(int tensor) {
     return values_[tensor] = graph_->add_constant(declared.data, declared.name);
   }
   if (declared.is_variable) {
-    ir::Builder builder(*graph_);
-    return values_[tensor] = builder.broadcast(builder.constant(initial_state(declared)),
-                                               to_dims(declared.shape));
+    return values_[tensor] = graph_->add_constant(first_value(declared), declared.name);
   }
   // A constant without elements has nothing in its buffer to tell it by.
   if (!contains(declared.shape, 0)) {

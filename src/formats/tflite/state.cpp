@@ -2,6 +2,9 @@
 
 #include <set>
 
+#include "tensor/convert.hpp"
+#include "tensor/storage.hpp"
+
 namespace offramp::tflite {
 namespace {
 
@@ -49,6 +52,16 @@ Reach reach_of(const Model& model) {
 }
 
 }  // namespace
+
+Tensor first_value(const TensorDef& tensor) {
+  if (!tensor.is_variable) {
+    return tensor.data;
+  }
+  const bool has_zero_point = tensor.quantization && tensor.quantization->scale.rank() == 0;
+  return broadcast_view(has_zero_point ? cast(tensor.quantization->zero_point, tensor.dtype)
+                                       : Tensor(tensor.dtype, {}),
+                        tensor.shape);
+}
 
 std::string variable_key(const Operator& handle) {
   const auto& container = std::get<std::string>(handle.options.at("container"));

@@ -22,6 +22,10 @@ struct State {
 /// recurrent ops.
 std::vector<State> states_of(const Model& model);
 
+/// What a state like `tensor` holds before the first run. For a recurrent op that is zero, or the
+/// integer that stands for it. It has no dtype if the model computes it.
+Tensor first_value(const TensorDef& tensor);
+
 /// What tells the variable of a VAR_HANDLE from all others.
 std::string variable_key(const Operator& handle);
 

@@ -2,6 +2,7 @@
 
 #include "api/source.hpp"
 #include "formats/onnx/write/export.hpp"
+#include "formats/onnx/write/write.hpp"
 #include "support/ranges.hpp"
 
 namespace offramp::analysis {
@@ -27,6 +28,14 @@ onnx::ModelFile convert_to_onnx(const formats::Document& document, const Options
     model.metadata.emplace_back(model.keep(key), model.keep(value));
   }
   return model;
+}
+
+std::string encode_as_onnx(const formats::Document& document) {
+  try {
+    return onnx::to_bytes(convert_to_onnx(document, {}, {.disabled = passes::pass_names()}));
+  } catch (const UnsupportedError&) {
+    return {};
+  }
 }
 
 }  // namespace offramp::analysis

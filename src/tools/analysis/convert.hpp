@@ -11,4 +11,8 @@ namespace offramp::analysis {
 onnx::ModelFile convert_to_onnx(const formats::Document& document, const Options& options,
                                 const passes::Settings& settings);
 
+/// The bytes of an ONNX file with the same nodes, not simplified. Empty if ONNX cannot express
+/// them.
+std::string encode_as_onnx(const formats::Document& document);
+
 }  // namespace offramp::analysis

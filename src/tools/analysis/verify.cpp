@@ -6,6 +6,7 @@
 #include "formats/needed_nodes.hpp"
 #include "support/fail.hpp"
 #include "tools/analysis/compare.hpp"
+#include "tools/analysis/convert.hpp"
 
 namespace offramp {
 namespace {
@@ -151,7 +152,8 @@ class Locator {
     for (int depth = 0; depth <= 2 * most; depth = std::max(2 * depth, 1)) {
       const auto excerpt = document_->excerpt(fault.result.value, depth, expected_);
       if (excerpt && reproduces(*excerpt)) {
-        const std::string bytes = excerpt->encode();
+        const std::string bytes =
+            excerpt->encode ? excerpt->encode() : analysis::encode_as_onnx(*excerpt->document);
         const auto content = std::as_bytes(std::span(bytes));
         fault.reproducer.assign(content.begin(), content.end());
         fault.reproducer_inputs = excerpt->inputs;

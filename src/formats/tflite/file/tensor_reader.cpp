@@ -168,14 +168,15 @@ void TensorReader::read_one(const FlatTable& table, TensorDef& tensor) {
   }
   tensor.dtype = dtype_of_code(code);
   tensor.shape = signature.size() == shape.size() ? signature : shape;
-  tensor.is_variable = table.scalar<std::uint8_t>(tensor_field::is_variable) != 0;
   if (tensor.dtype == DType::Undefined) {
     tensor.refusal = fmt::format("its type, number {} of the schema, is not supported", code);
   } else if (table.scalar<std::uint32_t>(tensor_field::external_buffer) != 0) {
     tensor.refusal = "its elements lie in another file, which is not supported";
   } else if (code == resource_type) {
     tensor.shape = {};
-  } else if (tensor.is_variable) {
+  } else if (table.scalar<std::uint8_t>(tensor_field::is_variable) != 0 && is_plain(tensor.dtype)) {
+    ir::check_allocation(storage_size(tensor.dtype, element_count(shape)), limits_.max_allocation);
+    tensor.is_variable = true;
     tensor.shape = shape;
   } else {
     tensor.data = read_data(table, tensor.dtype, shape);
