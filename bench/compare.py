@@ -77,19 +77,23 @@ def contenders(times: Mapping[str, list[float]]) -> list[str]:
 
 
 def measure(
-    model: str, jobs: Mapping[str, Job], method: Method, judge: Judge = judge_by_oracle
+    model: str,
+    jobs: Mapping[str, Job],
+    method: Method,
+    judge: Judge = judge_by_oracle,
+    oracle: str = ORACLE,
 ) -> Result:
-    """`jobs` has OURS and ORACLE. Exits if either fails."""
+    """`jobs` has OURS and the oracle. Exits if either fails."""
     with contextlib.ExitStack() as stack:
         workers = {name: Worker(job) for name, job in jobs.items()}
         for worker in workers.values():
             stack.callback(worker.close)
         answers = {name: worker.first_result() for name, worker in workers.items()}
         excluded = {name: why for name, why in answers.items() if isinstance(why, str)}
-        if OURS not in excluded and ORACLE not in excluded:
+        if OURS not in excluded and oracle not in excluded:
             faults = judge({name: it for name, it in answers.items() if not isinstance(it, str)})
             excluded |= {name: why for name, why in faults.items() if why}
-        for name in {OURS, ORACLE} & set(excluded):
+        for name in {OURS, oracle} & set(excluded):
             sys.exit(f"{model}: {name} has no time: {excluded[name]}")
 
         times: dict[str, list[float]] = {name: [] for name in jobs if name not in excluded}

@@ -16,6 +16,7 @@ from pathlib import Path
 import chart
 import decode
 import numpy as np
+import tflite
 from compare import (
     ORACLE,
     OURS,
@@ -265,6 +266,11 @@ class Bench:
             leads.append(result.lead())
         print_mean_over_oracle(leads)
 
+    def tflite(self) -> None:
+        paths = sorted((self.arguments.folder / "tflite").glob("*.tflite"))
+        chosen = self.arguments.models
+        tflite.print_table([it for it in paths if not chosen or it.stem in chosen], self.method())
+
     def decode(self) -> None:
         given = self.arguments
         decode.print_table(given.folder / "smollm2", given.threads, given.rounds)
@@ -331,6 +337,7 @@ TABLES: dict[str, Callable[[Bench], None]] = {
     "published": Bench.published,
     "ops": Bench.ops,
     "decode": Bench.decode,
+    "tflite": Bench.tflite,
 }
 
 
@@ -349,7 +356,8 @@ def parse_arguments() -> argparse.Namespace:
     arguments = parser.parse_intermixed_args()
     if arguments.rounds < LEAST_ROUNDS:
         parser.error(f"fewer than {LEAST_ROUNDS} rounds say little on a shared machine")
-    known = {path.stem for path in arguments.folder.rglob("*.onnx")} | {"yunet"}
+    files = [*arguments.folder.rglob("*.onnx"), *arguments.folder.rglob("*.tflite")]
+    known = {path.stem for path in files} | {"yunet"}
     if unknown := set(arguments.models) - known:
         parser.error(f"unknown models {sorted(unknown)}: expected some of {sorted(known)}")
     return arguments

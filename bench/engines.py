@@ -104,6 +104,24 @@ def opencv_runner(job: Job) -> Runner:
     return run
 
 
+def litert_runner(job: Job) -> Runner:
+    from ai_edge_litert.interpreter import Interpreter
+
+    # XNNPACK is its default.
+    interpreter = Interpreter(str(job.path), num_threads=job.threads)
+    interpreter.allocate_tensors()
+    indices = {port["name"]: port["index"] for port in interpreter.get_input_details()}
+    outputs = {port["name"]: port["index"] for port in interpreter.get_output_details()}
+
+    def run(inputs: Arrays) -> Arrays:
+        for name, array in inputs.items():
+            interpreter.set_tensor(indices[name], array)
+        interpreter.invoke()
+        return {name: interpreter.get_tensor(index) for name, index in outputs.items()}
+
+    return run
+
+
 ENGINES: dict[str, Callable[[Job], Runner]] = {
     "offramp": offramp_runner,
     "onnxruntime": onnxruntime_runner,
@@ -156,7 +174,7 @@ def serve(pipe: Connection, job: Job) -> None:
         return decode(run, job.inputs) if job.decodes else run(job.inputs)
 
     try:
-        run = (ENGINES | DECODERS)[job.engine](job)
+        run = (ENGINES | DECODERS | {"litert": litert_runner})[job.engine](job)
         work()
         pipe.send(work())
     except Exception as error:

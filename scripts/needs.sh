@@ -45,6 +45,26 @@ need_test_tools() {
   need_system graphviz valgrind
   need_python httpx 'tritonclient[http]' magika ai-edge-litert
   need_python --no-deps scikit-image # For its photos.
+  need_mediapipe
+}
+
+# Only its published TFLite models are used, so any one platform's package will do.
+need_mediapipe() {
+  [[ ! -d build/mediapipe/mediapipe ]] || return 0
+  echo "dev: unpacking in build/mediapipe: mediapipe 0.10.14, for its models"
+  $python -m pip install -q --no-deps --no-compile --only-binary :all: --python-version 3.11 \
+    --platform manylinux2014_x86_64 --target build/mediapipe mediapipe==0.10.14
+}
+
+# TensorFlow only converts the benchmark's MobileNets, so it stays apart from .venv.
+need_tflite_zoo() {
+  need_python ai-edge-litert
+  need_mediapipe
+  if [[ ! -f build/zoo/tflite/mobilenetv2_int8.tflite && ! -d build/tensorflow ]]; then
+    echo "dev: installing in build/tensorflow: tensorflow-cpu"
+    $python -m pip install -q --no-compile --target build/tensorflow tensorflow-cpu
+  fi
+  PYTHONPATH=build/tensorflow $python bench/tflite_zoo.py build/mediapipe build/zoo/tflite >/dev/null
 }
 
 # Apart from the pinned release, whose suite has recorded data that later ones leave out.

@@ -1,4 +1,4 @@
-"""Runs ONNX models, giving each part to the best device for it.
+"""Runs ONNX and TFLite models, giving each part to the best device for it.
 
 >>> model = offramp.load("model.onnx", devices=["cuda"])
 >>> outputs = model.run({"x": array})

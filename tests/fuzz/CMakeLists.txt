@@ -10,4 +10,5 @@ function(offramp_fuzzer name library)
 endfunction()
 
 offramp_fuzzer(onnx offramp_formats)
+offramp_fuzzer(tflite offramp_formats)
 offramp_fuzzer(npy offramp_io)

@@ -244,3 +244,55 @@ def one_op(name, operands, results="float32", settings=None, open_sizes=False):
 
 def check_op(name, operands, results="float32", settings=None, open_sizes=False, **limits):
     return check(one_op(name, operands, results, settings, open_sizes), **limits)
+
+
+def conv_net(dtype):
+    """A block of MobileNetV2 and a classifier, with an open batch."""
+    net, shift = Net(), 128 * (dtype == np.uint8)
+
+    def real(scale, zero_point=-3):
+        return (
+            "float32"
+            if dtype == np.float32
+            else Quantized(np.dtype(dtype).name, scale, zero_point + shift)
+        )
+
+    def layer(input_scale, *shape, axis=0):
+        bias = noise(shape[axis]) / 4
+        if dtype == np.float32:
+            return noise(*shape) / 4, bias
+        scale = 0.004 if dtype == np.uint8 else np.linspace(0.003, 0.005, shape[axis])
+        weights = (integers(np.int8, *shape, low=-127).astype(int) + shift).astype(dtype)
+        sums = np.float32(scale) * np.float32(input_scale)
+        return Quantized(weights, scale, shift, axis), Quantized(
+            (bias / sums).astype(np.int32), sums
+        )
+
+    image = (
+        noise(1, 12, 12, 3)
+        if dtype == np.float32
+        else Quantized(integers(dtype, 1, 12, 12, 3), 0.02, shift - 3)
+    )
+    x = net.input(image, "image")
+    net.graph.tensors[x].shapeSignature = [-1, 12, 12, 3]
+    x = net.op("PAD", [x, ints([0, 0], [0, 1], [0, 1], [0, 0])], real(0.02))
+    table = options(
+        "Conv2D", padding=VALID, strideH=2, strideW=2, fusedActivationFunction=FUSED["relu6"]
+    )
+    skip = net.op("CONV_2D", [x, *layer(0.02, 8, 3, 3, 3)], real(6 / 255, -128), table)
+    x = net.op("PAD", [skip, ints([0, 0], [1, 1], [1, 1], [0, 0])], real(6 / 255, -128))
+    table = options("DepthwiseConv2D", padding=VALID, strideH=1, strideW=1, depthMultiplier=1)
+    x = net.op("DEPTHWISE_CONV_2D", [x, *layer(6 / 255, 1, 3, 3, 8, axis=3)], real(0.06), table)
+    x = net.op("HARD_SWISH", [x], real(0.03, -110))
+    x = net.op(
+        "CONV_2D",
+        [x, *layer(0.03, 8, 1, 1, 8)],
+        real(0.05),
+        options("Conv2D", strideH=1, strideW=1),
+    )
+    x = net.op("ADD", [x, skip], real(0.07), options("Add"))
+    x = net.op("MEAN", [x, ints(1, 2)], real(0.03), options("Reducer"))
+    logits = net.tensor(real(0.05), name="logits")
+    return net.give(
+        net.op("FULLY_CONNECTED", [x, *layer(0.03, 5, 8)], logits, options("FullyConnected"))
+    )

@@ -68,7 +68,7 @@ function bytesOf(source: unknown): Uint8Array {
   throw new InputError(`expected the bytes of a file, found a value of type ${typeof source}`);
 }
 
-/** Loads an ONNX model and places it on devices. The bytes must not change until it has. */
+/** Loads an ONNX or TFLite model onto devices. The bytes must not change until it has. */
 export async function load(
   bytes: ArrayBuffer | ArrayBufferView,
   options: LoadOptions = {},

@@ -41,7 +41,7 @@ def _parser() -> argparse.ArgumentParser:
         "offramp serve", description="Serves models over HTTP, by the Open Inference Protocol."
     )
     add, defaults = parser.add_argument, Settings()
-    add("models", nargs="+", metavar="MODEL", help="an ONNX file, or NAME=FILE")
+    add("models", nargs="+", metavar="MODEL", help="an ONNX or TFLite file, or NAME=FILE")
     add("--host", default="127.0.0.1", help="the address to listen on (default %(default)s)")
     add("--port", type=int, default=8000, help="0 takes any free one (default %(default)s)")
     add("--token-file", type=Path, help=f"holds the bearer token; or set {_TOKEN_VARIABLE}")

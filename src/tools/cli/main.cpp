@@ -169,7 +169,7 @@ void add_preprocessing_options(CLI::App& command, Request& request) {
 
 void add_model_options(CLI::App& command, Request& request) {
   Options& options = request.options;
-  command.add_option("MODEL", request.model, "An ONNX file")->required();
+  command.add_option("MODEL", request.model, "An ONNX or TFLite file")->required();
   add_repeated(command, "--shape", "NAME=SIZES", "Pins an input's shape, as in x=1,3,224,224",
                [&](const Words& texts) {
                  for (const std::string& text : texts) {
@@ -268,7 +268,7 @@ void add_report_form(CLI::App& command, const std::string& name, std::string& fi
 }
 
 int run_command_line(int argc, char** argv) {
-  CLI::App app("Runs ONNX models on the best devices for them.", "offramp");
+  CLI::App app("Runs ONNX and TFLite models on the best devices for them.", "offramp");
   app.set_version_flag("--version", std::string(version()));
   app.require_subcommand(1);
 
