@@ -129,7 +129,7 @@ class Bench:
         ceiling = fma_ceiling(self.arguments.threads)
         engines = self.engines()
         print(f"\n## {heading}")
-        print_header(["Model", *map(title, engines), "Over the fastest peer", "Of the FMA ceiling"])
+        print_header(["Model", *map(title, engines), "Times as fast", "Share of the FMA ceiling"])
         results = []
         for name, job in jobs.items():
             result = self.race(name, job, drops_hopeless_peers=not is_zoo)
@@ -141,7 +141,7 @@ class Bench:
             results.append(result)
         if results:
             mean = statistics.geometric_mean(result.lead() for result in results)
-            print(f"\nThe geometric mean over the fastest peer is {mean:.2f}.", end=" ")
+            print(f"\nThe geometric mean of the ratios is {mean:.2f}.", end=" ")
             print(f"The ceiling is {ceiling / 1e9:.0f} GFLOP/s.")
         print_exclusions(results)
 
@@ -153,7 +153,7 @@ class Bench:
 
     def scaling(self) -> None:
         print("\n## One thread, and batch 8")
-        lead = "Over the fastest peer"
+        lead = "Times as fast"
         print_header(["Model", "One thread", lead, "Batch 8", lead])
         results = []
         for name, job in self.jobs().items():
@@ -172,18 +172,19 @@ class Bench:
         if "avx512" not in offramp.devices()[0].units[0].description:
             print("\nNot measured: this processor has no AVX-512 to compare with.")
             return
-        print_header(["Model", "AVX-512", "AVX2", "Times as long"])
+        print_header(["Model", "AVX2", "AVX-512, times as fast"])
         for name, job in self.jobs().items():
             held = replace(job, options={"cpu.isa": "avx2"})
             jobs = {OURS: job, "held": held, ORACLE: replace(job, engine=ORACLE)}
             result = measure(name, jobs, self.method())
-            times = [milliseconds(result.time(it)) for it in (OURS, "held")]
-            print_row([title(name), *times, spread(result.speedups("held"))])
+            time = milliseconds(result.time("held"))
+            print_row([title(name), time, spread(result.speedups("held"))])
 
     def startup(self) -> None:
         print("\n## File to first result, and peak memory")
-        times = ["Offramp, ms", "ONNX Runtime, ms", "Share of its time"]
-        print_header(["Model", *times, "Offramp, MB", "ONNX Runtime, MB", "Over weights and arena"])
+        times = ["Offramp, ms", "ONNX Runtime, ms", "Times as fast"]
+        sizes = ["Offramp, MB", "ONNX Runtime, MB", "Offramp's MB over its weights and arena"]
+        print_header(["Model", *times, *sizes])
         for name, job in self.jobs().items():
             pair = (job, replace(job, engine=ORACLE))
             rounds = [[start_afresh(it) for it in pair] for _ in range(self.arguments.rounds)]
@@ -191,18 +192,19 @@ class Bench:
             seconds = [statistics.median(it.seconds for it in each) for each in (ours, theirs)]
             growth = [statistics.median(it.growth for it in each) for each in (ours, theirs)]
             needed = offramp.inspect(job.path).weight_bytes + max(it.arena for it in ours)
-            shares = spread([mine.seconds / its.seconds for mine, its in rounds])
+            lead = spread([its.seconds / mine.seconds for mine, its in rounds])
             memory = [f"{amount / 1e6:.0f}" for amount in growth]
             over = f"{growth[0] / needed:.2f}"
-            print_row([title(name), *map(milliseconds, seconds), shares, *memory, over])
+            print_row([title(name), *map(milliseconds, seconds), lead, *memory, over])
 
     def requests(self) -> None:
         print("\n## Changing shapes and small requests\n")
         if minilm := self.jobs().get("minilm"):
             low, middle, high = statistics.quantiles(new_length_costs(minilm))
             print(
-                f"- MiniLM-L6 at a length that it has not seen takes {middle:.3f} times as long as "
-                f"when it has (quartiles {low:.3f} and {high:.3f}; 64 to 192 tokens)."
+                f"- At a length that it has not seen, MiniLM-L6 runs {1 / middle:.3f} times as "
+                f"fast as at one that it has (quartiles {1 / high:.3f} and {1 / low:.3f}; "
+                "64 to 192 tokens)."
             )
         for name, job in self.jobs("decoder").items():
             jobs = {it: replace(job, engine=it, decodes=True) for it in (OURS, ORACLE)}
@@ -218,8 +220,8 @@ class Bench:
         flags = Path("/proc/cpuinfo").read_text().split()
         has_vnni = "avx512_vnni" in flags or "avx_vnni" in flags
         print(f"\n## int8\n\nThis processor has {'' if has_vnni else 'no '}VNNI.")
-        columns = ["Offramp, 7-bit", "ONNX Runtime, 7-bit", "Over ONNX Runtime", "Offramp, 8-bit"]
-        print_header(["Model", *columns, "Offramp, fp32", "Of the float file's size"])
+        columns = ["Offramp, 7-bit", "ONNX Runtime, 7-bit", "Times as fast", "Offramp, 8-bit"]
+        print_header(["Model", *columns, "Share of the float file's size"])
         for name, job in self.jobs().items():
             if name not in ("resnet50", "mobilenetv2", "bert_base"):
                 continue
@@ -228,14 +230,14 @@ class Bench:
             result = measure(name, jobs, self.method(), judge_by_noise)
             times = [milliseconds(result.time(it)) if it in result.times else "-" for it in jobs]
             size = f"{narrow.path.stat().st_size / job.path.stat().st_size:.0%}"
-            print_row([title(name), *times[:2], spread(result.speedups(ORACLE)), *times[2:], size])
+            print_row([title(name), *times[:2], spread(result.speedups(ORACLE)), times[2], size])
             print_exclusions([result])
 
     def published(self) -> None:
         from published import forms_of
 
         print("\n## Published forms")
-        columns = ["Offramp", "ONNX Runtime", "Over ONNX Runtime", "Of the float32 file's time"]
+        columns = ["Offramp", "ONNX Runtime", "Times as fast", "Times as fast as its float32 file"]
         print_header(["Model", "Form", *columns])
         models = self.jobs() | self.jobs("others") | self.jobs("speech")
         floats = {title(it): models[it] for it in ("minilm", "ssdlite", "whisper") if it in models}
@@ -249,14 +251,14 @@ class Bench:
                 jobs = {OURS: job, ORACLE: replace(job, engine=ORACLE), "fp32": twin}
                 result = measure(f"{name}, {form}", jobs, self.method(), judge_by_noise)
                 times = [milliseconds(result.time(it)) for it in (OURS, ORACLE)]
-                share = 1 / statistics.median(result.speedups("fp32"))
-                print_row([name, form, *times, spread(result.speedups(ORACLE)), f"{share:.2f}"])
+                gain = statistics.median(result.speedups("fp32"))
+                print_row([name, form, *times, spread(result.speedups(ORACLE)), f"{gain:.2f}"])
                 leads.append(statistics.median(result.speedups(ORACLE)))
         print_mean_over_oracle(leads)
 
     def ops(self) -> None:
         print("\n## Single ops")
-        print_header(["Op", "Offramp, µs", "ONNX Runtime, µs", "Over ONNX Runtime"])
+        print_header(["Op", "Offramp, µs", "ONNX Runtime, µs", "Times as fast"])
         leads = []
         for name, job in self.jobs("ops").items():
             jobs = {OURS: job, ORACLE: replace(job, engine=ORACLE)}
@@ -279,7 +281,8 @@ class Bench:
 def print_mean_over_oracle(leads: list[float]) -> None:
     if leads:
         mean = statistics.geometric_mean(leads)
-        print(f"\nThe geometric mean over ONNX Runtime is {mean:.2f}, the least {min(leads):.2f}.")
+        print(f"\nAgainst ONNX Runtime, the geometric mean is {mean:.2f}", end=" ")
+        print(f"and the lowest ratio {min(leads):.2f}.")
 
 
 def new_length_costs(job: Job) -> list[float]:

@@ -41,8 +41,8 @@ def main() -> None:
             times[name].append(time_burst(runners[name], arguments.burst))
     for name, seconds in times.items():
         print(f"{name}: {1e3 * statistics.median(seconds):.2f} ms")
-    ratios = [ours / theirs for ours, theirs in zip(*times.values(), strict=True)]
-    print(f"ratio: {statistics.median(ratios):.3f} ({min(ratios):.3f}-{max(ratios):.3f})")
+    ratios = [theirs / ours for ours, theirs in zip(*times.values(), strict=True)]
+    print(f"times as fast: {statistics.median(ratios):.3f} ({min(ratios):.3f}-{max(ratios):.3f})")
 
 
 if __name__ == "__main__":

@@ -72,8 +72,9 @@ def page_on(folder: Path) -> Iterator[Any]:
 def report(times: dict[str, list[float]]) -> None:
     for name, seconds in times.items():
         print(f"{name}: {1e3 * statistics.median(seconds):.1f} ms")
-    ratios = [web / native for web, native in zip(*times.values(), strict=True)]
-    print(f"ratio: {statistics.median(ratios):.2f} ({min(ratios):.2f}-{max(ratios):.2f})")
+    ratios = [native / web for web, native in zip(*times.values(), strict=True)]
+    middle = statistics.median(ratios)
+    print(f"times as fast as native: {middle:.2f} ({min(ratios):.2f}-{max(ratios):.2f})")
 
 
 def main() -> None:
