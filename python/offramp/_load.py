@@ -30,7 +30,7 @@ def load(
     keep_on_cpu: Sequence[str] = (),
     custom_ops: Sequence[CustomOp] = (),
 ) -> Model:
-    """Loads an ONNX model from a path, from bytes or from a Graph, and places it on devices.
+    """Loads an ONNX or TFLite model (a path or bytes) or a Graph, and places it on devices.
 
     Args:
         model: Once this returns, nothing done to the model's files affects a run.
