@@ -95,9 +95,7 @@ def print_table(folder: Path, threads: int, rounds: int) -> None:
     if not (folder / "model.gguf").exists():
         build_gguf(folder / "model.gguf")
     weights, bandwidth = (folder / "model.onnx.data").stat().st_size, read_bandwidth(threads)
-    print(
-        f"\nThe weights take {weights / 1e6:.0f} MB, and memory is read at {bandwidth / 1e9:.0f} GB/s."
-    )
+    print(f"\nThe weights take {weights / 1e6:.0f} MB. Memory gives {bandwidth / 1e9:.0f} GB/s.")
     peers = ["onnxruntime-genai", "llama.cpp"]
     print_header(
         ["Tokens a second", "Offramp", *peers, *(f"Over {it}" for it in peers), "Of the bandwidth"]
@@ -130,6 +128,4 @@ def print_table(folder: Path, threads: int, rounds: int) -> None:
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         peak = pool.submit(peak_bytes, longest).result()
     needed = weights + (CONTEXTS[-1] + COUNT) * CACHE_BYTES_PER_TOKEN
-    print(
-        f"\nPeak memory is {peak / 1e6:.0f} MB, {peak / needed:.2f} times the weights and the cache."
-    )
+    print(f"\nPeak memory is {peak / 1e6:.0f} MB, {peak / needed:.2f} times weights and cache.")

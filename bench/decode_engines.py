@@ -1,7 +1,8 @@
 """Language-model engines, for the table `decode`.
 
-A job's inputs hold a `context`. With `count`, a run goes back to the end of the context, and decodes
-so many tokens greedily. Without, it runs the context as a prompt. Both give the context's last logits.
+A job's inputs hold a `context`. With `count`, a run goes back to the end of the context, and
+decodes so many tokens greedily. Without, it runs the context as a prompt. Both give the context's
+last logits.
 """
 
 from __future__ import annotations

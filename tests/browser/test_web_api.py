@@ -198,7 +198,8 @@ def test_a_session_keeps_a_cache(blank_page):
         await first.reset();
         await twin.rewind(2);
         await third.set_state(await twin.get_state());
-        const logits = [await step(first, [1, 2, 3]), await step(twin, [3]), await step(third, [3])];
+        const whole = await step(first, [1, 2, 3]);
+        const logits = [whole, await step(twin, [3]), await step(third, [3])];
         twin.dispose();
         return {logits, error: await twin.length().catch((error) => error.message)};
     """

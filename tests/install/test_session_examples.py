@@ -19,7 +19,7 @@ from huggingface_hub.errors import HfHubHTTPError
 from safetensors.numpy import load_file
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
-SENTENCE = "The quick brown fox jumps over the lazy dog."
+SENTENCE = "Hello, how are you today? I would like a cup of coffee."
 
 
 def run_example(name, *arguments):
@@ -73,4 +73,4 @@ def test_voice_detection(speech):
 def test_transcription(speech):
     with skipping_if_refused():
         snapshot_download("Xenova/whisper-tiny", allow_patterns="tokenizer.json")
-    assert "over the lazy dog" in run_example("transcribe.py", speech).lower()
+    assert "i would like a cup of coffee" in run_example("transcribe.py", speech).lower()

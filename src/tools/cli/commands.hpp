@@ -56,6 +56,6 @@ void optimize(const Request& request);
 void quantize(const Request& request);
 
 /// Hands the process and the arguments over to the Python package.
-[[noreturn]] void serve(std::vector<const char*> arguments);
+[[noreturn]] void run_python_command(std::vector<const char*> arguments);
 
 }  // namespace offramp::cli
