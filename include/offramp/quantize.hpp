@@ -46,7 +46,9 @@ struct QuantizeOptions {
   /// Whether weights get a scale for each output channel, or one for the whole tensor.
   bool per_channel = true;
   /// 7 or 8. By default 7, since other runtimes' sums of 8-bit weights saturate on x86 processors
-  /// without VNNI; but 8 for depthwise convolutions, whose sums do not.
+  /// without VNNI; but 8 for depthwise convolutions, whose sums do not. Or 4, which needs no
+  /// samples: matrices and tables are written in blocks of 32, with ONNX Runtime's operators for
+  /// them.
   std::optional<int> weight_bits = {};
   /// What the model's float32 inputs and outputs become: Float32, Int8 or UInt8.
   DType input_dtype = DType::Float32;
@@ -89,8 +91,7 @@ struct QuantizeReport {
 /// `options` mean what they do for `load`, but `preprocess` applies only to the samples.
 OFFRAMP_API QuantizeReport quantize(const ModelSource& source, const std::filesystem::path& output,
                                     const Calibration& calibration,
-                                    const QuantizeOptions& settings = {},
-                                    const Options& options = {});
+                                    const QuantizeOptions& asked = {}, const Options& options = {});
 OFFRAMP_API std::string to_string(const QuantizeReport& report);
 OFFRAMP_API std::string to_json(const QuantizeReport& report);
 

@@ -73,6 +73,8 @@ def quantize(
         per_channel: Whether weights get a scale for each output channel, or one for the tensor.
         weight_bits: 7 or 8. By default 7, since other runtimes' sums of 8-bit weights saturate on
             x86 processors without VNNI; but 8 for depthwise convolutions, whose sums do not.
+            Or 4, which needs no samples: matrices and tables are written in blocks of 32, with
+            ONNX Runtime's operators for them.
         input_dtype: What float32 inputs become: "float32", "int8" or "uint8".
         output_dtype: Likewise for outputs.
         max_error: Layers stay in float, the worst first, until the error is no more than this.

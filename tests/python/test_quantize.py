@@ -434,7 +434,7 @@ def test_a_bad_folder_is_named_and_the_output_is_left_alone(workspace, sample, m
         ([X, {"z": X["x"]}], {}, "calibration sample 1: unknown input 'z'"),
         ([X, X, object()], {}, "calibration sample 2: "),
         (7, {}, "expected a folder or samples"),
-        (None, {"weight_bits": 4}, "7 or 8 bits, found 4"),
+        (None, {"weight_bits": 5}, "4, 7 or 8 bits, found 5"),
         (None, {"input_dtype": "float16"}, "float32, int8 or uint8, found float16"),
         (None, {"exclude": ["stme"]}, "exclude: no node .* 'stme'"),
         (None, {"exclude": 3}, "exclude: expected names"),

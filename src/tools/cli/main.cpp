@@ -243,8 +243,8 @@ void add_quantizing_options(CLI::App& command, Request& request) {
       "One scale for all of a layer's weights");
   command
       .add_option("--weight-bits", settings.weight_bits,
-                  "7 or 8 (default: 7, and 8 for depthwise convolutions)")
-      ->check(CLI::Range(7, 8));
+                  "7 or 8 (default: 7, and 8 for depthwise convolutions); or 4, in blocks")
+      ->check(CLI::IsMember({4, 7, 8}));
   const auto add_dtype = [&](const char* name, const char* help, DType& dtype) {
     add_choice(
         command, name, {"float32", "int8", "uint8"}, help, [&dtype](const std::string& word) {
@@ -314,11 +314,12 @@ int run_command_line(int argc, char** argv) {
       {add_model_options, add_pass_options})
       ->add_option("-o,--output", request.output_file, "An .onnx file, or .pbtxt for text")
       ->required();
-  add("quantize", "Writes the model in 8 bits, as standard ONNX, and reports what that costs",
-      quantize, {add_model_options, add_device_options, add_quantizing_options});
+  add("quantize", "Writes the model in 8 or 4 bits, as ONNX, and reports what that costs", quantize,
+      {add_model_options, add_device_options, add_quantizing_options});
   app.add_subcommand("serve", "Serves models over HTTP; needs the Python package's serve extra");
-  if (argc > 1 && std::string_view(argv[1]) == "serve") {
-    serve({argv + 1, argv + argc});
+  app.add_subcommand("chat", "Talks with a language model; needs the Python package's text extra");
+  if (argc > 1 && (std::string_view(argv[1]) == "serve" || std::string_view(argv[1]) == "chat")) {
+    run_python_command({argv + 1, argv + argc});
   }
 
   try {

@@ -24,6 +24,13 @@ bool is_set(const NodeDef& node, Name attribute) {
   return found != node.attributes.end() && found->integers.front() != 0;
 }
 
+bool is_plain_product(const NodeDef& node) {
+  return is_one_of(node, {"Gemm", "MatMul"}) && !is_set(node, "transA") &&
+         std::ranges::all_of(node.attributes, [](const onnx::Attribute& factor) {
+           return factor.reals.empty() || factor.reals.front() == 1;
+         });
+}
+
 bool is_depthwise(const Layer& layer) {
   const auto& attributes = layer.node->attributes;
   const auto groups = std::ranges::find(attributes, "group", &onnx::Attribute::name);
@@ -67,9 +74,9 @@ FloatModel::FloatModel(std::shared_ptr<const onnx::ModelFile> file, const Quanti
     if (excluded.contains(node.label())) {
       kept_exact_.insert(node.reads.begin(), node.reads.end());
       kept_exact_.insert(node.outputs.begin(), node.outputs.end());
-    } else if (std::optional<Layer> layer = layer_of(node, settings.dynamic)) {
+    } else if (std::optional<Layer> layer = layer_of(node, settings)) {
       // No sum takes in a table's rows.
-      layer->bits = layer->kind == Layer::Kind::Embedding
+      layer->bits = layer->kind == Layer::Kind::Embedding && settings.weight_bits != 4
                         ? 8
                         : settings.weight_bits.value_or(is_depthwise(*layer) ? 8 : 7);
       layers_.push_back(std::move(*layer));
@@ -77,22 +84,28 @@ FloatModel::FloatModel(std::shared_ptr<const onnx::ModelFile> file, const Quanti
   }
 }
 
-const Tensor* FloatModel::weights_named(Name name) const {
+const Tensor* FloatModel::weights_named(Name name, DType other) const {
   const auto found = constants_.find(name);
-  const bool is_usable = found != constants_.end() && found->second->dtype() == DType::Float32 &&
-                         found->second->size() > 0 && is_finite(*found->second);
+  const bool is_usable =
+      found != constants_.end() &&
+      (found->second->dtype() == DType::Float32 || found->second->dtype() == other) &&
+      found->second->size() > 0 && is_finite(*found->second);
   return is_usable ? found->second : nullptr;
 }
 
-std::optional<Layer> FloatModel::layer_of(const NodeDef& node, bool dynamic) const {
+std::optional<Layer> FloatModel::layer_of(const NodeDef& node,
+                                          const QuantizeOptions& settings) const {
+  const bool in_blocks = settings.weight_bits == 4;
   const bool is_lookup = is_one_of(node, {"Gather"}) && !is_set(node, "axis");
-  const bool is_conv = is_one_of(node, {"Conv"}) && !dynamic;
-  if (!is_lookup && !is_conv && !is_one_of(node, {"Gemm", "MatMul"})) {
+  const bool is_conv = is_one_of(node, {"Conv"}) && !settings.dynamic;
+  if (!is_lookup && !is_conv && !is_plain_product(node)) {
     return std::nullopt;
   }
-  const Tensor* weights = weights_named(node.inputs[is_lookup ? 0 : 1]);
+  const Tensor* weights =
+      weights_named(node.inputs[is_lookup ? 0 : 1], in_blocks ? DType::Float16 : DType::Float32);
   if (weights == nullptr || (!is_conv && weights->rank() != 2) ||
-      (is_lookup && weights->size() < min_embedding_size)) {
+      (is_lookup && weights->size() < min_embedding_size) ||
+      (is_lookup && in_blocks && weights->shape()[1] % block_size != 0)) {
     return std::nullopt;
   }
   if (is_lookup) {
@@ -106,7 +119,7 @@ std::optional<Layer> FloatModel::layer_of(const NodeDef& node, bool dynamic) con
   } else if (is_conv) {
     layer.bias = Tensor(DType::Float32, {weights->shape()[0]});
   }
-  if (dynamic) {
+  if (settings.dynamic && !in_blocks) {
     layer.balance = balance_of(node.inputs[0], weights->shape()[1 - layer.channel_axis]);
   }
   return layer;

@@ -12,6 +12,9 @@ namespace offramp::quantizer {
 using onnx::Name;
 using NameSet = std::set<Name>;
 
+/// Weights of 4 bits have a scale for so many neighbours along a row.
+constexpr std::int64_t block_size = 32;
+
 /// A node whose weights can be quantised.
 struct Layer {
   /// A Gemm counts as a MatMul. As the writer makes them, its only attribute is `transB`.
@@ -30,6 +33,7 @@ struct Layer {
   /// Of its weights.
   int bits = 8;
 
+  bool is_in_blocks() const { return bits == 4; }
   bool has_bias() const { return bias.dtype() != DType::Undefined; }
 };
 
@@ -56,9 +60,9 @@ class FloatModel {
   StoredValues stored_values(const std::vector<bool>& quantized) const;
 
  private:
-  std::optional<Layer> layer_of(const onnx::NodeDef& node, bool dynamic) const;
-  /// Null unless it is a finite Float32 constant that is not empty.
-  const Tensor* weights_named(Name name) const;
+  std::optional<Layer> layer_of(const onnx::NodeDef& node, const QuantizeOptions& settings) const;
+  /// Null unless it is a finite constant that is not empty, of Float32 or of `other`.
+  const Tensor* weights_named(Name name, DType other = DType::Float32) const;
   /// Empty unless a norm with constant gains makes the value, which has that many channels.
   std::vector<float> balance_of(Name value, std::int64_t channels) const;
   NameSet worth_storing(const std::vector<bool>& quantized) const;

@@ -82,6 +82,11 @@ std::shared_ptr<const onnx::ModelFile> GraphEditor::finish() && {
   for (const onnx::PortDef& output : model.graph.outputs) {
     read.insert(output.name);
   }
+  // Old files list their constants among the inputs too.
+  std::erase_if(model.graph.inputs, [&](const onnx::PortDef& input) {
+    return !read.contains(input.name) &&
+           std::ranges::count(model.graph.initializers, input.name, &onnx::Initializer::name) > 0;
+  });
   std::erase_if(model.graph.initializers,
                 [&](const onnx::Initializer& constant) { return !read.contains(constant.name); });
   return std::make_shared<const onnx::ModelFile>(std::move(model));

@@ -14,6 +14,7 @@ class GraphEditor {
   /// A name that nothing has yet: `base`, an underscore, `suffix`, and a number if it needs one.
   Name fresh(Name base, Name suffix);
   Name add_constant(Name name, Tensor tensor);
+  void import_opset(Name domain, std::int64_t version) { model_.opsets.emplace(domain, version); }
   /// These return the first output.
   Name add(onnx::NodeDef node);
   Name add(Name op, onnx::Names inputs, onnx::Names outputs,

@@ -67,7 +67,9 @@ Name LayerWriter::rounded(Name value, Name range_of) {
 }
 
 void LayerWriter::add_layer(const Layer& layer, NodeDef node) {
-  if (layer.kind == Layer::Kind::Embedding) {
+  if (layer.is_in_blocks()) {
+    blocks_.add_layer(layer, std::move(node));
+  } else if (layer.kind == Layer::Kind::Embedding) {
     add_embedding(layer, std::move(node));
   } else if (recipe_->settings->dynamic) {
     add_dynamic(layer, std::move(node));

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "tools/quantize/blocks.hpp"
 #include "tools/quantize/graph_editor.hpp"
 #include "tools/quantize/rewrite.hpp"
 #include "tools/quantize/weights.hpp"
@@ -9,7 +10,8 @@ namespace offramp::quantizer {
 /// Spells out quantised values and layers in the forms that other runtimes fuse too.
 class LayerWriter {
  public:
-  LayerWriter(GraphEditor& editor, const Recipe& recipe) : editor_(&editor), recipe_(&recipe) {}
+  LayerWriter(GraphEditor& editor, const Recipe& recipe)
+      : editor_(&editor), recipe_(&recipe), blocks_(editor) {}
 
   /// The names of a scale and a zero point for the range of `value`.
   onnx::Names parameters(Name value, DType dtype = DType::UInt8);
@@ -43,6 +45,7 @@ class LayerWriter {
 
   GraphEditor* editor_;
   const Recipe* recipe_;
+  BlockWriter blocks_;
   std::map<std::pair<Name, DType>, onnx::Names> parameters_;
   std::map<Name, Rounded> rounded_;
   std::map<Name, onnx::Names> dynamic_;

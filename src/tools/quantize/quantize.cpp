@@ -12,6 +12,7 @@
 #include "support/fail.hpp"
 #include "support/ranges.hpp"
 #include "tools/analysis/convert.hpp"
+#include "tools/quantize/blocks.hpp"
 #include "tools/quantize/calibrator.hpp"
 #include "tools/quantize/measure.hpp"
 #include "tools/quantize/samples.hpp"
@@ -26,8 +27,11 @@ constexpr std::size_t kept_samples = 16;
 constexpr std::size_t layer_samples = 4;
 
 void check(const QuantizeOptions& settings, const Calibration& calibration) {
-  if (const int bits = settings.weight_bits.value_or(8); bits != 7 && bits != 8) {
-    fail<InputError>("expected weights of 7 or 8 bits, found {}", bits);
+  if (const int bits = settings.weight_bits.value_or(8); bits != 4 && bits != 7 && bits != 8) {
+    fail<InputError>("expected weights of 4, 7 or 8 bits, found {}", bits);
+  }
+  if (settings.weight_bits == 4 && !settings.per_channel) {
+    fail<InputError>("weights of 4 bits have a scale for each block, not one for the tensor");
   }
   for (const DType dtype : {settings.input_dtype, settings.output_dtype}) {
     if (dtype != DType::Float32 && dtype != DType::Int8 && dtype != DType::UInt8) {
@@ -56,6 +60,21 @@ onnx::FilePtr simplified(const onnx::FilePtr& file, Options options) {
   ir::Graph graph = onnx::import_model(file, import_options(*onnx::as_document(file), options));
   passes::simplify(graph, settings);
   return make_loadable(onnx::export_graph(graph, {.origin = file.get()}));
+}
+
+/// A file in blocks needs ONNX Runtime's operators anyway, so it keeps those that it has, such as
+/// its attention. Only simplifying applies `shapes` and `outputs`.
+onnx::FilePtr prepared(const onnx::FilePtr& file, const QuantizeOptions& settings,
+                       const Options& options) {
+  const bool keeps_nodes =
+      settings.weight_bits == 4 && options.shapes.empty() && options.outputs.empty() &&
+      std::ranges::count(file->graph.nodes, "com.microsoft", &onnx::NodeDef::domain) > 0;
+  if (!keeps_nodes) {
+    return simplified(file, options);
+  }
+  // Refuses a malformed model.
+  onnx::import_model(file, import_options(*onnx::as_document(file), options));
+  return with_transposes_folded(*file);
 }
 
 onnx::FilePtr read_as_onnx(const ModelSource& source, Options options) {
@@ -150,6 +169,9 @@ class Quantizer {
 
   std::vector<double> weight_errors() const {
     return transformed<std::vector<double>>(recipe_.model->layers(), [&](const Layer& layer) {
+      if (layer.is_in_blocks()) {
+        return error_in_blocks(layer);
+      }
       return round_weights(layer.weights, layer.channel_axis, layer.bits,
                            recipe_.settings->per_channel)
           .error;
@@ -240,15 +262,17 @@ class Quantizer {
 }  // namespace quantizer
 
 QuantizeReport quantize(const ModelSource& source, const std::filesystem::path& output,
-                        const Calibration& calibration, const QuantizeOptions& settings,
+                        const Calibration& calibration, const QuantizeOptions& asked,
                         const Options& options) {
   using namespace quantizer;
+  QuantizeOptions settings = asked;
+  settings.dynamic |= settings.weight_bits == 4;
   check(settings, calibration);
   onnx::FilePtr original;
   std::optional<FloatModel> model;
   try {
     original = read_as_onnx(source, options);
-    const onnx::FilePtr simple = simplified(original, options);
+    const onnx::FilePtr simple = prepared(original, settings, options);
     model.emplace(simple, settings, excluded_nodes(*original, *simple, settings.exclude));
     if (model->layers().empty()) {
       fail<UnsupportedError>("there is nothing to quantise: no {} has constant float32 weights",

@@ -108,7 +108,7 @@ Tensor scale_rows(const Tensor& matrix, std::span<const float> factors) {
 }
 
 bool is_finite(const Tensor& floats) {
-  const Tensor dense = floats.contiguous();
+  const Tensor dense = cast(floats, DType::Float32).contiguous();
   return std::ranges::all_of(dense.data<float>(), [](float x) { return std::isfinite(x); });
 }
 
