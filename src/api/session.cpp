@@ -80,11 +80,11 @@ NamedValues Session::run(const NamedValues& inputs, const RunOptions& options,
   }
   NamedValues all = inputs;
   bool uses_cache = false;
-  if (std::ranges::count(model.inputs, cache_branch_name, &ValueInfo::name) > 0) {
-    if (all.find(cache_branch_name) == nullptr) {
-      all.set(std::string(cache_branch_name), Tensor::of<bool>({1}, {length() > 0}));
+  if (std::ranges::count(model.inputs, passes::cache_branch_name, &ValueInfo::name) > 0) {
+    if (all.find(passes::cache_branch_name) == nullptr) {
+      all.set(std::string(passes::cache_branch_name), Tensor::of<bool>({1}, {length() > 0}));
     }
-    uses_cache = contains(to_ints(all.at(cache_branch_name).tensor()), 1);
+    uses_cache = contains(to_ints(all.at(passes::cache_branch_name).tensor()), 1);
   }
   SessionState carried{.logits_to_keep = logits_to_keep};
   std::vector<runtime::State*> begun;

@@ -129,7 +129,7 @@ StatePort StateSignature::describe(const std::string& input, const std::string& 
   port.length_axis = length_axis_of(port, next);
   port.is_from_encoder =
       input.find(".encoder.") != std::string::npos &&
-      std::ranges::find(inputs_, cache_branch_name, &TypedPort::name) != inputs_.end();
+      std::ranges::find(inputs_, passes::cache_branch_name, &TypedPort::name) != inputs_.end();
   return port;
 }
 

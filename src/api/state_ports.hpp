@@ -12,9 +12,6 @@
 
 namespace offramp {
 
-/// The input by which Optimum's merged decoders choose between their first run and the later ones.
-inline constexpr std::string_view cache_branch_name = "use_cache_branch";
-
 /// The ports that go by the usual names for state: `past_key_values.*` with `present.*`, and
 /// `past_*` with `present_*`.
 std::vector<passes::PortPair> usual_state_pairs(const ir::Graph& graph);

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "ir/rewrite.hpp"
+#include "support/ranges.hpp"
 
 namespace offramp::passes {
 namespace {
@@ -61,6 +62,10 @@ bool is_moderate(double factor) {
 bool is_about(double found, double exact, DType dtype) {
   const double tolerance = dtype == DType::Float64 ? 1e-12 : dtype == DType::Float32 ? 1e-5 : 4e-3;
   return std::abs(found - exact) <= tolerance * std::abs(exact);
+}
+
+ir::ValueIds values_of(const std::vector<ir::Port>& ports) {
+  return transformed<ir::ValueIds>(ports, &ir::Port::value);
 }
 
 }  // namespace offramp::passes

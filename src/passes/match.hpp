@@ -41,4 +41,6 @@ bool is_moderate(double factor);
 /// Whether a constant in a model is `exact`, given the digits that its type and its author keep.
 bool is_about(double found, double exact, DType dtype);
 
+ir::ValueIds values_of(const std::vector<ir::Port>& ports);
+
 }  // namespace offramp::passes

@@ -4,11 +4,15 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <string_view>
 #include <vector>
 
 #include "ir/graph.hpp"
 
 namespace offramp::passes {
+
+/// The input by which Optimum's merged decoders choose between their first run and the later ones.
+inline constexpr std::string_view cache_branch_name = "use_cache_branch";
 
 /// The positions of an input, and of the output that feeds it in the next run.
 struct PortPair {

@@ -13,6 +13,7 @@
 #include "ir/ops/pad.hpp"
 #include "ir/ops/quantize.hpp"
 #include "ir/ops/scatter.hpp"
+#include "passes/match.hpp"
 #include "support/ranges.hpp"
 #include "tensor/file_buffer.hpp"
 
@@ -32,10 +33,6 @@ bool only_moves(const Op& op) {
   return op.traits().is_view || op.is<Concat>() || op.is<Gather>() || op.is<GatherElements>() ||
          op.is<GatherNd>() || op.is<Pad>() || op.is<Select>() ||
          (elements != nullptr && !elements->combine) || (slices != nullptr && !slices->combine);
-}
-
-ValueIds values_of(const std::vector<Port>& ports) {
-  return transformed<ValueIds>(ports, [&](const Port& port) { return port.value; });
 }
 
 /// Each widened node is followed by an implicit Cast to its old type. Later nodes look through

@@ -36,7 +36,8 @@ def spelled(dtype=np.float32, extra_output=""):
         <int64[4] heads = {{0, 0, -1, 8}}, int64[3] merged = {{0, 0, 32}}, int64[1] i1 = {{1}},
          int64[1] i2 = {{2}}, int64[2] i12 = {{1, 2}}, int64[1] four = {{4}},
          int64[1] eight = {{8}}, int64[5] twice = {{1, 1, 2, 1, 1}},
-         int64 zero = {{0}}, int64 one = {{1}}, float visible32 = {{0}}, float hidden32 = {{-10000}}> {{
+         int64 zero = {{0}}, int64 one = {{1}},
+         float visible32 = {{0}}, float hidden32 = {{-10000}}> {{
         word = Gather(words, input_ids)
         place = Gather(places, position_ids)
         x = Add(word, place)
@@ -115,6 +116,35 @@ def merged():
         "next_cross": "present.0.encoder.key",
     }
     rename(model.graph, names)
+    return with_weights(model, words=(VOCABULARY, 8), head=(8, VOCABULARY))
+
+
+def merged_attention():
+    """The same with attention to its own cache, as Optimum exports Whisper."""
+
+    def branch(name, key, value):
+        return f"""{name} () => (out, k, v) <int64[1] i1 = {{1}}> {{
+            word = Gather(words, input_ids)
+            x = Unsqueeze(word, i1)
+            squashed = Tanh(x)
+            k = {key}
+            v = {value}
+            turned = Transpose<perm = [0, 1, 3, 2]>(k)
+            scores = MatMul(x, turned)
+            weights = Softmax(scores)
+            y4 = MatMul(weights, v)
+            y = Squeeze(y4, i1)
+            out = MatMul(y, head)
+        }}"""
+
+    appended = ["Concat<axis = 2>(past_key, x)", "Concat<axis = 2>(past_value, squashed)"]
+    model = parse(f"""decoder (int64[b, s] input_ids, float[b, 1, p, 8] past_key,
+            float[b, 1, p, 8] past_value, bool[1] use_cache_branch)
+        => (logits, present_key, present_value) {{
+        logits, present_key, present_value = If(use_cache_branch) <
+            then_branch = {branch("later", *appended)},
+            else_branch = {branch("first", "Identity(x)", "Identity(squashed)")}>
+    }}""")
     return with_weights(model, words=(VOCABULARY, 8), head=(8, VOCABULARY))
 
 

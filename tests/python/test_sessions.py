@@ -200,6 +200,25 @@ def test_a_merged_decoder_keeps_the_cache_of_its_encoder(device):
         assert_agrees(session.run(inputs)["logits"], expected["logits"])
 
 
+@pytest.mark.parametrize("device", IN_PLACE)
+def test_a_merged_decoder_writes_its_own_cache_in_place(device):
+    skip_unless_available(device)
+    proto = decoders.merged_attention()
+    model, run = load(proto, device), in_onnxruntime(proto)
+    session = model.session()
+    state = dict.fromkeys(["past_key", "past_value"], np.zeros((1, 1, 0, 8), np.float32))
+    for length, ids in [(0, [1, 2]), (2, [3]), (3, [4, 5]), (1, [6]), (0, [7]), (1, [8])]:
+        session.rewind(length)
+        inputs = {"input_ids": np.array([ids])}
+        whole = inputs | {name: rows[:, :, :length] for name, rows in state.items()}
+        whole["use_cache_branch"] = np.array([length > 0])
+        expected = run(whole)
+        state = {f"past_{part}": expected[f"present_{part}"] for part in ("key", "value")}
+        assert_agrees(session.run(inputs)["logits"], expected["logits"])
+        assert_agrees(model.run(whole)["present_value"], expected["present_value"])
+    assert any("cache write" in step.kernel for step in model.profile(whole, 1).steps)
+
+
 @pytest.mark.parametrize("device", [*IN_PLACE, "reference", "openvino", "halide"])
 def test_recurrent_state_starts_from_zeros(device):
     if device != "reference":

@@ -4,9 +4,11 @@
 #include <bit>
 
 #include "passes/keep_last_logits.hpp"
+#include "passes/take_branch.hpp"
 #include "runtime/execute/context.hpp"
 #include "support/fail.hpp"
 #include "support/ranges.hpp"
+#include "tensor/convert.hpp"
 #include "tensor/storage.hpp"
 
 namespace offramp::runtime {
@@ -273,6 +275,9 @@ StatefulProgram::StatefulProgram(ir::Graph graph, std::span<const PortPair> cach
   if (logits != graph.outputs().end()) {
     logits_ = logits - graph.outputs().begin();
   }
+  if (environment_->writes_caches_in_place) {
+    take_later_runs(graph, caches);
+  }
   std::optional<passes::CacheSplit> split =
       environment_->writes_caches_in_place ? passes::split_at_caches(graph, caches) : std::nullopt;
   if (split) {
@@ -289,8 +294,41 @@ StatefulProgram::StatefulProgram(ir::Graph graph, std::span<const PortPair> cach
   body_.emplace(std::move(graph), environment_);
 }
 
+void StatefulProgram::take_later_runs(ir::Graph& graph, std::span<const PortPair> caches) {
+  const auto port = std::ranges::find(graph.inputs(), passes::cache_branch_name, &ir::Port::name);
+  if (port == graph.inputs().end()) {
+    return;
+  }
+  std::optional<ir::Graph> first = passes::take_branch(graph, port->value, false);
+  std::optional<ir::Graph> later = passes::take_branch(graph, port->value, true);
+  if (first && later && passes::split_at_caches(*later, caches)) {
+    branch_input_ = port - graph.inputs().begin();
+    later_ = std::make_unique<StatefulProgram>(*std::move(later), caches, environment_);
+    graph = *std::move(first);
+  }
+}
+
+bool StatefulProgram::is_later_run(const Value& flag, const Delivery& delivery) const {
+  if (!flag.is_tensor() || flag.tensor().dtype() != DType::Bool || flag.tensor().size() != 1) {
+    return false;  // Either branch refuses it.
+  }
+  Value on_the_host = flag;
+  if (flag.tensor().location() != host_memory().name()) {
+    with_streams([&](Streams& streams) {
+      std::vector<Value> alone(branch_input_ + 1);
+      alone.back() = flag;
+      caller_ports_.admit(alone, delivery, streams);
+      streams.move(on_the_host, on_host);
+    });
+  }
+  return to_ints(on_the_host.tensor()).front() != 0;
+}
+
 std::vector<Value> StatefulProgram::run(std::span<const Value> inputs, const Carried& carried,
                                         const RunControl& control, const Delivery& delivery) const {
+  if (later_ && is_later_run(inputs[branch_input_], delivery)) {
+    return later_->run(inputs, carried, control, delivery);
+  }
   if (!prologue_ && carried.entries.empty()) {
     return body_->run(inputs, control, delivery);
   }
@@ -314,14 +352,31 @@ void StatefulProgram::with_streams(const std::function<void(Streams&)>& work) co
 }
 
 void StatefulProgram::release_memory() const {
+  if (later_) {
+    later_->release_memory();
+  }
   body_->release_memory();
   const std::scoped_lock lock(mutex_);
   idle_caches_.clear();
 }
 
+void StatefulProgram::warn_of_fallback() const {
+  body_->warn_of_fallback();
+  if (later_) {
+    later_->warn_of_fallback();
+  }
+}
+
 void StatefulProgram::explain(Explanation& explanation) const {
+  explain(later_ ? "the first run" : "", explanation);
+  if (later_) {
+    later_->explain("later runs", explanation);
+  }
+}
+
+void StatefulProgram::explain(const std::string& scope, Explanation& explanation) const {
   if (!prologue_) {
-    body_->explain("", explanation);
+    body_->explain(scope, explanation);
     return;
   }
   PortMemories outside = body_->ports();
@@ -336,8 +391,8 @@ void StatefulProgram::explain(Explanation& explanation) const {
       }
     }
   }
-  prologue_->explain("", explanation);
-  body_->explain("", explanation, &outside);
+  prologue_->explain(scope, explanation);
+  body_->explain(scope, explanation, &outside);
 }
 
 }  // namespace offramp::runtime

@@ -29,7 +29,7 @@ struct Carried {
 ///
 /// Where it can, it runs a decoder as a prologue and a body that writes its caches in place. Runs
 /// without a session share that body, and so its packed weights: their caches are copied in and
-/// out.
+/// out. A merged decoder is then one such program for each of its branches.
 class StatefulProgram {
  public:
   /// `caches` are the pairs of ports that may be key-value caches.
@@ -46,15 +46,24 @@ class StatefulProgram {
 
   void release_memory() const;
   void explain(Explanation& explanation) const;
-  void warn_of_fallback() const { body_->warn_of_fallback(); }
+  void warn_of_fallback() const;
 
  private:
   class Run;
+
+  /// If it is a merged decoder whose later runs can be split, makes `later_` of those, and leaves
+  /// the graph with its first run.
+  void take_later_runs(ir::Graph& graph, std::span<const PortPair> caches);
+  bool is_later_run(const Value& flag, const Delivery& delivery) const;
+  void explain(const std::string& scope, Explanation& explanation) const;
 
   std::shared_ptr<const Environment> environment_;
   CallerPorts caller_ports_;
   /// The position of the logits among the outputs.
   std::optional<std::size_t> logits_;
+  std::unique_ptr<const StatefulProgram> later_;
+  /// The position of the input that chooses it.
+  std::size_t branch_input_ = 0;
   /// Empty if the graph is not split.
   std::optional<Program> prologue_;
   std::vector<passes::CacheSplit::Cache> caches_;
