@@ -41,8 +41,15 @@ nb::dlpack::dtype dlpack_type(const std::pair<DType, Code>& entry) {
 
 }  // namespace
 
-Tensor from_dlpack(nb::handle capsule) {
-  const auto array = std::make_shared<nb::ndarray<nb::ro>>(nb::cast<nb::ndarray<nb::ro>>(capsule));
+Tensor from_dlpack(nb::handle capsule, bool to_write) {
+  const auto array = std::make_shared<nb::ndarray<nb::ro>>();
+  if (nb::ndarray<> writable; !to_write) {
+    *array = nb::cast<nb::ndarray<nb::ro>>(capsule);
+  } else if (nb::try_cast(capsule, writable)) {
+    *array = nb::ndarray<nb::ro>(writable);
+  } else {
+    throw InputError("the tensor is read-only");
+  }
   const auto* const entry = std::ranges::find(codes, array->dtype(), dlpack_type);
   if (entry == codes.end()) {
     throw InputError("a tensor of this element type cannot come through DLPack");

@@ -9,7 +9,7 @@
 namespace offramp::python {
 
 /// The tensor keeps the producer's memory alive.
-Tensor from_dlpack(nanobind::handle capsule);
+Tensor from_dlpack(nanobind::handle capsule, bool to_write);
 
 nanobind::object to_dlpack(const Tensor& tensor);
 

@@ -1,4 +1,6 @@
-from typing import Any
+import sys
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, cast
 
 import numpy as np
 
@@ -6,7 +8,10 @@ from offramp import _core
 
 # DLPack's numbers.
 _CUDA = 2
+_CUDA_MANAGED = 13
 _LEGACY_DEFAULT_STREAM = 1
+# The first that can mark a tensor as read-only.
+_VERSION = (1, 0)
 
 
 class DeviceArray:
@@ -43,13 +48,27 @@ class DeviceArray:
         return f"<offramp.DeviceArray {self.dtype}{list(self.shape)} on {self.device}>"
 
 
-def borrow_from_gpu(value: Any) -> _core.DeviceTensor | None:
+def _current_gpu(value: Any, ordinal: int) -> AbstractContextManager[Any]:
+    """PyTorch and CuPy order their streams only on the current GPU, and PyTorch refuses another."""
+    if (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):
+        return cast("AbstractContextManager[Any]", torch.cuda.device(ordinal))
+    device = getattr(value, "device", None)
+    return device if isinstance(device, AbstractContextManager) else nullcontext()
+
+
+def borrow_from_gpu(value: Any, to_write: bool = False) -> _core.DeviceTensor | None:
     """None unless the value lies on a CUDA device.
 
     Its owner makes the default stream wait for the value, and a run waits for that stream.
     """
     if isinstance(value, DeviceArray):
         return value._core
-    if not hasattr(value, "__dlpack_device__") or value.__dlpack_device__()[0] != _CUDA:
+    kind, ordinal = value.__dlpack_device__() if hasattr(value, "__dlpack_device__") else (0, 0)
+    if kind not in (_CUDA, _CUDA_MANAGED):
         return None
-    return _core.from_dlpack(value.__dlpack__(stream=_LEGACY_DEFAULT_STREAM))
+    with _current_gpu(value, ordinal):
+        try:
+            capsule = value.__dlpack__(stream=_LEGACY_DEFAULT_STREAM, max_version=_VERSION)
+        except TypeError:  # The standard's way to tell a producer from before versions.
+            capsule = value.__dlpack__(stream=_LEGACY_DEFAULT_STREAM)
+    return _core.from_dlpack(capsule, to_write)

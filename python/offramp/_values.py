@@ -111,7 +111,10 @@ def encode_out(arrays: Mapping[str, Any]) -> dict[str, Any]:
         if isinstance(array, np.ndarray) and array.flags.writeable and array.flags.aligned:
             encoded[name] = array.dtype in _DIRECT and (_DIRECT[array.dtype], array.shape, array)
         else:
-            encoded[name] = borrow_from_gpu(array)
+            try:
+                encoded[name] = borrow_from_gpu(array, to_write=True)
+            except InputError as error:
+                raise InputError(f"output '{name}': {error}") from error
         if not encoded[name]:
             raise InputError(
                 f"output '{name}': expected a writable NumPy array of numbers, or a GPU tensor"

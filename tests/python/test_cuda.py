@@ -1,9 +1,13 @@
 """What only a GPU can show: tensors that stay on it, streams, and living beside PyTorch."""
 
+import contextlib
+import ctypes
 import os
 import subprocess
 import sys
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -176,3 +180,57 @@ print(offramp.load(model).run({"x": [[1, 2, 3]]})["y"].sum())"""
     complaint, result = in_a_new_process(script, LD_PRELOAD=str(library)).splitlines()
     assert "libcudnn.so.9 is too old" in complaint
     assert result == "15.0"
+
+
+def test_managed_memory_is_taken_and_a_read_only_array_is_not_written():
+    cupy = pytest.importorskip("cupy")
+    model = offramp.load(AFFINE, "cuda", "forbid")
+    x = cupy.ndarray(X.shape, X.dtype, cupy.cuda.malloc_managed(X.nbytes))
+    x.set(X)
+    np.testing.assert_array_equal(model.run({"x": x})["doubled"], 2 * X)
+
+    class ReadOnly:
+        def __dlpack_device__(self):
+            return x.__dlpack_device__()
+
+        def __dlpack__(self, **options):
+            capsule = x.__dlpack__(**options)
+            pointer = ctypes.pythonapi.PyCapsule_GetPointer
+            pointer.restype, pointer.argtypes = ctypes.c_void_p, [ctypes.py_object, ctypes.c_char_p]
+            # The flags follow the version, the owner and the deleter.
+            ctypes.c_uint64.from_address(pointer(capsule, b"dltensor_versioned") + 24).value = 1
+            return capsule
+
+    np.testing.assert_array_equal(model.run({"x": ReadOnly()})["doubled"], 2 * X)
+    with pytest.raises(offramp.InputError, match="output 'y': the tensor is read-only"):
+        model.run({"x": X}, out={"y": ReadOnly()})
+
+
+def test_a_model_loads_and_runs_while_torch_records_a_graph(torch):
+    graph, x = torch.cuda.CUDAGraph(), torch.ones(4, device="cuda")
+    with ThreadPoolExecutor(1) as pool, torch.cuda.graph(graph):
+        model = pool.submit(offramp.load, AFFINE, "cuda", "forbid").result()
+        found = [pool.submit(model.run, {"x": X}).result()["doubled"] for _ in range(3)]
+        y = x + 1
+    graph.replay()
+    assert y.tolist() == [2] * 4
+    np.testing.assert_array_equal(found, [2 * X] * 3)
+
+
+def test_runs_go_on_while_another_thread_waits_for_the_device(torch):
+    stop = threading.Event()
+
+    def keep_waiting():
+        while not stop.wait(0.0002):
+            # CUDA refuses the wait itself if it falls into a recording.
+            with contextlib.suppress(RuntimeError):
+                torch.cuda.synchronize()
+
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(keep_waiting)
+        try:
+            models = [offramp.load(AFFINE, "cuda", "forbid") for _ in range(10)]
+            found = [model.run({"x": X})["doubled"] for model in models for _ in range(10)]
+        finally:
+            stop.set()
+    np.testing.assert_array_equal(found, [2 * X] * 100)
