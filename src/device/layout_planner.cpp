@@ -4,6 +4,7 @@
 
 #include "ir/ops/concat.hpp"
 #include "ir/ops/views.hpp"
+#include "support/checked.hpp"
 #include "support/fail.hpp"
 #include "tensor/dtype.hpp"
 
@@ -60,16 +61,14 @@ View View::transposed(const AxisOrder& order) const {
 
 Region Layout::resolve(Location location, const Arguments& arguments) const {
   const Block& block = blocks_[location.block];
-  Region region = block.region;
+  Region region;
   switch (block.kind) {
     case Block::Kind::Input: region = arguments.inputs[block.port]; break;
     case Block::Kind::Output: region = arguments.outputs[block.port]; break;
-    case Block::Kind::Scratch:
-      region = {arguments.scratch.buffer, arguments.scratch.offset + block.region.offset};
-      break;
-    case Block::Kind::Fixed: break;
+    case Block::Kind::Scratch: region = arguments.scratch; break;
+    case Block::Kind::Fixed: region.buffer = block.region.buffer; break;
   }
-  region.offset += location.offset;
+  region.offset += block.region.offset + location.offset;
   return region;
 }
 
@@ -320,18 +319,29 @@ bool LayoutPlanner::try_alias(const ir::Node& node) {
   return true;
 }
 
-Layout LayoutPlanner::finish() {
+Layout LayoutPlanner::finish(std::size_t largest_buffer) {
   for (std::size_t port = 0; port < output_views_.size(); ++port) {
     copy(current(graph_->outputs()[port].value), output_views_[port]);
     end_step();
   }
-  const MemoryPlan plan = plan_memory(lifetimes_, alignment_);
-  for (std::size_t i = 0; i < lifetimes_.size(); ++i) {
-    if (layout_.blocks_[i].kind == Layout::Block::Kind::Scratch) {
-      layout_.blocks_[i].region.offset = plan.offsets[i];
+  const auto is_waiting = [](const Lifetime& it) { return it.bytes > 0; };
+  for (std::size_t arena = 0; std::ranges::any_of(lifetimes_, is_waiting); ++arena) {
+    std::size_t& bytes =
+        arena == 0 ? layout_.scratch_bytes_ : layout_.further_arenas_.emplace_back();
+    const MemoryPlan plan = plan_memory(lifetimes_, alignment_);
+    for (std::size_t i = 0; i < lifetimes_.size(); ++i) {
+      const std::size_t end = plan.offsets[i] + round_up(lifetimes_[i].bytes, alignment_);
+      // A block that is too large by itself is for the allocator to refuse.
+      if (is_waiting(lifetimes_[i]) && (end <= largest_buffer || plan.offsets[i] == 0)) {
+        layout_.blocks_[i] = {
+            arena == 0 ? Layout::Block::Kind::Scratch : Layout::Block::Kind::Output,
+            output_views_.size() + arena - 1,
+            {nullptr, plan.offsets[i]}};
+        lifetimes_[i].bytes = 0;
+        bytes = std::max(bytes, end);
+      }
     }
   }
-  layout_.scratch_bytes_ = plan.bytes;
   return std::move(layout_);
 }
 

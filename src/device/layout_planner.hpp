@@ -39,6 +39,9 @@ struct View {
 class Layout {
  public:
   std::size_t scratch_bytes() const { return scratch_bytes_; }
+  /// The sizes of further arenas, if one buffer cannot hold all. Their memory follows the outputs
+  /// in the arguments.
+  const std::vector<std::size_t>& further_arenas() const { return further_arenas_; }
   Region resolve(Location location, const Arguments& arguments) const;
 
  private:
@@ -49,12 +52,13 @@ class Layout {
     Kind kind = Kind::Scratch;
     /// The port of an Input or Output.
     std::size_t port = 0;
-    /// The memory of a Fixed block; of a Scratch block, only the offset.
+    /// The memory of a Fixed block; of a block in an arena, only the offset.
     Region region = {};
   };
 
   std::vector<Block> blocks_;
   std::size_t scratch_bytes_ = 0;
+  std::vector<std::size_t> further_arenas_;
 };
 
 /// Decides strides and memory inside a partition, for back ends that launch their own kernels.
@@ -107,7 +111,7 @@ class LayoutPlanner {
   void end_step();
 
   /// Copies out the outputs that were not written in place, and packs the arena.
-  Layout finish();
+  Layout finish(std::size_t largest_buffer = SIZE_MAX);
 
  private:
   struct ConcatParts {

@@ -76,6 +76,15 @@ TEST_F(Compiles, TheDifferentialSuite) {
   compile_all(hopper);
 }
 
+TEST_F(Compiles, TheKernelsOfDecodersAndOfIrregularOps) {
+  for (const Cases& cases : {decoder_cases(), irregular_cases(), long_row_cases()}) {
+    for (const Case& one : cases) {
+      collect(one, {hopper, Precision::Fp16}, 1);
+    }
+  }
+  compile_all(hopper);
+}
+
 TEST_F(Compiles, EveryRouteOfABlockOfConvolutions) {
   collect(route_cases().front(), {hopper, Precision::Fp16}, SIZE_MAX);
   compile_all(hopper);

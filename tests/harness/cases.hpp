@@ -52,5 +52,9 @@ Cases extreme_value_cases();
 Cases extreme_half_cases();
 /// For the CPU and the GPUs: caches, rotary embeddings, and weights in blocks.
 Cases decoder_cases();
+/// For the GPUs: sorting, scattering, sampling and Fourier transforms.
+Cases irregular_cases();
+/// For the same: rows so long that a GPU with many cores splits them.
+Cases long_row_cases();
 
 }  // namespace offramp::testing

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ir/ops/kv_cache.hpp"
 #include "support/fail.hpp"
 #include "tensor/dtype.hpp"
 
@@ -38,8 +39,11 @@ Bytes read(Stream& stream, const Buffer& from) {
 class Kernel final : public device::Kernel {
  public:
   Kernel(std::unique_ptr<device::Kernel> inner, std::vector<std::size_t> output_sizes,
-         MemorySpace& memory)
-      : inner_(std::move(inner)), sizes_(std::move(output_sizes)), memory_(&memory) {
+         std::vector<std::size_t> caches, MemorySpace& memory)
+      : inner_(std::move(inner)),
+        sizes_(std::move(output_sizes)),
+        caches_(std::move(caches)),
+        memory_(&memory) {
     sizes_.push_back(inner_->scratch_bytes());
   }
 
@@ -59,6 +63,9 @@ class Kernel final : public device::Kernel {
       }
       write(stream, Bytes(own.buffers[i]->size(), poison), {own.buffers[i].get()});
       regions.push_back({own.buffers[i].get(), guard_size});
+    }
+    for (const std::size_t i : caches_) {
+      stream.copy(arguments.outputs[i], regions[i], sizes_[i]);
     }
     const std::size_t output_count = arguments.outputs.size();
     inner_->enqueue(stream,
@@ -89,6 +96,8 @@ class Kernel final : public device::Kernel {
   std::unique_ptr<device::Kernel> inner_;
   /// Of each output, then of the scratch.
   std::vector<std::size_t> sizes_;
+  /// The outputs that are written in place.
+  std::vector<std::size_t> caches_;
   MemorySpace* memory_;
 };
 
@@ -96,6 +105,10 @@ class Executable final : public device::Executable {
  public:
   Executable(const device::Device& device, ir::Graph graph) : memory_(&device.memory()) {
     for (const ir::Port& output : graph.outputs()) {
+      if (graph.produced_by<ir::CacheWrite>(output.value) != nullptr &&
+          ir::writes_in_place(graph, graph.producing_node(output.value))) {
+        caches_.push_back(outputs_.size());
+      }
       outputs_.push_back(graph.type(output.value));
     }
     inner_ = device.compile(std::move(graph));
@@ -108,12 +121,14 @@ class Executable final : public device::Executable {
     for (const ir::Type& output : outputs_) {
       sizes.push_back(storage_size(output.dtype, bindings(product(output.shape))));
     }
-    return std::make_unique<Kernel>(inner_->specialise(bindings), std::move(sizes), *memory_);
+    return std::make_unique<Kernel>(inner_->specialise(bindings), std::move(sizes), caches_,
+                                    *memory_);
   }
 
  private:
   MemorySpace* memory_;
   ir::Types outputs_;
+  std::vector<std::size_t> caches_;
   std::unique_ptr<device::Executable> inner_;
 };
 

@@ -3,16 +3,44 @@
 #include "backends/opencl/driver/api.hpp"
 #include "backends/opencl/driver/backend.hpp"
 #include "gpu_toolkit/suite/suite.hpp"
+#include "harness/layers.hpp"
+#include "harness/required_devices.hpp"
 
 namespace {
 bool is_lost = false;
+bool do_kernels_fail = false;
+std::size_t most_threads = SIZE_MAX;
 }  // namespace
 
-/// Stands in front of the loader's.
+// These stand in front of the loader's.
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
 cl_int clFinish(cl_command_queue queue) {
   const cl_int status = reinterpret_cast<decltype(&clFinish)>(dlsym(RTLD_NEXT, "clFinish"))(queue);
   return is_lost ? CL_INVALID_COMMAND_QUEUE : status;
 }
+
+cl_int clGetEventInfo(cl_event event, cl_event_info name, std::size_t size, void* value,
+                      std::size_t* needed) {
+  const auto real = reinterpret_cast<decltype(&clGetEventInfo)>(dlsym(RTLD_NEXT, "clGetEventInfo"));
+  const cl_int status = real(event, name, size, value, needed);
+  if (do_kernels_fail && name == CL_EVENT_COMMAND_EXECUTION_STATUS) {
+    *static_cast<cl_int*>(value) = CL_OUT_OF_RESOURCES;
+  }
+  return status;
+}
+
+cl_int clGetKernelWorkGroupInfo(cl_kernel kernel, cl_device_id device,
+                                cl_kernel_work_group_info name, std::size_t size, void* value,
+                                std::size_t* needed) {
+  const auto real = reinterpret_cast<decltype(&clGetKernelWorkGroupInfo)>(
+      dlsym(RTLD_NEXT, "clGetKernelWorkGroupInfo"));
+  const cl_int status = real(kernel, device, name, size, value, needed);
+  if (name == CL_KERNEL_WORK_GROUP_SIZE) {
+    *static_cast<std::size_t*>(value) = std::min(*static_cast<std::size_t*>(value), most_threads);
+  }
+  return status;
+}
+// NOLINTEND(readability-inconsistent-declaration-parameter-name)
 
 namespace offramp::testing {
 namespace {
@@ -35,6 +63,8 @@ class OpenContext final : public ::testing::Environment {
 
 OFFRAMP_DIFFERENTIAL_SUITE(OpenCl, targets_of("opencl", {Precision::Fp32}), all_cases());
 OFFRAMP_DIFFERENTIAL_SUITE(OpenClDecoder, targets_of("opencl", {Precision::Fp32}), decoder_cases());
+OFFRAMP_DIFFERENTIAL_SUITE(OpenClIrregular, targets_of("opencl", {Precision::Fp32}),
+                           irregular_cases());
 OFFRAMP_DIFFERENTIAL_SUITE(OpenClEdges, targets_of("opencl", {Precision::Fp32}),
                            scalar_edge_cases());
 OFFRAMP_DIFFERENTIAL_SUITE(OpenClExtremes, targets_of("opencl", {Precision::Fp32}),
@@ -47,6 +77,38 @@ OFFRAMP_DIFFERENTIAL_SUITE(OpenClFp16, targets_of("opencl", {Precision::Fp16}),
 INSTANTIATE_TEST_SUITE_P(OpenCl, GeneratedKernels, ::testing::Values("opencl"));
 INSTANTIATE_TEST_SUITE_P(OpenCl, ShaderKernels,
                          ::testing::Values(ShaderBackend{"opencl", &opencl::backend(), &is_lost}));
+
+class OpenClDriver : public ::testing::Test {
+ protected:
+  void SetUp() override { need_device({.devices = {"opencl"}}); }
+
+  static std::shared_ptr<device::Device> open() {
+    return opencl::backend().open({"opencl", "0", Precision::Fp32, 0, {{"tuned_shapes", "0"}}});
+  }
+};
+
+TEST_F(OpenClDriver, ReportsAKernelThatFailed) {
+  TestGraph g;
+  g.output(g.add(ir::Unary{ir::UnaryKind::Neg}, {g.input({8})}));
+  const auto program = load_on(g, open());
+  do_kernels_fail = true;
+  const std::string message = message_of<DeviceError>([&] { program->run(g.inputs(0)); });
+  do_kernels_fail = false;
+  EXPECT_NE(message.find("failed to run a kernel"), std::string::npos) << message;
+}
+
+TEST_F(OpenClDriver, PassesOverKernelsWhoseWorkgroupsDoNotFit) {
+  // No other test has this epilogue, so its kernels are built here.
+  TestGraph g;
+  g.output(g.add(ir::Unary{ir::UnaryKind::Asinh}, {linear(g, g.input({16, 512}), 16)}));
+  const auto device = open();
+  most_threads = 128;
+  const auto steps = device->compile(g.graph())->specialise(g.bindings(0))->steps();
+  most_threads = SIZE_MAX;
+  // The tilings that suit so deep a product have 256 threads.
+  EXPECT_EQ(steps.at(0).kernel.find("slices"), std::string::npos) << steps[0].kernel;
+  expect_matches_reference(*load_on(g, device), g, tolerance_of(Precision::Fp32));
+}
 
 }  // namespace
 }  // namespace offramp::testing

@@ -7,6 +7,7 @@
 #include "harness/layers.hpp"
 #include "ir/ops/attention.hpp"
 #include "support/format.hpp"
+#include "support/ranges.hpp"
 #include "toolkits/gpu/shader/lower.hpp"
 #include "toolkits/gpu/shader/queue.hpp"
 
@@ -128,6 +129,28 @@ TEST(ShaderPlans, KeepToTheDevicesLimits) {
     const std::string& array = shader.shared.at(0);
     EXPECT_LE(16 * std::stoi(array.substr(array.find('[') + 1)), small.shared_bytes) << array;
   }
+}
+
+TEST(ShaderPlans, LetPlainTilingsCompeteWithMatrices) {
+  TestGraph g;
+  g.output(linear(g, g.input({512, 512}), 512));
+  const Lowered lowered(g, Precision::Fp16, {.matrices = shader::MatrixShape{16, 16, 16}});
+  const std::vector<gpu::Route>& routes = lowered.plan.steps.at(0).routes;
+  EXPECT_TRUE(routes.front().name.starts_with("matrices"));
+  EXPECT_TRUE(routes.back().name.starts_with("floats"));
+}
+
+TEST(ShaderSubmissions, EndBeforeTheyGrowLong) {
+  std::vector<shader::Dispatch> dispatches;
+  for (const double operations : {1e9, 1e9, 1e9, 1e12, 1e3, 1e3}) {
+    dispatches.push_back({nullptr, {}, {}, 1, true, operations});
+  }
+  const auto lengths = [&](int cores) {
+    return transformed<std::vector<std::size_t>>(shader::split_for_watchdog(dispatches, cores),
+                                                 [](auto run) { return run.size(); });
+  };
+  EXPECT_EQ(lengths(1), (std::vector<std::size_t>{2, 1, 1, 2}));
+  EXPECT_EQ(lengths(1000), (std::vector<std::size_t>{6}));
 }
 
 TEST(ShaderRefusals, NameWhatTheDeviceLacks) {

@@ -131,6 +131,50 @@ TEST_P(ShaderKernels, ReduceInLargeGroupsWithAndWithoutShuffles) {
   expect_routes_match(g, Precision::Fp32, {.capabilities = capabilities}, 1);
 }
 
+TEST_P(ShaderKernels, SplitLongRowsOverManyCores) {
+  shader::Capabilities capabilities = gpu_->capabilities();
+  capabilities.hardware.cores = 100;
+  for (const Case& one : long_row_cases()) {
+    const std::string names =
+        expect_routes_match(one.graph(), Precision::Fp32, {.capabilities = capabilities}, 1);
+    EXPECT_NE(names.find("parts"), std::string::npos) << names;
+  }
+}
+
+TEST_P(ShaderKernels, SpreadAnArenaOverBuffers) {
+  TestGraph g;
+  const ir::ValueId x = g.input({16, 64});
+  const ir::ValueId first = g.add(ir::Softmax{0}, {x});
+  const ir::ValueId second = g.add(ir::Softmax{1}, {first});
+  const ir::ValueId third = g.add(ir::Softmax{0}, {second});
+  const ir::ValueId sum = g.add(ir::Binary{ir::BinaryKind::Add}, {first, second});
+  g.output(g.add(ir::Binary{ir::BinaryKind::Add}, {sum, g.add(ir::Softmax{1}, {third})}));
+  shader::Capabilities capabilities = gpu_->capabilities();
+  const auto arena_bytes = [&] {
+    const auto device = open(Precision::Fp32, {.capabilities = capabilities});
+    return device->compile(g.graph())->specialise(g.bindings(0))->scratch_bytes();
+  };
+  constexpr std::size_t largest = 5000;
+  ASSERT_GT(arena_bytes(), 2 * largest);
+  capabilities.max_buffer_bytes = largest;
+  EXPECT_LE(arena_bytes(), largest);
+  expect_routes_match(g, Precision::Fp32, {.capabilities = capabilities}, 1);
+}
+
+TEST_P(ShaderKernels, RoundFloat16ToTheNearestEven) {
+  // Ties and their neighbours among normal numbers, among denormals, and at the largest.
+  std::vector<float> values;
+  for (const float tie : {0x1.002p0F, 0x1.006p0F, 0x1p-25F, 0x3p-25F, 0x1.ffcp-15F, 65520.0F}) {
+    for (const float value : {std::nextafter(tie, 0.0F), tie, std::nextafter(tie, infinity)}) {
+      values.insert(values.end(), {value, -value});
+    }
+  }
+  values.insert(values.end(), {0, 1e30F, infinity, nan});
+  TestGraph g;
+  g.output(g.add(ir::Cast{DType::Float16}, {g.input(Tensor::of({std::ssize(values)}, values))}));
+  expect_matches_reference(*load_on(g, open(Precision::Fp32, {})), g, 0);
+}
+
 TEST_P(ShaderKernels, AreChosenByTiming) {
   TestGraph g;
   g.output(linear(g, g.input({8, 16}), 8));

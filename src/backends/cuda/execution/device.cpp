@@ -67,6 +67,9 @@ class Device final : public gpu::Device {
         requests,
         [&](const Request& request) { return Launches::prepare(request, *gpu_, modules_, dnn_); });
     modules_.build();
+    for (gpu::CompiledSteps& algorithms : built) {
+      std::erase_if(algorithms, [](const auto& it) { return !static_cast<Launches&>(*it).fits(); });
+    }
     return built;
   }
 

@@ -5,6 +5,31 @@
 #include "support/fail.hpp"
 
 namespace offramp::cuda {
+namespace {
+
+CUlaunchConfig config_of(const KernelCall& call, bool overlaps,
+                         std::array<CUlaunchAttribute, 2>& attributes) {
+  CUlaunchConfig config{};
+  config.gridDimX = static_cast<unsigned>(call.blocks);
+  config.gridDimY = call.cluster;
+  config.blockDimX = call.threads;
+  config.gridDimZ = config.blockDimY = config.blockDimZ = 1;
+  config.sharedMemBytes = call.shared_bytes;
+  config.attrs = attributes.data();
+  if (overlaps) {
+    CUlaunchAttribute& overlap = attributes[config.numAttrs++];
+    overlap.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+    overlap.value.programmaticStreamSerializationAllowed = 1;
+  }
+  if (call.cluster > 1) {
+    CUlaunchAttribute& cluster = attributes[config.numAttrs++];
+    cluster.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
+    cluster.value.clusterDim = {1, config.gridDimY, 1};
+  }
+  return config;
+}
+
+}  // namespace
 
 gpu::CompiledSteps Launches::prepare(const gpu::StepCompiler::Request& request, const Gpu& gpu,
                                      Modules& modules, DnnHandle& dnn) {
@@ -47,6 +72,18 @@ gpu::CompiledSteps Launches::prepare(const gpu::StepCompiler::Request& request, 
   return variants;
 }
 
+bool Launches::fits() const {
+  return std::ranges::all_of(kernels_, [](const OwnKernel& kernel) {
+    int clusters = 0;
+    std::array<CUlaunchAttribute, 2> attributes{};
+    const CUlaunchConfig config = config_of(kernel.call, false, attributes);
+    return kernel.call.cluster == 1 ||
+           (driver().cuOccupancyMaxActiveClusters(&clusters, kernel.module->function, &config) ==
+                CUDA_SUCCESS &&
+            clusters > 0);
+  });
+}
+
 void Launches::enqueue(const LaunchFrame& frame, const void* faults) const {
   for (std::size_t i = 0; i <= kernels_.size(); ++i) {
     if (library_ && i == kernels_before_library_) {
@@ -74,24 +111,8 @@ void Launches::launch(const OwnKernel& kernel, const LaunchFrame& frame, const v
   }
 
   std::array<CUlaunchAttribute, 2> attributes{};
-  CUlaunchConfig config{};
-  config.gridDimX = static_cast<unsigned>(call.blocks);
-  config.gridDimY = call.cluster;
-  config.blockDimX = call.threads;
-  config.gridDimZ = config.blockDimY = config.blockDimZ = 1;
-  config.sharedMemBytes = call.shared_bytes;
+  CUlaunchConfig config = config_of(call, overlaps_, attributes);
   config.hStream = frame.stream;
-  config.attrs = attributes.data();
-  if (overlaps_) {
-    CUlaunchAttribute& overlap = attributes[config.numAttrs++];
-    overlap.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
-    overlap.value.programmaticStreamSerializationAllowed = 1;
-  }
-  if (call.cluster > 1) {
-    CUlaunchAttribute& cluster = attributes[config.numAttrs++];
-    cluster.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
-    cluster.value.clusterDim = {1, config.gridDimY, 1};
-  }
   check(driver().cuLaunchKernelEx(&config, kernel.module->function,
                                   const_cast<void**>(values.data()), nullptr),
         "launch a kernel");

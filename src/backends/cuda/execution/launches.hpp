@@ -16,6 +16,8 @@ class Launches final : public gpu::CompiledStep {
   static gpu::CompiledSteps prepare(const gpu::StepCompiler::Request& request, const Gpu& gpu,
                                     Modules& modules, DnnHandle& dnn);
 
+  /// Whether the GPU can hold the kernels' clusters, which a slice of one may not.
+  bool fits() const;
   /// `faults` is the stream's FaultRecord.
   void enqueue(const LaunchFrame& frame, const void* faults) const;
 

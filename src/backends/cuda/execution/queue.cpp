@@ -1,6 +1,7 @@
 #include "backends/cuda/execution/queue.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <limits>
 
 #include "backends/cuda/execution/launches.hpp"
@@ -15,7 +16,8 @@ constexpr double never = std::numeric_limits<double>::infinity();
 
 struct GraphRecording final : gpu::Recording {
   Owned<CUgraphExec> graph;
-  bool can_capture = true;
+  /// Each failure doubles the runs until the next attempt.
+  std::uint64_t runs = 0;
 };
 
 class Queue final : public Stream {
@@ -31,12 +33,12 @@ class Queue final : public Stream {
     auto* seen = static_cast<GraphRecording*>(recording.get());
     if (seen == nullptr) {
       recording = std::make_unique<GraphRecording>();
-    } else if (!seen->graph && seen->can_capture) {
+    } else if (!seen->graph && std::has_single_bit(++seen->runs)) {
       try {
         seen->graph = capture([&] { launch_steps(batch); });
       } catch (const DeviceError& error) {
-        seen->can_capture = false;
-        log(LogLevel::Warning, fmt::format("running without a CUDA graph: {}", error.what()));
+        log(seen->runs == 1 ? LogLevel::Warning : LogLevel::Debug,
+            fmt::format("running without a CUDA graph: {}", error.what()));
       }
     }
     seen != nullptr && seen->graph ? launch_graph(seen->graph) : launch_steps(batch);
@@ -124,8 +126,17 @@ class Queue final : public Stream {
   }
 
   /// Records what `enqueue` does instead of running it. Other threads are free to use CUDA
-  /// meanwhile.
+  /// meanwhile, but one that waits for the whole device spoils the recording.
   Owned<CUgraphExec> capture(const std::function<void()>& enqueue) {
+    for (int attempts_left = 8; attempts_left > 0; --attempts_left) {
+      if (Owned<CUgraphExec> graph = try_capture(enqueue)) {
+        return graph;
+      }
+    }
+    throw DeviceError("CUDA could not record a graph: other work kept interrupting it");
+  }
+
+  Owned<CUgraphExec> try_capture(const std::function<void()>& enqueue) {
     check(driver().cuStreamBeginCapture(handle(), CU_STREAM_CAPTURE_MODE_THREAD_LOCAL),
           "record a graph");
     std::exception_ptr error;
@@ -137,6 +148,9 @@ class Queue final : public Stream {
     CUgraph recorded = nullptr;
     const CUresult ended = driver().cuStreamEndCapture(handle(), &recorded);
     const Owned<CUgraph> graph(recorded, {gpu().context()});
+    if (ended == CUDA_ERROR_STREAM_CAPTURE_INVALIDATED) {
+      return nullptr;
+    }
     if (error) {
       std::rethrow_exception(error);
     }

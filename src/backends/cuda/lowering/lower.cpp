@@ -6,7 +6,6 @@
 #include "ir/ops/conv.hpp"
 #include "ir/ops/kv_cache.hpp"
 #include "ir/ops/matmul.hpp"
-#include "ir/ops/norm.hpp"
 #include "toolkits/gpu/passes/block_matmul.hpp"
 
 namespace offramp::cuda {
@@ -19,8 +18,7 @@ constexpr std::size_t block_alignment = 256;
 
 /// Whether the node runs as the simpler ops that it expands to, all of which have kernels.
 bool is_expanded(const ir::Graph& graph, const ir::Node& node, const Settings& settings) {
-  return node.op.is<ir::GroupNorm>() ||
-         (node.op.is<ir::Attention>() && !has_attention_kernel(graph, node, settings));
+  return node.op.is<ir::Attention>() && !has_attention_kernel(graph, node, settings);
 }
 
 /// As `gpu::find_lowering`, with the routes that only CUDA has.

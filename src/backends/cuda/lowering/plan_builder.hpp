@@ -14,6 +14,7 @@ class PlanBuilder final : public gpu::PlanBuilder {
 
   const Settings& settings() const { return *settings_; }
 
+  int cores() const override { return settings_->architecture.multiprocessors; }
   std::vector<Route> loop_routes(const std::string& name, gpu::Kernel kernel) const override;
   /// Makes the call of a kernel under its most promising schedule.
   std::function<Call()> deferred_call(gpu::Kernel kernel) const;

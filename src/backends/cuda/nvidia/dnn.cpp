@@ -255,11 +255,10 @@ cudnnContext* DnnHandle::get() {
 }
 
 LibraryPlans plan_call(const DnnCall& call, DnnHandle& handle, std::size_t count) {
-  cudnnHandle_t session = handle.get();
   try {
-    return plan_graph(call, session, count);
+    return plan_graph(call, handle.get(), count);
   } catch (const DeviceError& error) {
-    // cuDNN refuses some windows already while they are being described.
+    // cuDNN refuses some windows already while they are being described, and may not start at all.
     log(LogLevel::Debug, fmt::format("{} for {}", error.what(), signature(call)));
     return {};
   }

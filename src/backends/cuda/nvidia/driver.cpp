@@ -52,9 +52,12 @@ void check(CUresult result, std::string_view action) {
 }
 
 ContextScope::ContextScope(CUcontext context) noexcept
-    : pushed_(driver().cuCtxPushCurrent(context) == CUDA_SUCCESS) {}
+    : pushed_(driver().cuCtxPushCurrent(context) == CUDA_SUCCESS) {
+  driver().cuThreadExchangeStreamCaptureMode(&other_mode_);
+}
 
 ContextScope::~ContextScope() {
+  driver().cuThreadExchangeStreamCaptureMode(&other_mode_);
   if (pushed_) {
     CUcontext popped = nullptr;
     driver().cuCtxPopCurrent(&popped);

@@ -49,12 +49,14 @@ struct Driver {
   OFFRAMP_LIBRARY_FUNCTION(cuModuleGetFunction);
   OFFRAMP_LIBRARY_FUNCTION(cuModuleLoadData);
   OFFRAMP_LIBRARY_FUNCTION(cuModuleUnload);
+  OFFRAMP_LIBRARY_FUNCTION(cuOccupancyMaxActiveClusters);
   OFFRAMP_LIBRARY_FUNCTION(cuStreamBeginCapture);
   OFFRAMP_LIBRARY_FUNCTION(cuStreamCreate);
   OFFRAMP_LIBRARY_FUNCTION(cuStreamDestroy);
   OFFRAMP_LIBRARY_FUNCTION(cuStreamEndCapture);
   OFFRAMP_LIBRARY_FUNCTION(cuStreamSynchronize);
   OFFRAMP_LIBRARY_FUNCTION(cuStreamWaitEvent);
+  OFFRAMP_LIBRARY_FUNCTION(cuThreadExchangeStreamCaptureMode);
 };
 
 /// Loads and starts the driver on first use. Throws a DeviceError that says what is missing.
@@ -67,7 +69,8 @@ inline CUdeviceptr device_pointer(const void* address) {
   return reinterpret_cast<CUdeviceptr>(address);
 }
 
-/// Makes a context current, and gives the thread its own back at the end.
+/// Makes a context current, and gives the thread its own back at the end. Meanwhile the thread may
+/// allocate and wait even while another one, such as PyTorch's, records a graph.
 class ContextScope {
  public:
   explicit ContextScope(CUcontext context) noexcept;
@@ -77,6 +80,7 @@ class ContextScope {
 
  private:
   bool pushed_;
+  CUstreamCaptureMode other_mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;
 };
 
 /// Frees what belongs to a context, from any thread.

@@ -44,8 +44,22 @@ struct Nvrtc {
   OFFRAMP_LIBRARY_FUNCTION(nvrtcVersion);
 };
 
+/// NVRTC opens its built-ins by name alone, which finds no copy in a pip package.
+Nvrtc load_nvrtc() {
+  Nvrtc loaded;
+  int major = 0;
+  int minor = 0;
+  loaded.nvrtcVersion(&major, &minor);
+  std::string unused;
+  SharedLibrary::try_open(
+      file_of_code(reinterpret_cast<const void*>(loaded.nvrtcVersion))
+          .replace_filename(fmt::format("libnvrtc-builtins.so.{}.{}", major, minor)),
+      SharedLibrary::Binding::Lazy, unused);
+  return loaded;
+}
+
 const Nvrtc& nvrtc() {
-  static const Nvrtc loaded;
+  static const Nvrtc loaded = load_nvrtc();
   return loaded;
 }
 

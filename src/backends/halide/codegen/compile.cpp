@@ -32,7 +32,7 @@ Target host_target() {
 
 Target target_of(const Machine& machine) {
   static const Target host = host_target();
-  return machine.is_gpu ? host.with_feature(Target::OpenCL).with_feature(Target::CLDoubles) : host;
+  return machine.is_gpu ? host.with_feature(Target::OpenCL) : host;
 }
 
 /// Applies a Schedule to the stage that stores.
@@ -256,6 +256,10 @@ std::string compile_pipeline(const gpu::Kernel& kernel, const Schedule& schedule
     }
     Target target = target_of(machine);
     target.set_features({Target::NoRuntime, Target::NoBoundsQuery});
+    // Asking for it would fail the build on a GPU without float64.
+    const auto is_double = [](const gpu::Expr& it) { return it.dtype == DType::Float64; };
+    target.set_feature(Target::CLDoubles,
+                       machine.is_gpu && std::ranges::any_of(kernel.exprs(), is_double));
     // On a GPU it is the assertions that stop a pipeline when the driver fails.
     target.set_feature(Target::NoAsserts, !machine.is_gpu);
     pipeline.compile_to_module(algorithm.arguments, name, target)

@@ -5,6 +5,7 @@
 #include "backends/halide/execution/memory.hpp"
 #include "backends/halide/execution/queue.hpp"
 #include "backends/halide/lowering/lower.hpp"
+#include "ir/ops/norm.hpp"
 #include "platform/machine.hpp"
 #include "toolkits/gpu/host/device.hpp"
 #include "toolkits/gpu/passes/composites.hpp"
@@ -35,7 +36,10 @@ class Device final : public gpu::Device {
 
  private:
   gpu::FusedGraph prepare(ir::Graph accepted) const override {
-    return {std::move(accepted), Precision::Fp32, gpu::is_composite};
+    // As a Norm, a group is one row of neighbours, which Halide can vectorise.
+    return {std::move(accepted), Precision::Fp32, [](const ir::Graph& graph, const ir::Node& node) {
+              return node.op.is<ir::GroupNorm>() || gpu::is_composite(graph, node);
+            }};
   }
 
   gpu::Plan lower(const gpu::FusedGraph& partition, const Bindings& bindings,

@@ -3,10 +3,16 @@
 #include <algorithm>
 
 #include "ir/ops/conv.hpp"
+#include "ir/ops/detection.hpp"
+#include "ir/ops/fourier.hpp"
 #include "ir/ops/kv_cache.hpp"
 #include "ir/ops/matmul.hpp"
 #include "ir/ops/rotary.hpp"
+#include "ir/ops/sampling.hpp"
+#include "ir/ops/scatter.hpp"
+#include "ir/ops/search.hpp"
 #include "support/fail.hpp"
+#include "support/ranges.hpp"
 #include "toolkits/gpu/lower/window.hpp"
 #include "toolkits/gpu/passes/composites.hpp"
 
@@ -218,8 +224,11 @@ class PlanBuilder final : public gpu::PlanBuilder {
 }  // namespace
 
 std::optional<std::string> refusal(const ir::Graph& graph, const ir::Node& node) {
-  if (node.op.is<ir::CacheWrite>() || node.op.is<ir::CachedAttention>() ||
-      node.op.is<ir::Rotary>()) {
+  constexpr std::array unscheduled = {
+      ir::CacheWrite::name, ir::CachedAttention::name, ir::Rotary::name,
+      ir::ArgTop::name,     ir::ScatterElements::name, ir::ScatterNd::name,
+      ir::GridSample::name, ir::RoiPool::name,         ir::Fourier::name};
+  if (contains(unscheduled, node.op.name())) {
     return fmt::format("it has no pipeline for {}", node.op.name());
   }
   const auto found = gpu::find_lowering(graph, node);

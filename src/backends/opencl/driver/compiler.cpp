@@ -25,6 +25,16 @@ void check_parameters(const shader::Shader& shader, const Adapter& adapter) {
   }
 }
 
+bool fits(const Function& function, cl_device_id device) {
+  const Owned<cl_kernel> kernel =
+      create("build a kernel", clCreateKernel, function.program.get(), function.name.c_str());
+  std::size_t most = 0;
+  check(clGetKernelWorkGroupInfo(kernel.get(), device, CL_KERNEL_WORK_GROUP_SIZE, sizeof most,
+                                 &most, nullptr),
+        "describe a kernel");
+  return function.threads <= most;
+}
+
 }  // namespace
 
 Compiler::Compiler(const Adapter& adapter, cl_context context)
@@ -59,6 +69,9 @@ std::vector<std::unique_ptr<shader::Pipeline>> Compiler::build(
     const std::span<const Job> rest = std::span(jobs).subspan(batch * kernels_per_batch);
     build_batch(rest.first(std::min(rest.size(), kernels_per_batch)));
   });
+  for (const auto& function : functions) {
+    function->fits = fits(static_cast<const Function&>(*function), adapter_->handle);
+  }
   return functions;
 }
 

@@ -1,5 +1,8 @@
 #include "backends/opencl/driver/queue.hpp"
 
+#include <algorithm>
+#include <utility>
+
 #include "backends/opencl/driver/compiler.hpp"
 
 namespace offramp::opencl {
@@ -35,10 +38,12 @@ class BoundKernel {
     }
   }
 
-  void enqueue(cl_command_queue queue, cl_event* event = nullptr) const {
+  Owned<cl_event> enqueue(cl_command_queue queue) const {
+    cl_event event = nullptr;
     check(clEnqueueNDRangeKernel(queue, kernel_.get(), 1, nullptr, &global_, &local_, 0, nullptr,
-                                 event),
+                                 &event),
           "launch a kernel");
+    return Owned<cl_event>(event);
   }
 
  private:
@@ -53,6 +58,18 @@ struct Kernels final : gpu::Recording {
 
   std::vector<BoundKernel> all;
 };
+
+/// A kernel that failed shows in its event, and need not in what `clFinish` gives.
+void finish(cl_command_queue queue, std::span<const Owned<cl_event>> kernels) {
+  check(clFinish(queue), "finish its work");
+  for (const Owned<cl_event>& event : kernels) {
+    cl_int status = CL_COMPLETE;
+    check(clGetEventInfo(event.get(), CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof status, &status,
+                         nullptr),
+          "finish its work");
+    check(std::min(status, CL_SUCCESS), "run a kernel");
+  }
+}
 
 double seconds_of(cl_event event) {
   const auto moment = [&](cl_profiling_info which) {
@@ -107,7 +124,11 @@ class Queue final : public shader::Queue {
 
   void submit(const gpu::Recording& commands) override {
     for (const BoundKernel& kernel : static_cast<const Kernels&>(commands).all) {
-      kernel.enqueue(queue_.get());
+      running_.push_back(kernel.enqueue(queue_.get()));
+    }
+    // A long Loop does not wait between its trips.
+    if (constexpr std::size_t most_events = 1 << 14; running_.size() > most_events) {
+      await(mark());
     }
   }
 
@@ -118,11 +139,9 @@ class Queue final : public shader::Queue {
     const Kernels kernels(dispatches);
     std::vector<Owned<cl_event>> events;
     for (const BoundKernel& kernel : kernels.all) {
-      cl_event event = nullptr;
-      kernel.enqueue(profiled.get(), &event);
-      events.emplace_back(event);
+      events.push_back(kernel.enqueue(profiled.get()));
     }
-    check(clFinish(profiled.get()), "finish its work");
+    finish(profiled.get(), events);
     std::vector<double> seconds(events.size());
     for (std::size_t i = 0; i < events.size(); ++i) {
       seconds[i] = seconds_of(events[i].get());
@@ -141,13 +160,14 @@ class Queue final : public shader::Queue {
   }
 
   /// Waiting for everything needs no marker, and the core seldom asks for less.
-  void await(Event /*event*/) override { check(clFinish(queue_.get()), "finish its work"); }
+  void await(Event /*event*/) override { finish(queue_.get(), std::exchange(running_, {})); }
 
   std::shared_ptr<shader::Gpu> gpu_;
   cl_context context_;
   cl_device_id device_;
   Owned<cl_command_queue> queue_;
   Event marked_ = 0;
+  std::vector<Owned<cl_event>> running_;
 };
 
 }  // namespace

@@ -65,7 +65,7 @@ T properties_of(VkPhysicalDevice device, VkStructureType type) {
   return wanted;
 }
 
-/// Only vendors' extensions tell.
+/// Only vendors' extensions tell; zero if none does.
 int count_cores(VkPhysicalDevice device) {
   if (has_extension(device, VK_NV_SHADER_SM_BUILTINS_EXTENSION_NAME)) {
     return static_cast<int>(
@@ -79,8 +79,7 @@ int count_cores(VkPhysicalDevice device) {
             device, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_CORE_PROPERTIES_2_AMD)
             .activeComputeUnitCount);
   }
-  constexpr int typical = 16;
-  return typical;
+  return 0;
 }
 
 /// The largest of the shapes that divide the tilings.
@@ -122,10 +121,13 @@ shader::Capabilities capabilities_of(const Adapter& adapter, const Features& fea
                 v11.subgroupSize <= 64;
   if (it.shuffles) {
     it.hardware.subgroup = static_cast<int>(v11.subgroupSize);
-    it.max_threads = std::min(
-        it.max_threads, static_cast<int>(v13.maxComputeWorkgroupSubgroups * v11.subgroupSize));
+    // AMD's drivers allow UINT32_MAX subgroups.
+    it.max_threads = static_cast<int>(std::min<std::uint64_t>(
+        it.max_threads, std::uint64_t{v13.maxComputeWorkgroupSubgroups} * v11.subgroupSize));
   }
-  it.hardware.cores = it.is_hardware ? count_cores(adapter.handle) : 1;
+  constexpr int typical_cores = 16;
+  const int cores = it.is_hardware ? count_cores(adapter.handle) : 1;
+  it.hardware.cores = cores > 0 ? cores : typical_cores;
   it.hardware.max_group =
       std::min<int>(it.hardware.max_group, std::bit_floor<unsigned>(it.max_threads));
   it.shared_bytes = static_cast<int>(limits.maxComputeSharedMemorySize);
@@ -168,6 +170,10 @@ Adapter examine(VkPhysicalDevice handle) {
   adapter.driver = fmt::format("{} {}", v12.driverName, v12.driverInfo);
   adapter.nan_control = v12.shaderSignedZeroInfNanPreserveFloat32 != VK_FALSE;
   adapter.capabilities = capabilities_of(adapter, features);
+  // A software driver takes the other way, so that tests without a GPU run it.
+  adapter.rounding_control = v12.shaderRoundingModeRTEFloat16 != VK_FALSE &&
+                             features.v12.shaderFloat16 != VK_FALSE &&
+                             adapter.capabilities.is_hardware;
   return adapter;
 }
 
@@ -201,7 +207,7 @@ VkDevice Adapter::create_device() const {
   features.all.features.shaderFloat64 = capabilities.float64 != shader::Float64Support::None;
   features.v11.storageBuffer16BitAccess = capabilities.shorts;
   features.v12.storageBuffer8BitAccess = capabilities.bytes;
-  features.v12.shaderFloat16 = has_matrices;
+  features.v12.shaderFloat16 = has_matrices || rounding_control;
   features.v12.bufferDeviceAddress = features.v12.timelineSemaphore = VK_TRUE;
   features.v12.shaderSubgroupExtendedTypes = features.v13.computeFullSubgroups = VK_TRUE;
   features.v12.vulkanMemoryModel = features.v12.vulkanMemoryModelDeviceScope = has_matrices;

@@ -15,6 +15,8 @@ struct Adapter {
   std::uint32_t timestamp_bits = 0;
   /// Whether shaders can ask that infinities and NaNs be kept.
   bool nan_control = false;
+  /// Whether they can ask that float16s be rounded to nearest.
+  bool rounding_control = false;
   shader::Capabilities capabilities = {};
 
   /// With the features that `capabilities` rest on, and one queue. The caller destroys it.

@@ -18,13 +18,14 @@ void main() {{
 {locals}{body}}}
 )";
 
-std::string device_macros(const Adapter& adapter, bool uses_matrices) {
+std::string device_macros(const Adapter& adapter, const shader::Shader& shader) {
   const shader::Capabilities& it = adapter.capabilities;
   const shader::MatrixShape matrix = it.matrices.value_or(shader::MatrixShape{});
   const std::initializer_list<std::pair<const char*, int>> macros = {
       {"IS_HARDWARE", it.is_hardware},
-      {"HAS_SHUFFLES", it.shuffles},
-      {"HAS_MATRICES", uses_matrices},
+      {"HAS_SHUFFLES", shader.uses_subgroups()},
+      {"HAS_MATRICES", shader.uses_matrices()},
+      {"HAS_ROUNDING_CONTROL", adapter.rounding_control},
       {"HAS_NAN_CONTROL", adapter.nan_control},
       {"HAS_BYTES", it.bytes},
       {"HAS_SHORTS", it.shorts},
@@ -67,8 +68,7 @@ std::string to_glsl(const shader::Shader& shader, const Adapter& adapter) {
   for (const std::string& array : shader.shared) {
     shared += fmt::format("shared {};\n", array);
   }
-  const bool uses_matrices = shader.body.find("MATRIX_") != std::string::npos;
-  return "#version 460\n" + device_macros(adapter, uses_matrices) + basics_glsl + maths_glsl +
+  return "#version 460\n" + device_macros(adapter, shader) + basics_glsl + maths_glsl +
          shader::Dialect::library(adapter.capabilities) +
          fmt::format(fmt::runtime(main_source), fmt::arg("threads", shader.threads),
                      fmt::arg("block", block), fmt::arg("shared", shared),

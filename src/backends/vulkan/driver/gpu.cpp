@@ -106,7 +106,7 @@ std::unique_ptr<Pipeline> Gpu::build_one(const shader::Shader& shader) const {
   const auto cache =
       create(device(), vkCreatePipelineCache, vkDestroyPipelineCache, info, "build a kernel");
   auto pipeline = std::make_unique<Pipeline>();
-  pipeline->handle = create_pipeline(*spirv, cache.get());
+  pipeline->handle = create_pipeline(*spirv, shader.uses_subgroups(), cache.get());
   if (std::size_t size = 0;
       !binary && vkGetPipelineCacheData(device(), cache.get(), &size, nullptr) == VK_SUCCESS) {
     std::string made(size, '\0');
@@ -117,7 +117,8 @@ std::unique_ptr<Pipeline> Gpu::build_one(const shader::Shader& shader) const {
   return pipeline;
 }
 
-Owned<VkPipeline> Gpu::create_pipeline(const std::string& spirv, VkPipelineCache cache) const {
+Owned<VkPipeline> Gpu::create_pipeline(const std::string& spirv, bool uses_subgroups,
+                                       VkPipelineCache cache) const {
   auto code = structure<VkShaderModuleCreateInfo>(VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO);
   code.codeSize = spirv.size();
   code.pCode = reinterpret_cast<const std::uint32_t*>(spirv.data());
@@ -129,7 +130,7 @@ Owned<VkPipeline> Gpu::create_pipeline(const std::string& spirv, VkPipelineCache
   info.stage.sType = VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO;
   // In SPIR-V 1.5 this also fixes the size of subgroups at the one that the device reports.
   info.stage.flags =
-      capabilities().shuffles ? VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT : 0;
+      uses_subgroups ? VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT : 0;
   info.stage.stage = VK_SHADER_STAGE_COMPUTE_BIT;
   info.stage.module = module.get();
   info.stage.pName = "main";

@@ -48,7 +48,8 @@ class Gpu final : public shader::Gpu, public std::enable_shared_from_this<Gpu> {
   std::vector<std::unique_ptr<shader::Pipeline>> build(
       std::span<const shader::Shader* const> shaders) override;
   std::unique_ptr<Pipeline> build_one(const shader::Shader& shader) const;
-  Owned<VkPipeline> create_pipeline(const std::string& spirv, VkPipelineCache cache) const;
+  Owned<VkPipeline> create_pipeline(const std::string& spirv, bool uses_subgroups,
+                                    VkPipelineCache cache) const;
 
   const Adapter* adapter_;
   std::unique_ptr<VkDevice_T, DeviceDestroyer> device_;

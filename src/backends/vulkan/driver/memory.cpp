@@ -1,30 +1,40 @@
 #include "backends/vulkan/driver/memory.hpp"
 
 #include "support/fail.hpp"
+#include "support/ranges.hpp"
 
 namespace offramp::vulkan {
 namespace {
 
-/// Drivers list the faster of two types first.
-std::uint32_t memory_type(const Adapter& adapter, std::uint32_t allowed, Block::Place place,
-                          std::size_t size) {
+/// The best first. Drivers list the faster of two types first.
+std::vector<std::uint32_t> memory_types(const Adapter& adapter, std::uint32_t allowed,
+                                        Block::Place place, std::size_t size) {
   constexpr VkMemoryPropertyFlags mappable =
       VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT;
+  // The others need features that are not enabled.
+  constexpr VkMemoryPropertyFlags ordinary =
+      mappable | VK_MEMORY_PROPERTY_HOST_CACHED_BIT | VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT;
   using Wishes = std::array<VkMemoryPropertyFlags, 2>;
   VkPhysicalDeviceMemoryProperties memory;
   vkGetPhysicalDeviceMemoryProperties(adapter.handle, &memory);
+  std::vector<std::uint32_t> types;
   for (const VkMemoryPropertyFlags wanted :
        place == Block::Place::Host ? Wishes{mappable | VK_MEMORY_PROPERTY_HOST_CACHED_BIT, mappable}
                                    : Wishes{VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT, 0}) {
     for (std::uint32_t type = 0; type < memory.memoryTypeCount; ++type) {
       const auto& [flags, heap] = memory.memoryTypes[type];
       if (((allowed >> type) & 1) != 0 && (flags & wanted) == wanted &&
-          size <= memory.memoryHeaps[heap].size) {
-        return type;
+          size <= memory.memoryHeaps[heap].size && (flags & ~ordinary) == 0 &&
+          !contains(types, type)) {
+        types.push_back(type);
       }
     }
   }
-  fail<DeviceError>("Vulkan failed to allocate {} bytes: the device has no heap that large", size);
+  if (types.empty()) {
+    fail<DeviceError>("Vulkan failed to allocate {} bytes: the device has no heap that large",
+                      size);
+  }
+  return types;
 }
 
 }  // namespace
@@ -47,8 +57,16 @@ Block::Block(const Adapter& adapter, VkDevice device, std::size_t size, Place pl
   flags.flags = VK_MEMORY_ALLOCATE_DEVICE_ADDRESS_BIT;
   auto allocation = structure<VkMemoryAllocateInfo>(VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO, &flags);
   allocation.allocationSize = needs.size;
-  allocation.memoryTypeIndex = memory_type(adapter, needs.memoryTypeBits, place, needs.size);
-  memory = create(device, vkAllocateMemory, vkFreeMemory, allocation, action);
+  VkDeviceMemory handle = nullptr;
+  VkResult result = VK_ERROR_OUT_OF_DEVICE_MEMORY;
+  for (const std::uint32_t type : memory_types(adapter, needs.memoryTypeBits, place, needs.size)) {
+    if (result == VK_ERROR_OUT_OF_DEVICE_MEMORY) {
+      allocation.memoryTypeIndex = type;
+      result = vkAllocateMemory(device, &allocation, nullptr, &handle);
+    }
+  }
+  check(result, action);
+  memory = {handle, {device, vkFreeMemory}};
   check(vkBindBufferMemory(device, buffer.get(), memory.get(), 0), action);
 
   auto query = structure<VkBufferDeviceAddressInfo>(VK_STRUCTURE_TYPE_BUFFER_DEVICE_ADDRESS_INFO);

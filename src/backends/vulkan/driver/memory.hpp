@@ -7,7 +7,7 @@ namespace offramp::vulkan {
 /// One allocation, and a buffer over all of it.
 struct Block {
   enum class Place : std::uint8_t {
-    /// Only commands can reach it.
+    /// Only commands can reach it. It lies in another heap if the device's own is full.
     Device,
     /// It is mapped and coherent.
     Host,

@@ -6,7 +6,6 @@
 
 #include "backends/vulkan/driver/recorder.hpp"
 #include "support/checked.hpp"
-#include "support/fail.hpp"
 #include "support/log.hpp"
 #include "toolkits/gpu/host/host_copy.hpp"
 
@@ -93,37 +92,33 @@ class Queue final : public shader::Queue {
   }
 
   std::unique_ptr<gpu::Recording> prepare(std::span<const shader::Dispatch> dispatches) override {
-    auto commands = std::make_unique<Recorded>(*this);
-    commands->recorder.begin(VK_COMMAND_BUFFER_USAGE_SIMULTANEOUS_USE_BIT);
-    commands->recorder.full_barrier();
-    commands->recorder.dispatch(dispatches);
-    commands->recorder.end();
-    return commands;
+    return record_runs(dispatches, nullptr);
   }
 
   void submit(const gpu::Recording& commands) override {
+    const std::deque<Recorder>& runs = static_cast<const Recorded&>(commands).runs;
     end_transfers();
-    batch_.push_back(static_cast<const Recorded&>(commands).recorder.handle());
+    for (const Recorder& run : runs) {
+      if (&run != &runs.front()) {
+        mark();
+      }
+      batch_.push_back(run.handle());
+    }
   }
 
   std::vector<double> time_each(std::span<const shader::Dispatch> dispatches) override {
     const Adapter& adapter = gpu_->adapter();
     if (adapter.timestamp_bits == 0) {
-      fail<DeviceError>("{} has no timestamps to time kernels with", gpu_->model());
+      return shader::Queue::time_each(dispatches);
     }
-    std::vector<std::uint64_t> ticks(dispatches.size() + 1);
+    std::vector<std::uint64_t> ticks(2 * dispatches.size());
     auto info = structure<VkQueryPoolCreateInfo>(VK_STRUCTURE_TYPE_QUERY_POOL_CREATE_INFO);
     info.queryType = VK_QUERY_TYPE_TIMESTAMP;
     info.queryCount = ticks.size();
     const auto queries =
         create(gpu_->device(), vkCreateQueryPool, vkDestroyQueryPool, info, "time kernels");
-    Recorded commands(*this);
-    commands.recorder.begin(VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT);
-    vkCmdResetQueryPool(commands.recorder.handle(), queries.get(), 0, ticks.size());
-    commands.recorder.full_barrier();
-    commands.recorder.dispatch(dispatches, queries.get());
-    commands.recorder.end();
-    submit(commands);
+    const std::unique_ptr<gpu::Recording> commands = record_runs(dispatches, queries.get());
+    submit(*commands);
     await(mark());
     check(vkGetQueryPoolResults(gpu_->device(), queries.get(), 0, ticks.size(),
                                 std::span(ticks).size_bytes(), ticks.data(), sizeof ticks[0],
@@ -132,7 +127,7 @@ class Queue final : public shader::Queue {
     const std::uint64_t valid = ~std::uint64_t{0} >> (64 - adapter.timestamp_bits);
     std::vector<double> seconds(dispatches.size());
     for (std::size_t i = 0; i < seconds.size(); ++i) {
-      seconds[i] = static_cast<double>((ticks[i + 1] - ticks[i]) & valid) * 1e-9 *
+      seconds[i] = static_cast<double>((ticks[(2 * i) + 1] - ticks[2 * i]) & valid) * 1e-9 *
                    adapter.properties.limits.timestampPeriod;
     }
     return seconds;
@@ -140,11 +135,12 @@ class Queue final : public shader::Queue {
 
  private:
   struct Recorded final : gpu::Recording {
-    explicit Recorded(Queue& queue) : queue(&queue), recorder(*queue.gpu_, queue.pool_.get()) {}
+    explicit Recorded(Queue& queue) : queue(&queue) {}
     ~Recorded() override { queue->settle(); }
 
     Queue* queue;
-    Recorder recorder;
+    /// Each is a submission of its own.
+    std::deque<Recorder> runs;
   };
 
   /// The second half of a download.
@@ -154,6 +150,20 @@ class Queue final : public shader::Queue {
     std::byte* to;
     std::size_t bytes;
   };
+
+  /// `timestamps`, if not null, has two for each dispatch.
+  std::unique_ptr<gpu::Recording> record_runs(std::span<const shader::Dispatch> dispatches,
+                                              VkQueryPool timestamps) {
+    auto commands = std::make_unique<Recorded>(*this);
+    for (const auto run : split_for_watchdog(dispatches, gpu_->capabilities().hardware.cores)) {
+      Recorder& recorder = commands->runs.emplace_back(*gpu_, pool_.get());
+      recorder.begin(VK_COMMAND_BUFFER_USAGE_SIMULTANEOUS_USE_BIT);
+      recorder.full_barrier();
+      recorder.dispatch(run, timestamps, 2 * (run.data() - dispatches.data()));
+      recorder.end();
+    }
+    return commands;
+  }
 
   void transfer(Place from, Place to, std::size_t bytes, bool is_download) {
     const bool continues = transfers_ != nullptr;

@@ -91,21 +91,24 @@ void Recorder::push_parameters(const std::string& bytes) {
   push_parameters(address);
 }
 
-void Recorder::dispatch(std::span<const shader::Dispatch> dispatches, VkQueryPool timestamps) {
+void Recorder::dispatch(std::span<const shader::Dispatch> dispatches, VkQueryPool timestamps,
+                        std::uint32_t query) {
   const VkPhysicalDeviceLimits& limits = gpu_->adapter().properties.limits;
   if (const std::size_t bytes = overflow_bytes(dispatches, limits.maxPushConstantsSize);
       bytes > 0) {
     overflow_.emplace(gpu_->adapter(), gpu_->device(), bytes, Block::Place::Host);
     overflow_used_ = 0;
   }
-  std::uint32_t query = 0;
+  if (timestamps != nullptr) {
+    vkCmdResetQueryPool(handle_, timestamps, query, 2 * dispatches.size());
+  }
   const auto stamp = [&] {
     if (timestamps != nullptr) {
       vkCmdWriteTimestamp(handle_, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, timestamps, query++);
     }
   };
-  stamp();
   for (const shader::Dispatch& dispatch : dispatches) {
+    stamp();
     vkCmdBindPipeline(handle_, VK_PIPELINE_BIND_POINT_COMPUTE,
                       static_cast<const Pipeline*>(dispatch.pipeline)->handle.get());
     push_parameters(parameters_of(dispatch));

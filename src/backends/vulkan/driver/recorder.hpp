@@ -21,8 +21,9 @@ class Recorder {
   /// Orders all earlier work on the queue before all later work, and before the host's reads.
   void full_barrier();
   void copy(Place from, Place to, std::size_t bytes);
-  /// With `timestamps`, every dispatch waits, and one is written before the first and after each.
-  void dispatch(std::span<const shader::Dispatch> dispatches, VkQueryPool timestamps = nullptr);
+  /// With `timestamps`, every dispatch waits, and two are written for each, from `query` on.
+  void dispatch(std::span<const shader::Dispatch> dispatches, VkQueryPool timestamps,
+                std::uint32_t query);
 
  private:
   void barrier(VkPipelineStageFlags from_stages, VkAccessFlags from, VkPipelineStageFlags to_stages,

@@ -1,5 +1,5 @@
 // The names that toolkits/gpu/shader/launch.hpp lists, but for the functions of maths.glsl. The
-// HAS_ macros say what the device has.
+// HAS_ macros say what the device has and the kernel may use.
 
 #extension GL_EXT_buffer_reference : require
 #extension GL_EXT_control_flow_attributes : require
@@ -10,13 +10,19 @@
 #extension GL_KHR_shader_subgroup_shuffle : require
 #extension GL_EXT_shader_subgroup_extended_types_int64 : require
 #endif
-#if HAS_MATRICES
+#if HAS_MATRICES || HAS_ROUNDING_CONTROL
 #extension GL_EXT_shader_explicit_arithmetic_types_float16 : require
+#endif
+#if HAS_MATRICES
 #extension GL_KHR_memory_scope_semantics : require
 #extension GL_KHR_cooperative_matrix : require
 #endif
-#if HAS_NAN_CONTROL
 #extension GL_EXT_spirv_intrinsics : require
+#if HAS_ROUNDING_CONTROL
+// RoundingModeRTE for float16.
+spirv_execution_mode(capabilities = [4467], 4462, 16);
+#endif
+#if HAS_NAN_CONTROL
 // SignedZeroInfNanPreserve for float32, without which a driver may assume that there are none.
 spirv_execution_mode(capabilities = [4466], 4461, 32);
 #endif
@@ -53,7 +59,21 @@ spirv_execution_mode(capabilities = [4466], 4461, 32);
 
 float low_half(uint bits) { return unpackHalf2x16(bits).x; }
 float high_half(uint bits) { return unpackHalf2x16(bits).y; }
-uint pack_halves(float low, float high) { return packHalf2x16(vec2(low, high)); }
+
+// packHalf2x16 may round any way, and on AMD's GPUs it truncates.
+#if HAS_ROUNDING_CONTROL
+uint pack_halves(float low, float high) { return packFloat2x16(f16vec2(low, high)); }
+#else
+uint half_bits(float x) {
+  const uint bits = floatBitsToUint(x);
+  const uint size = bits & 0x7fffffffu;
+  const uint normal = min((size - 0x38000000u + 0xfffu + ((size >> 13) & 1u)) >> 13, 0x7c00u);
+  const uint small = uint(roundEven(uintBitsToFloat(min(size, 0x38800000u)) * 16777216.0));
+  return ((bits >> 16) & 0x8000u) |
+         (size > 0x7f800000u ? 0x7e00u : size < 0x38800000u ? small : normal);
+}
+uint pack_halves(float low, float high) { return half_bits(low) | (half_bits(high) << 16); }
+#endif
 
 int multiply_high(int a, int b) {
   uint high;

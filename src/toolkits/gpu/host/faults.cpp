@@ -33,7 +33,8 @@ std::string describe_place(const std::string& step, const ir::Sources& sources) 
   std::vector<std::string> suspects;
   for (const auto& [name, op_type] : sources) {
     all.push_back(fmt::format("node '{}' ({})", name, op_type));
-    if (op_type.starts_with("Gather") || op_type == "Div" || op_type == "Mod") {
+    if (op_type.starts_with("Gather") || op_type.starts_with("Scatter") || op_type == "Div" ||
+        op_type == "Mod") {
       suspects.push_back(all.back());
     }
   }
@@ -54,6 +55,9 @@ int fault_site(const std::string& step, const ir::Sources& sources) {
 void throw_fault(const FaultReport& fault) {
   if (static_cast<Fault>(fault.kind) == Fault::DivisionByZero) {
     fail<InputError>("{}: integer division by zero", place_of(fault.site));
+  }
+  if (static_cast<Fault>(fault.kind) == Fault::RegionNotFinite) {
+    fail<InputError>("{}: region {} is out of range", place_of(fault.site), fault.found);
   }
   fail<InputError>("{}: index {} is out of range for an axis of size {}", place_of(fault.site),
                    fault.found, fault.limit);

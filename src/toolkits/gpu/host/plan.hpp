@@ -40,7 +40,7 @@ struct Step {
 class Places {
  public:
   device::Layout layout;
-  /// The bytes of each input and output.
+  /// The bytes of each input and output. The layout's further arenas count as outputs.
   std::vector<std::size_t> input_bytes;
   std::vector<std::size_t> output_bytes;
 

@@ -11,7 +11,8 @@ bool is_large(const Kernel& kernel) {
   return kernel.parallel_positions() >= 16384;
 }
 
-Plan PlanBuilder::build(const Bindings& bindings, std::size_t alignment) && {
+Plan PlanBuilder::build(const Bindings& bindings, std::size_t alignment,
+                        std::size_t largest_buffer) && {
   const ir::Graph& graph = partition_->graph;
   device::LayoutPlanner::Hooks hooks;
   hooks.copy = [&](const View& from, const View& to) { launch("copy", copy_kernel(from, to)); };
@@ -34,7 +35,9 @@ Plan PlanBuilder::build(const Bindings& bindings, std::size_t alignment) && {
   };
   std::ranges::transform(graph.inputs(), std::back_inserter(plan_.places.input_bytes), bytes_of);
   std::ranges::transform(graph.outputs(), std::back_inserter(plan_.places.output_bytes), bytes_of);
-  plan_.places.layout = planner.finish();
+  plan_.places.layout = planner.finish(largest_buffer);
+  std::ranges::copy(plan_.places.layout.further_arenas(),
+                    std::back_inserter(plan_.places.output_bytes));
   return std::move(plan_);
 }
 

@@ -23,7 +23,8 @@ class PlanBuilder : public StepSink {
 
   /// Lowers every node. Blocks of the arena start at multiples of `alignment`. The steps read
   /// constants that have yet to be flushed.
-  Plan build(const Bindings& bindings, std::size_t alignment) &&;
+  Plan build(const Bindings& bindings, std::size_t alignment,
+             std::size_t largest_buffer = SIZE_MAX) &&;
 
   const FusedGraph& partition() const { return *partition_; }
   /// The nodes of the model that the step being made is credited to.

@@ -68,12 +68,11 @@ class ReportingQueue : public Queue {
  protected:
   /// Where kernels leave a FaultReport. Nothing is read back until this has been asked for.
   device::Region faults();
-
- private:
   /// `record` and `wait` without regard to faults.
   virtual Event mark() = 0;
   virtual void await(Event event) = 0;
 
+ private:
   void clear_faults();
 
   MemorySpace* memory_;

@@ -19,7 +19,8 @@ bool is_aligned(const Queue& queue, const Region& region) {
 /// What one queue keeps of one kernel.
 class ReplayState final : public device::KernelState {
  public:
-  /// Stand-ins for the inputs and then the outputs, made when a call first needs them.
+  /// Stand-ins for the inputs and the outputs, and then further arenas, made when a call first
+  /// needs them.
   std::vector<std::shared_ptr<Buffer>> aligned_buffers;
   std::vector<Region> aligned_ports;
 
@@ -87,7 +88,7 @@ class Replay final : public device::Kernel {
     auto& queue = static_cast<Queue&>(stream);
     auto& own = static_cast<ReplayState&>(*state);
     const auto fits = [&](const Region& it) { return is_aligned(queue, it); };
-    if (std::ranges::all_of(arguments.inputs, fits) &&
+    if (places_.layout.further_arenas().empty() && std::ranges::all_of(arguments.inputs, fits) &&
         std::ranges::all_of(arguments.outputs, fits)) {
       launch(queue, arguments, own);
     } else {
@@ -115,14 +116,20 @@ class Replay final : public device::Kernel {
       return i < inputs ? places_.input_bytes[i] : places_.output_bytes[i - inputs];
     };
     const std::size_t ports = inputs + arguments.outputs.size();
-    state.aligned_buffers.resize(ports);
-    state.aligned_ports.resize(ports);
+    state.aligned_buffers.resize(inputs + places_.output_bytes.size());
+    state.aligned_ports.resize(state.aligned_buffers.size());
+    const auto own_memory = [&](std::size_t i) {
+      std::shared_ptr<Buffer>& buffer = state.aligned_buffers[i];
+      buffer = buffer ? buffer : memory_->allocate(bytes(i));
+      return state.aligned_ports[i] = {buffer.get()};
+    };
+    for (std::size_t arena = ports; arena < state.aligned_ports.size(); ++arena) {
+      own_memory(arena);
+    }
     for (std::size_t i = 0; i < ports; ++i) {
       state.aligned_ports[i] = given(i);
       if (!is_aligned(queue, given(i))) {
-        std::shared_ptr<Buffer>& buffer = state.aligned_buffers[i];
-        buffer = buffer ? buffer : memory_->allocate(bytes(i));
-        queue.copy(given(i), state.aligned_ports[i] = {buffer.get()}, bytes(i));
+        queue.copy(given(i), own_memory(i), bytes(i));
       }
     }
     Arguments aligned = arguments;

@@ -70,16 +70,16 @@ class TrialMemory {
   std::vector<device::Region> outputs_;
 };
 
-/// The position of the fastest.
-std::size_t race(Queue& queue, const Batch& candidates) {
-  const std::vector<double> seconds =
-      sparing_failures(candidates.steps, std::numeric_limits<double>::infinity(),
-                       [&](auto some) { return queue.compare(candidates.with(some)); });
+/// The position of the fastest, and whether all could be timed.
+std::pair<std::size_t, bool> race(Queue& queue, const Batch& candidates) {
+  constexpr double never = std::numeric_limits<double>::infinity();
+  const std::vector<double> seconds = sparing_failures(
+      candidates.steps, never, [&](auto some) { return queue.compare(candidates.with(some)); });
   for (std::size_t i = 0; i < seconds.size() && log_enabled(LogLevel::Debug); ++i) {
     log(LogLevel::Debug,
         fmt::format("timed {}: {:.2f} us", candidates.steps[i]->info.kernel, seconds[i] * 1e6));
   }
-  return std::ranges::min_element(seconds) - seconds.begin();
+  return {std::ranges::min_element(seconds) - seconds.begin(), !contains(seconds, never)};
 }
 
 }  // namespace
@@ -99,8 +99,10 @@ CompiledSteps Tuner::choose(const Plan& plan, bool may_time) {
     const std::vector<Choice> winners = fastest(untuned, plan.places);
     for (const auto& [key, i] : untuned_keys) {
       const Choice& winner = choices_[key] = winners[i];
-      disk_.store(machine_ + key, std::string{static_cast<char>(winner.route),
-                                              static_cast<char>(winner.algorithm)});
+      if (winner.is_sure) {
+        disk_.store(machine_ + key, std::string{static_cast<char>(winner.route),
+                                                static_cast<char>(winner.algorithm)});
+      }
     }
   }
   const auto chosen = transformed<std::vector<Choice>>(keys, [&](const std::string& key) {
@@ -176,9 +178,11 @@ std::vector<Tuner::Choice> Tuner::fastest(std::span<const Step* const> steps,
             {static_cast<std::size_t>(requests[next].route - step->routes.data()), algorithm});
       }
     }
-    winners.push_back(candidates.empty()
-                          ? Choice{step->routes.size() - 1}
-                          : choices[race(*queue, {candidates, &places, &trial->arguments})]);
+    Choice& winner = winners.emplace_back(Choice{step->routes.size() - 1});
+    if (!candidates.empty()) {
+      const auto [first, is_sure] = race(*queue, {candidates, &places, &trial->arguments});
+      winner = {choices[first].route, choices[first].algorithm, is_sure};
+    }
   }
   return winners;
 }

@@ -23,8 +23,8 @@ class StepCompiler {
 
   virtual ~StepCompiler() = default;
 
-  /// For each request the best algorithms first, or none if its library cannot do the work. Leaves
-  /// their `info` empty. Throws a CompileError.
+  /// For each request the best algorithms first, or none if its library or the device cannot do
+  /// the work. Leaves their `info` empty. Throws a CompileError.
   virtual std::vector<CompiledSteps> build(std::span<const Request> requests) const = 0;
   /// Equal for routes that do the same work on different memory.
   virtual std::string signature(const Route& route) const = 0;
@@ -49,6 +49,8 @@ class Tuner {
   struct Choice {
     std::size_t route = 0;
     std::size_t algorithm = 0;
+    /// Whether every rival was timed. A failure may pass, so no other choice goes to disk.
+    bool is_sure = false;
   };
 
   std::string key_of(const Step& step) const;

@@ -55,7 +55,7 @@ struct Access {
 };
 
 /// Bad data that only running a kernel reveals.
-enum class Fault : std::uint8_t { IndexOutOfRange = 1, DivisionByZero };
+enum class Fault : std::uint8_t { IndexOutOfRange = 1, DivisionByZero, RegionNotFinite };
 
 struct Expr {
   enum class Kind : std::uint8_t {

@@ -1,4 +1,5 @@
 #include "ir/ops/gather.hpp"
+#include "toolkits/gpu/lower/indices.hpp"
 #include "toolkits/gpu/lower/lower.hpp"
 
 namespace offramp::gpu {
@@ -15,14 +16,9 @@ struct Gathering {
 
   /// Appends to `source` the position that the indices hold at `at`.
   void look_up(const Index& at) {
-    const Scalar found = kernel.cast(kernel.load(indices, at), DType::Int64);
-    const Scalar extent = kernel.cast(kernel.size(data.shape[source.size()]), DType::Int64);
-    const Scalar zero = kernel.constant(0, DType::Int64);
-    const Scalar position = kernel.select(found < zero, found + extent, found);
-    const Scalar fits =
-        kernel.binary(ir::BinaryKind::LessEqual, zero, position) & (position < extent);
-    valid = valid & kernel.checked(fits, Fault::IndexOutOfRange, found, extent);
-    source.push_back(kernel.cast(kernel.select(fits, position, zero), index_type));
+    const CheckedIndex found(kernel.load(indices, at), data.shape[source.size()]);
+    valid = valid & found.fits;
+    source.push_back(found.position);
   }
 
   /// Appends the result's positions from axis `first` on, to complete `source`.

@@ -5,7 +5,9 @@
 #include "ir/ops/activation.hpp"
 #include "ir/ops/concat.hpp"
 #include "ir/ops/conv.hpp"
+#include "ir/ops/detection.hpp"
 #include "ir/ops/elementwise.hpp"
+#include "ir/ops/fourier.hpp"
 #include "ir/ops/gather.hpp"
 #include "ir/ops/kv_cache.hpp"
 #include "ir/ops/matmul.hpp"
@@ -16,6 +18,9 @@
 #include "ir/ops/reduce.hpp"
 #include "ir/ops/resize.hpp"
 #include "ir/ops/rotary.hpp"
+#include "ir/ops/sampling.hpp"
+#include "ir/ops/scatter.hpp"
+#include "ir/ops/search.hpp"
 #include "ir/ops/sizes.hpp"
 #include "ir/ops/softmax.hpp"
 #include "ir/ops/views.hpp"
@@ -43,13 +48,20 @@ const std::map<std::string_view, Lowering>& lowerings() {
       {ir::Quantize::name, lower_quantize},
       {ir::Dequantize::name, lower_dequantize},
       {ir::Resize::name, lower_resize},
+      {ir::GridSample::name, lower_grid_sample},
+      {ir::RoiPool::name, lower_roi_align},
+      {ir::Fourier::name, lower_fourier},
       {ir::Gather::name, lower_gather},
       {ir::GatherElements::name, lower_gather_elements},
       {ir::GatherNd::name, lower_gather_nd},
+      {ir::ScatterElements::name, lower_scatter_elements},
+      {ir::ScatterNd::name, lower_scatter_nd},
+      {ir::ArgTop::name, lower_arg_top},
       {ir::Reduce::name, lower_reduce},
       {ir::ArgReduce::name, lower_arg_reduce},
       {ir::Cumulative::name, lower_cumulative},
       {ir::Norm::name, lower_norm},
+      {ir::GroupNorm::name, lower_group_norm},
       {ir::Softmax::name, lower_softmax},
       {ir::Pool::name, lower_pool},
       {ir::Conv::name, lower_conv},
@@ -74,7 +86,13 @@ bool averages(const ir::Op& op) {
   const auto* resize = op.as<ir::Resize>();
   const auto* pool = op.as<ir::Pool>();
   return (resize != nullptr && resize->mode != ir::ResizeMode::Nearest) ||
-         (pool != nullptr && pool->kind == ir::PoolKind::Average);
+         op.is<ir::GridSample>() || (pool != nullptr && pool->kind == ir::PoolKind::Average);
+}
+
+bool combines_updates(const ir::Op& op) {
+  const auto* elements = op.as<ir::ScatterElements>();
+  const auto* slices = op.as<ir::ScatterNd>();
+  return (elements != nullptr && elements->combine) || (slices != nullptr && slices->combine);
 }
 
 }  // namespace
@@ -99,6 +117,13 @@ std::variant<Lowering, std::string> find_lowering(const ir::Graph& graph, const 
   if (const auto* quantize = op.as<ir::Quantize>();
       quantize != nullptr && !is_integer(quantize->to)) {
     return fmt::format("it quantizes only to integers, not to {}", quantize->to);
+  }
+  if (combines_updates(op) && graph.type(node.output()).dtype == DType::Bool) {
+    return "it combines only numbers in a scatter";
+  }
+  if (const auto* roi = op.as<ir::RoiPool>();
+      roi != nullptr && (roi->mode == ir::RoiMode::PoolMax || roi->sampling <= 0)) {
+    return "its kernel for regions needs a fixed number of samples for each bin";
   }
   return entry->second;
 }

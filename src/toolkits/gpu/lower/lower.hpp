@@ -20,15 +20,22 @@ void lower_pad(Site& site);
 void lower_quantize(Site& site);
 void lower_dequantize(Site& site);
 void lower_resize(Site& site);
+void lower_grid_sample(Site& site);
+void lower_roi_align(Site& site);
+void lower_fourier(Site& site);
 
 void lower_gather(Site& site);
 void lower_gather_elements(Site& site);
 void lower_gather_nd(Site& site);
+void lower_scatter_elements(Site& site);
+void lower_scatter_nd(Site& site);
+void lower_arg_top(Site& site);
 
 void lower_reduce(Site& site);
 void lower_arg_reduce(Site& site);
 void lower_cumulative(Site& site);
 void lower_norm(Site& site);
+void lower_group_norm(Site& site);
 void lower_softmax(Site& site);
 
 void lower_pool(Site& site);

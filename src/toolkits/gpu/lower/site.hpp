@@ -13,6 +13,8 @@ class StepSink {
  public:
   virtual ~StepSink() = default;
 
+  /// As in Hardware. With one, no kernel is split to fill more.
+  virtual int cores() const { return 1; }
   /// Appends a step.
   virtual void launch(std::string name, Kernel kernel) = 0;
   /// A constant in device memory, dense in `order` and converted to `dtype`. It is packed once.

@@ -1,14 +1,13 @@
 #include "toolkits/gpu/passes/composites.hpp"
 
 #include "ir/ops/attention.hpp"
-#include "ir/ops/norm.hpp"
 #include "ir/rewrite.hpp"
 #include "toolkits/gpu/passes/partition.hpp"
 
 namespace offramp::gpu {
 
 bool is_composite(const ir::Graph& /*graph*/, const ir::Node& node) {
-  return node.op.is<ir::GroupNorm>() || node.op.is<ir::Attention>();
+  return node.op.is<ir::Attention>();
 }
 
 void expand_composites(ir::Graph& graph, Precision precision) {

@@ -3,7 +3,7 @@
 #include "ir/graph.hpp"
 #include "offramp/options.hpp"
 
-// For back ends that have no kernels for Attention and GroupNorm.
+// For back ends that have no kernel for Attention.
 
 namespace offramp::gpu {
 

@@ -9,6 +9,7 @@
 #include "ir/ops/pool.hpp"
 #include "ir/ops/reduce.hpp"
 #include "ir/ops/resize.hpp"
+#include "ir/ops/sampling.hpp"
 #include "ir/ops/softmax.hpp"
 #include "ir/rewrite.hpp"
 #include "passes/fuse_elementwise.hpp"
@@ -20,7 +21,7 @@ namespace {
 using ir::ValueId;
 
 bool reduces_rows(const ir::Op& op) {
-  return op.is<ir::Norm>() || op.is<ir::Softmax>() || op.is<ir::Reduce>();
+  return op.is<ir::Norm>() || op.is<ir::GroupNorm>() || op.is<ir::Softmax>() || op.is<ir::Reduce>();
 }
 
 bool takes_prologue(const ir::Op& op) {
@@ -33,8 +34,8 @@ bool takes_epilogue(const ir::Node& node) {
   }
   const ir::Op& op = node.op;
   return op.is<ir::Conv>() || op.is<ir::ConvTranspose>() || op.is<ir::MatMul>() ||
-         op.is<BlockMatMul>() || op.is<ir::Pool>() || op.is<ir::Resize>() || op.is<ir::Gather>() ||
-         reduces_rows(op);
+         op.is<BlockMatMul>() || op.is<ir::Pool>() || op.is<ir::Resize>() ||
+         op.is<ir::GridSample>() || op.is<ir::Gather>() || reduces_rows(op);
 }
 
 /// The formula with its input `first` moved to the front.

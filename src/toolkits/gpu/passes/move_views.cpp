@@ -5,8 +5,10 @@
 
 #include "ir/ops/elementwise.hpp"
 #include "ir/ops/matmul.hpp"
+#include "ir/ops/norm.hpp"
 #include "ir/ops/views.hpp"
 #include "ir/rewrite.hpp"
+#include "tensor/storage.hpp"
 #include "toolkits/gpu/passes/fuse.hpp"
 
 namespace offramp::gpu {
@@ -98,10 +100,42 @@ ir::Patch combine_before_viewing(ir::Builder& builder, const ir::Node& node) {
   return ir::ValueIds{builder.add(view.op, {builder.add(node.op, operands)})};
 }
 
+/// PyTorch writes a group norm as an instance norm between two reshapes, which would each copy a
+/// channels-last tensor.
+ir::Patch normalize_groups_in_place(ir::Builder& builder, const ir::Node& node) {
+  const ir::Graph& graph = builder.graph();
+  const auto* norm =
+      node.op.is<ir::Reshape>() ? graph.produced_by<ir::GroupNorm>(node.inputs[0]) : nullptr;
+  if (norm == nullptr || !graph.has_single_use(node.inputs[0])) {
+    return std::nullopt;
+  }
+  ir::ValueIds inputs = graph.producing_node(node.inputs[0]).inputs;
+  const Dims shape = builder.shape(node.output());
+  const Dims grouped = builder.shape(inputs[0]);
+  const std::optional<Shape> channels =
+      shape.size() > 2 ? constants_of(Dims{shape[1], grouped[1]}) : std::nullopt;
+  if (!channels || shape[0] != grouped[0] || (*channels)[1] == 0 ||
+      (*channels)[0] % (*channels)[1] != 0 ||
+      graph.produced_by<ir::Reshape>(inputs[0]) == nullptr ||
+      builder.shape(graph.producing_node(inputs[0]).inputs[0]) != shape ||
+      graph.constant(inputs[1]) == nullptr || graph.constant(inputs[2]) == nullptr) {
+    return std::nullopt;
+  }
+  const ir::GroupNorm op = *norm;
+  const auto [all, given] = std::pair((*channels)[0], (*channels)[1]);
+  inputs[0] = graph.producing_node(inputs[0]).inputs[0];
+  for (const int i : {1, 2}) {
+    const Tensor column = graph.constant(inputs[i])->reshaped({given, 1});
+    inputs[i] = builder.constant(broadcast_view(column, {given, all / given}).reshaped({all}));
+  }
+  return ir::ValueIds{builder.add(op, inputs)};
+}
+
 }  // namespace
 
 void move_views(ir::Graph& graph) {
-  const std::array<ir::Rewrite, 2> rewrites = {split_before_transposing, combine_before_viewing};
+  const std::array<ir::Rewrite, 3> rewrites = {split_before_transposing, combine_before_viewing,
+                                               normalize_groups_in_place};
   ir::rewrite_graph(graph, rewrites);
 }
 

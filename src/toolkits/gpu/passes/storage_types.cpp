@@ -26,7 +26,8 @@ bool is_huge(double value) {
 }
 
 bool starts_narrowing(const ir::Op& op) {
-  return op.traits().multiplies_matrices || op.is<ir::Norm>() || op.is<ir::Softmax>();
+  return op.traits().multiplies_matrices || op.is<ir::Norm>() || op.is<ir::GroupNorm>() ||
+         op.is<ir::Softmax>();
 }
 
 /// Whether a formula may leave the range of its inputs by far.

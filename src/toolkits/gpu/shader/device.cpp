@@ -65,7 +65,7 @@ class Device final : public gpu::Device {
     for (std::size_t i = 0; i < steps.size(); ++i) {
       steps[i]->pipeline = pipelines[i];
       std::string().swap(steps[i]->launch.shader.body);
-      built[i] = {steps[i]};
+      built[i].assign(pipelines[i]->fits ? 1 : 0, steps[i]);
     }
     return built;
   }

@@ -213,6 +213,7 @@ Launch gemm_launch(const Gemm& gemm, const Tiling& tiling, const Capabilities& c
   launch.shader.threads = tiling.threads;
   launch.workgroups =
       gemm.batches * divide_up(gemm.rows, tiling.rows) * divide_up(gemm.columns, tiling.columns);
+  launch.operations = gemm.flops();
   launch.add_buffer("left_factor", gemm.a.memory);
   launch.add_buffer("right_factor", gemm.b.memory);
   launch.add_scalar("rows", gemm.rows);

@@ -18,6 +18,14 @@ constexpr const char* loop_source = R"(
 
 }  // namespace
 
+bool Shader::uses_subgroups() const {
+  return uses_matrices() || body.find("SHUFFLE_XOR") != std::string::npos;
+}
+
+bool Shader::uses_matrices() const {
+  return body.find("MATRIX_") != std::string::npos;
+}
+
 std::string Shader::key() const {
   return fmt::format("{} {} {} {}\n{}", threads, bracketed(shared), bracketed(buffers),
                      bracketed(scalars), body);
@@ -67,6 +75,10 @@ Launch loop_launch(const gpu::Kernel& kernel, const gpu::Schedule& schedule,
   launch.shader.shared = dialect.shared_arrays();
   launch.shader.threads = schedule.workgroup;
   launch.workgroups = schedule.workgroups();
+  launch.operations = static_cast<double>(kernel.exprs().size());
+  for (const gpu::Expr& expr : kernel.exprs()) {
+    launch.operations *= expr.kind == gpu::Expr::Kind::Axis ? static_cast<double>(expr.integer) : 1;
+  }
   launch.add_scalar("items", schedule.items);
   launch.finish(kernel, body);
   return launch;

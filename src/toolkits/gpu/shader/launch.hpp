@@ -23,7 +23,7 @@
 //     RAISE(kind, found, limit)            fills in the FaultReport in the buffer `faults`
 //     multiply_high divide MULTIPLY_ADD
 //     real_NAME                            NAME is a function of C's <math.h>
-//     SHUFFLE_XOR MATRIX_...               only where `Capabilities` offers them
+//     SHUFFLE_XOR SUBGROUP MATRIX_...      only where `Capabilities` offers them
 
 namespace offramp::shader {
 
@@ -67,6 +67,8 @@ struct Shader {
   std::vector<std::string> scalars;
   int threads = 1;
 
+  bool uses_subgroups() const;
+  bool uses_matrices() const;
   /// Equal only for equal shaders.
   std::string key() const;
 };
@@ -87,6 +89,8 @@ struct Launch {
   /// One for each of its scalars but `site`.
   std::vector<std::int32_t> scalars;
   std::int64_t workgroups = 1;
+  /// Roughly how much arithmetic it does.
+  double operations = 0;
   /// Whether the shader ends its parameters with `faults` and `site`.
   bool checks_data = false;
 

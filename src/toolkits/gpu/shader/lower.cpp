@@ -30,6 +30,8 @@ class PlanBuilder final : public gpu::PlanBuilder {
               const Capabilities& capabilities)
       : gpu::PlanBuilder(partition, constants), capabilities_(&capabilities) {}
 
+  int cores() const override { return capabilities_->hardware.cores; }
+
  private:
   static PlanBuilder& of(Site& site) { return static_cast<PlanBuilder&>(site.target()); }
 
@@ -104,8 +106,7 @@ class PlanBuilder final : public gpu::PlanBuilder {
     }
     const auto shared = std::make_shared<const Gemm>(*std::move(gemm));
     std::vector<Route> routes;
-    for (const Tiling& tiling :
-         propose_tilings(*shared, multiplier_for(dtype, *capabilities_), *capabilities_)) {
+    for (const Tiling& tiling : propose_tilings(*shared, dtype, *capabilities_)) {
       routes.push_back({to_string(tiling), [=, capabilities = capabilities_] {
                           return gemm_launch(*shared, tiling, *capabilities);
                         }});
@@ -138,7 +139,8 @@ gpu::FusedGraph prepare(ir::Graph accepted, Precision precision, const Capabilit
 
 gpu::Plan lower(const gpu::FusedGraph& partition, const Bindings& bindings,
                 gpu::Constants& constants, const Capabilities& capabilities) {
-  return PlanBuilder(partition, constants, capabilities).build(bindings, block_alignment);
+  return PlanBuilder(partition, constants, capabilities)
+      .build(bindings, block_alignment, capabilities.max_buffer_bytes);
 }
 
 }  // namespace offramp::shader

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <atomic>
 
+#include "support/timing.hpp"
+
 namespace offramp::shader {
 namespace {
 
@@ -49,6 +51,37 @@ void drop_needless_waits(const gpu::Batch& batch, std::span<Dispatch> dispatches
   }
 }
 
+std::vector<std::span<const Dispatch>> split_for_watchdog(std::span<const Dispatch> dispatches,
+                                                          int cores) {
+  // About a quarter of a second for a phone's GPU.
+  const double budget = 2.5e9 * cores;
+  std::vector<std::span<const Dispatch>> runs;
+  while (!dispatches.empty()) {
+    std::size_t count = 1;
+    double operations = dispatches[0].operations;
+    for (; count < dispatches.size() && operations + dispatches[count].operations <= budget;
+         ++count) {
+      operations += dispatches[count].operations;
+    }
+    runs.push_back(dispatches.first(count));
+    dispatches = dispatches.subspan(count);
+  }
+  return runs;
+}
+
+std::vector<double> Queue::time_each(std::span<const Dispatch> dispatches) {
+  std::vector<double> seconds;
+  for (const Dispatch& dispatch : dispatches) {
+    const std::unique_ptr<gpu::Recording> recording = prepare({&dispatch, 1});
+    await(mark());
+    const Stopwatch watch;
+    submit(*recording);
+    await(mark());
+    seconds.push_back(watch.seconds());
+  }
+  return seconds;
+}
+
 void Queue::launch(const gpu::Batch& batch, std::unique_ptr<gpu::Recording>& recording) {
   if (!recording) {
     std::vector<Dispatch> all = dispatches(batch);
@@ -70,8 +103,12 @@ std::vector<Dispatch> Queue::dispatches(const gpu::Batch& batch) {
   std::vector<Dispatch> all;
   for (std::size_t i = 0; i < batch.steps.size(); ++i) {
     const auto& step = batch.step<CompiledLaunch>(i);
-    Dispatch& made =
-        all.emplace_back(Dispatch{step.pipeline, {}, step.launch.scalars, step.launch.workgroups});
+    Dispatch& made = all.emplace_back(Dispatch{step.pipeline,
+                                               {},
+                                               step.launch.scalars,
+                                               step.launch.workgroups,
+                                               true,
+                                               step.launch.operations});
     for (const Binding& binding : step.launch.bindings) {
       made.buffers.push_back(batch.resolve(binding.location));
     }

@@ -23,6 +23,9 @@ class GpuBuffer : public Buffer {
 class Pipeline {
  public:
   virtual ~Pipeline() = default;
+
+  /// False if it takes so many registers that the device cannot hold a workgroup of it.
+  bool fits = true;
 };
 
 struct CompiledLaunch final : gpu::CompiledStep {
@@ -41,7 +44,14 @@ struct Dispatch {
   std::int64_t workgroups;
   /// Whether it must wait for the dispatches before it.
   bool waits = true;
+  /// As in Launch.
+  double operations = 0;
 };
+
+/// The dispatches in runs that each take a small part of the two seconds after which a watchdog
+/// may reset the GPU, as far as that can be done between dispatches.
+std::vector<std::span<const Dispatch>> split_for_watchdog(std::span<const Dispatch> dispatches,
+                                                          int cores);
 
 /// Clears `waits` in each dispatch that neither reads what the ones since the last wait write, nor
 /// writes what they touch.
@@ -58,8 +68,9 @@ class Queue : public gpu::ReportingQueue {
 
   virtual std::unique_ptr<gpu::Recording> prepare(std::span<const Dispatch> dispatches) = 0;
   virtual void submit(const gpu::Recording& recording) = 0;
-  /// Runs the dispatches one by one, waits, and gives the seconds of each by the device's clock.
-  virtual std::vector<double> time_each(std::span<const Dispatch> dispatches) = 0;
+  /// Runs the dispatches one by one, waits, and gives the seconds of each. By default the host's
+  /// clock tells.
+  virtual std::vector<double> time_each(std::span<const Dispatch> dispatches);
 
  private:
   std::vector<Dispatch> dispatches(const gpu::Batch& batch);

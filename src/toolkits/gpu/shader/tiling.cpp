@@ -99,12 +99,25 @@ double estimate(const Gemm& gemm, const Tiling& tiling, int cores) {
          (static_cast<double>(rounds) * ((steps * step) + (area * tiling.slices() / 12)));
 }
 
-}  // namespace
-
-Multiplier multiplier_for(DType factor_type, const Capabilities& capabilities) {
-  return factor_type == DType::Float16 && capabilities.matrices ? Multiplier::Matrices
-                                                                : Multiplier::Floats;
+std::vector<Tiling> best_tilings(const Gemm& gemm, Multiplier multiplier,
+                                 const Capabilities& capabilities, std::size_t most) {
+  using Table = std::span<const Tiling>;
+  std::vector<Tiling> tilings;
+  for (Tiling tiling :
+       multiplier == Multiplier::Matrices ? Table(subgroup_tilings) : Table(thread_tilings)) {
+    tiling.multiplier = multiplier;
+    if (const std::optional<Tiling> fit = fitted(tiling, gemm, capabilities)) {
+      tilings.push_back(*fit);
+    }
+  }
+  std::ranges::stable_sort(tilings, {}, [&](const Tiling& tiling) {
+    return estimate(gemm, tiling, capabilities.hardware.cores);
+  });
+  tilings.resize(std::min(tilings.size(), most));
+  return tilings;
 }
+
+}  // namespace
 
 int Tiling::shared_vectors() const {
   return std::max((rows + columns) * (chunks + 1), slices() * rows * ((columns / 4) + 1));
@@ -118,21 +131,16 @@ std::string to_string(const Tiling& tiling) {
                      tiling.slices() > 1 ? fmt::format(" in {} slices", tiling.slices()) : "");
 }
 
-std::vector<Tiling> propose_tilings(const Gemm& gemm, Multiplier multiplier,
+std::vector<Tiling> propose_tilings(const Gemm& gemm, DType factor_type,
                                     const Capabilities& capabilities) {
-  using Table = std::span<const Tiling>;
   std::vector<Tiling> tilings;
-  for (Tiling tiling :
-       multiplier == Multiplier::Matrices ? Table(subgroup_tilings) : Table(thread_tilings)) {
-    tiling.multiplier = multiplier;
-    if (const std::optional<Tiling> fit = fitted(tiling, gemm, capabilities)) {
-      tilings.push_back(*fit);
-    }
+  if (factor_type == DType::Float16 && capabilities.matrices) {
+    tilings = best_tilings(gemm, Multiplier::Matrices, capabilities, most_tilings);
   }
-  std::ranges::stable_sort(tilings, {}, [&](const Tiling& tiling) {
-    return estimate(gemm, tiling, capabilities.hardware.cores);
-  });
-  tilings.resize(std::min(tilings.size(), most_tilings));
+  // Some drivers only emulate matrices.
+  std::ranges::copy(
+      best_tilings(gemm, Multiplier::Floats, capabilities, tilings.empty() ? most_tilings : 2),
+      std::back_inserter(tilings));
   return tilings;
 }
 

@@ -11,9 +11,6 @@ enum class Multiplier : std::uint8_t {
   Matrices,
 };
 
-/// The fastest that the device has for factors of this type.
-Multiplier multiplier_for(DType factor_type, const Capabilities& capabilities);
-
 /// How a workgroup computes one tile of a product.
 ///
 /// It steps along the depth, holding `chunks` 16-byte vectors of each line in shared memory. Its
@@ -44,7 +41,7 @@ struct Tiling {
 std::string to_string(const Tiling& tiling);
 
 /// Tilings that fit the device and are worth timing, the most promising first.
-std::vector<Tiling> propose_tilings(const Gemm& gemm, Multiplier multiplier,
+std::vector<Tiling> propose_tilings(const Gemm& gemm, DType factor_type,
                                     const Capabilities& capabilities);
 
 Launch gemm_launch(const Gemm& gemm, const Tiling& tiling, const Capabilities& capabilities);
