@@ -99,7 +99,7 @@ def llama_cpp_decoder(job: Job) -> Runner:
 
     def extend(tokens: list[int]) -> Any:
         model.eval(tokens)
-        found = llama_cpp.llama_get_logits_ith(model.ctx, -1)
+        found: Any = llama_cpp.llama_get_logits_ith(model.ctx, -1)
         return np.ctypeslib.as_array(found, (model.n_vocab(),))
 
     def prompt() -> Any:

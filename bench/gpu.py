@@ -174,19 +174,19 @@ class Contest:
         engine.close()
 
     def run(self) -> tuple[list[str], float | None]:
-        """The cells of a row, and how many times CUDA's time Offramp takes."""
+        """The cells of a row, and how many times as fast as CUDA the back end is."""
         turns = [("own", "resident"), ("cuda", "resident"), ("own", "host"), ("peer", "host")]
         times: dict[tuple[str, str], list[float]] = {t: [] for t in turns if t[0] in self.engines}
         for _ in range(ROUNDS):
             for (name, mode), series in times.items():
                 series.append(self.engines[name].burst(mode))
         own, cuda, host, peer = (times.get(turn) for turn in turns)
-        slower, against_cuda = ratio(own, cuda) if own and cuda else (None, "")
+        speed, against_cuda = ratio(cuda, own) if own and cuda else (None, "")
         against_peer = ratio(peer, host)[1] if host and peer else ""
         cells = [f"{statistics.median(it):.3f}" if it else "" for it in (own, cuda, host, peer)]
         cosine = f"{similarity(self.folder, 'own'):.6f}"
         load = f"{self.load_seconds['own']:.1f}"
-        return [*cells[:2], against_cuda, *cells[2:], against_peer, cosine, load], slower
+        return [*cells[:2], against_cuda, *cells[2:], against_peer, cosine, load], speed
 
     def close(self) -> None:
         for engine in self.engines.values():
@@ -197,7 +197,7 @@ def run_all(arguments: argparse.Namespace) -> int:
     if (program := arguments.timer.with_name("offramp")).exists():
         subprocess.run([program, "devices"], check=False)
     peer = PEERS[arguments.backend]
-    heads = ["Model", "ms", "CUDA ms", "Times CUDA's", "Host to host ms", f"{peer} ms"]
+    heads = ["Model", "ms", "CUDA ms", "Times as fast as CUDA", "Host to host ms", f"{peer} ms"]
     heads += [f"Times as fast as {peer}", "Cosine", "Load s"]
     print("| " + " | ".join(heads) + " |\n" + "| --- " * len(heads) + "|", flush=True)
     ratios, failures = [], 0
@@ -206,12 +206,12 @@ def run_all(arguments: argparse.Namespace) -> int:
             tempfile.TemporaryDirectory() as folder,
             contextlib.closing(Contest(arguments, model, Path(folder))) as contest,
         ):
-            cells, slower = contest.run() if "own" in contest.engines else (["failed"], None)
+            cells, speed = contest.run() if "own" in contest.engines else (["failed"], None)
         failures += cells == ["failed"]
-        ratios += [slower] if slower else []
+        ratios += [speed] if speed else []
         print("| " + " | ".join([model.stem, *cells]) + " |", flush=True)
     if ratios:
-        print(f"Geometric mean: {statistics.geometric_mean(ratios):.2f} times CUDA's time")
+        print(f"Geometric mean: {statistics.geometric_mean(ratios):.2f} times as fast as CUDA")
     return 1 if failures else 0
 
 
