@@ -18,7 +18,7 @@ THREADS = (1, 2)
 TOLERANCE = 1e-3
 # A rounding that differs in one layer changes others in the next, so that the errors of a deep
 # integer model add up. This bounds their norm, as a share of that of the centred output.
-INTEGER_TOLERANCE = 0.25
+INTEGER_TOLERANCE = 0.15
 
 
 def seeded_inputs(path: Path) -> Arrays:

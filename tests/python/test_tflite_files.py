@@ -454,6 +454,8 @@ def test_optimize_converts_to_onnx(dtype, tmp_path):
     assert (ops.count("Transpose"), ops.count("Pad")) == (1, 0)
     with pytest.raises(offramp.InputError, match="would destroy the model"):
         offramp.optimize(path, path)
+    with pytest.raises(offramp.InputError, match="written as ONNX"):
+        offramp.optimize(path, tmp_path / "other.tflite")
 
 
 def test_a_converted_model_takes_its_variables_as_inputs(tmp_path):

@@ -89,6 +89,7 @@ class Importer {
 
   std::vector<Wanted> wanted_outputs() const {
     std::vector<Wanted> all;
+    all.reserve(main_->outputs.size() + states_.size());
     for (const Port& port : main_->outputs) {
       all.push_back({port.name, port.tensor});
     }

@@ -67,6 +67,10 @@ std::string to_bytes(const Tensor& tensor, Name name) {
 
 void write_model(const ModelFile& model, const std::filesystem::path& path,
                  std::size_t inline_limit) {
+  if (path.extension() == ".tflite") {
+    fail<InputError>("cannot write '{}': models are written as ONNX, so name it .onnx",
+                     path.string());
+  }
   const EncodeOptions encoding{.lists_numbers = path.extension() == ".pbtxt"};
   DraftFile file(path);
   std::optional<std::string> bytes;

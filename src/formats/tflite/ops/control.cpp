@@ -107,6 +107,7 @@ std::vector<bool> unchanged_values(const Subgraph& body, std::size_t count) {
   require_count(body.inputs.size(), count, "inputs to the body");
   require_count(body.outputs.size(), count, "outputs from the body");
   std::vector<bool> is_unchanged;
+  is_unchanged.reserve(count);
   for (std::size_t i = 0; i < count; ++i) {
     is_unchanged.push_back(body.inputs[i].tensor == body.outputs[i].tensor);
   }

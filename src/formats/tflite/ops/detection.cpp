@@ -101,7 +101,7 @@ class DetectionOptions {
 
   std::int64_t count(const std::string& name, std::optional<double> fallback = {}) const {
     const double value = number(name, fallback);
-    if (!(value >= 1 && value < 0x1p31)) {
+    if (std::isnan(value) || value < 1 || value >= 0x1p31) {
       fail<ModelError>("expected '{}' to be a positive count, found {}", name, value);
     }
     return static_cast<std::int64_t>(value);

@@ -150,9 +150,10 @@ Outputs dynamic_update_slice(Node& node) {
     }
   }
   Wire result = update;
-  for (auto cut = cuts.rbegin(); cut != cuts.rend(); ++cut) {
-    const Wire positions = cut->positions.along(cut->axis, x.rank()).broadcast(result.shape());
-    result = cut->from.apply(ir::ScatterElements{cut->axis}, {positions, result});
+  for (; !cuts.empty(); cuts.pop_back()) {
+    const Cut& cut = cuts.back();
+    const Wire positions = cut.positions.along(cut.axis, x.rank()).broadcast(result.shape());
+    result = cut.from.apply(ir::ScatterElements{cut.axis}, {positions, result});
   }
   return result;
 }

@@ -206,8 +206,8 @@ class LstmDirection {
   /// Under tanh, a cell moves by at most 1 in a step.
   bool may_reach_clip() const {
     const double limit = node_->real("cell_clip");
-    return limit > 0 && !(starts_at_zero(*node_, at_.state + 1) &&
-                          static_cast<double>(sequences_.main.size(0).upper_bound()) <= limit);
+    const auto steps = static_cast<double>(sequences_.main.size(0).upper_bound());
+    return limit > 0 && (!starts_at_zero(*node_, at_.state + 1) || steps > limit);
   }
 
   Wires run_core_op(const Wires& states) const {
