@@ -1,14 +1,15 @@
 """Small decoders in each of the forms that exporters write, and the stateless way to run them."""
 
-import sys
+import runpy
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 from onnx import helper, numpy_helper
 from onnx_models import make_model, noise, parse
 
-sys.path.append(str(Path(__file__).parents[2] / "bench"))
-import llama
+# On the module path, bench/cuda.py would hide NVIDIA's package of that name.
+llama = SimpleNamespace(**runpy.run_path(str(Path(__file__).parents[2] / "bench/llama.py")))
 
 VOCABULARY = 48
 TINY = llama.Shape(VOCABULARY, width=64, hidden=96, layers=2, heads=4, key_heads=2, context=700)

@@ -69,7 +69,9 @@ def test_no_copy_touches_the_host(torch):
 
     model.run({"x": x})
     assert len(copies()) == 2
-    assert copies(on_device=True) == []
+    # New arrays are filled by a copy on the GPU, so that the kernels' addresses stay the same.
+    assert copies(on_device=True) == ["Memcpy DtoD (Device -> Device)"] * 2
+    assert copies(out={"y": torch.empty_like(x), "doubled": torch.empty_like(x)}) == []
 
 
 def test_cupy_arrays_do_too():
