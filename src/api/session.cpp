@@ -147,10 +147,10 @@ void Session::rewind(std::int64_t length) {
   if (length == own.length()) {
     return;
   }
-  for (std::size_t i = 0; i < own.ports.size(); ++i) {
-    if (!own.ports[i].length_axis && !own.ports[i].is_from_encoder) {
+  for (const StatePort& port : own.ports) {
+    if (!port.length_axis && !port.is_from_encoder) {
       fail<InputError>("rewind: '{}' is not a cache, so it cannot go back; keep a copy instead",
-                       own.ports[i].input);
+                       port.input);
     }
   }
   const ForkGuard::Call call(own.model->guard);

@@ -54,11 +54,12 @@ bool keep_last_logits(Graph& graph) {
   const Dim positions = graph.type(value).shape[1];
   const Dim kept = min(most, positions);
   ValueId shorter = Builder(graph, chain.back()->sources).narrow(value, 1, positions - kept, kept);
-  for (auto node = chain.rbegin(); node != chain.rend(); ++node) {
-    ValueIds inputs = (*node)->inputs;
-    std::ranges::replace(inputs, std::exchange(value, (*node)->output()), shorter);
-    const NodeId added = graph.add_node((*node)->op, std::move(inputs), (*node)->sources);
-    if ((*node)->keep_precision) {
+  std::ranges::reverse(chain);
+  for (const Node* node : chain) {
+    ValueIds inputs = node->inputs;
+    std::ranges::replace(inputs, std::exchange(value, node->output()), shorter);
+    const NodeId added = graph.add_node(node->op, std::move(inputs), node->sources);
+    if (node->keep_precision) {
       graph.set_keep_precision(added);
     }
     shorter = graph.node(added).output();

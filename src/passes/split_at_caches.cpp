@@ -63,7 +63,7 @@ struct Update {
   ValueId rows;
   /// `None` if the rows follow all the old ones.
   ValueId starts;
-  /// Between the node and the output, from the last to the first.
+  /// Between the node and the output.
   std::vector<const Node*> casts;
 };
 
@@ -115,6 +115,7 @@ class Splitter {
     const Type& type = source_.type(past);
     Update update{pair, ValueId::None, ValueId::None, {}};
     const ValueId made = before_casts(source_, present, update.casts);
+    std::ranges::reverse(update.casts);
     if (!type.is_shaped_tensor() || type.rank() != 4 || !type.shape[2].is_symbol() ||
         !is_float(type.dtype) || !is_plain(type.dtype) ||
         type.dtype != source_.type(present).dtype || source_.producer(made) == NodeId::None) {
@@ -315,8 +316,8 @@ class Splitter {
       return;
     }
     Builder builder(result_.body, node.sources);
-    for (auto cast = update.casts.rbegin(); cast != update.casts.rend(); ++cast) {
-      rows = Builder(result_.body, (*cast)->sources).add((*cast)->op, {*rows});
+    for (const Node* cast : update.casts) {
+      rows = Builder(result_.body, cast->sources).add(cast->op, {*rows});
     }
     Type type = builder.type(*rows);
     const Dim count = std::exchange(type.shape[2], capacity_);

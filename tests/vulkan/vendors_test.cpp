@@ -111,6 +111,7 @@ TEST(AmdsCompiler, BuildsTheSuiteWithTiles) {
   const Planned planned = plan(all_cases(), gpu->capabilities());
   EXPECT_GT(planned.tiled_steps, 20);
   std::vector<const shader::Shader*> shaders;
+  shaders.reserve(planned.first.size());
   for (const auto& [key, shader] : planned.first) {
     shaders.push_back(&shader);
   }

@@ -25,7 +25,7 @@ struct CachedAttentionProblem {
   Rows visible(const Frame& frame, Index sample, Index first, Index last) const;
   /// Copies `count` queries to dense rows, with the scale if that is due before the product.
   void load_queries(const Frame& frame, Index sample, Index head, Index first, Index count,
-                    float* out) const;
+                    float* to) const;
   /// Some rows of a cache as floats: where they lie, or else widened into `room`.
   RowSet load_rows(const Frame& frame, const Heads& cache, Index size, Index sample, Index head,
                    Rows rows, float* room) const;

@@ -138,6 +138,7 @@ class Queue final : public shader::Queue {
     const Owned<cl_command_queue> profiled = new_queue(CL_QUEUE_PROFILING_ENABLE);
     const Kernels kernels(dispatches);
     std::vector<Owned<cl_event>> events;
+    events.reserve(kernels.all.size());
     for (const BoundKernel& kernel : kernels.all) {
       events.push_back(kernel.enqueue(profiled.get()));
     }

@@ -121,9 +121,9 @@ Kernel matrix_vector_kernel(const PackedBlocks& packed, const View& x, const Res
   Index at = kernel.parallel_axes({x.shape.begin(), x.shape.end() - 1}, row_major(x.rank() - 1));
   Index place = kernel.parallel_axes({packed.tiles, packed.tile}, {0, 1});
   place.push_back(kernel.axis(x.shape.back() / packed.chunk, AxisRole::Row));
-  std::vector<Scalar> words;
-  for (std::int64_t i = 0; i < packed.chunk / packed.per_word; ++i) {
-    words.push_back(packed.word(kernel, place, kernel.literal(i)));
+  std::vector<Scalar> words(packed.chunk / packed.per_word);
+  for (std::int64_t i = 0; i < std::ssize(words); ++i) {
+    words[i] = packed.word(kernel, place, kernel.literal(i));
   }
   const auto run = static_cast<int>(vector_bytes / element_size(x.dtype));
   Scalar products = kernel.constant(0, DType::Float32);
