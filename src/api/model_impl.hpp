@@ -10,7 +10,8 @@
 namespace offramp {
 
 /// What the copies of a Model, and its sessions, share.
-class Model::Impl {
+/// A nested class would otherwise be exported with the one around it.
+class [[gnu::visibility("hidden")]] Model::Impl {
  public:
   Impl(const formats::DocumentPtr& document, const Options& options,
        std::shared_ptr<const runtime::Environment> environment);
