@@ -98,7 +98,13 @@ def print_table(folder: Path, threads: int, rounds: int) -> None:
     print(f"\nThe weights take {weights / 1e6:.0f} MB. Memory gives {bandwidth / 1e9:.0f} GB/s.")
     peers = ["onnxruntime-genai", "llama.cpp"]
     print_header(
-        ["Tokens a second", "Offramp", *peers, *(f"Over {it}" for it in peers), "Of the bandwidth"]
+        [
+            "Tokens a second",
+            "Offramp",
+            *peers,
+            *(f"Times as fast as {it}" for it in peers),
+            "Of the bandwidth",
+        ]
     )
     for length in CONTEXTS:
         context = np.random.default_rng(0).integers(100, 5000, length)

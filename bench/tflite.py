@@ -49,7 +49,7 @@ def judge_by_litert(results: Mapping[str, Arrays]) -> dict[str, str | None]:
 
 def print_table(paths: list[Path], method: Method) -> None:
     print(f"\n## TFLite\n\nLiteRT {importlib.metadata.version('ai-edge-litert')}.")
-    columns = ["Offramp, {}", "LiteRT, {}", "Over LiteRT"]
+    columns = ["Offramp, {}", "LiteRT, {}", "Times as fast"]
     print_header(["Model", *(it.format(n) for n in ("one thread", "two") for it in columns)])
     leads: dict[int, list[float]] = {threads: [] for threads in THREADS}
     for path in paths:

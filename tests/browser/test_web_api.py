@@ -8,6 +8,7 @@ import decoders
 import numpy as np
 import onnx
 import pytest
+import tflite_models
 from small_models import AFFINE, identity, parse
 
 import offramp
@@ -178,6 +179,15 @@ def test_preprocessing_takes_the_bytes_of_an_image(blank_page):
     with blank_page.load(identity("float", "1, 3, 1, 1"), preprocess=steps) as model:
         y = model.run({"x": np.array([[[[10, 20, 30]]]], np.uint8)})["y"]
     assert y.ravel().tolist() == [14.5, 9, 3.5]
+
+
+def test_a_tflite_model_runs(blank_page):
+    net = tflite_models.conv_net(np.float32)
+    data = tflite_models.serialize(net)
+    with blank_page.load(data) as model:
+        found = model.run(net.feeds)
+    expected = tflite_models.run_litert(tflite_models.litert(data), net.feeds)
+    tflite_models.assert_agrees(found, expected)
 
 
 def test_a_session_keeps_a_cache(blank_page):

@@ -3,6 +3,8 @@
 import copy
 import functools
 import itertools
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import decoders
@@ -308,3 +310,22 @@ def test_errors_name_their_cause():
         with pytest.raises(offramp.InputError, match=message):
             call()
     assert session.length == 3
+
+
+@pytest.mark.parametrize("four_bits", [None, {}])
+def test_a_decoder_keeps_only_its_packed_weights(tmp_path, four_bits):
+    shape = decoders.llama.Shape(
+        64, width=1024, hidden=4096, layers=2, heads=8, key_heads=2, context=64
+    )
+    path = tmp_path / "model.onnx"
+    path.write_bytes(decoders.llama.make_llama(shape, four_bits=four_bits).SerializeToString())
+    script = """if True:
+        import re, sys, offramp
+        def resident():
+            return 1024 * int(re.search(r"RssAnon:\\s+(\\d+)", open("/proc/self/status").read())[1])
+        load = offramp.load
+        before = resident()
+        model = load(sys.argv[1], "cpu")
+        print(resident() - before)"""
+    grown = int(subprocess.check_output([sys.executable, "-c", script, path]))
+    assert grown < 1.4 * path.stat().st_size

@@ -1,5 +1,6 @@
 """TFLite files as a whole: ports, signatures, state, control flow, the tools, and bad files."""
 
+import ctypes
 import re
 from pathlib import Path
 
@@ -524,3 +525,16 @@ def test_a_quantised_lstm_is_within_a_few_steps():
     net = one_op("UNIDIRECTIONAL_SEQUENCE_LSTM", operands, hidden, table)
     net.graph.operators[0].intermediates = [net.tensor(it) for it in [*["float32"] * 4, hidden]]
     check(net, steps=2)
+
+
+def test_the_c_api_loads_one():
+    maps = Path("/proc/self/maps")
+    data = serialize(conv_net(np.float32))
+    inputs = len(load(data).inputs)
+    library = ctypes.CDLL(re.search(r"/\S*libofframp\.so\S*", maps.read_text())[0])
+    model, count = ctypes.c_void_p(), ctypes.c_size_t()
+    size = ctypes.c_size_t(len(data))
+    assert library.offramp_load_bytes(data, size, None, ctypes.byref(model)) == 0
+    library.offramp_model_inputs(model, ctypes.byref(count))
+    library.offramp_model_free(model)
+    assert count.value == inputs

@@ -60,7 +60,13 @@ std::int64_t start_of(std::span<const std::int64_t> starts, std::size_t sample) 
 }  // namespace
 
 Tensor State::outline() const {
-  return is_cache_ ? narrowed_view(storage_, 2, 0, length_) : storage_;
+  if (!is_cache_) {
+    return storage_;
+  }
+  // A view of the cache would keep its memory while a run moves it to a larger one.
+  Shape shape = storage_.shape();
+  shape[2] = length_;
+  return broadcast_view(Tensor(storage_.dtype(), {}), shape);
 }
 
 Tensor State::read(Streams& streams) const {

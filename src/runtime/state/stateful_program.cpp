@@ -5,6 +5,7 @@
 
 #include "passes/keep_last_logits.hpp"
 #include "passes/take_branch.hpp"
+#include "platform/pages.hpp"
 #include "runtime/execute/context.hpp"
 #include "support/fail.hpp"
 #include "support/ranges.hpp"
@@ -188,7 +189,12 @@ class StatefulProgram::Run {
       Cache& cache = caches_[i];
       const PortPair& ports = program_->caches_[i].ports;
       const MemoryId memory = std::max(memory_for(ports.input), on_host);
+      const std::int64_t old_capacity = cache.state->capacity();
       cache.rows = cache.state->reserve(capacity_, memory, *streams_, environment);
+      // The hole that a cache leaves when it grows is too small for the next one.
+      if (memory == on_host && old_capacity > 0 && old_capacity < capacity_) {
+        trim_heap();
+      }
       given[ports.input] = into[ports.output] = cache.rows;
       if (cache.is_carried && cache.state->is_overwritten_from(cache.starts)) {
         cache.backup = cache.state->copy(*streams_, environment);

@@ -4,7 +4,6 @@
 
 #include "formats/onnx/ops/packing.hpp"
 #include "formats/onnx/ops/table.hpp"
-#include "ir/evaluation.hpp"
 #include "ir/ops/bit_cast.hpp"
 #include "ir/ops/matmul.hpp"
 #include "ir/ops/quantize.hpp"
@@ -24,11 +23,19 @@ DType packed_type(std::int64_t bits) {
   }
 }
 
-/// On a constant this is only a view, which folding would take for a tensor of another size.
+/// Bytes as narrower numbers. On a constant this is only a view, which folding would take for a
+/// tensor of another size. It keeps the constant's own buffer, so the bytes are freed once packed.
 Wire reinterpreted(Node& node, Wire x, DType to) {
-  return x.constant() == nullptr
-             ? x.apply(ir::BitCast{to})
-             : node.wire(ir::evaluate(ir::BitCast{to}, {*x.constant()}).front().tensor());
+  const Tensor* bytes = x.constant();
+  if (bytes == nullptr || bytes->dtype() != DType::UInt8 || bytes->rank() == 0 ||
+      !is_dense(bytes->shape(), bytes->strides(), row_major(bytes->rank()))) {
+    return x.apply(ir::BitCast{to});
+  }
+  const int per_byte = 8 / bit_width(to);
+  Shape shape = bytes->shape();
+  shape.back() *= per_byte;
+  return node.wire(Storage::make(Storage::buffer(*bytes), Storage::offset(*bytes) * per_byte, to,
+                                 shape, dense_strides(shape)));
 }
 
 /// The [N, K] weights of a MatMulNBits in which input 4 names the block of each column.
