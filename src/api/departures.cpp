@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <numeric>
 
-#include "api/state_ports.hpp"
 #include "support/fail.hpp"
 
 namespace offramp {
@@ -55,9 +54,6 @@ const Shape* shape_given(const NamedValues& inputs, const std::string& name) {
 }  // namespace
 
 InputDeclarations::InputDeclarations(const formats::Document& document, const ir::Graph& graph) {
-  is_plain_decoder_ =
-      !usual_state_pairs(graph).empty() &&
-      std::ranges::count(graph.inputs(), passes::cache_branch_name, &ir::Port::name) == 0;
   DimSet symbols;
   std::vector<std::vector<Axis>> axes_of_symbol;
   for (const formats::DeclaredPort& input : document.inputs()) {
@@ -124,7 +120,7 @@ bool InputDeclarations::invites_departures(const formats::Document& document,
     options.departures.separate_axes.insert(label);
   }
   try {
-    return !shared_axes_.empty() && !is_plain_decoder_ &&
+    return !shared_axes_.empty() &&
            !guards_link_axes(document.import(options), options.departures.separate_axes);
   } catch (const ModelError&) {
     return false;  // Such runs will fail in the same way.

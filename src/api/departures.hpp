@@ -34,9 +34,6 @@ class InputDeclarations {
   std::vector<std::string> scalars_;
   /// By name, for the names that several axes have.
   std::map<std::string, std::vector<Axis>> shared_axes_;
-  /// No node compares the caches of two layers, but they grow together. Only a merged decoder is
-  /// given stand-ins of other sizes.
-  bool is_plain_decoder_ = false;
 };
 
 }  // namespace offramp
