@@ -2,6 +2,7 @@
 
 #include "formats/onnx/custom_ops.hpp"
 #include "formats/onnx/ops/table.hpp"
+#include "formats/unsupported.hpp"
 #include "ir/evaluation.hpp"
 #include "tensor/dtype.hpp"
 
@@ -40,14 +41,7 @@ class Surveyor {
     return count;
   }
 
-  void report() const {
-    if (!unsupported_.empty()) {
-      fail<UnsupportedError>(
-          "{} not supported:\n  {}",
-          unsupported_.size() == 1 ? "1 node is" : fmt::format("{} nodes are", unsupported_.size()),
-          join(unsupported_, "\n  "));
-    }
-  }
+  const std::vector<std::string>& unsupported() const { return unsupported_; }
 
  private:
   std::int64_t visit_graph(const GraphDef& graph, const Opsets& opsets, int depth) {
@@ -94,7 +88,7 @@ std::int64_t survey(const ModelFile& model, const NodeDefs& nodes,
                     const formats::ImportOptions& options) {
   Surveyor surveyor(model, options);
   const std::int64_t count = surveyor.visit(nodes, model.opsets, 0);
-  surveyor.report();
+  formats::refuse_unsupported(surveyor.unsupported());
   return count;
 }
 

@@ -4,6 +4,7 @@
 #include <unordered_set>
 
 #include "formats/tflite/ops/table.hpp"
+#include "formats/unsupported.hpp"
 
 namespace offramp::tflite {
 namespace {
@@ -48,14 +49,7 @@ class Surveyor {
     return extent;
   }
 
-  void report() const {
-    if (!unsupported_.empty()) {
-      fail<UnsupportedError>(
-          "{} not supported:\n  {}",
-          unsupported_.size() == 1 ? "1 node is" : fmt::format("{} nodes are", unsupported_.size()),
-          join(unsupported_, "\n  "));
-    }
-  }
+  const std::vector<std::string>& unsupported() const { return unsupported_; }
 
  private:
   static std::string remark_on(const Operator& op) {
@@ -148,7 +142,7 @@ std::int64_t survey(const Model& model, const Operators& operators,
                     const std::vector<bool>& has_effects, const formats::ImportOptions& options) {
   Surveyor surveyor(model, has_effects, options);
   const std::int64_t count = surveyor.visit(operators, 0).operators;
-  surveyor.report();
+  formats::refuse_unsupported(surveyor.unsupported());
   return count;
 }
 
