@@ -6,7 +6,6 @@
 #include <new>
 
 #include "backends/cpu/backend.hpp"
-#include "backends/cpu/host/denormals.hpp"
 #include "cpu/rig.hpp"
 #include "ir/ops/attention.hpp"
 #include "ir/ops/conv.hpp"
@@ -14,6 +13,7 @@
 #include "ir/ops/matmul.hpp"
 #include "ir/ops/norm.hpp"
 #include "ir/ops/softmax.hpp"
+#include "platform/denormals.hpp"
 
 namespace offramp::cpu {
 namespace {

@@ -11,8 +11,8 @@
 #include <thread>
 #include <vector>
 
-#include "backends/cpu/host/denormals.hpp"
-#include "backends/cpu/host/thread_pool.hpp"
+#include "platform/denormals.hpp"
+#include "platform/thread_pool.hpp"
 
 namespace offramp::cpu {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <chrono>
 
-#include "backends/cpu/host/denormals.hpp"
 #include "backends/cpu/ops/lower_graph.hpp"
+#include "platform/denormals.hpp"
 #include "support/ranges.hpp"
 #include "tensor/storage.hpp"
 

@@ -3,8 +3,8 @@
 #include <memory>
 
 #include "backends/cpu/engine/target.hpp"
-#include "backends/cpu/host/thread_pool.hpp"
 #include "device/device.hpp"
+#include "platform/thread_pool.hpp"
 
 namespace offramp::cpu {
 

@@ -4,9 +4,9 @@
 #include <optional>
 #include <vector>
 
-#include "backends/cpu/host/function_ref.hpp"
 #include "backends/cpu/kernels/kernels.hpp"
 #include "ir/scalar_expr.hpp"
+#include "support/function_ref.hpp"
 
 namespace offramp::cpu {
 

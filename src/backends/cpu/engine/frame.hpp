@@ -4,9 +4,9 @@
 #include <functional>
 
 #include "backends/cpu/engine/target.hpp"
-#include "backends/cpu/host/denormals.hpp"
-#include "backends/cpu/host/thread_pool.hpp"
 #include "device/layout_planner.hpp"
+#include "platform/denormals.hpp"
+#include "platform/thread_pool.hpp"
 
 namespace offramp::cpu {
 

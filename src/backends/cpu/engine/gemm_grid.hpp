@@ -1,7 +1,7 @@
 #pragma once
 
 #include "backends/cpu/engine/panels.hpp"
-#include "backends/cpu/host/thread_pool.hpp"
+#include "platform/thread_pool.hpp"
 
 namespace offramp::cpu {
 

@@ -5,10 +5,10 @@
 #include "backends/cpu/ops/conv_few_channels.hpp"
 #include "backends/cpu/ops/conv_scaled.hpp"
 #include "backends/cpu/ops/fused.hpp"
-#include "backends/cpu/ops/nest_concats.hpp"
 #include "backends/cpu/quantized/lower_quantized.hpp"
 #include "ir/ops/elementwise.hpp"
 #include "ir/rewrite.hpp"
+#include "passes/nest_concats.hpp"
 #include "passes/quantized/group.hpp"
 #include "support/ranges.hpp"
 
@@ -55,7 +55,7 @@ void lower_graph(ir::Graph& graph, const Processor& target, WeightStore& weights
   }
   lower_channel_shuffles(graph);
   lower_narrow_convs(graph, target);
-  nest_concats(graph);
+  passes::nest_concats(graph);
   fuse(graph, target);
   if (is_quantized) {
     lower_quantized(graph, target, weights);

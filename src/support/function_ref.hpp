@@ -1,6 +1,6 @@
 #pragma once
 
-namespace offramp::cpu {
+namespace offramp {
 
 template <class Signature>
 class FunctionRef;
@@ -22,4 +22,4 @@ class FunctionRef<Result(Args...)> {
   Result (*call_)(const void*, Args...);
 };
 
-}  // namespace offramp::cpu
+}  // namespace offramp

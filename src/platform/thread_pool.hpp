@@ -4,9 +4,9 @@
 #include <cstdint>
 #include <utility>
 
-#include "backends/cpu/host/function_ref.hpp"
+#include "support/function_ref.hpp"
 
-namespace offramp::cpu {
+namespace offramp {
 
 class Workers;
 
@@ -63,4 +63,4 @@ class Team {
   Workers* workers_ = nullptr;
 };
 
-}  // namespace offramp::cpu
+}  // namespace offramp

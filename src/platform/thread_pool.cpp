@@ -1,4 +1,4 @@
-#include "backends/cpu/host/thread_pool.hpp"
+#include "platform/thread_pool.hpp"
 
 #include <algorithm>
 #include <chrono>
@@ -12,11 +12,11 @@
 #include <utility>
 #include <vector>
 
-#include "backends/cpu/host/denormals.hpp"
+#include "platform/denormals.hpp"
 #include "platform/fork.hpp"
 #include "support/timing.hpp"
 
-namespace offramp::cpu {
+namespace offramp {
 namespace {
 
 /// Long enough to bridge serial steps and back-to-back runs, since waking a sleeper takes tens of
@@ -282,4 +282,4 @@ void Team::run(std::int64_t count, Task task) {
   }
 }
 
-}  // namespace offramp::cpu
+}  // namespace offramp

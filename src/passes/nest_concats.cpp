@@ -1,4 +1,4 @@
-#include "backends/cpu/ops/nest_concats.hpp"
+#include "passes/nest_concats.hpp"
 
 #include <algorithm>
 #include <map>
@@ -7,7 +7,7 @@
 #include "ir/ops/concat.hpp"
 #include "ir/rewrite.hpp"
 
-namespace offramp::cpu {
+namespace offramp::passes {
 namespace {
 
 /// A Concat that has all the parts of another, and one more at the end.
@@ -49,4 +49,4 @@ void nest_concats(ir::Graph& graph) {
   graph.compact();
 }
 
-}  // namespace offramp::cpu
+}  // namespace offramp::passes

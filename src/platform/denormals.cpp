@@ -1,10 +1,10 @@
-#include "backends/cpu/host/denormals.hpp"
+#include "platform/denormals.hpp"
 
 #if defined(__SSE2__)
 #include <xmmintrin.h>
 #endif
 
-namespace offramp::cpu {
+namespace offramp {
 namespace {
 
 #if defined(__SSE2__)
@@ -65,4 +65,4 @@ DenormalScope::~DenormalScope() {
   }
 }
 
-}  // namespace offramp::cpu
+}  // namespace offramp

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-namespace offramp::cpu {
+namespace offramp {
 
 /// Flushed denormals count as zero. Kept ones can cost a hundred cycles each in a multiplication.
 enum class Denormals : std::uint8_t { Kept, Flushed };
@@ -23,4 +23,4 @@ class DenormalScope {
   bool has_changed_;
 };
 
-}  // namespace offramp::cpu
+}  // namespace offramp
