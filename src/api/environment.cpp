@@ -193,11 +193,19 @@ std::shared_ptr<runtime::Environment> make_environment(const Options& options) {
     const bool has_cache_kernels = first->properties().writes_caches_in_place;
     environment->writes_caches_in_place =
         has_cache_kernels && options.optimize && !contains(options.disable, in_place_caches);
+    const auto takes = [=](const ir::Graph& graph, ir::NodeId id) {
+      return !first->refusal(graph, id);
+    };
+    // A device that compiles whole graphs is better served by the plain ops.
+    const bool has_own_kernels = has_cache_kernels || first->properties().is_cpu;
+    if (has_own_kernels && !first->properties().is_cpu) {
+      settings.takes_counting = takes;
+    }
     settings.keeps_layer = [=](const ir::Graph& graph, ir::NodeId id) {
       const ir::Op& op = graph.node(id).op;
       return op.is<ir::CacheAppend>() || op.is<ir::CachedAttention>() || op.is<ir::Rotary>()
                  ? has_cache_kernels
-                 : first->properties().is_cpu && !first->refusal(graph, id);
+                 : has_own_kernels && takes(graph, id);
     };
   }
   environment->dump = settings.observer;

@@ -6,6 +6,7 @@
 
 #include "ir/ops/control.hpp"
 #include "ir/selection.hpp"
+#include "passes/count_first.hpp"
 #include "passes/rewrites.hpp"
 #include "passes/widen_halves.hpp"
 #include "support/fail.hpp"
@@ -91,9 +92,12 @@ void run_pipeline(Graph& graph, const Settings& settings);
 void simplify_nested(Graph& graph, const Settings& settings) {
   const auto simplified = [&](const GraphPtr& nested) {
     auto copy = std::make_shared<Graph>(*nested);
-    run_pipeline(
-        *copy,
-        {settings.disabled, settings.keep_precision, {}, settings.widened, settings.keeps_layer});
+    run_pipeline(*copy, {settings.disabled,
+                         settings.keep_precision,
+                         {},
+                         settings.widened,
+                         settings.keeps_layer,
+                         settings.takes_counting});
     return copy;
   };
   for (const NodeId id : graph.nodes()) {
@@ -128,6 +132,9 @@ void run_pipeline(Graph& graph, const Settings& settings) {
     if (settings.observer) {
       settings.observer(phase.name, graph);
     }
+  }
+  if (settings.takes_counting) {
+    count_first(graph, settings.takes_counting);
   }
 }
 

@@ -20,6 +20,8 @@ struct Settings {
   std::vector<DType> widened = {};
   /// Which ops with the trait `is_layer` are to stay whole. Without it, none is.
   std::function<bool(const ir::Graph&, ir::NodeId)> keeps_layer = {};
+  /// If set, `count_first` runs last, for a device that takes these nodes.
+  std::function<bool(const ir::Graph&, ir::NodeId)> takes_counting = {};
 };
 
 std::vector<std::string> pass_names();

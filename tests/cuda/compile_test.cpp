@@ -9,6 +9,8 @@
 #include "cuda/offline.hpp"
 #include "cuda/quantized_layers.hpp"
 #include "harness/cases.hpp"
+#include "ir/ops/detection.hpp"
+#include "ir/ops/search.hpp"
 #include "platform/parallel.hpp"
 #include "support/format.hpp"
 
@@ -79,6 +81,23 @@ TEST_F(Compiles, TheDifferentialSuite) {
 TEST_F(Compiles, TheKernelsOfDecodersAndOfIrregularOps) {
   for (const Cases& cases : {decoder_cases(), irregular_cases(), long_row_cases()}) {
     for (const Case& one : cases) {
+      collect(one, {hopper, Precision::Fp16}, 1);
+    }
+  }
+  compile_all(hopper);
+}
+
+TEST_F(Compiles, TheKernelsOfDetectorsAndOfRecurrentLayers) {
+  const auto build = [](TestGraph& g) {
+    const ir::ValueId kept =
+        g.add(ir::KeptBoxes{{}, 30}, {g.input({2, 90, 4}), g.input({2, 3, 90}),
+                                      g.scalar(30, DType::Int64), g.scalar(0.5), g.scalar(0.1)});
+    g.output(g.add(ir::ListNonZero{5}, {kept, g.add(ir::CountNonZero{}, {kept})}));
+  };
+  collect({"detector", build}, {hopper, Precision::Fp16}, 1);
+  collect(detection_cases().back(), {hopper, Precision::Fp16}, 1);
+  for (const Case& one : recurrent_cases()) {
+    if (one.name == "gru" || one.name == "lstm_with_rounded_state") {
       collect(one, {hopper, Precision::Fp16}, 1);
     }
   }

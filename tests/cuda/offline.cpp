@@ -1,5 +1,6 @@
 #include "cuda/offline.hpp"
 
+#include "ir/ops/recurrent.hpp"
 #include "passes/simplify.hpp"
 #include "runtime/program.hpp"
 
@@ -57,7 +58,10 @@ std::vector<gpu::Plan> plan_offline(const TestGraph& graph, const cuda::Settings
   environment->wanted_count = 1;
   environment->fallback = Fallback::Forbid;
   ir::Graph simplified = graph.graph();
-  passes::simplify(simplified);
+  const auto takes = [&](const ir::Graph& it, ir::NodeId id) {
+    return it.node(id).op.is<ir::Recurrent>() && !cuda::refusal(it, it.node(id), settings);
+  };
+  passes::simplify(simplified, {.keeps_layer = takes});
   const runtime::Program program(std::move(simplified), environment);
   for (int run = 0; run < graph.run_count(); ++run) {
     program.run(graph.inputs(run));

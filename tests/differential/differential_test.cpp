@@ -20,6 +20,9 @@ OFFRAMP_DIFFERENTIAL_SUITE(CpuExtremes, targets_of("cpu", {Precision::Fp32}),
 OFFRAMP_DIFFERENTIAL_SUITE(CudaIrregular, targets_of("cuda", {Precision::Fp32}), irregular_cases());
 OFFRAMP_DIFFERENTIAL_SUITE(CudaLongRows, targets_of("cuda", {Precision::Fp32, Precision::Fp16}),
                            long_row_cases());
+OFFRAMP_DIFFERENTIAL_SUITE(CudaDetection, targets_of("cuda", {Precision::Fp32}), detection_cases());
+OFFRAMP_DIFFERENTIAL_SUITE(CudaRecurrent, targets_of("cuda", {Precision::Fp32, Precision::Fp16}),
+                           recurrent_cases());
 OFFRAMP_DIFFERENTIAL_SUITE(CudaExtremes, targets_of("cuda", {Precision::Fp32}),
                            extreme_value_cases());
 OFFRAMP_DIFFERENTIAL_SUITE(CudaFp16Extremes, targets_of("cuda", {Precision::Fp16}),

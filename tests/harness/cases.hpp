@@ -54,6 +54,10 @@ Cases extreme_half_cases();
 Cases decoder_cases();
 /// For the GPUs: sorting, scattering, sampling and Fourier transforms.
 Cases irregular_cases();
+/// For the same: NonZero, suppression and regions, whose work depends on the data.
+Cases detection_cases();
+/// For the same: recurrent layers.
+Cases recurrent_cases();
 /// For the same: rows so long that a GPU with many cores splits them.
 Cases long_row_cases();
 

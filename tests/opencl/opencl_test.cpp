@@ -67,6 +67,12 @@ OFFRAMP_DIFFERENTIAL_SUITE(OpenClIrregular, targets_of("opencl", {Precision::Fp3
                            irregular_cases());
 OFFRAMP_DIFFERENTIAL_SUITE(OpenClEdges, targets_of("opencl", {Precision::Fp32}),
                            scalar_edge_cases());
+OFFRAMP_DIFFERENTIAL_SUITE(OpenClDetection, targets_of("opencl", {Precision::Fp32}),
+                           detection_cases());
+OFFRAMP_DIFFERENTIAL_SUITE(OpenClRecurrent, targets_of("opencl", {Precision::Fp32}),
+                           recurrent_cases());
+OFFRAMP_DIFFERENTIAL_SUITE(OpenClFp16Recurrent, targets_of("opencl", {Precision::Fp16}),
+                           all_if_quick(opencl::backend(), recurrent_cases(), {"gru"}));
 OFFRAMP_DIFFERENTIAL_SUITE(OpenClExtremes, targets_of("opencl", {Precision::Fp32}),
                            extreme_value_cases());
 OFFRAMP_DIFFERENTIAL_SUITE(OpenClFp16Extremes, targets_of("opencl", {Precision::Fp16}),

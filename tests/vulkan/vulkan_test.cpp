@@ -62,6 +62,12 @@ OFFRAMP_DIFFERENTIAL_SUITE(VulkanIrregular, targets_of("vulkan", {Precision::Fp3
                            irregular_cases());
 OFFRAMP_DIFFERENTIAL_SUITE(VulkanEdges, targets_of("vulkan", {Precision::Fp32}),
                            scalar_edge_cases());
+OFFRAMP_DIFFERENTIAL_SUITE(VulkanDetection, targets_of("vulkan", {Precision::Fp32}),
+                           detection_cases());
+OFFRAMP_DIFFERENTIAL_SUITE(VulkanRecurrent, targets_of("vulkan", {Precision::Fp32}),
+                           recurrent_cases());
+OFFRAMP_DIFFERENTIAL_SUITE(VulkanFp16Recurrent, targets_of("vulkan", {Precision::Fp16}),
+                           all_if_quick(vulkan::backend(), recurrent_cases(), {"gru"}));
 OFFRAMP_DIFFERENTIAL_SUITE(VulkanExtremes, targets_of("vulkan", {Precision::Fp32}),
                            extreme_value_cases());
 OFFRAMP_DIFFERENTIAL_SUITE(VulkanFp16Extremes, targets_of("vulkan", {Precision::Fp16}),

@@ -69,6 +69,35 @@ std::vector<Candidate> heap_above(std::span<const float> scores, float threshold
   return heap;
 }
 
+/// The sample, the class and the box of each that is kept.
+std::vector<std::int64_t> suppress(const Evaluation& evaluation, bool centered) {
+  const Tensor boxes = cast(strided_input(evaluation, 0), DType::Float32);
+  const Tensor scores = cast(strided_input(evaluation, 1), DType::Float32);
+  const std::int64_t most = ints_of(evaluation, 2)[0];
+  const double limit = doubles_of(evaluation, 3)[0];
+  const auto threshold =
+      static_cast<float>(evaluation.has_input(4) ? doubles_of(evaluation, 4)[0] : -HUGE_VAL);
+  const std::int64_t classes = scores.shape()[1];
+  const std::int64_t count = scores.shape()[2];
+  std::vector<std::int64_t> selected;
+  for (std::int64_t row = 0; row * count < scores.size(); ++row) {
+    const float* sample_boxes = boxes.data<float>().data() + (row / classes * count * 4);
+    std::vector<Box> kept;
+    auto heap = heap_above(scores.data<float>().subspan(row * count, count), threshold);
+    for (; !heap.empty() && std::ssize(kept) < most; heap.pop_back()) {
+      std::ranges::pop_heap(heap, is_worse);
+      const std::int64_t i = heap.back().second;
+      const Box box = read_box(sample_boxes + (4 * i), centered);
+      const auto hides = [&](const Box& better) { return overlap(better, box) > limit; };
+      if (std::ranges::none_of(kept, hides)) {
+        kept.push_back(box);
+        selected.insert(selected.end(), {row / classes, row % classes, i});
+      }
+    }
+  }
+  return selected;
+}
+
 /// The pixels that one bin reads along one axis, and how many samples they come from.
 struct Bin {
   std::vector<RoiTap> taps;
@@ -129,31 +158,27 @@ Types NonMaxSuppression::infer(Inference& inference) const {
 }
 
 void NonMaxSuppression::evaluate(Evaluation& evaluation) const {
-  const Tensor boxes = cast(strided_input(evaluation, 0), DType::Float32);
-  const Tensor scores = cast(strided_input(evaluation, 1), DType::Float32);
-  const std::int64_t most = ints_of(evaluation, 2)[0];
-  const double limit = doubles_of(evaluation, 3)[0];
-  const auto threshold =
-      static_cast<float>(evaluation.has_input(4) ? doubles_of(evaluation, 4)[0] : -HUGE_VAL);
-  const std::int64_t classes = scores.shape()[1];
-  const std::int64_t count = scores.shape()[2];
-  std::vector<std::int64_t> selected;
-  for (std::int64_t row = 0; row * count < scores.size(); ++row) {
-    const float* sample_boxes = boxes.data<float>().data() + (row / classes * count * 4);
-    std::vector<Box> kept;
-    auto heap = heap_above(scores.data<float>().subspan(row * count, count), threshold);
-    for (; !heap.empty() && std::ssize(kept) < most; heap.pop_back()) {
-      std::ranges::pop_heap(heap, is_worse);
-      const std::int64_t i = heap.back().second;
-      const Box box = read_box(sample_boxes + (4 * i), centered);
-      const auto hides = [&](const Box& better) { return overlap(better, box) > limit; };
-      if (std::ranges::none_of(kept, hides)) {
-        kept.push_back(box);
-        selected.insert(selected.end(), {row / classes, row % classes, i});
-      }
+  const std::vector<std::int64_t> selected = suppress(evaluation, centered);
+  evaluation.set_output(0, Tensor::of({std::ssize(selected) / 3, 3}, selected));
+}
+
+Types KeptBoxes::infer(Inference& inference) const {
+  plain.infer(inference);
+  const Dims& scores = inference.input(1).shape;
+  return {{DType::Int32, {scores[0], scores[1], slots}}};
+}
+
+void KeptBoxes::evaluate(Evaluation& evaluation) const {
+  const Shape shape = evaluation.output_shape();
+  const std::span<std::int32_t> result = evaluation.allocate_output().data<std::int32_t>();
+  const std::vector<std::int64_t> selected = suppress(evaluation, plain.centered);
+  std::vector<std::int64_t> filled(shape[0] * shape[1]);
+  for (std::size_t i = 0; i < selected.size(); i += 3) {
+    const std::int64_t row = (selected[i] * shape[1]) + selected[i + 1];
+    if (filled[row] < shape[2]) {
+      result[(row * shape[2]) + filled[row]++] = static_cast<std::int32_t>(selected[i + 2] + 1);
     }
   }
-  evaluation.set_output(0, Tensor::of({std::ssize(selected) / 3, 3}, selected));
 }
 
 std::array<RoiTap, 2> RoiSamples::taps(std::int64_t i) const {
@@ -168,7 +193,6 @@ std::array<RoiTap, 2> RoiSamples::taps(std::int64_t i) const {
 
 RoiSamples RoiPool::samples(double start, double end, std::int64_t bin, std::int64_t bins,
                             std::int64_t size) const {
-  constexpr double most_samples = 1 << 16;
   const double extent = (end - start) * scale;
   const double step = (half_pixel ? extent : std::max(extent, 1.0)) / static_cast<double>(bins);
   const double origin =

@@ -22,6 +22,18 @@ struct NonMaxSuppression {
   void evaluate(Evaluation& evaluation) const;
 };
 
+/// NonMaxSuppression with a result whose size is known beforehand. Gives Int32 [B, C, slots]: one
+/// more than the number of each box that is kept, the best first, and then zeros.
+struct KeptBoxes {
+  static constexpr std::string_view name = "KeptBoxes";
+  NonMaxSuppression plain;
+  Dim slots;
+
+  void fields(Fields& fields) const { fields("centered", plain.centered)("slots", slots); }
+  Types infer(Inference& inference) const;
+  void evaluate(Evaluation& evaluation) const;
+};
+
 enum class RoiMode : std::uint8_t {
   AlignAverage,
   AlignMax,
@@ -49,6 +61,8 @@ struct RoiSamples {
 /// Gives [R, C, height, width].
 struct RoiPool {
   static constexpr std::string_view name = "RoiPool";
+  /// Along each side of a bin.
+  static constexpr double most_samples = 1 << 16;
   RoiMode mode;
   std::int64_t height;
   std::int64_t width;

@@ -76,6 +76,23 @@ void NonZero::evaluate(Evaluation& evaluation) const {
   evaluation.set_output(0, result);
 }
 
+Types CountNonZero::infer(Inference& inference) const {
+  return {{DType::Int64, {floor_div(product(inference.input(0).shape), block) + 1}}};
+}
+
+void CountNonZero::evaluate(Evaluation& evaluation) const {
+  const Tensor flags = cast(strided_input(evaluation, 0), DType::Bool);
+  const std::span<const bool> set = flags.data<bool>();
+  const std::span<std::int64_t> counts = evaluation.allocate_output().data<std::int64_t>();
+  for (std::size_t i = 0; i < set.size(); ++i) {
+    counts[i / block] += set[i] ? 1 : 0;
+  }
+}
+
+Types ListNonZero::infer(Inference& inference) const {
+  return {{DType::Int64, {inference.input(0).rank(), count}}};
+}
+
 Types ArgTop::infer(Inference& inference) const {
   Type x = inference.input(0);
   require_number(x, "the input");

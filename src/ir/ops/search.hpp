@@ -14,6 +14,29 @@ struct NonZero {
   void evaluate(Evaluation& evaluation) const;
 };
 
+// The two ops below are NonZero in steps whose sizes are known beforehand.
+
+/// For n elements in row-major order, `n / block + 1` counts of those in each block that are not
+/// zero.
+struct CountNonZero {
+  static constexpr std::string_view name = "CountNonZero";
+  static constexpr std::int64_t block = 32;
+
+  Types infer(Inference& inference) const;
+  void evaluate(Evaluation& evaluation) const;
+};
+
+/// What NonZero gives. The second input is the running sum of the first's CountNonZero, which ends
+/// in `count`.
+struct ListNonZero {
+  static constexpr std::string_view name = "ListNonZero";
+  Dim count;
+
+  void fields(Fields& fields) const { fields("count", count); }
+  Types infer(Inference& inference) const;
+  void evaluate(Evaluation& evaluation) const { NonZero().evaluate(evaluation); }
+};
+
 /// The indices of the `count` largest or smallest elements along an axis, best first. The earlier
 /// of equal elements wins, and NaN counts as the largest value.
 struct ArgTop {

@@ -7,6 +7,7 @@
 #include "ir/ops/fourier.hpp"
 #include "ir/ops/kv_cache.hpp"
 #include "ir/ops/matmul.hpp"
+#include "ir/ops/recurrent.hpp"
 #include "ir/ops/rotary.hpp"
 #include "ir/ops/sampling.hpp"
 #include "ir/ops/scatter.hpp"
@@ -225,9 +226,11 @@ class PlanBuilder final : public gpu::PlanBuilder {
 
 std::optional<std::string> refusal(const ir::Graph& graph, const ir::Node& node) {
   constexpr std::array unscheduled = {
-      ir::CacheWrite::name, ir::CachedAttention::name, ir::Rotary::name,
-      ir::ArgTop::name,     ir::ScatterElements::name, ir::ScatterNd::name,
-      ir::GridSample::name, ir::RoiPool::name,         ir::Fourier::name};
+      ir::CacheWrite::name,   ir::CachedAttention::name, ir::Rotary::name,
+      ir::ArgTop::name,       ir::ScatterElements::name, ir::ScatterNd::name,
+      ir::GridSample::name,   ir::RoiPool::name,         ir::Fourier::name,
+      ir::CountNonZero::name, ir::ListNonZero::name,     ir::KeptBoxes::name,
+      ir::Recurrent::name};
   if (contains(unscheduled, node.op.name())) {
     return fmt::format("it has no pipeline for {}", node.op.name());
   }

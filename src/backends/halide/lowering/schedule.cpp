@@ -22,14 +22,6 @@ constexpr int gpu_block = 64;
 /// More rows than the ways of a first-level cache would evict each other at strides of 4 KiB.
 constexpr int most_tile = 7;
 
-double work_of(const gpu::Kernel& kernel) {
-  double work = 1;
-  for (const gpu::Expr& expr : kernel.exprs()) {
-    work *= expr.kind == gpu::Expr::Kind::Axis ? static_cast<double>(expr.integer) : 1;
-  }
-  return work;
-}
-
 /// The largest tile up to `most`, or one a little smaller that leaves no remainder.
 int tile_for(std::int64_t extent, int most) {
   for (int tile = most; 2 * tile > most; --tile) {
@@ -119,7 +111,7 @@ Schedule default_schedule(const gpu::Kernel& kernel, const Machine& machine) {
   const bool has_rows = !kernel.axes(AxisRole::Row).empty();
   const bool has_taps = !kernel.axes(AxisRole::Unrolled).empty();
   const bool is_product = !has_rows && !has_taps && !kernel.axes(AxisRole::Serial).empty();
-  const double work = work_of(kernel);
+  const double work = kernel.work();
   if (machine.is_gpu) {
     return {.tile = is_product && extent(1) % 4 == 0 ? 4 : 1, .parallel = gpu_block};
   }

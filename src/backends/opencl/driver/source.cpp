@@ -24,6 +24,7 @@ constexpr const char* basics = R"(
 #define DOUBLE_FROM_BITS(x) as_double(x)
 #define MULTIPLY_ADD(a, b, c) ((a) * (b) + (c))
 #define BARRIER barrier(CLK_LOCAL_MEM_FENCE)
+#define TEAM_BARRIER barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
 #define THREAD ((int)get_local_id(0))
 #define WORKGROUP ((int)get_group_id(0))
 

@@ -25,6 +25,7 @@ std::string device_macros(const Adapter& adapter, const shader::Shader& shader) 
       {"IS_HARDWARE", it.is_hardware},
       {"HAS_SHUFFLES", shader.uses_subgroups()},
       {"HAS_MATRICES", shader.uses_matrices()},
+      {"HAS_TEAMS", shader.body.find("TEAM_BARRIER") != std::string::npos},
       {"HAS_ROUNDING_CONTROL", adapter.rounding_control},
       {"HAS_NAN_CONTROL", adapter.nan_control},
       {"HAS_BYTES", it.bytes},

@@ -40,6 +40,7 @@ spirv_execution_mode(capabilities = [4466], 4461, 32);
 #define DOUBLE_FROM_BITS uint64BitsToDouble
 #define MULTIPLY_ADD fma
 #define BARRIER barrier()
+#define TEAM_BARRIER groupMemoryBarrier(); barrier()
 #define WORKGROUP int(gl_WorkGroupID.y * gl_NumWorkGroups.x + gl_WorkGroupID.x)
 
 // Unrolling keeps arrays in a GPU's registers. A software driver would only compile for longer.
@@ -82,10 +83,17 @@ int multiply_high(int a, int b) {
   return int(high);
 }
 
+// Without this, a thread need never see what another has stored, whatever the barriers.
+#if HAS_TEAMS
+#define VISIBILITY coherent
+#else
+#define VISIBILITY
+#endif
+
 // Buffers are device addresses, so a kernel binds no descriptors.
 #define ADDRESS(base, index, size) (base + uint64_t(int64_t(index) * size))
 #define DEFINE_POINTER(Name, T, bytes) \
-  layout(buffer_reference, std430, buffer_reference_align = bytes) buffer Name { T bits; }
+  layout(buffer_reference, std430, buffer_reference_align = bytes) VISIBILITY buffer Name { T bits; }
 
 #if HAS_BYTES
 DEFINE_POINTER(Pointer1, uint8_t, 1);

@@ -54,7 +54,7 @@ Symbolic Code::size(const std::string& purpose, std::int64_t value) {
     return {"", value};
   }
   const auto [entry, is_new] =
-      size_names_.try_emplace(purpose, size_prefix_ + std::to_string(sizes_.size()));
+      size_names_.try_emplace(purpose, size_prefix_ + std::to_string(first_size_ + sizes_.size()));
   if (is_new) {
     sizes_.push_back(value);
   }

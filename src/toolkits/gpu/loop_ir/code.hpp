@@ -23,11 +23,13 @@ struct Symbolic {
 class Code {
  public:
   /// Unless `bake_sizes` is set, sizes become parameters, such as `size0`, `size1`, ...
-  Code(const Dialect& dialect, bool wide_indices, bool bake_sizes, std::string size_prefix = "size")
+  Code(const Dialect& dialect, bool wide_indices, bool bake_sizes, std::string size_prefix = "size",
+       std::size_t first_size = 0)
       : dialect_(&dialect),
         wide_indices_(wide_indices),
         bake_sizes_(bake_sizes),
-        size_prefix_(std::move(size_prefix)) {}
+        size_prefix_(std::move(size_prefix)),
+        first_size_(first_size) {}
 
   const std::string& text() const { return text_; }
   const std::vector<std::int64_t>& sizes() const { return sizes_; }
@@ -55,6 +57,7 @@ class Code {
   bool wide_indices_;
   bool bake_sizes_;
   std::string size_prefix_;
+  std::size_t first_size_;
   std::string text_;
   std::vector<std::int64_t> sizes_;
   std::map<std::string, std::string> size_names_;

@@ -40,6 +40,8 @@ class Dialect {
   /// group's arrays.
   virtual std::string reduce_group(ir::ReduceKind kind, DType dtype, Text array, int count,
                                    const Schedule& schedule) const = 0;
+  /// A statement after which each thread of a workgroup sees what the others have stored.
+  virtual std::string team_barrier() const = 0;
   /// A statement that tells the host of bad data.
   virtual std::string raise(Fault fault, Text found, Text limit) const = 0;
 };

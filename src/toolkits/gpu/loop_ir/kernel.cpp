@@ -20,6 +20,22 @@ DType Scalar::dtype() const {
   return arithmetic_type(kernel->exprs()[id].dtype);
 }
 
+Kernel Kernel::of_phases(std::vector<Kernel> phases, std::int64_t teams, std::int64_t first_trip,
+                         std::int64_t end_trip) {
+  Kernel whole;
+  whole.axis(teams);
+  for (const Kernel& phase : phases) {
+    whole.reach_ = std::max({whole.reach_, phase.reach_, end_trip});
+    for (const Access& access : phase.accesses_) {
+      whole.accesses_.emplace_back(access).terms.clear();
+    }
+  }
+  whole.phases_ = std::move(phases);
+  whole.first_trip_ = first_trip;
+  whole.end_trip_ = end_trip;
+  return whole;
+}
+
 std::vector<int> Kernel::axes(AxisRole role) const {
   std::vector<int> found;
   for (int id = 0; id < exprs_.size(); ++id) {
@@ -63,6 +79,26 @@ std::int64_t Kernel::parallel_positions() const {
   return positions;
 }
 
+double Kernel::work() const {
+  double work = phases_.empty() ? 1 : 0;
+  for (const Kernel& phase : phases_) {
+    work += phase.work() * static_cast<double>(end_trip_ - first_trip_);
+  }
+  for (const Expr& expr : exprs_) {
+    work *= expr.kind == Kind::Axis ? static_cast<double>(expr.integer) : 1;
+  }
+  return work;
+}
+
+bool Kernel::is_ragged(int axis) const {
+  const auto has_limit = [](const Expr& it) {
+    return it.kind == Kind::Axis && it.operands[0] >= 0;
+  };
+  return has_limit(exprs_[axis]) || std::ranges::any_of(exprs_, [&](const Expr& it) {
+           return has_limit(it) && varies_along(axis)[it.operands[0]];
+         });
+}
+
 bool Kernel::checks_data() const {
   return std::ranges::count(exprs_, Kind::Checked, &Expr::kind) > 0;
 }
@@ -86,6 +122,20 @@ bool Kernel::is_literal(Scalar x, double value) const {
 
 Scalar Kernel::axis(std::int64_t extent, AxisRole role) {
   return add({.kind = Kind::Axis, .dtype = index_type, .integer = extent, .role = role});
+}
+
+Scalar Kernel::axis_below(Scalar limit, std::int64_t usual, AxisRole role) {
+  const Scalar made = axis(usual, role);
+  exprs_.back().operands[0] = limit.id;
+  return made;
+}
+
+Scalar Kernel::team() {
+  return add({.kind = Kind::Team, .dtype = index_type});
+}
+
+Scalar Kernel::trip() {
+  return add({.kind = Kind::Trip, .dtype = index_type});
 }
 
 Index Kernel::parallel_axes(const Shape& shape, const AxisOrder& order) {
@@ -180,8 +230,9 @@ std::vector<Scalar> Kernel::load_run(const View& view, const Index& index, int c
   return elements;
 }
 
-void Kernel::store(const View& view, const Index& index, Scalar value) {
-  stores_.push_back({add_access(view, index, true), cast(value, arithmetic_type(view.dtype)).id});
+void Kernel::store(const View& view, const Index& index, Scalar value, Scalar only_if) {
+  stores_.push_back(
+      {add_access(view, index, true), cast(value, arithmetic_type(view.dtype)).id, only_if.id});
 }
 
 Scalar Kernel::unary(ir::UnaryKind kind, Scalar x) {

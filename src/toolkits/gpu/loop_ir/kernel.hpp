@@ -11,6 +11,9 @@
 // The loop IR. A kernel is a set of stores, each of a pure expression over axes: index arithmetic,
 // loads, scalar formulas and reductions. It has no statements and no threads. A Schedule says how
 // its axes meet the hardware, and a Dialect how it is spelled.
+//
+// For work in which each step needs the last, a kernel may instead consist of *phases*. Each is a
+// kernel itself. A *team*, which is one workgroup, runs them in turn, and does so once per *trip*.
 
 namespace offramp::gpu {
 
@@ -61,7 +64,9 @@ struct Expr {
   enum class Kind : std::uint8_t {
     Constant,  ///< `real`
     Size,      ///< `integer`, which may change with the shapes without changing the code.
-    Axis,      ///< Runs from 0 to `integer`.
+    Axis,      ///< Runs from 0 to the operand, if any, and else to `integer`.
+    Team,      ///< In a phase, the number of the team that runs it.
+    Trip,      ///< In a phase, the number of the trip.
     Quotient,  ///< The operand, which is not negative, over the size `integer`.
     Given,     ///< Comes from the hand-written kernel that this one is the epilogue of.
     Load,      ///< Zero where the operand, if any, is false. Of a run, element `integer`.
@@ -91,6 +96,8 @@ struct Expr {
 struct Store {
   int access;
   int value;
+  /// A condition, or -1.
+  int only_if = -1;
 };
 
 class Kernel;
@@ -109,6 +116,16 @@ using Index = std::vector<Scalar>;
 
 class Kernel {
  public:
+  /// Teams that each take the trips in [first_trip, end_trip). A phase sees what its own team has
+  /// stored in earlier ones, and checks no data. The accesses are those of all phases, in order.
+  static Kernel of_phases(std::vector<Kernel> phases, std::int64_t teams, std::int64_t first_trip,
+                          std::int64_t end_trip);
+
+  const std::vector<Kernel>& phases() const { return phases_; }
+  std::int64_t first_trip() const { return first_trip_; }
+  std::int64_t end_trip() const { return end_trip_; }
+  /// The condition of `stop_if`, or -1.
+  int stop() const { return stop_; }
   const std::vector<Expr>& exprs() const { return exprs_; }
   const std::vector<Access>& accesses() const { return accesses_; }
   const std::vector<Store>& stores() const { return stores_; }
@@ -119,12 +136,21 @@ class Kernel {
   std::vector<bool> varies_along(int axis) const;
   /// The product of the parallel axes' extents.
   std::int64_t parallel_positions() const;
+  /// Roughly how many positions it computes, those that it reduces over included.
+  double work() const;
+  /// Whether `axis` ends where the data say, or decides where another does.
+  bool is_ragged(int axis) const;
   /// Whether it may raise a Fault.
   bool checks_data() const;
   /// Whether some offset or size does not fit 31 bits.
   bool needs_wide_indices() const;
 
   Scalar axis(std::int64_t extent, AxisRole role = AxisRole::Parallel);
+  /// A Row or Serial axis that runs below `limit`, an index that depends only on parallel axes.
+  /// Schedules are made for the `usual` extent.
+  Scalar axis_below(Scalar limit, std::int64_t usual, AxisRole role);
+  Scalar team();
+  Scalar trip();
   /// A parallel axis for each entry of `shape` that is not 1, nested in `order`.
   Index parallel_axes(const Shape& shape, const AxisOrder& order);
 
@@ -144,7 +170,10 @@ class Kernel {
   Scalar load(const View& view, const Index& index, Scalar only_if = {});
   /// The elements from `index` on along the last axis, which are one aligned vector.
   std::vector<Scalar> load_run(const View& view, const Index& index, int count);
-  void store(const View& view, const Index& index, Scalar value);
+  void store(const View& view, const Index& index, Scalar value, Scalar only_if = {});
+  /// Makes this a phase without axes or stores, which ends its team's trips. The next phase must
+  /// not store what the condition reads.
+  void stop_if(Scalar condition) { stop_ = condition.id; }
 
   Scalar unary(ir::UnaryKind kind, Scalar x);
   Scalar binary(ir::BinaryKind kind, Scalar a, Scalar b);
@@ -165,6 +194,10 @@ class Kernel {
   std::vector<Expr> exprs_;
   std::vector<Access> accesses_;
   std::vector<Store> stores_;
+  std::vector<Kernel> phases_;
+  std::int64_t first_trip_ = 0;
+  std::int64_t end_trip_ = 0;
+  int stop_ = -1;
   /// The largest offset or size seen.
   std::int64_t reach_ = 0;
 };

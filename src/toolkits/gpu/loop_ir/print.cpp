@@ -34,7 +34,8 @@ class Printer {
       : kernel_(&kernel),
         schedule_(schedule),
         dialect_(&dialect),
-        code_(dialect, kernel.needs_wide_indices(), options.bake_sizes),
+        code_(dialect, kernel.needs_wide_indices(), options.bake_sizes, "size", options.first_size),
+        first_buffer_(options.first_buffer),
         varies_by_lane_(kernel.varies_along(schedule.vector_axis)) {
     for (int item = 0; item < options.batch; ++item) {
       add_points(item);
@@ -49,6 +50,10 @@ class Printer {
     }
     for (const Store& store : kernel_->stores()) {
       print_store(store);
+    }
+    if (const int stop = kernel_->stop(); stop >= 0) {
+      evaluate(needed_for({stop}), points_[0]);
+      code_.line(guarded(points_[0].values[stop].text(), "break;"));
     }
     return {code_.text(), code_.sizes()};
   }
@@ -98,11 +103,16 @@ class Printer {
     return result;
   }
 
-  /// Opens a loop and returns its counter.
-  Symbolic open_loop(int axis, const Symbolic& start, int step) {
+  /// Opens a loop and returns its counter. The points of a thread share their limits.
+  Symbolic open_loop(int axis, const Symbolic& start, int step, Point point) {
+    const int limit = expr(axis).operands[0];
+    if (limit >= 0) {
+      evaluate(needed_for({limit}), point);
+    }
+    const Symbolic end = limit >= 0 ? point.values[limit] : extent(axis);
     std::string name = code_.new_name();
     code_.open(fmt::format("for ({0} {1} = {2}; {1} < {3}; {1} += {4})", dialect_->type(index_type),
-                           name, start.text(), extent(axis).text(), step));
+                           name, start.text(), end.text(), step));
     return {std::move(name)};
   }
 
@@ -111,10 +121,10 @@ class Printer {
     const int lanes = row == schedule_.vector_axis ? schedule_.lanes : 1;
     const int step = schedule_.group * lanes;
     const Symbolic start = code_.multiply({"member"}, {"", lanes});
-    const int trips = schedule_.row_trips;
+    const int trips = expr(row).operands[0] >= 0 ? 0 : schedule_.row_trips;
     Points result;
     for (int trip = 0; trip < std::max(trips, 1); ++trip) {
-      Symbolic position = trips == 0 ? open_loop(row, start, step) : start;
+      Symbolic position = trips == 0 ? open_loop(row, start, step, points[0]) : start;
       position.offset += trip * step;
       std::string in_row;
       if (trip == trips - 1 && schedule_.group > 1) {
@@ -141,7 +151,7 @@ class Printer {
       } else if (expr(axis).role == AxisRole::Unrolled) {
         points = unrolled(points, axis, expr(axis).integer);
       } else {
-        const Symbolic counter = open_loop(axis, {}, 1);
+        const Symbolic counter = open_loop(axis, {}, 1, points[0]);
         for (Point& point : points) {
           point.values[axis] = counter;
         }
@@ -190,6 +200,9 @@ class Printer {
     for (const Term& term : access.terms) {
       roots.push_back(term.index);
     }
+    if (store.only_if >= 0) {
+      roots.push_back(store.only_if);
+    }
     const std::vector<int> needed = needed_for(roots);
     std::vector<int> rows = kernel_->axes(AxisRole::Row);
     std::erase_if(rows, [&](int row) { return !contains(needed, row); });
@@ -202,7 +215,7 @@ class Printer {
         point.in_row = "member == 0";
       }
     }
-    const int width = width_of(store.access);
+    const int width = width_of(store.access, store.only_if);
     for (std::size_t first = 0; first < points.size(); first += width) {
       std::vector<std::string> values(width);
       for (int lane = 0; lane < width; ++lane) {
@@ -211,9 +224,10 @@ class Printer {
       const Point& point = points[first];
       const std::string statement = dialect_->store(access.dtype, buffer_name(store.access),
                                                     offset(store.access, point).text(), values);
-      const char* conjunction = point.in_row.empty() ? "" : " && ";
-      code_.line(
-          guarded(fmt::format("active[{}]{}{}", point.item, conjunction, point.in_row), statement));
+      std::string condition = fmt::format("active[{}]", point.item);
+      condition += point.in_row.empty() ? "" : " && " + point.in_row;
+      condition += store.only_if < 0 ? "" : " && " + point.values[store.only_if].text();
+      code_.line(guarded(condition, statement));
     }
     leave(loops);
   }
@@ -222,9 +236,14 @@ class Printer {
     return condition.empty() ? statement : fmt::format("if ({}) {{ {} }}", condition, statement);
   }
 
-  static std::string buffer_name(int access) { return fmt::format("buffer{}", access); }
+  std::string buffer_name(int access) const {
+    return fmt::format("buffer{}", first_buffer_ + access);
+  }
 
-  int width_of(int access) const {
+  int width_of(int access, int condition) const {
+    if (condition >= 0 && varies_by_lane_[condition]) {
+      return 1;
+    }
     return vector_width(kernel_->accesses()[access], schedule_.vector_axis, schedule_.lanes,
                         varies_by_lane_);
   }
@@ -264,6 +283,8 @@ class Printer {
       case Kind::Size: return code_.size(fmt::format("size {}", id), it.integer);
       case Kind::Quotient:
         return code_.divide(point.values[it.operands[0]], fmt::format("size {}", id), it.integer);
+      case Kind::Team: return {"team"};
+      case Kind::Trip: return {"trip"};
       case Kind::Given: return {fmt::format("given[{}][{}]", point.item, point.lane)};
       case Kind::Load: return load(it, point);
       case Kind::Unary:
@@ -315,8 +336,7 @@ class Printer {
     const DType stored = kernel_->accesses()[it.access].dtype;
     const int condition = it.operands[0];
     const int run = kernel_->accesses()[it.access].run;
-    const int across = condition >= 0 && varies_by_lane_[condition] ? 1 : width_of(it.access);
-    const int width = run > 1 ? run : across;
+    const int width = run > 1 ? run : width_of(it.access, condition);
     const int position = run > 1 ? static_cast<int>(it.integer) : point.lane % width;
     Symbolic start = offset(it.access, point);
     start.offset -= run > 1 ? 0 : position;
@@ -331,6 +351,7 @@ class Printer {
   Schedule schedule_;
   const Dialect* dialect_;
   Code code_;
+  std::size_t first_buffer_;
   std::vector<bool> varies_by_lane_;
   /// One for each position along the parallel axes that the thread takes, lanes innermost.
   Points points_;
@@ -340,7 +361,8 @@ class Printer {
 
 Body print(const Kernel& kernel, const Schedule& schedule, const Dialect& dialect,
            const PrintOptions& options) {
-  return Printer(kernel, schedule, dialect, options).print();
+  return kernel.phases().empty() ? Printer(kernel, schedule, dialect, options).print()
+                                 : print_phases(kernel, schedule, dialect);
 }
 
 }  // namespace offramp::gpu

@@ -13,6 +13,9 @@ struct PrintOptions {
   bool bake_sizes = false;
   /// The items that one thread is given. All their loads come before any of their stores.
   int batch = 1;
+  /// For a phase: the numbers of its first buffer and its first size.
+  std::size_t first_buffer = 0;
+  std::size_t first_size = 0;
 };
 
 /// What one thread does. The back end writes the function around it, which must define
@@ -30,5 +33,7 @@ struct Body {
 
 Body print(const Kernel& kernel, const Schedule& schedule, const Dialect& dialect,
            const PrintOptions& options);
+/// What `print` gives for a kernel of phases.
+Body print_phases(const Kernel& kernel, const Schedule& schedule, const Dialect& dialect);
 
 }  // namespace offramp::gpu

@@ -31,7 +31,7 @@ std::int64_t count_items(const Kernel& kernel, const Schedule& schedule) {
 
 /// The most lanes that some access can move at once along `axis`.
 int useful_lanes(const Kernel& kernel, int axis) {
-  int lanes = max_lanes;
+  int lanes = kernel.is_ragged(axis) ? 1 : max_lanes;
   while (extent(kernel, axis) % lanes != 0) {
     lanes /= 2;
   }
@@ -111,7 +111,7 @@ class Scheduler {
           schedule.tile = tile;
           schedule.items = count_items(*kernel_, schedule);
           if (extent(*kernel_, schedule.tile_axis) % tile != 0 ||
-              schedule.items * 4 < busy_threads_) {
+              schedule.items * 4 < busy_threads_ || kernel_->is_ragged(schedule.tile_axis)) {
             continue;
           }
         }
@@ -164,6 +164,17 @@ class Scheduler {
   std::vector<int> parallel_;
 };
 
+/// To a phase, its team is a GPU of one core.
+Schedule team_schedule(const Kernel& kernel, Hardware hardware) {
+  const int threads = hardware.max_group;
+  Schedule schedule{.items = kernel.parallel_positions(), .group = threads, .workgroup = threads};
+  hardware.cores = 1;
+  for (const Kernel& phase : kernel.phases()) {
+    schedule.phases.emplace_back(Scheduler(phase, hardware).propose().front()).workgroup = threads;
+  }
+  return schedule;
+}
+
 }  // namespace
 
 std::int64_t Schedule::workgroups() const {
@@ -171,7 +182,8 @@ std::int64_t Schedule::workgroups() const {
 }
 
 std::vector<Schedule> propose_schedules(const Kernel& kernel, const Hardware& hardware) {
-  return Scheduler(kernel, hardware).propose();
+  return kernel.phases().empty() ? Scheduler(kernel, hardware).propose()
+                                 : std::vector{team_schedule(kernel, hardware)};
 }
 
 Schedule epilogue_schedule(const Kernel& kernel, int lanes) {

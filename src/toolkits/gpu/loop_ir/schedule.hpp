@@ -38,6 +38,8 @@ struct Schedule {
   int workgroup = 1;
   /// How often a member steps along the row, if that loop is unrolled; otherwise zero.
   int row_trips = 0;
+  /// For a kernel of phases, whose groups are its teams: how a team shares out each.
+  std::vector<Schedule> phases = {};
 
   /// The positions along a parallel axis that one thread takes.
   int unroll(int axis) const { return axis == vector_axis ? lanes : axis == tile_axis ? tile : 1; }

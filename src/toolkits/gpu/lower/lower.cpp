@@ -26,6 +26,7 @@
 #include "ir/ops/views.hpp"
 #include "support/format.hpp"
 #include "tensor/dtype.hpp"
+#include "toolkits/gpu/passes/recurrence.hpp"
 
 namespace offramp::gpu {
 namespace {
@@ -37,6 +38,7 @@ const std::map<std::string_view, Lowering>& lowerings() {
       {ir::Slice::name, nullptr},
       {ir::Broadcast::name, nullptr},
       {ir::Concat::name, nullptr},
+      {ir::Recurrent::name, nullptr},
       {ir::Unary::name, lower_elementwise},
       {ir::Binary::name, lower_elementwise},
       {ir::Select::name, lower_elementwise},
@@ -57,6 +59,9 @@ const std::map<std::string_view, Lowering>& lowerings() {
       {ir::ScatterElements::name, lower_scatter_elements},
       {ir::ScatterNd::name, lower_scatter_nd},
       {ir::ArgTop::name, lower_arg_top},
+      {ir::CountNonZero::name, lower_count_non_zero},
+      {ir::ListNonZero::name, lower_list_non_zero},
+      {ir::KeptBoxes::name, lower_kept_boxes},
       {ir::Reduce::name, lower_reduce},
       {ir::ArgReduce::name, lower_arg_reduce},
       {ir::Cumulative::name, lower_cumulative},
@@ -67,6 +72,7 @@ const std::map<std::string_view, Lowering>& lowerings() {
       {ir::Conv::name, lower_conv},
       {ir::ConvTranspose::name, lower_conv},
       {ir::MatMul::name, lower_matmul},
+      {Recurrence::name, lower_recurrence},
       {ir::Rotary::name, lower_rotary},
       {ir::CacheWrite::name, lower_cache_write},
       {ir::CachedAttention::name, lower_cached_attention},
@@ -121,9 +127,11 @@ std::variant<Lowering, std::string> find_lowering(const ir::Graph& graph, const 
   if (combines_updates(op) && graph.type(node.output()).dtype == DType::Bool) {
     return "it combines only numbers in a scatter";
   }
-  if (const auto* roi = op.as<ir::RoiPool>();
-      roi != nullptr && (roi->mode == ir::RoiMode::PoolMax || roi->sampling <= 0)) {
-    return "its kernel for regions needs a fixed number of samples for each bin";
+  if (const auto* roi = op.as<ir::RoiPool>(); roi != nullptr && roi->mode == ir::RoiMode::PoolMax) {
+    return "its kernel for regions interpolates, and does not pool whole pixels";
+  }
+  if (auto reason = op.is<ir::Recurrent>() ? refuse_recurrent(graph, node) : std::nullopt) {
+    return *std::move(reason);
   }
   return entry->second;
 }

@@ -11,7 +11,8 @@ namespace offramp::gpu {
 using Lowering = void (*)(Site& site);
 
 /// How generated kernels compute a node at any shape, or why they cannot, in words for the user.
-/// Views and Concat have a null lowering: they are the LayoutPlanner's.
+/// Views and Concat have a null lowering: they are the LayoutPlanner's. So has a Recurrent, which
+/// is split beforehand.
 std::variant<Lowering, std::string> find_lowering(const ir::Graph& graph, const ir::Node& node);
 
 void lower_elementwise(Site& site);
@@ -30,6 +31,9 @@ void lower_gather_nd(Site& site);
 void lower_scatter_elements(Site& site);
 void lower_scatter_nd(Site& site);
 void lower_arg_top(Site& site);
+void lower_count_non_zero(Site& site);
+void lower_list_non_zero(Site& site);
+void lower_kept_boxes(Site& site);
 
 void lower_reduce(Site& site);
 void lower_arg_reduce(Site& site);
@@ -45,6 +49,7 @@ void lower_matmul(Site& site);
 /// For a `BlockMatMul`. With many rows, it unpacks the weights to `factor_type` for `lower_dense`.
 void lower_block_matmul(Site& site, DType factor_type, Lowering lower_dense);
 
+void lower_recurrence(Site& site);
 void lower_rotary(Site& site);
 void lower_cache_write(Site& site);
 void lower_cached_attention(Site& site);

@@ -7,6 +7,7 @@
 #include "tensor/dtype.hpp"
 #include "toolkits/gpu/lower/lower.hpp"
 #include "toolkits/gpu/lower/rows.hpp"
+#include "toolkits/gpu/lower/selection.hpp"
 
 namespace offramp::gpu {
 namespace {
@@ -88,12 +89,9 @@ void lower_arg_reduce(Site& site) {
 }
 
 /// Each pass makes the stretch that an element covers `radix` times as long.
-void lower_cumulative(Site& site) {
+void scan(Site& site, const ir::Cumulative& op, View from, const View& result) {
   constexpr std::int64_t radix = 32;
-  const auto& op = site.op<ir::Cumulative>();
-  View from = site.input(0);
   const AxisOrder order = from.order();
-  const View result = site.result(order).view;
   const std::int64_t length = from.shape[op.axis];
   std::int64_t span = 1;
   do {
@@ -106,6 +104,11 @@ void lower_cumulative(Site& site) {
     from = std::move(to);
     span *= radix;
   } while (span < length);
+}
+
+void lower_cumulative(Site& site) {
+  const View from = site.input(0);
+  scan(site, site.op<ir::Cumulative>(), from, site.result(from.order()).view);
 }
 
 void lower_softmax(Site& site) {

@@ -63,6 +63,38 @@ std::vector<Scalar> tap_weights(const Coordinates& real, Scalar ahead, ir::Resiz
           behind * ahead * ahead * real(a)};
 }
 
+/// The samples of one bin of a region along one axis.
+struct BinSamples {
+  /// Finds about one for each pixel, unless the op says how many.
+  BinSamples(Kernel& kernel, const ir::RoiPool& op, const Coordinates& real, Scalar extent,
+             Scalar bins, Scalar origin, Scalar is_valid) {
+    if (op.sampling > 0) {
+      count = real(static_cast<double>(op.sampling));
+      loop = kernel.axis(op.sampling, AxisRole::Serial);
+      number = kernel.cast(loop, count.dtype());
+      return;
+    }
+    // A driver's division may be a little off, which would show where the bins have whole pixels.
+    const Scalar nearest = kernel.unary(UnaryKind::Round, extent / bins);
+    count = kernel.select(nearest * bins < extent, nearest + real(1), nearest);
+    // Samples are over half a pixel apart. Of those outside the image, which weigh nothing, a few
+    // on each side stand for all.
+    const Scalar taken = kernel.binary(BinaryKind::Min, count, (real.size * real(2)) + real(12));
+    const Scalar outside =
+        kernel.unary(UnaryKind::Floor, (real(-1) - origin) * count * bins / extent) - real(2);
+    const Scalar first = kernel.binary(
+        BinaryKind::Min, kernel.select(real(0) < outside, outside, real(0)), count - taken);
+    const Scalar limit = kernel.cast(kernel.select(is_valid, taken, real(0)), DType::Int32);
+    loop = kernel.axis_below(kernel.cast(limit, index_type), 4, AxisRole::Serial);
+    number = first + kernel.cast(loop, count.dtype());
+  }
+
+  Scalar count;
+  Scalar loop;
+  /// Of the sample that the loop is at.
+  Scalar number;
+};
+
 }  // namespace
 
 void lower_grid_sample(Site& site) {
@@ -133,25 +165,32 @@ void lower_roi_align(Site& site) {
   Index loops;
   Index taps;
   Scalar weight = kernel.constant(1, dtype);
+  Scalar count = weight;
   for (const int axis : {2, 3}) {
     const Coordinates real(kernel, dtype, x.shape[axis]);
     const auto corner = [&](int i) {
       return kernel.cast(kernel.load(regions, {index[0], kernel.literal(i - axis)}), dtype);
     };
     const Scalar start = corner(3);
-    const Scalar extent = (corner(5) - start) * real(op.scale);
-    const Scalar step = (op.half_pixel ? extent : kernel.binary(BinaryKind::Max, extent, real(1))) /
-                        real(static_cast<double>(result.view.shape[axis]));
-    const Scalar origin = (start * real(op.scale)) - real(op.half_pixel ? 0.5 : 0) +
-                          (step * kernel.cast(index[axis], dtype));
+    const Scalar given = (corner(5) - start) * real(op.scale);
+    const Scalar extent = op.half_pixel ? given : kernel.binary(BinaryKind::Max, given, real(1));
+    const Scalar bins = real(static_cast<double>(result.view.shape[axis]));
+    const Scalar step = extent / bins;
+    const Scalar edge = (start * real(op.scale)) - real(op.half_pixel ? 0.5 : 0);
+    const Scalar origin = edge + (step * kernel.cast(index[axis], dtype));
+    Scalar is_sane = kernel.unary(UnaryKind::Abs, edge + extent) < real(HUGE_VAL);
+    if (op.sampling <= 0) {
+      is_sane =
+          is_sane & kernel.binary(BinaryKind::LessEqual, step, real(ir::RoiPool::most_samples));
+    }
     const Scalar number = kernel.cast(index[0], DType::Int64);
-    const Scalar is_finite = kernel.checked(kernel.unary(UnaryKind::Abs, origin) < real(HUGE_VAL),
-                                            Fault::RegionNotFinite, number, number);
+    const Scalar is_finite = kernel.checked(is_sane, Fault::RegionNotFinite, number, number);
 
-    const Scalar i = loops.emplace_back(kernel.axis(op.sampling, AxisRole::Serial));
+    const BinSamples bin(kernel, op, real, extent, bins, origin, is_finite);
+    loops.push_back(bin.loop);
+    count = count * kernel.binary(BinaryKind::Max, bin.count, real(0));
     const Scalar tap = taps.emplace_back(kernel.axis(2, AxisRole::Unrolled));
-    const Scalar position = origin + ((kernel.cast(i, dtype) + real(0.5)) * step /
-                                      real(static_cast<double>(op.sampling)));
+    const Scalar position = origin + ((bin.number + real(0.5)) * step / bin.count);
     const Scalar counts = is_finite & kernel.binary(BinaryKind::LessEqual, real(-1), position) &
                           kernel.binary(BinaryKind::LessEqual, position, real.size);
     const Scalar clamped = real.clamped(position);
@@ -166,11 +205,11 @@ void lower_roi_align(Site& site) {
   }
   loops.insert(loops.end(), taps.begin(), taps.end());
   const Scalar share = weight * kernel.load(x, source, sample.fits);
-  const Scalar count = kernel.constant(static_cast<double>(op.sampling * op.sampling), dtype);
-  result.write(kernel, index,
-               op.mode == ir::RoiMode::AlignMax
-                   ? kernel.reduce(ir::ReduceKind::Max, share, loops)
-                   : kernel.reduce(ir::ReduceKind::Sum, share, loops) / count);
+  const Scalar pooled = op.mode == ir::RoiMode::AlignMax
+                            ? kernel.reduce(ir::ReduceKind::Max, share, loops)
+                            : kernel.reduce(ir::ReduceKind::Sum, share, loops) / count;
+  const Scalar zero = kernel.constant(0, dtype);
+  result.write(kernel, index, kernel.select(zero < count, pooled, zero));
   site.target().launch("roi align", std::move(kernel));
 }
 

@@ -1,5 +1,7 @@
 #include "toolkits/gpu/lower/site.hpp"
 
+#include <algorithm>
+
 #include "ir/ops/views.hpp"
 #include "tensor/dtype.hpp"
 #include "toolkits/gpu/loop_ir/schedule.hpp"
@@ -77,6 +79,14 @@ AxisOrder order_for_readers(const Site& site) {
     }
   }
   return row_major(rank);
+}
+
+void launch_trips(Site& site, const char* name, const std::vector<Kernel>& phases,
+                  std::int64_t teams, std::int64_t trips, std::int64_t trips_per_step) {
+  for (std::int64_t first = 0; first < trips; first += trips_per_step) {
+    site.target().launch(
+        name, Kernel::of_phases(phases, teams, first, std::min(first + trips_per_step, trips)));
+  }
 }
 
 bool is_aligned(const View& view) {

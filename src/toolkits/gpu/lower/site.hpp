@@ -88,6 +88,10 @@ class Site {
 /// such as the one that puts the heads of attention side by side.
 AxisOrder order_for_readers(const Site& site);
 
+/// Appends the steps in which `teams` teams take `trips` trips, at most `trips_per_step` in each.
+void launch_trips(Site& site, const char* name, const std::vector<Kernel>& phases,
+                  std::int64_t teams, std::int64_t trips, std::int64_t trips_per_step);
+
 /// Whether vectors of `vector_bytes` can start at the view's first element.
 bool is_aligned(const View& view);
 

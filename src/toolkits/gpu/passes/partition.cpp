@@ -5,6 +5,7 @@
 #include "ir/rewrite.hpp"
 #include "toolkits/gpu/passes/fuse.hpp"
 #include "toolkits/gpu/passes/move_views.hpp"
+#include "toolkits/gpu/passes/recurrence.hpp"
 #include "toolkits/gpu/passes/storage_types.hpp"
 
 namespace offramp::gpu {
@@ -30,6 +31,7 @@ FusedGraph::FusedGraph(ir::Graph accepted, Precision precision, const Expands& i
     }
     return node.op.expand(builder, node.inputs);
   });
+  split_recurrent_layers(graph, precision);
   move_views(graph);
   merge_matmuls(graph);
   fuse_kernels(graph);

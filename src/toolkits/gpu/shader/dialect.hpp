@@ -35,6 +35,7 @@ class Dialect final : public gpu::Dialect {
                     const std::vector<std::string>& values) const override;
   std::string reduce_group(ir::ReduceKind kind, DType dtype, Text array, int count,
                            const gpu::Schedule& schedule) const override;
+  std::string team_barrier() const override { return "TEAM_BARRIER;"; }
   std::string raise(gpu::Fault fault, Text found, Text limit) const override;
 
  private:

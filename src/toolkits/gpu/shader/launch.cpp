@@ -7,6 +7,9 @@
 namespace offramp::shader {
 namespace {
 
+/// In the innermost loop of a phase.
+constexpr std::size_t usual_steps = 8;
+
 /// Threads past the last item redo it without storing, because a group's barriers need them all.
 constexpr const char* loop_source = R"(
   const int own = WORKGROUP * ({threads} / {group}) + THREAD / ({group} * {spacing}) * {spacing} +
@@ -75,10 +78,8 @@ Launch loop_launch(const gpu::Kernel& kernel, const gpu::Schedule& schedule,
   launch.shader.shared = dialect.shared_arrays();
   launch.shader.threads = schedule.workgroup;
   launch.workgroups = schedule.workgroups();
-  launch.operations = static_cast<double>(kernel.exprs().size());
-  for (const gpu::Expr& expr : kernel.exprs()) {
-    launch.operations *= expr.kind == gpu::Expr::Kind::Axis ? static_cast<double>(expr.integer) : 1;
-  }
+  const std::size_t steps = kernel.phases().empty() ? kernel.exprs().size() : usual_steps;
+  launch.operations = kernel.work() * static_cast<double>(steps);
   launch.add_scalar("items", schedule.items);
   launch.finish(kernel, body);
   return launch;

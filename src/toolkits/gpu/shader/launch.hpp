@@ -20,6 +20,7 @@
 //     LOAD_n(buffer, index, size)          n = 1, 2, 4, 8 or 16 bytes from byte `index * size` on
 //     STORE_n(buffer, index, size, bits)
 //     THREAD WORKGROUP BARRIER UNROLL
+//     TEAM_BARRIER                         a BARRIER for buffers too
 //     RAISE(kind, found, limit)            fills in the FaultReport in the buffer `faults`
 //     multiply_high divide MULTIPLY_ADD
 //     real_NAME                            NAME is a function of C's <math.h>
