@@ -23,6 +23,8 @@ OFFRAMP_DIFFERENTIAL_SUITE(CudaLongRows, targets_of("cuda", {Precision::Fp32, Pr
 OFFRAMP_DIFFERENTIAL_SUITE(CudaDetection, targets_of("cuda", {Precision::Fp32}), detection_cases());
 OFFRAMP_DIFFERENTIAL_SUITE(CudaRecurrent, targets_of("cuda", {Precision::Fp32, Precision::Fp16}),
                            recurrent_cases());
+OFFRAMP_DIFFERENTIAL_SUITE(CudaTiled, targets_of("cuda", {Precision::Fp32, Precision::Fp16}),
+                           tiled_cases());
 OFFRAMP_DIFFERENTIAL_SUITE(CudaExtremes, targets_of("cuda", {Precision::Fp32}),
                            extreme_value_cases());
 OFFRAMP_DIFFERENTIAL_SUITE(CudaFp16Extremes, targets_of("cuda", {Precision::Fp16}),

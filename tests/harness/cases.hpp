@@ -58,6 +58,8 @@ Cases irregular_cases();
 Cases detection_cases();
 /// For the same: recurrent layers.
 Cases recurrent_cases();
+/// For the same: attention, transposed convolutions and integer products that fill several tiles.
+Cases tiled_cases();
 /// For the same: rows so long that a GPU with many cores splits them.
 Cases long_row_cases();
 

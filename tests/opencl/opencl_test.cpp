@@ -73,10 +73,16 @@ OFFRAMP_DIFFERENTIAL_SUITE(OpenClRecurrent, targets_of("opencl", {Precision::Fp3
                            recurrent_cases());
 OFFRAMP_DIFFERENTIAL_SUITE(OpenClFp16Recurrent, targets_of("opencl", {Precision::Fp16}),
                            all_if_quick(opencl::backend(), recurrent_cases(), {"gru"}));
+OFFRAMP_DIFFERENTIAL_SUITE(OpenClTiled, targets_of("opencl", {Precision::Fp32}), tiled_cases());
+OFFRAMP_DIFFERENTIAL_SUITE(OpenClFp16Tiled, targets_of("opencl", {Precision::Fp16}),
+                           all_if_quick(opencl::backend(), tiled_cases(),
+                                        {"attention_with_hidden_tiles"}));
 OFFRAMP_DIFFERENTIAL_SUITE(OpenClExtremes, targets_of("opencl", {Precision::Fp32}),
                            extreme_value_cases());
 OFFRAMP_DIFFERENTIAL_SUITE(OpenClFp16Extremes, targets_of("opencl", {Precision::Fp16}),
                            extreme_half_cases());
+OFFRAMP_DIFFERENTIAL_SUITE(OpenClBf16Extremes, targets_of("opencl", {Precision::Bf16}),
+                           Cases{extreme_half_cases().back()});
 OFFRAMP_DIFFERENTIAL_SUITE(OpenClFp16, targets_of("opencl", {Precision::Fp16}),
                            all_if_quick(opencl::backend(), all_cases(),
                                         {"mobile_block", "attention_masks"}));

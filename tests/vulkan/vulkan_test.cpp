@@ -68,10 +68,16 @@ OFFRAMP_DIFFERENTIAL_SUITE(VulkanRecurrent, targets_of("vulkan", {Precision::Fp3
                            recurrent_cases());
 OFFRAMP_DIFFERENTIAL_SUITE(VulkanFp16Recurrent, targets_of("vulkan", {Precision::Fp16}),
                            all_if_quick(vulkan::backend(), recurrent_cases(), {"gru"}));
+OFFRAMP_DIFFERENTIAL_SUITE(VulkanTiled, targets_of("vulkan", {Precision::Fp32}), tiled_cases());
+OFFRAMP_DIFFERENTIAL_SUITE(VulkanFp16Tiled, targets_of("vulkan", {Precision::Fp16}),
+                           all_if_quick(vulkan::backend(), tiled_cases(),
+                                        {"attention_with_hidden_tiles"}));
 OFFRAMP_DIFFERENTIAL_SUITE(VulkanExtremes, targets_of("vulkan", {Precision::Fp32}),
                            extreme_value_cases());
 OFFRAMP_DIFFERENTIAL_SUITE(VulkanFp16Extremes, targets_of("vulkan", {Precision::Fp16}),
                            extreme_half_cases());
+OFFRAMP_DIFFERENTIAL_SUITE(VulkanBf16Extremes, targets_of("vulkan", {Precision::Bf16}),
+                           Cases{extreme_half_cases().back()});
 OFFRAMP_DIFFERENTIAL_SUITE(VulkanFp16, targets_of("vulkan", {Precision::Fp16}),
                            all_if_quick(vulkan::backend(), all_cases(),
                                         {"mobile_block", "attention_masks"}));

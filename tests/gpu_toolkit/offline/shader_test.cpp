@@ -16,12 +16,6 @@ namespace {
 
 using shader::Capabilities;
 
-std::shared_ptr<gpu::CompiledStep> step_with(const std::vector<shader::Binding>& bindings) {
-  const auto step = std::make_shared<shader::CompiledLaunch>();
-  step->launch.bindings = bindings;
-  return step;
-}
-
 /// A graph lowered for a device that does not exist, on each step's first route.
 struct Lowered {
   Lowered(const TestGraph& graph, Precision precision, const Capabilities& device)
@@ -39,17 +33,16 @@ struct Lowered {
     }
     const device::Arguments arguments{std::span(regions).first(3), std::span(regions).subspan(3, 4),
                                       regions.back()};
-    gpu::CompiledSteps steps;
+    std::vector<std::vector<shader::Binding>> bindings(plan.steps.size());
     std::vector<shader::Dispatch> dispatches(plan.steps.size());
-    for (const gpu::Step& step : plan.steps) {
-      const auto launch = step.routes.front().code<shader::Launch>();
-      for (const shader::Binding& binding : launch.bindings) {
-        dispatches[steps.size()].buffers.push_back(
-            plan.places.resolve(binding.location, arguments));
+    for (std::size_t i = 0; i < plan.steps.size(); ++i) {
+      dispatches[i].bindings = bindings[i] =
+          plan.steps[i].routes.front().code<shader::Launch>().bindings;
+      for (const shader::Binding& binding : bindings[i]) {
+        dispatches[i].buffers.push_back(plan.places.resolve(binding.location, arguments));
       }
-      steps.push_back(step_with(launch.bindings));
     }
-    shader::drop_needless_waits({steps, &plan.places, &arguments}, dispatches);
+    shader::drop_needless_waits(dispatches);
     std::vector<bool> waits(dispatches.size());
     for (std::size_t i = 0; i < waits.size(); ++i) {
       waits[i] = dispatches[i].waits;
@@ -85,9 +78,10 @@ TEST(ShaderBarriers, StandOnlyBetweenStepsThatShareMemory) {
 TEST(ShaderBarriers, FollowReadsAndWritesOfOverlappingBytes) {
   const auto buffer = host_memory().allocate(1);
   const auto second_waits = [&](shader::Binding first, shader::Binding second) {
-    const gpu::CompiledSteps steps = {step_with({first}), step_with({second})};
     std::vector<shader::Dispatch> dispatches(2, {nullptr, {{buffer.get(), 64}}, {}, 1});
-    shader::drop_needless_waits({steps, nullptr, nullptr}, dispatches);
+    dispatches[0].bindings = {&first, 1};
+    dispatches[1].bindings = {&second, 1};
+    shader::drop_needless_waits(dispatches);
     return dispatches[1].waits;
   };
   EXPECT_TRUE(second_waits({{}, 0, 16, true}, {{}, 12, 20, false}));
@@ -97,24 +91,30 @@ TEST(ShaderBarriers, FollowReadsAndWritesOfOverlappingBytes) {
   EXPECT_FALSE(second_waits({{}, 0, 16, false}, {{}, 0, 16, false}));
 }
 
-TEST(ShaderPlans, RunAttentionAsTwoProductsAndASoftmax) {
-  TestGraph g;
-  const Dims shape = {1, 2, 20, 16};
-  const ir::ValueId mixed =
-      g.add(ir::Attention{0.25}, {g.input(shape), g.input(shape), g.input(shape)});
-  g.output(g.builder().transpose(mixed, {0, 2, 1, 3}));
-  const auto steps_at = [&](Precision precision) {
-    const Lowered lowered(g, precision, {});
-    std::vector<std::string> names;
-    names.reserve(lowered.plan.steps.size());
-    for (const gpu::Step& step : lowered.plan.steps) {
-      names.push_back(step.name);
-    }
-    return join(names);
+TEST(ShaderPlans, RunLongAttentionAsOneKernelWithoutScoresInMemory) {
+  for (const std::int64_t head : {32, 80, 256}) {
+    TestGraph g;
+    const Dims shape = {1, 2, 2000, head};
+    const ir::ValueId mixed =
+        g.add(ir::Attention{0.25}, {g.input(shape), g.input(shape), g.input(shape)});
+    g.output(g.builder().transpose(mixed, {0, 2, 1, 3}));
+    const Capabilities least{.max_threads = 128, .shared_bytes = 16384};
+    const Lowered lowered(g, Precision::Fp32, least);
+    ASSERT_EQ(lowered.plan.steps.size(), 1);
+    EXPECT_TRUE(lowered.plan.steps[0].routes.back().name.starts_with("one kernel"));
+    EXPECT_EQ(lowered.plan.places.layout.scratch_bytes(), 0);
+  }
+}
+
+TEST(ShaderPlans, GiveAttentionOfAnyLengthTheSameCode) {
+  const auto code_for = [](std::int64_t queries, std::int64_t keys) {
+    TestGraph g;
+    g.output(g.add(ir::Attention{0.25}, {g.input({2, 4, queries, 64}), g.input({2, 2, keys, 64}),
+                                         g.input({2, 2, keys, 64}), g.input({2, 1, 1, keys})}));
+    const Lowered lowered(g, Precision::Fp32, {});
+    return lowered.plan.steps.at(0).routes.front().code<shader::Launch>().shader.key();
   };
-  // In float32 the queries are scaled first, or a score could overflow before it is.
-  EXPECT_EQ(steps_at(Precision::Fp32), "elementwise, matmul, softmax, matmul");
-  EXPECT_EQ(steps_at(Precision::Fp16), "matmul, softmax, matmul, copy");
+  EXPECT_EQ(code_for(128, 128), code_for(77, 301));
 }
 
 TEST(ShaderPlans, KeepToTheDevicesLimits) {

@@ -2,8 +2,10 @@
 #include <cstdlib>
 
 #include "gpu_toolkit/suite/suite.hpp"
+#include "harness/compare.hpp"
 #include "harness/layers.hpp"
 #include "ir/ops/activation.hpp"
+#include "ir/ops/attention.hpp"
 #include "ir/ops/softmax.hpp"
 
 namespace offramp::testing {
@@ -104,6 +106,49 @@ TEST_P(ShaderKernels, MultiplyMatrices) {
   const std::string names = expect_routes_match(one_convolution(), Precision::Fp16, {},
                                                 is_quick(*GetParam().backend) ? every_route : 3);
   EXPECT_NE(names.find("matrices"), std::string::npos) << names;
+}
+
+TEST_P(ShaderKernels, MultiplyIntegersInTiles) {
+  TestGraph g;
+  g.output(g.add(ir::MatMul{}, {g.input({2, 37, 70}, DType::Int32, {-2e9, 2e9}),
+                                g.weight({70, 21}, DType::Int32, {-255, 255})}));
+  const std::string names =
+      expect_routes_match(g, Precision::Fp32, {}, is_quick(*GetParam().backend) ? every_route : 1);
+  EXPECT_NE(names.find("integers"), std::string::npos) << names;
+}
+
+TEST_P(ShaderKernels, AttendInEveryTiling) {
+  TestGraph g;
+  g.output(g.add(ir::Attention{0.3}, {g.input({1, 2, 70, 40}), g.input({1, 1, 75, 40}),
+                                      g.input({1, 1, 75, 36}), g.input({1, 1, 70, 75})}));
+  std::string names = expect_routes_match(g, Precision::Fp32, {}, every_route);
+  EXPECT_NE(names.find("one kernel, floats"), std::string::npos) << names;
+  EXPECT_NE(names.find("separate passes"), std::string::npos) << names;
+  if (gpu_->capabilities().matrices) {
+    names = expect_routes_match(g, Precision::Fp16, {},
+                                is_quick(*GetParam().backend) ? every_route : 1);
+    EXPECT_NE(names.find("one kernel, matrices"), std::string::npos) << names;
+  }
+}
+
+TEST_P(ShaderKernels, TimeARouteOfSeveralLaunches) {
+  if (!is_quick(*GetParam().backend)) {
+    GTEST_SKIP() << "a software driver takes too long to compile these; set OFFRAMP_SLOW_TESTS";
+  }
+  TestGraph g;
+  const Dims shape = {1, 2, 20, 16};
+  g.output(g.add(ir::Attention{0.3}, {g.input(shape), g.input(shape), g.input(shape)}));
+  const auto device =
+      GetParam().backend->open({GetParam().name, "0", Precision::Fp32, 0, {{"tuned_shapes", "1"}}});
+  expect_matches_reference(*load_on(g, device), g, tolerance_of(Precision::Fp32));
+}
+
+TEST_P(ShaderKernels, RunARecurrentLayerWithoutTheHost) {
+  const TestGraph g = recurrent_cases().front().graph();
+  const Options options{.devices = {GetParam().name}, .fallback = Fallback::Forbid};
+  const Explanation explanation = explain(*compile(g.graph(), options));
+  EXPECT_TRUE(explanation.on_host.empty()) << to_string(explanation);
+  EXPECT_EQ(explanation.partitions.size(), 1) << to_string(explanation);
 }
 
 TEST_P(ShaderKernels, TileThinProductsAsOnAGpu) {

@@ -100,12 +100,25 @@ void half_products_cancel(TestGraph& g) {
   g.output(g.add(Attention{0.125}, {heads, heads, g.input({1, 1, 16, 8}, DType::Float16)}));
 }
 
+/// The maximum instructions of GPUs give the operand that is not NaN.
+void fused_relu_passes_nan_on(TestGraph& g) {
+  const ValueId image = input_holding(g, {1, 16, 6, 8}, nan, {5, 300});
+  const ValueId depthwise = g.add(Conv{square(3, 1, 1), 16}, {image, g.weight({16, 1, 3, 3})});
+  const ValueId sum = g.add(Binary{BinaryKind::Add}, {image, g.weight({8})});
+  for (const ValueId y :
+       {conv(g, image, 16, square(3, 1, 1)), linear(g, image, 16), depthwise, sum}) {
+    g.output(g.add(Activation{ActivationKind::Relu}, {y}));
+  }
+  g.output(g.add(Activation{ActivationKind::Clip, 0, 6}, {conv(g, image, 16, square(1))}));
+}
+
 }  // namespace
 
 Cases extreme_half_cases() {
   return {{"attention_hides_a_nan_key", attention_hides_a_nan_key},
           {"attention_clears_nan_rows", attention_clears_nan_rows},
-          {"half_products_cancel", half_products_cancel}};
+          {"half_products_cancel", half_products_cancel},
+          {"fused_relu_passes_nan_on", fused_relu_passes_nan_on}};
 }
 
 Cases extreme_value_cases() {

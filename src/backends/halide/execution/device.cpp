@@ -5,10 +5,10 @@
 #include "backends/halide/execution/memory.hpp"
 #include "backends/halide/execution/queue.hpp"
 #include "backends/halide/lowering/lower.hpp"
+#include "ir/ops/attention.hpp"
 #include "ir/ops/norm.hpp"
 #include "platform/machine.hpp"
 #include "toolkits/gpu/host/device.hpp"
-#include "toolkits/gpu/passes/composites.hpp"
 
 namespace offramp::halide {
 namespace {
@@ -37,8 +37,9 @@ class Device final : public gpu::Device {
  private:
   gpu::FusedGraph prepare(ir::Graph accepted) const override {
     // As a Norm, a group is one row of neighbours, which Halide can vectorise.
-    return {std::move(accepted), Precision::Fp32, [](const ir::Graph& graph, const ir::Node& node) {
-              return node.op.is<ir::GroupNorm>() || gpu::is_composite(graph, node);
+    return {std::move(accepted), Precision::Fp32,
+            [](const ir::Graph& /*graph*/, const ir::Node& node) {
+              return node.op.is<ir::GroupNorm>() || node.op.is<ir::Attention>();
             }};
   }
 

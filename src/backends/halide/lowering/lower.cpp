@@ -15,7 +15,6 @@
 #include "support/fail.hpp"
 #include "support/ranges.hpp"
 #include "toolkits/gpu/lower/window.hpp"
-#include "toolkits/gpu/passes/composites.hpp"
 
 // Convolutions and products are written so that their innermost axis is a *panel*: a few vectors of
 // output channels, whose weights lie together.
@@ -236,8 +235,7 @@ std::optional<std::string> refusal(const ir::Graph& graph, const ir::Node& node)
   }
   const auto found = gpu::find_lowering(graph, node);
   const auto* reason = std::get_if<std::string>(&found);
-  return reason != nullptr && !gpu::is_composite(graph, node) ? std::optional(*reason)
-                                                              : std::nullopt;
+  return reason != nullptr && !node.op.is<ir::Attention>() ? std::optional(*reason) : std::nullopt;
 }
 
 gpu::Plan lower(const gpu::FusedGraph& partition, const Bindings& bindings,

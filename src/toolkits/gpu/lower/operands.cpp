@@ -145,11 +145,11 @@ Kernel copy_kernel(const View& from, const View& to) {
   return elementwise_kernel(Formula::of(from), to);
 }
 
-Kernel epilogue_kernel(Result result, const AxisOrder& order) {
+Kernel epilogue_kernel(Result result, const AxisOrder& order, DType raw) {
   Kernel kernel;
   const Shape shape = result.view.shape;
   const Nest nest = add_nest(kernel, shape, order, {}, views_of(nullptr, &result));
-  result.write(kernel, nest.index, kernel.given(DType::Float32));
+  result.write(kernel, nest.index, kernel.given(raw));
   return kernel;
 }
 

@@ -62,7 +62,7 @@ std::vector<View*> views_of(Formula* formula, Result* result);
 Kernel elementwise_kernel(Formula formula, const View& to);
 Kernel copy_kernel(const View& from, const View& to);
 
-/// The end of a hand-written kernel, whose raw float32 results come flattened in `order`.
-Kernel epilogue_kernel(Result result, const AxisOrder& order);
+/// The end of a hand-written kernel, whose raw results come flattened in `order`.
+Kernel epilogue_kernel(Result result, const AxisOrder& order, DType raw = DType::Float32);
 
 }  // namespace offramp::gpu

@@ -3,6 +3,7 @@
 #include "ir/ops/conv.hpp"
 #include "ir/ops/pool.hpp"
 #include "support/format.hpp"
+#include "support/ranges.hpp"
 #include "toolkits/gpu/lower/lower.hpp"
 
 namespace offramp::gpu {
@@ -158,6 +159,26 @@ Kernel direct_kernel(const Convolution& convolution) {
                    ? with_leading(channel, kernel.remainder(index[1], outputs_per_group), taps.tap)
                    : with_leading(index[1], inner, taps.tap));
   result.write(kernel, index, kernel.reduce(ReduceKind::Sum, sample * weight, taps.axes));
+  return kernel;
+}
+
+Shape shares_shape(const Convolution& convolution) {
+  Shape shape = permuted(convolution.x.shape, channels_last(convolution.x.rank()));
+  shape.back() = convolution.groups;
+  return joined(joined(shape, convolution.window.kernel), {convolution.weights.shape[1]});
+}
+
+Kernel sum_of_shares_kernel(const Convolution& convolution, const View& shares) {
+  const auto& [x, weights, result, window, groups, transposed] = convolution;
+  Kernel kernel;
+  const Index index = kernel.parallel_axes(result.view.shape, channels_last(x.rank()));
+  const Taps taps = collect(kernel, window, index, x.shape);
+  const Index channel = groups == 1 ? Index{kernel.literal(0), index[1]}
+                                    : kernel.unflatten(index[1], {groups, weights.shape[1]});
+  const Index place = joined(joined({index[0]}, taps.position), {channel[0]});
+  const Scalar share =
+      kernel.load(shares, joined(joined(place, taps.tap), {channel[1]}), taps.inside);
+  result.write(kernel, index, kernel.reduce(ReduceKind::Sum, share, taps.axes));
   return kernel;
 }
 

@@ -40,6 +40,12 @@ bool is_depthwise(const Site& site);
 /// Computes each output by itself. It suits depthwise and small convolutions, and any type.
 Kernel direct_kernel(const Convolution& convolution);
 
+/// A transposed convolution is a product, which gives each input position's *share* in the outputs
+/// that it reaches, and then sums of those. The shares are [N, positions..., groups, taps...,
+/// outputs of a group].
+Shape shares_shape(const Convolution& convolution);
+Kernel sum_of_shares_kernel(const Convolution& convolution, const View& shares);
+
 /// Lays the columns that each window of a 2-D convolution covers side by side as channels, so that
 /// an image with few channels fills whole vectors. `to` is [N, columns * C and zeros, H, windows].
 Kernel unfold_columns_kernel(const View& x, const Window& window, const View& to);

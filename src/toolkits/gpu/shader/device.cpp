@@ -1,7 +1,11 @@
 #include "toolkits/gpu/shader/device.hpp"
 
+#include <algorithm>
+#include <utility>
+
 #include "platform/parallel.hpp"
 #include "support/format.hpp"
+#include "support/ranges.hpp"
 #include "toolkits/gpu/host/device.hpp"
 #include "toolkits/gpu/shader/lower.hpp"
 
@@ -51,23 +55,34 @@ class Device final : public gpu::Device {
 
   std::vector<gpu::CompiledSteps> build(std::span<const Request> requests) const override {
     std::vector<std::shared_ptr<CompiledLaunch>> steps(requests.size());
-    std::vector<const Shader*> shaders(requests.size());
     run_in_parallel(requests.size(), [&](std::size_t i) {
       steps[i] = std::make_shared<CompiledLaunch>();
       steps[i]->launch = requests[i].route->code<Launch>();
+      for (Launch& launch : std::exchange(steps[i]->launch.earlier, {})) {
+        steps[i]->earlier.emplace_back().launch = std::move(launch);
+      }
       if (steps[i]->launch.checks_data) {
         steps[i]->fault_site = gpu::fault_site(requests[i].step->name, requests[i].step->sources);
       }
-      shaders[i] = &steps[i]->launch.shader;
     });
-    const std::vector<const Pipeline*> pipelines = gpu_->pipelines(shaders);
-    std::vector<gpu::CompiledSteps> built(steps.size());
-    for (std::size_t i = 0; i < steps.size(); ++i) {
-      steps[i]->pipeline = pipelines[i];
-      std::string().swap(steps[i]->launch.shader.body);
-      built[i].assign(pipelines[i]->fits ? 1 : 0, steps[i]);
+    std::vector<CompiledLaunch*> all;
+    for (const auto& step : steps) {
+      all.push_back(step.get());
+      for (CompiledLaunch& earlier : step->earlier) {
+        all.push_back(&earlier);
+      }
     }
-    return built;
+    const std::vector<const Pipeline*> pipelines = gpu_->pipelines(
+        transformed<std::vector<const Shader*>>(all, [](auto* it) { return &it->launch.shader; }));
+    for (std::size_t i = 0; i < all.size(); ++i) {
+      all[i]->pipeline = pipelines[i];
+      std::string().swap(all[i]->launch.shader.body);
+    }
+    const auto fits = [](const CompiledLaunch& it) { return it.pipeline->fits; };
+    return transformed<std::vector<gpu::CompiledSteps>>(steps, [&](const auto& step) {
+      return gpu::CompiledSteps(fits(*step) && std::ranges::all_of(step->earlier, fits) ? 1 : 0,
+                                step);
+    });
   }
 
   std::string signature(const gpu::Route& route) const override {

@@ -71,7 +71,8 @@ uint64_t join_words(uint low, uint high) { return AS(uint64_t, low) | (AS(uint64
 // Mesa 22.3 compares a plainly converted int with a constant wrongly.
 uint64_t sign_extended(int x) { return join_words(AS(uint, x), AS(uint, x >> 31)); }
 
-float component(vec4 v, int i) { return i == 0 ? v.x : i == 1 ? v.y : i == 2 ? v.z : v.w; }
+#define COMPONENT(v, i) ((i) == 0 ? v.x : (i) == 1 ? v.y : (i) == 2 ? v.z : v.w)
+uint dot_words(uint sum, uvec4 a, uvec4 b) { return sum + a.x * b.x + a.y * b.y + a.z * b.z + a.w * b.w; }
 float dot_floats(float sum, uvec4 left, uvec4 right) {
   const vec4 a = VEC4_FROM_BITS(left);
   const vec4 b = VEC4_FROM_BITS(right);

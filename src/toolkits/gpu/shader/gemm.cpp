@@ -33,13 +33,6 @@ Axes axes_of(const View& view, int first, int end) {
   return coalesced(axes);
 }
 
-/// None if the view is too large for 32-bit indices.
-std::optional<gpu::Access> memory_of(const View& view) {
-  gpu::Kernel kernel;
-  kernel.load(view, kernel.parallel_axes(view.shape, row_major(view.rank())));
-  return kernel.needs_wide_indices() ? std::nullopt : std::optional(kernel.accesses().front());
-}
-
 View with_batch(const View& view, const Shape& result) {
   Shape shape(result.begin(), result.end() - 2);
   shape.insert(shape.end(), view.shape.end() - 2, view.shape.end());
@@ -78,6 +71,12 @@ void add_windows(Factor& x, const gpu::Convolution& convolution) {
 
 }  // namespace
 
+std::optional<gpu::Access> memory_of(const View& view) {
+  gpu::Kernel kernel;
+  kernel.load(view, kernel.parallel_axes(view.shape, row_major(view.rank())));
+  return kernel.needs_wide_indices() ? std::nullopt : std::optional(kernel.accesses().front());
+}
+
 int Factor::vector_width() const {
   if (depth.empty() || depth.back().stride != 1) {
     return 1;
@@ -109,17 +108,18 @@ std::optional<Gemm> Gemm::of(const gpu::GemmProblem& product) {
   const std::int64_t batches = element_count(std::span(shape).first(batch_rank));
   const std::int64_t columns = shape.back();
   const std::int64_t rows = element_count(shape) / batches / columns;
-  return Gemm{.a = {*left, axes_of(a, 0, batch_rank), axes_of(a, batch_rank, rank - 1),
-                    axes_of(a, rank - 1, rank)},
-              .b = {*right, axes_of(b, 0, batch_rank), axes_of(b, rank - 1, rank),
-                    axes_of(b, rank - 2, rank - 1)},
-              .batches = batches,
-              .rows = rows,
-              .columns = columns,
-              .depth = a.shape.back(),
-              .batch_step = rows * columns,
-              .row_step = columns,
-              .epilogue = epilogue_kernel(product.result, row_major(rank))};
+  return Gemm{
+      .a = {*left, axes_of(a, 0, batch_rank), axes_of(a, batch_rank, rank - 1),
+            axes_of(a, rank - 1, rank)},
+      .b = {*right, axes_of(b, 0, batch_rank), axes_of(b, rank - 1, rank),
+            axes_of(b, rank - 2, rank - 1)},
+      .batches = batches,
+      .rows = rows,
+      .columns = columns,
+      .depth = a.shape.back(),
+      .batch_step = rows * columns,
+      .row_step = columns,
+      .epilogue = epilogue_kernel(product.result, row_major(rank), gpu::arithmetic_type(a.dtype))};
 }
 
 std::optional<Gemm> Gemm::of(const gpu::Convolution& convolution) {
@@ -142,9 +142,34 @@ std::optional<Gemm> Gemm::of(const gpu::Convolution& convolution) {
             .depth = weights.size() / channels,
             .batch_step = columns,
             .row_step = channels,
-            .epilogue = epilogue_kernel(result, order)};
+            .epilogue = epilogue_kernel(result, order, gpu::arithmetic_type(x.dtype))};
   add_windows(gemm.a, convolution);
   return gemm;
+}
+
+std::optional<Gemm> Gemm::of_shares(const gpu::Convolution& convolution, const View& shares) {
+  const auto& [x, weights, result, window, groups, transposed] = convolution;
+  const auto left = memory_of(x);
+  const auto right = memory_of(weights);
+  if (!left || !right) {
+    return std::nullopt;
+  }
+  const int rank = x.rank();
+  const std::int64_t depth = x.shape[1] / groups;
+  const std::int64_t columns = weights.size() / x.shape[1];
+  return Gemm{.a = {*left, coalesced({{groups, depth * x.strides[1]}}),
+                    axes_of(x.transposed(channels_last(rank)), 0, rank - 1),
+                    coalesced({{depth, x.strides[1]}})},
+              .b = {*right, coalesced({{groups, depth * weights.strides[0]}}),
+                    axes_of(weights.transposed(channels_last(rank)), 1, rank),
+                    coalesced({{depth, weights.strides[0]}})},
+              .batches = groups,
+              .rows = x.size() / x.shape[1],
+              .columns = columns,
+              .depth = depth,
+              .batch_step = columns,
+              .row_step = groups * columns,
+              .epilogue = epilogue_kernel(gpu::Result::of(shares), row_major(shares.rank()))};
 }
 
 double Gemm::flops() const {

@@ -41,6 +41,9 @@ struct Factor {
   int vector_width() const;
 };
 
+/// None if the view is too large for 32-bit indices.
+std::optional<gpu::Access> memory_of(const View& view);
+
 /// A convolution or MatMul as a batch of matrix products.
 struct Gemm {
   Factor a;
@@ -58,6 +61,8 @@ struct Gemm {
   static std::optional<Gemm> of(const gpu::GemmProblem& product);
   /// The convolution is not a transposed one.
   static std::optional<Gemm> of(const gpu::Convolution& convolution);
+  /// The first half of a transposed convolution. See `gpu::shares_shape`.
+  static std::optional<Gemm> of_shares(const gpu::Convolution& convolution, const View& shares);
 
   double flops() const;
 };

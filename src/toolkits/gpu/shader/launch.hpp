@@ -94,6 +94,8 @@ struct Launch {
   double operations = 0;
   /// Whether the shader ends its parameters with `faults` and `site`.
   bool checks_data = false;
+  /// The launches before this one, if a route has several. They check no data.
+  std::vector<Launch> earlier;
 
   void add_buffer(std::string name, const gpu::Access& access);
   void add_scalar(std::string name, std::int64_t value);

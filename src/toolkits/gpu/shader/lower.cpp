@@ -3,11 +3,13 @@
 #include <algorithm>
 
 #include "ir/ops/conv.hpp"
+#include "ir/ops/kv_cache.hpp"
 #include "ir/ops/matmul.hpp"
+#include "ir/rewrite.hpp"
 #include "passes/quantized/group.hpp"
 #include "support/format.hpp"
 #include "toolkits/gpu/passes/block_matmul.hpp"
-#include "toolkits/gpu/passes/composites.hpp"
+#include "toolkits/gpu/shader/lower_attention.hpp"
 #include "toolkits/gpu/shader/tiling.hpp"
 
 namespace offramp::shader {
@@ -23,6 +25,8 @@ constexpr std::int64_t thin = 4;
 constexpr double direct_is_hopeless_above = 3e7;
 /// An image with fewer channels fills no vector in any layout, so it is read as it lies.
 constexpr std::int64_t channels_worth_packing = 8;
+/// The most shares of a transposed convolution that are kept in memory.
+constexpr std::int64_t most_shares = 1 << 27;
 
 class PlanBuilder final : public gpu::PlanBuilder {
  public:
@@ -40,8 +44,16 @@ class PlanBuilder final : public gpu::PlanBuilder {
   }
 
   static bool can_tile(Site& site) {
-    return gpu::arithmetic_type(site.input_dtype(0)) == DType::Float32 &&
+    const DType dtype = gpu::arithmetic_type(site.input_dtype(0));
+    return (dtype == DType::Float32 || dtype == DType::Int32) &&
            element_count(site.input_shape(0)) > 0;
+  }
+
+  static View image(Site& site) {
+    const View x = site.input(0);
+    return x.shape[1] >= channels_worth_packing && x.strides[1] != 1
+               ? site.input(0, channels_last(x.rank()), factor_type(site))
+               : x;
   }
 
   static void lower_conv(Site& site) {
@@ -50,14 +62,49 @@ class PlanBuilder final : public gpu::PlanBuilder {
       return;
     }
     const DType dtype = factor_type(site);
-    View x = site.input(0);
-    const AxisOrder order = channels_last(x.rank());
-    if (x.shape[1] >= channels_worth_packing && x.strides[1] != 1) {
-      x = site.input(0, order, dtype);
+    View x = image(site);
+    View weights = site.input(1, channels_last(x.rank()), dtype);
+    const auto it = gpu::Convolution::of(site, std::move(x), std::move(weights));
+    of(site).add_step(it.name(it.window.kernel),
+                      of(site).product_routes(Gemm::of(it), dtype, direct_kernel(it)));
+  }
+
+  static void lower_transposed_conv(Site& site) {
+    const Shape shape = site.input_shape(0);
+    const std::int64_t depth = shape[1] / site.op<ir::ConvTranspose>().groups;
+    if (!can_tile(site) || site.input_dtype(0) == DType::Int32 || depth < channels_worth_packing) {
+      gpu::lower_conv(site);
+      return;
     }
+    const DType dtype = factor_type(site);
+    View x = image(site);
+    // The depth of the product comes last, and its columns before that.
+    AxisOrder order = channels_last(x.rank());
+    std::ranges::rotate(order, order.begin() + 1);
     View weights = site.input(1, order, dtype);
     const auto it = gpu::Convolution::of(site, std::move(x), std::move(weights));
-    of(site).add_product(it.name(it.window.kernel), Gemm::of(it), dtype, direct_kernel(it));
+    const std::string name = it.name(it.window.kernel);
+    const Shape all = shares_shape(it);
+    const std::int64_t count = element_count(all);
+    if (count <= most_shares && count * sizeof(float) <= of(site).capabilities_->max_buffer_bytes) {
+      const View shares =
+          site.temporary(DType::Float32, all, row_major(static_cast<int>(all.size())));
+      if (auto routes = of(site).tiled_routes(Gemm::of_shares(it, shares), dtype);
+          !routes.empty()) {
+        of(site).add_step(name, std::move(routes));
+        site.target().launch("sum shares", sum_of_shares_kernel(it, shares));
+        return;
+      }
+    }
+    site.target().launch(name, direct_kernel(it));
+  }
+
+  static void lower_attention(Site& site) {
+    const DType dtype = factor_type(site);
+    shader::lower_attention(site, dtype, *of(site).capabilities_, [&](const gpu::GemmProblem& it) {
+      return of(site).product_routes(it.a.size() > 0 ? Gemm::of(it) : std::nullopt, dtype,
+                                     direct_kernel(it));
+    });
   }
 
   static void lower_matmul(Site& site) {
@@ -71,13 +118,26 @@ class PlanBuilder final : public gpu::PlanBuilder {
         site.input(0),
         site.is_constant(1) ? site.input(1, gpu::column_major(b_rank), dtype) : site.input(1),
         site.result(order_for_readers(site))};
-    of(site).add_product("matmul", Gemm::of(product), dtype, direct_kernel(product));
+    of(site).add_step("matmul",
+                      of(site).product_routes(Gemm::of(product), dtype, direct_kernel(product)));
   }
 
   std::variant<gpu::Lowering, std::string> lowering_of(const ir::Node& node) const override {
     const ir::Op& op = gpu::anchor_of(node);
     if (op.is<ir::Conv>()) {
       return lower_conv;
+    }
+    if (op.is<ir::ConvTranspose>()) {
+      return lower_transposed_conv;
+    }
+    if (op.is<ir::Attention>()) {
+      return lower_attention;
+    }
+    if (op.is<ir::CachedAttention>() &&
+        partition().graph.type(node.output()).dtype != DType::Float64) {
+      return +[](Site& site) {
+        lower_cached_attention(site, factor_type(site), *of(site).capabilities_);
+      };
     }
     if (op.is<ir::MatMul>()) {
       return lower_matmul;
@@ -98,25 +158,34 @@ class PlanBuilder final : public gpu::PlanBuilder {
         });
   }
 
-  void add_product(std::string name, std::optional<Gemm> gemm, DType dtype, gpu::Kernel direct) {
-    // A single row reuses no weight, so a tile has nothing to offer it.
-    if (!gemm || (gemm->rows == 1 && !direct.axes(gpu::AxisRole::Row).empty())) {
-      add_step(std::move(name), loop_routes("", std::move(direct)));
-      return;
+  std::vector<Route> tiled_routes(std::optional<Gemm> gemm, DType dtype) const {
+    std::vector<Route> routes;
+    if (!gemm) {
+      return routes;
     }
     const auto shared = std::make_shared<const Gemm>(*std::move(gemm));
-    std::vector<Route> routes;
     for (const Tiling& tiling : propose_tilings(*shared, dtype, *capabilities_)) {
       routes.push_back({to_string(tiling), [=, capabilities = capabilities_] {
                           return gemm_launch(*shared, tiling, *capabilities);
                         }});
     }
-    const bool is_thin = std::min(shared->rows, shared->columns) < thin;
-    if (routes.empty() || is_thin || shared->flops() < direct_is_hopeless_above) {
+    return routes;
+  }
+
+  std::vector<Route> product_routes(std::optional<Gemm> gemm, DType dtype,
+                                    gpu::Kernel direct) const {
+    // A single row reuses no weight, so a tile has nothing to offer it.
+    if (!gemm || (gemm->rows == 1 && !direct.axes(gpu::AxisRole::Row).empty())) {
+      return loop_routes("", std::move(direct));
+    }
+    const bool is_thin = std::min(gemm->rows, gemm->columns) < thin;
+    const bool is_small = gemm->flops() < direct_is_hopeless_above;
+    std::vector<Route> routes = tiled_routes(std::move(gemm), dtype);
+    if (routes.empty() || is_thin || is_small) {
       const std::vector<Route> plain = loop_routes("direct", std::move(direct));
       routes.insert(is_thin ? routes.begin() : routes.end(), plain.begin(), plain.end());
     }
-    add_step(std::move(name), std::move(routes));
+    return routes;
   }
 
   const Capabilities* capabilities_;
@@ -133,8 +202,9 @@ gpu::FusedGraph prepare(ir::Graph accepted, Precision precision, const Capabilit
                                                     : std::nullopt;
     });
   }
-  gpu::expand_composites(accepted, precision);
-  return {std::move(accepted), precision, gpu::is_composite};
+  return {std::move(accepted), precision, [](const ir::Graph& graph, const ir::Node& node) {
+            return node.op.is<ir::Attention>() && graph.type(node.output()).dtype == DType::Float64;
+          }};
 }
 
 gpu::Plan lower(const gpu::FusedGraph& partition, const Bindings& bindings,

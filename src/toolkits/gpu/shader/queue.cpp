@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <atomic>
+#include <numeric>
+#include <utility>
 
 #include "support/timing.hpp"
 
@@ -30,21 +32,21 @@ struct Touch {
 GpuBuffer::GpuBuffer(const MemorySpace& space, std::size_t size)
     : Buffer(space, this, size), serial_(next_serial()) {}
 
-void drop_needless_waits(const gpu::Batch& batch, std::span<Dispatch> dispatches) {
+void drop_needless_waits(std::span<Dispatch> dispatches) {
   std::vector<Touch> running;
-  for (std::size_t i = 0; i < dispatches.size(); ++i) {
+  for (Dispatch& dispatch : dispatches) {
     std::vector<Touch> own;
-    for (const Binding& binding : batch.step<CompiledLaunch>(i).launch.bindings) {
-      const Region& region = dispatches[i].buffers[own.size()];
+    for (const Binding& binding : dispatch.bindings) {
+      const Region& region = dispatch.buffers[own.size()];
       const auto start = static_cast<std::int64_t>(region.offset);
       own.push_back(
           {region.buffer, start + binding.first, start + binding.end, binding.is_written});
     }
-    dispatches[i].waits = std::ranges::any_of(own, [&](const Touch& touch) {
+    dispatch.waits = std::ranges::any_of(own, [&](const Touch& touch) {
       return std::ranges::any_of(running,
                                  [&](const Touch& it) { return it.conflicts_with(touch); });
     });
-    if (dispatches[i].waits) {
+    if (dispatch.waits) {
       running.clear();
     }
     running.insert(running.end(), own.begin(), own.end());
@@ -85,14 +87,20 @@ std::vector<double> Queue::time_each(std::span<const Dispatch> dispatches) {
 void Queue::launch(const gpu::Batch& batch, std::unique_ptr<gpu::Recording>& recording) {
   if (!recording) {
     std::vector<Dispatch> all = dispatches(batch);
-    drop_needless_waits(batch, all);
+    drop_needless_waits(all);
     recording = prepare(all);
   }
   submit(*recording);
 }
 
 std::vector<double> Queue::time(const gpu::Batch& batch) {
-  return time_each(dispatches(batch));
+  const std::vector<double> each = time_each(dispatches(batch));
+  std::vector<double> seconds;
+  for (auto next = each.begin(); next != each.end();) {
+    const auto end = next + std::ssize(batch.step<CompiledLaunch>(seconds.size()).earlier) + 1;
+    seconds.push_back(std::accumulate(std::exchange(next, end), end, 0.0));
+  }
+  return seconds;
 }
 
 std::uint64_t Queue::identify(const Buffer& buffer) const {
@@ -101,14 +109,14 @@ std::uint64_t Queue::identify(const Buffer& buffer) const {
 
 std::vector<Dispatch> Queue::dispatches(const gpu::Batch& batch) {
   std::vector<Dispatch> all;
-  for (std::size_t i = 0; i < batch.steps.size(); ++i) {
-    const auto& step = batch.step<CompiledLaunch>(i);
+  const auto add = [&](const CompiledLaunch& step) {
     Dispatch& made = all.emplace_back(Dispatch{step.pipeline,
                                                {},
                                                step.launch.scalars,
                                                step.launch.workgroups,
                                                true,
-                                               step.launch.operations});
+                                               step.launch.operations,
+                                               step.launch.bindings});
     for (const Binding& binding : step.launch.bindings) {
       made.buffers.push_back(batch.resolve(binding.location));
     }
@@ -116,6 +124,10 @@ std::vector<Dispatch> Queue::dispatches(const gpu::Batch& batch) {
       made.buffers.push_back(faults());
       made.scalars.push_back(step.fault_site);
     }
+  };
+  for (std::size_t i = 0; i < batch.steps.size(); ++i) {
+    std::ranges::for_each(batch.step<CompiledLaunch>(i).earlier, add);
+    add(batch.step<CompiledLaunch>(i));
   }
   return all;
 }

@@ -33,6 +33,8 @@ struct CompiledLaunch final : gpu::CompiledStep {
   Launch launch;
   const Pipeline* pipeline = nullptr;
   int fault_site = 0;
+  /// Takes the place of the launch's own list.
+  std::vector<CompiledLaunch> earlier;
 };
 
 /// A launch with its memory known.
@@ -46,6 +48,8 @@ struct Dispatch {
   bool waits = true;
   /// As in Launch.
   double operations = 0;
+  /// Of its buffers.
+  std::span<const Binding> bindings = {};
 };
 
 /// The dispatches in runs that each take a small part of the two seconds after which a watchdog
@@ -55,7 +59,7 @@ std::vector<std::span<const Dispatch>> split_for_watchdog(std::span<const Dispat
 
 /// Clears `waits` in each dispatch that neither reads what the ones since the last wait write, nor
 /// writes what they touch.
-void drop_needless_waits(const gpu::Batch& batch, std::span<Dispatch> dispatches);
+void drop_needless_waits(std::span<Dispatch> dispatches);
 
 /// What Vulkan's and OpenCL's queues share. Their buffers are GpuBuffers.
 class Queue : public gpu::ReportingQueue {

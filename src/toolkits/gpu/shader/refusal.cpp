@@ -9,7 +9,6 @@
 #include "support/format.hpp"
 #include "support/ranges.hpp"
 #include "tensor/dtype.hpp"
-#include "toolkits/gpu/passes/composites.hpp"
 #include "toolkits/gpu/shader/lower.hpp"
 
 namespace offramp::shader {
@@ -74,7 +73,7 @@ std::optional<std::string> refusal(const ir::Graph& graph, const ir::Node& node,
   if (unpacks_weights(graph, node)) {
     return refusal_of(graph.type(node.output()), capabilities);
   }
-  if (!gpu::is_composite(graph, node)) {
+  if (!node.op.is<ir::Attention>()) {
     const auto found = gpu::find_lowering(graph, node);
     if (const auto* reason = std::get_if<std::string>(&found)) {
       return *reason;

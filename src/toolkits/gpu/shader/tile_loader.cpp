@@ -128,10 +128,12 @@ void TileLoader::stash() {
   const DType stored = side_.factor->memory.dtype;
   for (const Chunk& chunk : chunks_) {
     std::string bits = chunk.registers.front();
-    if (stored != tiling_.dtype() || chunk.registers.size() > 1) {
+    if (stored != tiling_.dtype() || chunk.registers.size() > 1 || side_.scale != 1) {
       std::vector<std::string> values(tiling_.chunk_elements());
       for (int i = 0; i < tiling_.chunk_elements(); ++i) {
         values[i] = dialect_->element(stored, chunk.registers[i / width_], i % width_);
+        values[i] +=
+            side_.scale != 1 ? " * " + dialect_->constant(side_.scale, DType::Float32) : "";
       }
       bits = dialect_->pack(tiling_.dtype(), values);
     }

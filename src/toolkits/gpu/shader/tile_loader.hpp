@@ -27,6 +27,8 @@ class TileLoader {
     /// Whether line `n` lies in slot `n % 4 * lines / 4 + n / 4`, so that neighbouring threads
     /// which each take four neighbouring lines read neighbouring slots.
     bool is_interleaved;
+    /// What the elements are multiplied by.
+    double scale = 1;
   };
 
   /// Prints what is the same in every step.

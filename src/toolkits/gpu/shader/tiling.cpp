@@ -53,14 +53,8 @@ int loads_per_thread(const Gemm& gemm, const Tiling& tiling) {
 /// Fits a tiling to the device, and shortens its step if the product is shallow or read piecemeal.
 std::optional<Tiling> fitted(Tiling tiling, const Gemm& gemm, const Capabilities& capabilities) {
   int least_chunks = tiling.slices();
-  tiling.threads = tiling.workers;
   if (tiling.multiplier == Multiplier::Matrices) {
-    const MatrixShape& shape = *capabilities.matrices;
-    if (tiling.part_rows % shape.rows != 0 || tiling.part_columns % shape.columns != 0) {
-      return std::nullopt;
-    }
-    least_chunks *= shape.depth / tiling.chunk_elements();
-    tiling.threads *= capabilities.hardware.subgroup;
+    least_chunks *= capabilities.matrices->depth / tiling.chunk_elements();
   }
   // Each load in flight takes a register, and a software driver's compiler a long time.
   const int most_loads = capabilities.is_hardware ? 24 : 8;
@@ -68,7 +62,7 @@ std::optional<Tiling> fitted(Tiling tiling, const Gemm& gemm, const Capabilities
          (tiling.step_depth() / 2 >= gemm.depth || loads_per_thread(gemm, tiling) > most_loads)) {
     tiling.chunks /= 2;
   }
-  const bool fits = tiling.chunks >= least_chunks && tiling.threads <= capabilities.max_threads &&
+  const bool fits = tiling.chunks >= least_chunks &&
                     loads_per_thread(gemm, tiling) <= 4 * most_loads &&
                     tiling.shared_vectors() * gpu::vector_bytes <= capabilities.shared_bytes;
   return fits ? std::optional(tiling) : std::nullopt;
@@ -106,7 +100,8 @@ std::vector<Tiling> best_tilings(const Gemm& gemm, Multiplier multiplier,
   for (Tiling tiling :
        multiplier == Multiplier::Matrices ? Table(subgroup_tilings) : Table(thread_tilings)) {
     tiling.multiplier = multiplier;
-    if (const std::optional<Tiling> fit = fitted(tiling, gemm, capabilities)) {
+    const std::optional<Tiling> staffed = with_threads(tiling, capabilities);
+    if (const auto fit = staffed ? fitted(*staffed, gemm, capabilities) : std::nullopt) {
       tilings.push_back(*fit);
     }
   }
@@ -124,15 +119,30 @@ int Tiling::shared_vectors() const {
 }
 
 std::string to_string(const Tiling& tiling) {
-  constexpr std::array names = {"floats", "matrices"};
+  constexpr std::array names = {"floats", "matrices", "integers"};
   return fmt::format("{} {}x{}x{} by {}x{}{}", names[static_cast<int>(tiling.multiplier)],
                      tiling.rows, tiling.columns, tiling.step_depth(), tiling.part_rows,
                      tiling.part_columns,
                      tiling.slices() > 1 ? fmt::format(" in {} slices", tiling.slices()) : "");
 }
 
+std::optional<Tiling> with_threads(Tiling tiling, const Capabilities& capabilities) {
+  tiling.threads = tiling.workers;
+  if (tiling.multiplier == Multiplier::Matrices) {
+    const MatrixShape& shape = *capabilities.matrices;
+    if (tiling.part_rows % shape.rows != 0 || tiling.part_columns % shape.columns != 0) {
+      return std::nullopt;
+    }
+    tiling.threads *= capabilities.hardware.subgroup;
+  }
+  return tiling.threads <= capabilities.max_threads ? std::optional(tiling) : std::nullopt;
+}
+
 std::vector<Tiling> propose_tilings(const Gemm& gemm, DType factor_type,
                                     const Capabilities& capabilities) {
+  if (factor_type == DType::Int32) {
+    return best_tilings(gemm, Multiplier::Integers, capabilities, most_tilings);
+  }
   std::vector<Tiling> tilings;
   if (factor_type == DType::Float16 && capabilities.matrices) {
     tilings = best_tilings(gemm, Multiplier::Matrices, capabilities, most_tilings);

@@ -9,6 +9,8 @@ enum class Multiplier : std::uint8_t {
   Floats,
   /// Each subgroup multiplies float16 matrices into float32 sums.
   Matrices,
+  /// Each thread multiplies 32-bit integers.
+  Integers,
 };
 
 /// How a workgroup computes one tile of a product.
@@ -29,8 +31,11 @@ struct Tiling {
 
   int parts() const { return (rows / part_rows) * (columns / part_columns); }
   int slices() const { return workers / parts(); }
-  DType dtype() const { return multiplier == Multiplier::Floats ? DType::Float32 : DType::Float16; }
-  int chunk_elements() const { return multiplier == Multiplier::Floats ? 4 : 8; }
+  DType dtype() const {
+    constexpr std::array types = {DType::Float32, DType::Float16, DType::Int32};
+    return types[static_cast<int>(multiplier)];
+  }
+  int chunk_elements() const { return multiplier == Multiplier::Matrices ? 8 : 4; }
   int step_depth() const { return chunks * chunk_elements(); }
   /// The vectors of shared memory. The sums take the place of the factors, and one spare vector
   /// after each line spreads the lines over the memory's banks.
@@ -39,6 +44,9 @@ struct Tiling {
 
 /// Such as "matrices 64x32x128 by 32x32 in 4 slices".
 std::string to_string(const Tiling& tiling);
+
+/// With its number of threads, unless the device has no such workers.
+std::optional<Tiling> with_threads(Tiling tiling, const Capabilities& capabilities);
 
 /// Tilings that fit the device and are worth timing, the most promising first.
 std::vector<Tiling> propose_tilings(const Gemm& gemm, DType factor_type,
