@@ -42,7 +42,7 @@ void count_first(ir::Graph& graph, const std::function<bool(const ir::Graph&, ir
     const ir::Node node = graph.node(id);
     ir::Builder builder(graph, node.sources);
     const auto is_taken = [&](Wire result) {
-      return result.constant() == nullptr && takes(graph, graph.producer(result.id()));
+      return result.constant() != nullptr || takes(graph, graph.producer(result.id()));
     };
     Wire data(builder, node.inputs[0]);
     if (suppression != nullptr) {
@@ -50,14 +50,13 @@ void count_first(ir::Graph& graph, const std::function<bool(const ir::Graph&, ir
               builder.add(ir::KeptBoxes{*suppression, slots_for(builder, node)}, node.inputs)};
     }
     const Wire counts = data.apply(ir::CountNonZero{});
-    if (node.defines.size() != 1 || !is_taken(counts) ||
-        (suppression != nullptr && !is_taken(data))) {
+    const Wire ends = counts.apply(ir::Cumulative{ir::ReduceKind::Sum, 0});
+    const Wire places = data.apply(ir::ListNonZero{node.defines[0]}, {ends});
+    if (!is_taken(places) || !is_taken(counts) || (suppression != nullptr && !is_taken(data))) {
       continue;
     }
-    const Wire ends = counts.apply(ir::Cumulative{ir::ReduceKind::Sum, 0});
     graph.add_node(ir::ReadDims{node.defines}, {ends.narrow(0, ends.size(0) - 1, 1).id()},
                    node.sources);
-    const Wire places = data.apply(ir::ListNonZero{node.defines[0]}, {ends});
     graph.replace_uses(node.output(),
                        (suppression != nullptr ? rows_of_boxes(data, places) : places).id());
     graph.remove_node(id);

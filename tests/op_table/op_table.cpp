@@ -9,6 +9,7 @@
 #include "formats/onnx/ops/catalogue.hpp"
 #include "formats/onnx/tensor_file.hpp"
 #include "ir/ops/control.hpp"
+#include "passes/count_first.hpp"
 #include "runtime/compile/placement.hpp"
 #include "support/format.hpp"
 
@@ -96,7 +97,11 @@ std::map<OpId, std::vector<int>> count_tests(const fs::path& tests,
     ir::Graph graph = onnx::import_model(file, {});
     passes::simplify(graph);
     for (std::size_t i = 0; i < devices.size(); ++i) {
-      row[i] += takes_all(graph, *devices[i]) ? 1 : 0;
+      ir::Graph own = graph;
+      passes::count_first(own, [&](const ir::Graph& it, ir::NodeId id) {
+        return !devices[i]->devices.front()->refusal(it, id);
+      });
+      row[i] += takes_all(own, *devices[i]) ? 1 : 0;
     }
   }
   return counts;

@@ -21,6 +21,7 @@ void non_zero_edges(TestGraph& g) {
   g.output(g.add(NonZero{}, {g.input(Tensor::of<float>({5}, {0, 0, 0, 0, 0}))}));
   g.output(g.add(NonZero{}, {g.input(Tensor::of<float>({5}, {0, 0, 0, 0, 2}))}));
   g.output(g.add(NonZero{}, {g.input(Tensor::of<float>({}, {3}))}));
+  g.output(g.add(NonZero{}, {g.weight({2, 9}, DType::Bool, {0, 1})}));
 }
 
 /// Whole coordinates give overlaps that no rounding moves across the limit, and ties with it.
