@@ -1,4 +1,5 @@
 if(TARGET offramp_halide)
   offramp_test(halide FOLDERS . LINKS offramp_gpu_suite)
   add_dependencies(halide_test offramp_halide_module)
+  target_link_options(halide_test PRIVATE LINKER:--export-dynamic-symbol=clCreateProgramWithSource)
 endif()

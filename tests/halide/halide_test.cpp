@@ -1,10 +1,40 @@
+#include <dlfcn.h>
+
 #include <algorithm>
 #include <cstdlib>
 #include <fstream>
 
 #include "api/environment.hpp"
 #include "gpu_toolkit/suite/suite.hpp"
+#include "harness/compare.hpp"
 #include "harness/layers.hpp"
+#include "ir/ops/softmax.hpp"
+
+namespace {
+/// While this is true, the driver takes no program that asks for float64.
+bool lacks_float64 = false;
+int programs_seen = 0;
+
+// Halide's runtime takes the process's own OpenCL functions, if it has any.
+// NOLINTNEXTLINE(bugprone-throwing-static-initialization)
+void* const opencl = dlopen("libOpenCL.so.1", RTLD_NOW | RTLD_GLOBAL);
+}  // namespace
+
+/// This stands in front of the loader's.
+extern "C" [[gnu::visibility("default")]] void* clCreateProgramWithSource(
+    void* context, std::uint32_t count, const char** texts, const std::size_t* lengths,
+    std::int32_t* status) {
+  ++programs_seen;
+  const std::string_view text = texts[0];
+  if (lacks_float64 &&
+      (text.find("cl_khr_fp64") != text.npos || text.find("double") != text.npos)) {
+    constexpr std::int32_t invalid_value = -30;
+    *status = invalid_value;
+    return nullptr;
+  }
+  return reinterpret_cast<decltype(&clCreateProgramWithSource)>(
+      dlsym(opencl, "clCreateProgramWithSource"))(context, count, texts, lengths, status);
+}
 
 namespace offramp::testing {
 namespace {
@@ -27,6 +57,28 @@ OFFRAMP_DIFFERENTIAL_SUITE(HalideExtremes, targets_of("halide", {Precision::Fp32
 OFFRAMP_DIFFERENTIAL_SUITE(HalideGpu, targets_of("halide:opencl", {Precision::Fp32}), gpu_cases());
 INSTANTIATE_TEST_SUITE_P(Halide, GeneratedKernels, ::testing::Values("halide", "halide:opencl"));
 GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(ShaderKernels);
+
+TEST(HalideGpuWithoutFloat64, RunsAllButFloat64) {
+  const Options options{.devices = {"halide:opencl"}, .fallback = Fallback::Forbid};
+  need_device(options);
+  if (IsSkipped() || HasFailure()) {
+    return;
+  }
+  // No other test has these sizes, so their programs are built here.
+  const auto graph_of = [](DType dtype) {
+    TestGraph g;
+    const ir::ValueId x = g.input({3, 59}, dtype);
+    g.output(
+        g.add(ir::Binary{ir::BinaryKind::Mul}, {g.add(ir::Softmax{1}, {x}), g.scalar(0.1, dtype)}));
+    return g;
+  };
+  lacks_float64 = true;
+  programs_seen = 0;
+  EXPECT_NO_THROW(expect_device_matches_reference(graph_of(DType::Float32), options));
+  EXPECT_GT(programs_seen, 0);
+  EXPECT_THROW(expect_device_matches_reference(graph_of(DType::Float64), options), Error);
+  lacks_float64 = false;
+}
 
 class HalideSchedules : public ::testing::Test {
  protected:
