@@ -116,12 +116,7 @@ class Backend final : public device::Backend {
   }
 };
 
-const device::Backend& backend() {
-  static const Backend instance;
-  return instance;
-}
-
 }  // namespace
 }  // namespace offramp::cann
 
-OFFRAMP_BACKEND_MODULE(offramp::cann::backend)
+OFFRAMP_BACKEND_MODULE(offramp::whole_graph::instance_of<offramp::cann::Backend>)

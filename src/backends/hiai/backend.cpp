@@ -71,12 +71,7 @@ class Backend final : public device::Backend {
   }
 };
 
-const device::Backend& backend() {
-  static const Backend instance;
-  return instance;
-}
-
 }  // namespace
 }  // namespace offramp::kirin
 
-OFFRAMP_BACKEND_MODULE(offramp::kirin::backend)
+OFFRAMP_BACKEND_MODULE(offramp::whole_graph::instance_of<offramp::kirin::Backend>)

@@ -89,12 +89,7 @@ class Backend final : public device::Backend {
   }
 };
 
-const device::Backend& backend() {
-  static const Backend instance;
-  return instance;
-}
-
 }  // namespace
 }  // namespace offramp::openvino
 
-OFFRAMP_BACKEND_MODULE(offramp::openvino::backend)
+OFFRAMP_BACKEND_MODULE(offramp::whole_graph::instance_of<offramp::openvino::Backend>)

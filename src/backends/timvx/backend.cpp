@@ -194,12 +194,7 @@ class Backend final : public device::Backend {
   }
 };
 
-const device::Backend& backend() {
-  static const Backend instance;
-  return instance;
-}
-
 }  // namespace
 }  // namespace offramp::timvx
 
-OFFRAMP_BACKEND_MODULE(offramp::timvx::backend)
+OFFRAMP_BACKEND_MODULE(offramp::whole_graph::instance_of<offramp::timvx::Backend>)

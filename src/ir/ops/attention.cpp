@@ -11,43 +11,10 @@
 #include "ir/ops/support.hpp"
 
 namespace offramp::ir {
-namespace {
-
-ValueId expand_with(Builder& builder, const Attention& op, ValueIds inputs, bool scales_queries) {
-  inputs.resize(5, ValueId::None);
-  const Dims q_shape = builder.shape(inputs[0]);
-  const DType dtype = builder.dtype(inputs[0]);
-  const DType wide = accumulator_for(dtype);
-  const auto widen = [&](int i) { return builder.cast(inputs[i], wide); };
-  const auto scaled = [&](ValueId x, bool is_due) {
-    return is_due && op.scale != 1 ? builder.binary(BinaryKind::Mul, x, op.scale) : x;
-  };
-  const ValueId q = scaled(widen(0), scales_queries);
-  const ValueId k = repeat_heads(builder, widen(1), q_shape[1]);
-  const ValueId v = repeat_heads(builder, widen(2), q_shape[1]);
-  ValueId scores =
-      scaled(builder.add(MatMul{}, {q, builder.transpose(k, {0, 1, 3, 2})}), !scales_queries);
-  if (inputs[4] != ValueId::None) {
-    scores = builder.select(inputs[4], scores, builder.scalar(op.fill, wide));
-  }
-  if (inputs[3] != ValueId::None) {
-    scores = builder.binary(BinaryKind::Add, scores, widen(3));
-  }
-  const ValueId weights = attention_weights(builder, scores, op.zero_rows);
-  // Sizes that guards make equal may be spelled differently; the result has the inferred spelling.
-  const Dims shape = {q_shape[0], q_shape[1], q_shape[2], builder.shape(v)[3]};
-  return builder.cast(builder.reshape(builder.add(MatMul{}, {weights, v}), shape), dtype);
-}
-
-}  // namespace
 
 std::string_view to_string(ZeroRows rows) {
   constexpr auto names = std::to_array<std::string_view>({"None", "Masked", "NotFinite"});
   return names[static_cast<std::size_t>(rows)];
-}
-
-ValueId expand_scaling_scores(Builder& builder, const Attention& op, const ValueIds& inputs) {
-  return expand_with(builder, op, inputs, false);
 }
 
 ValueId repeat_heads(Builder& builder, ValueId x, const Dim& heads) {
@@ -106,7 +73,32 @@ Types Attention::infer(Inference& inference) const {
 
 ValueIds Attention::expand(Builder& builder, const ValueIds& inputs) const {
   // Shrinking comes before the product and growing after it, so that neither causes an overflow.
-  return {expand_with(builder, *this, inputs, std::abs(scale) < 1)};
+  const bool scales_queries = std::abs(scale) < 1;
+  const auto has_input = [&](int i) {
+    return i < std::ssize(inputs) && inputs[i] != ValueId::None;
+  };
+  const Dims q_shape = builder.shape(inputs[0]);
+  const DType dtype = builder.dtype(inputs[0]);
+  const DType wide = accumulator_for(dtype);
+  const auto widen = [&](int i) { return builder.cast(inputs[i], wide); };
+  const auto scaled = [&](ValueId x, bool is_due) {
+    return is_due && scale != 1 ? builder.binary(BinaryKind::Mul, x, scale) : x;
+  };
+  const ValueId q = scaled(widen(0), scales_queries);
+  const ValueId k = repeat_heads(builder, widen(1), q_shape[1]);
+  const ValueId v = repeat_heads(builder, widen(2), q_shape[1]);
+  ValueId scores =
+      scaled(builder.add(MatMul{}, {q, builder.transpose(k, {0, 1, 3, 2})}), !scales_queries);
+  if (has_input(4)) {
+    scores = builder.select(inputs[4], scores, builder.scalar(fill, wide));
+  }
+  if (has_input(3)) {
+    scores = builder.binary(BinaryKind::Add, scores, widen(3));
+  }
+  const ValueId weights = attention_weights(builder, scores, zero_rows);
+  // Sizes that guards make equal may be spelled differently; the result has the inferred spelling.
+  const Dims shape = {q_shape[0], q_shape[1], q_shape[2], builder.shape(v)[3]};
+  return {builder.cast(builder.reshape(builder.add(MatMul{}, {weights, v}), shape), dtype)};
 }
 
 double Attention::flops(const Types& inputs, const Types& outputs) const {

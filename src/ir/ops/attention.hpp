@@ -38,10 +38,6 @@ struct Attention {
   double flops(const Types& inputs, const Types& outputs) const;
 };
 
-/// What `expand` gives, but with the scale applied to the scores. That saves a pass over the
-/// queries, and is safe where the factors are too narrow for their products to overflow.
-ValueId expand_scaling_scores(Builder& builder, const Attention& op, const ValueIds& inputs);
-
 /// Repeats each head of K or V so that there is one for each of `heads` query heads.
 ValueId repeat_heads(Builder& builder, ValueId x, const Dim& heads);
 /// The softmax of [B, H, Sq, Sk] scores.

@@ -57,6 +57,13 @@ class Device : public device::Device {
   std::size_t kept_shapes_;
 };
 
+/// The one instance of a back end's class, for OFFRAMP_BACKEND_MODULE.
+template <class T>
+const device::Backend& instance_of() {
+  static const T instance;
+  return instance;
+}
+
 /// The bytes of a value of fixed shape.
 std::size_t bytes_of(const ir::Type& type);
 

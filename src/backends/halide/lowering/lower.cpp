@@ -199,14 +199,8 @@ class PlanBuilder final : public gpu::PlanBuilder {
   }
 
   std::variant<gpu::Lowering, std::string> lowering_of(const ir::Node& node) const override {
-    const ir::Op& op = gpu::anchor_of(node);
-    if (op.is<ir::Conv>()) {
-      return lower_conv;
-    }
-    if (op.is<ir::MatMul>()) {
-      return lower_matmul;
-    }
-    return gpu::find_lowering(partition().graph, node);
+    return gpu::find_lowering(partition().graph, node,
+                              {{ir::Conv::name, lower_conv}, {ir::MatMul::name, lower_matmul}});
   }
 
   std::vector<gpu::Route> loop_routes(const std::string& /*name*/, Kernel kernel) const override {

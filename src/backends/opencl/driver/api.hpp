@@ -57,6 +57,8 @@ struct Adapter {
   bool rounds_division;
   std::size_t max_parameter_bytes;
   shader::Capabilities capabilities = {};
+
+  std::string description() const { return name + ", " + driver; }
 };
 
 /// The usable ones of all platforms, CPUs last. Throws a DeviceError that says why if there are

@@ -50,27 +50,10 @@ class Gpu final : public shader::Gpu, public std::enable_shared_from_this<Gpu> {
   Compiler compiler_;
 };
 
-class Backend final : public shader::Backend {
- public:
-  std::vector<device::Unit> units() const override {
-    std::vector<device::Unit> units;
-    for (const Adapter& adapter : adapters()) {
-      units.push_back({std::to_string(units.size()), adapter.name + ", " + adapter.driver,
-                       adapter.capabilities.is_hardware});
-    }
-    return units;
-  }
-
-  std::shared_ptr<shader::Gpu> gpu(std::size_t unit) const override {
-    return shader::shared_gpu<Gpu>(unit);
-  }
-};
-
 }  // namespace
 
 const shader::Backend& backend() {
-  static const Backend instance;
-  return instance;
+  return shader::backend_of<Gpu, adapters>();
 }
 
 }  // namespace offramp::opencl

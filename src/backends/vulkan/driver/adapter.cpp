@@ -228,7 +228,13 @@ VkDevice Adapter::create_device() const {
   return device;
 }
 
+std::string Adapter::description() const {
+  return fmt::format("{}, {}{}", properties.deviceName, driver,
+                     capabilities.matrices ? ", cooperative matrices" : "");
+}
+
 const std::vector<Adapter>& adapters() {
+  compiler();  // Throws if there is none.
   static const auto* const found = new std::vector(find_adapters());
   return *found;
 }

@@ -21,6 +21,7 @@ struct Adapter {
 
   /// With the features that `capabilities` rest on, and one queue. The caller destroys it.
   VkDevice create_device() const;
+  std::string description() const;
 };
 
 /// The usable ones, discrete GPUs first and software drivers last. Throws a DeviceError that says

@@ -44,17 +44,14 @@ Scalar key_head(Kernel& kernel, const CachedAttentionProblem& it, Scalar head) {
 }  // namespace
 
 CachedAttentionProblem CachedAttentionProblem::of(Site& site) {
-  const auto optional = [&](int i) {
-    return site.has_input(i) ? std::optional(site.input(i)) : std::nullopt;
-  };
   return {site.op<ir::CachedAttention>(),
           site.input(0),
           site.input(1),
           site.input(2),
-          optional(3),
-          optional(4),
+          site.optional_input(3),
+          site.optional_input(4),
           site.input(ir::CachedAttention::ends_input),
-          optional(ir::CachedAttention::sinks_input),
+          site.optional_input(ir::CachedAttention::sinks_input),
           site.result(order_for_readers(site), device::LayoutPlanner::Gaps::Forbidden)};
 }
 

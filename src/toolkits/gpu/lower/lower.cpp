@@ -103,8 +103,15 @@ bool combines_updates(const ir::Op& op) {
 
 }  // namespace
 
-std::variant<Lowering, std::string> find_lowering(const ir::Graph& graph, const ir::Node& node) {
+std::variant<Lowering, std::string> find_lowering(
+    const ir::Graph& graph, const ir::Node& node,
+    std::initializer_list<std::pair<std::string_view, Lowering>> own) {
   const ir::Op& op = anchor_of(node);
+  for (const auto& [name, lowering] : own) {
+    if (name == op.name()) {
+      return lowering;
+    }
+  }
   const auto entry = lowerings().find(op.name());
   if (entry == lowerings().end()) {
     return fmt::format("it has no kernel for {}", op.name());

@@ -13,7 +13,11 @@ using Lowering = void (*)(Site& site);
 /// How generated kernels compute a node at any shape, or why they cannot, in words for the user.
 /// Views and Concat have a null lowering: they are the LayoutPlanner's. So has a Recurrent, which
 /// is split beforehand.
-std::variant<Lowering, std::string> find_lowering(const ir::Graph& graph, const ir::Node& node);
+///
+/// A back end's `own` lowerings, by their ops' names, come first.
+std::variant<Lowering, std::string> find_lowering(
+    const ir::Graph& graph, const ir::Node& node,
+    std::initializer_list<std::pair<std::string_view, Lowering>> own = {});
 
 void lower_elementwise(Site& site);
 void lower_iota(Site& site);

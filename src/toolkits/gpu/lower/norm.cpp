@@ -144,10 +144,7 @@ struct Normalization {
 };
 
 Normalization read_norm(Site& site, const ir::Norm& op, const char* name) {
-  const auto parameter = [&](int i) {
-    return site.has_input(i) ? std::optional(site.input(i)) : std::nullopt;
-  };
-  const std::array parameters = {parameter(1), parameter(2)};
+  const std::array parameters = {site.optional_input(1), site.optional_input(2)};
   const Formula data = site.data();
   return {op, name, data, site.result(data.order()), parameters};
 }

@@ -54,8 +54,7 @@ class Quantized {
   Quantized(Site& site, int axis, std::int64_t block_size) : site_(&site) {
     const View data = site.input(0);
     const View scales = site.input(1);
-    const std::optional<View> zeros =
-        site.has_input(2) ? std::optional(site.input(2)) : std::nullopt;
+    const std::optional<View> zeros = site.optional_input(2);
     result_ = site.result(data.order());
     index_ = kernel.parallel_axes(data.shape, data.order());
     Index parameter = index_;

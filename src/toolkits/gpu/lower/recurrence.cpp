@@ -214,19 +214,17 @@ std::vector<Kernel> phases_of(const Layer& layer) {
 
 void lower_recurrence(Site& site) {
   const auto& op = site.op<Recurrence>();
-  const auto optional = [&](int i) {
-    return site.has_input(i) ? std::optional(site.input(i)) : std::nullopt;
-  };
-  const std::array first_states = {optional(Recurrence::State), optional(Recurrence::Memory)};
+  const std::array first_states = {site.optional_input(Recurrence::State),
+                                   site.optional_input(Recurrence::Memory)};
   const Shape shape = site.output_shape();
   const std::int64_t teams = shape[1] * shape[2];
   const std::int64_t gates = op.layer.gate_count() * shape[3];
   const Layer layer{op.layer,
                     site.input(Recurrence::Projected),
                     site.input(Recurrence::Weights, {0, 2, 1}, op.factor_type),
-                    optional(Recurrence::ResetBias),
-                    optional(Recurrence::Lengths),
-                    optional(Recurrence::Peepholes),
+                    site.optional_input(Recurrence::ResetBias),
+                    site.optional_input(Recurrence::Lengths),
+                    site.optional_input(Recurrence::Peepholes),
                     site.result(row_major(4), device::LayoutPlanner::Gaps::Forbidden).view,
                     site.temporary(DType::Float32, {teams, gates}, row_major(2)),
                     site.temporary(DType::Float32, {teams, shape[3]}, row_major(2))};

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 
 #include "toolkits/gpu/lower/operands.hpp"
@@ -62,6 +63,9 @@ class Site {
   }
   /// As it lies.
   View input(int i);
+  std::optional<View> optional_input(int i) {
+    return has_input(i) ? std::optional(input(i)) : std::nullopt;
+  }
   /// Dense in `order`, of type `dtype`, and aligned for vectors; copied if it is not.
   View input(int i, const AxisOrder& order, DType dtype);
   /// A copy of any view that meets the same demands.

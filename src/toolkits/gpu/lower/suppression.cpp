@@ -31,7 +31,7 @@ class Suppression {
         scores_(site.input(1)),
         most_(site.input(2)),
         overlap_limit_(site.input(3)),
-        threshold_(site.has_input(4) ? std::optional(site.input(4)) : std::nullopt),
+        threshold_(site.optional_input(4)),
         result_(site.result(row_major(3)).view),
         rows_(scores_.shape[0] * scores_.shape[1]),
         length_(scores_.shape[2]) {}

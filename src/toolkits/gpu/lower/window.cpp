@@ -101,7 +101,7 @@ Window Window::of(const ir::Window& window, const Bindings& bindings) {
 }
 
 Convolution Convolution::of(Site& site, View x, View weights) {
-  const std::optional<View> bias = site.has_input(2) ? std::optional(site.input(2)) : std::nullopt;
+  const std::optional<View> bias = site.optional_input(2);
   const int rank = x.rank();
   Convolution it{std::move(x), std::move(weights), site.result(channels_last(rank)), {}};
   const auto describe = [&](const auto& op) {

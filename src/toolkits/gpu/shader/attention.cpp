@@ -376,7 +376,8 @@ bool fits_one_kernel(const Attention& it) {
   const auto is_indexable = [](const std::optional<View>& view) {
     return !view || memory_of(*view).has_value();
   };
-  return it.k.size() > 0 && it.v.shape[3] <= largest_head &&
+  return it.q.dtype != DType::Float64 && it.k.dtype != DType::Float64 &&
+         it.v.dtype != DType::Float64 && it.k.size() > 0 && it.v.shape[3] <= largest_head &&
          std::ranges::all_of(
              std::array<std::optional<View>, 6>{it.q, it.k, it.v, it.mask, it.keep, it.result},
              is_indexable);

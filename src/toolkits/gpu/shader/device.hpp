@@ -26,4 +26,22 @@ class Backend : public device::Backend {
                                             const Overrides& overrides) const;
 };
 
+/// The one back end whose units are `adapters`, opened as `T`s.
+template <class T, auto adapters>
+const Backend& backend_of() {
+  struct Own final : Backend {
+    std::vector<device::Unit> units() const override {
+      std::vector<device::Unit> units;
+      for (const auto& it : adapters()) {
+        units.push_back(
+            {std::to_string(units.size()), it.description(), it.capabilities.is_hardware});
+      }
+      return units;
+    }
+    std::shared_ptr<Gpu> gpu(std::size_t unit) const override { return shared_gpu<T>(unit); }
+  };
+  static const Own instance;
+  return instance;
+}
+
 }  // namespace offramp::shader

@@ -122,30 +122,22 @@ class PlanBuilder final : public gpu::PlanBuilder {
                       of(site).product_routes(Gemm::of(product), dtype, direct_kernel(product)));
   }
 
+  static void lower_cached_attention(Site& site) {
+    shader::lower_cached_attention(site, factor_type(site), *of(site).capabilities_);
+  }
+
+  static void lower_block_matmul(Site& site) {
+    gpu::lower_block_matmul(site, factor_type(site), lower_matmul);
+  }
+
   std::variant<gpu::Lowering, std::string> lowering_of(const ir::Node& node) const override {
-    const ir::Op& op = gpu::anchor_of(node);
-    if (op.is<ir::Conv>()) {
-      return lower_conv;
-    }
-    if (op.is<ir::ConvTranspose>()) {
-      return lower_transposed_conv;
-    }
-    if (op.is<ir::Attention>()) {
-      return lower_attention;
-    }
-    if (op.is<ir::CachedAttention>() &&
-        partition().graph.type(node.output()).dtype != DType::Float64) {
-      return +[](Site& site) {
-        lower_cached_attention(site, factor_type(site), *of(site).capabilities_);
-      };
-    }
-    if (op.is<ir::MatMul>()) {
-      return lower_matmul;
-    }
-    if (op.is<gpu::BlockMatMul>()) {
-      return +[](Site& site) { gpu::lower_block_matmul(site, factor_type(site), lower_matmul); };
-    }
-    return gpu::find_lowering(partition().graph, node);
+    return gpu::find_lowering(partition().graph, node,
+                              {{ir::Conv::name, lower_conv},
+                               {ir::ConvTranspose::name, lower_transposed_conv},
+                               {ir::MatMul::name, lower_matmul},
+                               {gpu::BlockMatMul::name, lower_block_matmul},
+                               {ir::Attention::name, lower_attention},
+                               {ir::CachedAttention::name, lower_cached_attention}});
   }
 
   std::vector<Route> loop_routes(const std::string& name, gpu::Kernel kernel) const override {

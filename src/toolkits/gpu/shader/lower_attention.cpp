@@ -119,15 +119,12 @@ std::vector<Routes> separate_passes(gpu::Site& site, const Attention& it, DType 
 
 void lower_attention(gpu::Site& site, DType factor_type, const Capabilities& capabilities,
                      const ProductRoutes& product_routes) {
-  const auto optional = [&](int i) {
-    return site.has_input(i) ? std::optional(site.input(i)) : std::nullopt;
-  };
   const Attention it{{site.op<ir::Attention>()},
                      site.input(0),
                      site.input(1),
                      site.input(2),
-                     optional(3),
-                     optional(4),
+                     site.optional_input(3),
+                     site.optional_input(4),
                      site.result(gpu::order_for_readers(site)).view};
   const Shape& shape = it.q.shape;
   Routes routes =
