@@ -6,6 +6,7 @@
 #include "support/checked.hpp"
 #include "toolkits/gpu/lower/lower.hpp"
 #include "toolkits/gpu/lower/selection.hpp"
+#include "toolkits/gpu/lower/sort.hpp"
 
 // Non-maximum suppression. The boxes above the threshold are listed and sorted. Then a team for
 // each sample and class takes them a batch at a time: it finds what hides each box of the batch,
@@ -20,6 +21,8 @@ using ir::ReduceKind;
 /// The bits of a word.
 constexpr int box_batch = 32;
 constexpr int words_per_load = 4;
+/// Candidates that are sorted by comparing all pairs.
+constexpr int box_run = 256;
 
 /// Makes the kernels, whose *rows* are the pairs of a sample and a class.
 class Suppression {
@@ -49,10 +52,11 @@ class Suppression {
     const std::int64_t trips = divide_up(length_, box_batch);
     const View counts = per_row(DType::Int32, blocks);
     ends_ = per_row(DType::Int32, blocks);
-    listed_ = per_row(DType::Int32, length_);
-    listed_scores_ = per_row(DType::Float32, length_);
-    sorted_ = per_row(DType::Int32, length_);
-    kept_ = per_row(DType::Int32, length_);
+    listed_ = {per_row(DType::Int32, length_), per_row(DType::Float32, length_)};
+    in_runs_ = {per_row(DType::Int32, length_), per_row(DType::Float32, length_)};
+    // Each takes the place of what has been read for the last time.
+    sorted_ = listed_.boxes;
+    kept_ = in_runs_.boxes;
     kept_counts_ = per_row(DType::Int32, 2);
     hiders_ = per_row(DType::UInt32, box_batch);
 
@@ -60,7 +64,8 @@ class Suppression {
     target.launch("count", candidates.count_kernel(counts));
     scan(*site_, {ReduceKind::Sum, 1}, counts, ends_);
     target.launch("list", list(candidates));
-    target.launch("sort", sort());
+    target.launch("sort", sort_runs());
+    target.launch("merge", merge_runs());
     // A launch ends long before a watchdog would end it.
     constexpr std::int64_t trips_per_launch = 96;
     launch_trips(*site_, "suppress", {stop(), find_hiders(), keep()}, rows_, trips,
@@ -77,6 +82,11 @@ class Suppression {
       const Scalar height = high[0] - low[0];
       return height * (high[1] - low[1]);
     }
+  };
+
+  struct Candidates {
+    View boxes;
+    View scores;
   };
 
   static Scalar real(Scalar x) { return x.kernel->cast(x, DType::Float32); }
@@ -148,27 +158,58 @@ class Suppression {
     const Index at = {kernel.axis(rows_), kernel.axis(length_)};
     const Scalar chosen = candidates.is_chosen(kernel, at, {});
     const Index to = {at[0], candidates.place(kernel, ends_, at, chosen)};
-    kernel.store(listed_, to, at[1], chosen);
-    kernel.store(listed_scores_, to, score(kernel, at[0], at[1], {}), chosen);
+    kernel.store(listed_.boxes, to, at[1], chosen);
+    kernel.store(listed_.scores, to, score(kernel, at[0], at[1], {}), chosen);
     return kernel;
   }
 
-  /// Each candidate counts the better ones. This also starts the count of kept boxes.
-  Kernel sort() const {
+  /// The earlier of equal scores is the better.
+  static Scalar is_better(Scalar score, Scalar than, Scalar is_earlier) {
+    Kernel& kernel = *score.kernel;
+    const Scalar wins_tie = kernel.binary(BinaryKind::Equal, score, than) & is_earlier;
+    return kernel.binary(BinaryKind::Or, than < score, wins_tie);
+  }
+
+  /// Each candidate counts the better ones of its run.
+  Kernel sort_runs() const {
     Kernel kernel;
     const Scalar row = kernel.axis(rows_);
     const Scalar own = kernel.axis(length_);
     const Scalar count = candidate_count(kernel, row);
     const Scalar exists = own < count;
-    const Scalar other = kernel.axis_below(kernel.select(exists, count, kernel.literal(0)),
-                                           box_batch, AxisRole::Serial);
-    const Scalar theirs = kernel.load(listed_scores_, {row, other});
-    const Scalar mine = kernel.load(listed_scores_, {row, own}, exists);
-    const Scalar wins_tie = kernel.binary(BinaryKind::Equal, mine, theirs) & (other < own);
-    const Scalar is_better = kernel.binary(BinaryKind::Or, mine < theirs, wins_tie);
-    const Scalar rank =
-        kernel.reduce(ReduceKind::Sum, kernel.cast(is_better, DType::Int32), {other});
-    kernel.store(sorted_, {row, position(rank)}, kernel.load(listed_, {row, own}, exists), exists);
+    const Scalar start = kernel.quotient(own, box_run) * kernel.literal(box_run);
+    const Scalar length = kernel.binary(BinaryKind::Min, count - start, kernel.literal(box_run));
+    const Scalar step = kernel.axis_below(kernel.select(exists, length, kernel.literal(0)),
+                                          box_run / 2, AxisRole::Serial);
+    const Scalar other = start + step;
+    const Scalar theirs = kernel.load(listed_.scores, {row, other});
+    const Scalar mine = kernel.load(listed_.scores, {row, own}, exists);
+    const Scalar one = kernel.cast(is_better(theirs, mine, other < own), DType::Int32);
+    const Index to = {row, start + position(kernel.reduce(ReduceKind::Sum, one, {step}))};
+    kernel.store(in_runs_.boxes, to, kernel.load(listed_.boxes, {row, own}, exists), exists);
+    kernel.store(in_runs_.scores, to, mine, exists);
+    return kernel;
+  }
+
+  /// Each candidate searches for its place in every run. This also starts the count of kept boxes.
+  Kernel merge_runs() const {
+    Kernel kernel;
+    const Scalar row = kernel.axis(rows_);
+    const Scalar own = kernel.axis(length_);
+    const Scalar count = candidate_count(kernel, row);
+    const Scalar exists = own < count;
+    const Scalar runs = kernel.quotient(count + kernel.literal(box_run - 1), box_run);
+    const Scalar run = kernel.axis_below(kernel.select(exists, runs, kernel.literal(0)),
+                                         divide_up(length_, box_run), AxisRole::Serial);
+    const Scalar mine = kernel.load(in_runs_.scores, {row, own}, exists);
+    const Scalar before = partition_point(kernel, box_run, [&](Scalar place) {
+      const Scalar other = (run * kernel.literal(box_run)) + place;
+      const Scalar is_there = other < count;
+      return is_there &
+             is_better(kernel.load(in_runs_.scores, {row, other}, is_there), mine, other < own);
+    });
+    const Scalar rank = position(kernel.reduce(ReduceKind::Sum, before, {run}));
+    kernel.store(sorted_, {row, rank}, kernel.load(in_runs_.boxes, {row, own}, exists), exists);
     kernel.store(kept_counts_, {row, kernel.literal(0)}, kernel.constant(0, DType::Int32),
                  own < kernel.literal(1));
     return kernel;
@@ -269,9 +310,9 @@ class Suppression {
   std::int64_t length_;
   /// The running count of candidates, by blocks.
   View ends_;
-  /// The candidates in the order of their numbers, and then with the best first.
-  View listed_;
-  View listed_scores_;
+  /// The candidates in the order of their numbers, then sorted in runs, and then as a whole.
+  Candidates listed_;
+  Candidates in_runs_;
   View sorted_;
   View kept_;
   /// The count of kept boxes, and a copy that the phase which updates it reads.
