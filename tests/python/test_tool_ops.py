@@ -316,6 +316,58 @@ def test_experts_with_weights_in_blocks():
     check_node("QMoE", inputs, fed=2, k=2, normalize_routing_weights=1, **settings, **MICROSOFT)
 
 
+def stored_experts(form, rows, depth):
+    """Weights, scales and a global scale as a QMoE holds them, and the floats that they mean."""
+    overall = scales(3)
+    if form == "fp8 blocks":
+        values, factors = noise(3, rows, depth).astype(ml_dtypes.float8_e4m3fn), scales(3, 3, 3)
+        wide = factors.repeat(24, 1).repeat(24, 2)[:, :rows, :depth]
+        return values, factors[:, : -(-rows // 24), : -(-depth // 24)], None, values * wide
+    if form == "fp8":
+        values = noise(3, rows, depth).astype(ml_dtypes.float8_e4m3fn)
+        return values, None, overall, values * overall[:, None, None]
+    if form == "int3":
+        codes, factors = draw(0, 8, 3, rows, depth), scales(3, rows, depth // 32)
+        bits = np.unpackbits(codes[..., None], axis=3, count=3, bitorder="little")
+        packed = np.packbits(bits.reshape(3, rows, -1), axis=2, bitorder="little")
+        return packed, factors, None, (codes - np.float32(4)) * factors.repeat(32, 2)
+    size, dtype = (32, ml_dtypes.float8_e8m0fnu) if form == "fp4" else (16, ml_dtypes.float8_e4m3fn)
+    codes, factors = draw(0, 16, 3, rows, depth), (scales(3, rows, depth // size) * 9).astype(dtype)
+    listed = codes if form == "nvfp4 by rows" else codes.swapaxes(1, 2)
+    packed = (listed[..., ::2] + 16 * listed[..., 1::2]).reshape(3, depth, rows // 2)
+    wide = factors.astype(np.float32).repeat(size, 2) * overall[:, None, None]
+    return packed, factors, overall, codes.view(ml_dtypes.float4_e2m1fn).astype(np.float32) * wide
+
+
+@pytest.mark.parametrize("form", ["int3", "fp4", "nvfp4", "nvfp4 by rows", "fp8", "fp8 blocks"])
+def test_experts_in_the_formats_of_gpus(form):
+    """ONNX Runtime's CPU does not read these, so it gets the floats that its schema describes."""
+    first, second = stored_experts(form, 64, 64), stored_experts(form, 64, 32)
+    data = [noise(5, 64), noise(5, 3)]
+    settings = {"fed": 2, "k": 2, "normalize_routing_weights": 1, **MICROSOFT}
+    settings |= {"activation_type": "swiglu", "swiglu_fusion": 1}
+    floats = [first[3].astype(np.float32), None, second[3].astype(np.float32)]
+    (expected,) = run_onnxruntime(*one_node("MoE", data + floats, **settings))
+    inputs = [*data, *first[:2], None, *second[:2], *[None] * 8, first[2], second[2]]
+    settings |= {"quant_type": form.split()[0], "weights_prepacked": int("rows" in form)}
+    settings |= {"block_size": 24} if form == "fp8 blocks" else {}
+    if form == "int3":
+        settings |= {"quant_type": "int", "expert_weight_bits": 3, "block_size": 32}
+    check_node("QMoE", inputs, expected, **settings)
+
+
+@pytest.mark.parametrize("activation", ["relu2", "geglu"])
+def test_activations_of_experts_on_gpus(activation):
+    x, first = noise(3, 8), noise(1, 12, 8)
+    hidden = np.maximum(x @ first[0].T, 0) ** 2
+    if activation == "geglu":
+        gate, linear = np.split(x @ first[0].T, 2, axis=1)
+        hidden = gate * (1 + np.tanh(0.7978846 * (gate + 0.044715 * gate**3))) / 2 * linear
+    second = noise(1, 8, hidden.shape[1])
+    settings = {"activation_type": activation, "swiglu_fusion": 2, "fed": 2, **MICROSOFT}
+    check_node("MoE", [x, noise(3, 1), first, None, second], hidden @ second[0].T, **settings)
+
+
 def test_ops_with_their_channels_last():
     """ONNX Runtime runs these only on a GPU, so its standard ops give the answers."""
     x, skip, w, v = noise(2, 8, 5, 6), noise(2, 8), noise(4, 8, 3, 3), noise(8)

@@ -8,6 +8,7 @@
 #include "formats/onnx/ops/packing.hpp"
 #include "formats/onnx/ops/table.hpp"
 #include "ir/ops/activation.hpp"
+#include "ir/ops/bit_cast.hpp"
 #include "ir/ops/gather.hpp"
 #include "ir/ops/search.hpp"
 #include "ir/ops/softmax.hpp"
@@ -67,7 +68,12 @@ Wire expert_activation(const Node& node, Wire first, Wire third) {
   const double beta = node.real("activation_beta", 0);
   const double limit = node.real("swiglu_limit", HUGE_VAL);
   const bool limits_late = node.flag("swiglu_limit_after_activation");
-  if (node.text("activation_type", "") != "swiglu") {
+  const Name name = node.text("activation_type", "");
+  if (name == "relu2") {
+    const Wire positive = first.apply(ir::Activation{Relu});
+    return third ? positive * positive * third : positive * positive;
+  }
+  if (name != "swiglu" && name != "geglu") {
     const auto kind = node.choice<std::optional<ir::ActivationKind>>(
         "activation_type",
         {{"relu", Relu}, {"gelu", GeluTanh}, {"silu", Silu}, {"identity", std::nullopt}});
@@ -78,6 +84,9 @@ Wire expert_activation(const Node& node, Wire first, Wire third) {
   const auto part = [&](int i) {
     return fusion == 2 ? first.narrow(1, half * i, half) : first.stride(1, i, 2, half);
   };
+  if (name == "geglu") {
+    return part(0).apply(ir::Activation{GeluTanh}) * part(1);
+  }
   const auto limited = [&](Wire x) { return clip(x, -HUGE_VAL, limit); };
   const auto swish = [&](Wire x) { return x * (x * alpha).apply(UnaryKind::Sigmoid); };
   const Wire gate = third ? first : part(0);
@@ -138,36 +147,102 @@ Outputs mixture_of_experts(Node& node) {
   return mix_experts(node, {}, node.flag("normalize_routing_weights"), apply_layer);
 }
 
+/// Where one expert's layer has its parts among the inputs of a QMoE.
+struct StoredLayer {
+  Node* node;
+  int layer;
+  std::int64_t expert;
+  std::int64_t depth;
+
+  Wire part(int input) const {
+    return node->has_input(input) ? node->input(input).at(0, expert) : Wire();
+  }
+  Wire weights() const { return part((3 * layer) - 1).of_rank(2); }
+  Wire scales() const { return part(3 * layer); }
+  Wire zeros() const { return part(10 + layer); }
+  Wire global_scale() const { return layer < 3 ? part(14 + layer) : Wire(); }
+};
+
+/// [N, K], as are those below.
+Wire integer_weights(Node& node, const StoredLayer& stored, std::int64_t bits) {
+  const Wire bytes = stored.weights();
+  const Wire scales = stored.scales();
+  const std::int64_t stated = node.integer("block_size", 0);
+  const std::int64_t block_size = scales.rank() == 2 && stated > 0 ? stated : stored.depth;
+  Wire zeros = stored.zeros();
+  if (bits == 3) {
+    // Each code becomes four bits with the same distance from the middle, which is the only zero.
+    const Wire stream = to_digits(node, bytes.cast(DType::Int32), 2, 8);
+    const Wire digits = stream.narrow(1, 0, 3 * stored.depth);
+    const auto code = [&](int first) {
+      const auto bit = [&](int i) { return digits.stride(1, first + i, 6, stored.depth / 2); };
+      return bit(0) + (bit(1) * 2) + (bit(2) * 4) + 4;
+    };
+    return block_weights(node, (code(0) + (code(3) * 16)).cast(DType::UInt8), 4,
+                         {bytes.size(0), stored.depth}, block_size, scales, {});
+  }
+  if (zeros && zeros.rank() == 1 && (bits == 2 || bits == 4)) {
+    node.require_equal(zeros.size(0), ceil_div(bytes.size(0), 8 / bits),
+                       "the bytes of zero points");
+    // Those of neighbouring rows share a byte.
+    zeros = to_digits(node, zeros.cast(DType::Int32), 1 << bits, 8 / bits)
+                .narrow(0, 0, bytes.size(0))
+                .cast(DType::UInt8)
+                .unsqueeze(1);
+  }
+  return block_weights(node, bytes, bits, {bytes.size(0), stored.depth}, block_size, scales, zeros);
+}
+
+/// `values`, times the scale of each block of `height` by `width`.
+Wire times_block_scales(Wire values, Wire scales, std::int64_t height, std::int64_t width) {
+  const auto block_of = [&](int axis, std::int64_t size) {
+    const Wire places = values.iota(values.size(axis));
+    return places / places.scalar_of(size);
+  };
+  const Wire wide = scales.of_rank(2).cast(DType::Float32);
+  return values * wide.gather(0, block_of(0, height)).gather(1, block_of(1, width));
+}
+
+/// The two 4-bit floats of a byte are neighbours along N, or with `is_by_rows` along K.
+Wire four_bit_float_weights(const StoredLayer& stored, std::int64_t block_size, bool is_by_rows) {
+  const Wire bytes = stored.weights();
+  const Dim rows = 2 * bytes.size(1);
+  const Wire all = bytes.apply(ir::BitCast{DType::Float4E2M1}).cast(DType::Float32);
+  const Wire values = is_by_rows ? all.reshape({rows, stored.depth})
+                                 : all.reshape({stored.depth, rows}).transposed();
+  return times_block_scales(values, stored.scales(), 1, block_size) * stored.global_scale();
+}
+
+Wire eight_bit_float_weights(const StoredLayer& stored, std::int64_t block_size) {
+  const Wire values = stored.weights().cast(DType::Float32);
+  return block_size > 0 ? times_block_scales(values, stored.scales(), block_size, block_size)
+                        : values * stored.global_scale();
+}
+
 Outputs quantized_mixture_of_experts(Node& node) {
-  if (node.text("quant_type", "int") != "int" || node.integer("weights_prepacked", 0) > 0) {
-    fail<UnsupportedError>("only integer weights that are not prepacked are supported");
+  const Name format = node.text("quant_type", "int");
+  const bool is_prepacked = node.integer("weights_prepacked", 0) > 0;
+  const std::int64_t block_size = node.integer("block_size", 0);
+  if (format == "int" && is_prepacked) {
+    fail<UnsupportedError>("integer weights that are prepacked for CUDA are not supported");
+  }
+  if (format != "int" && format != "fp4" && format != "nvfp4" && format != "fp8") {
+    fail<UnsupportedError>("the quant_type '{}' is not supported", format);
   }
   node.ignore({"accuracy_level"});  // It allows less accuracy, and does not demand it.
   const auto apply_layer = [&](Wire rows, int layer, std::int64_t expert) {
     const std::int64_t bits = node.integer(fmt::format("fc{}_expert_weight_bits", layer),
                                            node.integer("expert_weight_bits", 4));
-    const int first = (3 * layer) - 1;
-    if (!node.has_input(first)) {
+    if (!node.has_input((3 * layer) - 1)) {
       return Wire();
     }
-    const Wire bytes = node.input(first).of_rank(3).at(0, expert);
-    const Wire scales = node.input(first + 1).at(0, expert);
-    const std::int64_t depth = Node::fixed(rows.size(1));
-    const std::int64_t block_size = node.integer("block_size", 0);
-    Wire zeros = node.has_input(10 + layer) ? node.input(10 + layer).at(0, expert) : Wire();
-    if (zeros && zeros.rank() == 1 && (bits == 2 || bits == 4)) {
-      node.require_equal(zeros.size(0), ceil_div(bytes.size(0), 8 / bits),
-                         "the bytes of zero points");
-      // Those of neighbouring rows share a byte.
-      zeros = to_digits(node, zeros.cast(DType::Int32), 1 << bits, 8 / bits)
-                  .narrow(0, 0, bytes.size(0))
-                  .cast(DType::UInt8)
-                  .unsqueeze(1);
-    }
-    const Wire weights =
-        block_weights(node, bytes, bits, {bytes.size(0), depth},
-                      scales.rank() == 2 && block_size > 0 ? block_size : depth, scales, zeros);
-    return plus_bias_of(matmul(rows, weights.transposed()), node.optional_input(first + 2), expert);
+    const StoredLayer stored{&node, layer, expert, Node::fixed(rows.size(1))};
+    const Wire weights = format == "int"   ? integer_weights(node, stored, bits)
+                         : format == "fp8" ? eight_bit_float_weights(stored, block_size)
+                         : format == "fp4" ? four_bit_float_weights(stored, 32, false)
+                                           : four_bit_float_weights(stored, 16, is_prepacked);
+    return plus_optional(matmul(rows, weights.cast(rows.dtype()).transposed()),
+                         stored.part((3 * layer) + 1));
   };
   // ONNX Runtime takes the softmax over the chosen experts alone, whatever the attribute says.
   const bool normalizes = node.flag("normalize_routing_weights") || !node.has_input(14);

@@ -11,6 +11,13 @@ namespace offramp::onnx {
 /// The bias of a position that attention must not see.
 constexpr double blocked = -std::numeric_limits<double>::infinity();
 
+/// Each is [B, H, S, D].
+struct Heads {
+  Wire q;
+  Wire k;
+  Wire v;
+};
+
 /// [B, S, H * D] to [B, H, S, D], and back. A tensor of rank 4 is split already.
 Wire split_heads(Wire x, const Dim& heads);
 Wire merge_heads(Wire x);

@@ -5,18 +5,10 @@
 #include "formats/onnx/ops/heads.hpp"
 #include "formats/onnx/ops/quantization.hpp"
 #include "formats/onnx/ops/table.hpp"
-#include "ir/ops/kv_cache.hpp"
-#include "ir/ops/norm.hpp"
-#include "ir/ops/pad.hpp"
+#include "ir/ops/gather.hpp"
 
 namespace offramp::onnx {
 namespace {
-
-struct Heads {
-  Wire q;
-  Wire k;
-  Wire v;
-};
 
 void refuse_if(bool present, std::string_view feature) {
   if (present) {
@@ -45,7 +37,7 @@ Wire allowed_keys(Wire mask, const Heads& heads) {
   return mask.rank() == 2 ? allowed.unsqueeze(1).unsqueeze(1) : allowed.unsqueeze(1);
 }
 
-Wire masked_attention(Node& node, const Heads& heads, const Dim& past, Wire mask, Wire bias) {
+Wire with_masks(Node& node, const Heads& heads, const Dim& past, Wire mask, Wire bias) {
   const auto& [q, k, v] = heads;
   const double filter = node.real("mask_filter_value", -10000);
   if (mask) {
@@ -56,7 +48,33 @@ Wire masked_attention(Node& node, const Heads& heads, const Dim& past, Wire mask
     const Dim offset = select(is_equal(q.size(2), 1), k.size(2), past);
     bias = combine_biases(bias, bias_from(causal_mask(q, k, offset), q, blocked));
   }
-  return merge_heads(attend(node, q, k, v, bias));
+  return bias;
+}
+
+/// The rows of a past that count: all, unless input `i` gives their number.
+Dim filled_rows(Node& node, Wire past, int i) {
+  if (!past || !node.has_input(i)) {
+    return past ? past.size(-2) : 0;
+  }
+  const Dim rows = node.dim(node.input(i));
+  node.require_at_least(rows, 0, "the past length");
+  return rows;
+}
+
+/// The present of a buffer that is shared with the past: `rows`, and then the rest of the past.
+Wire written_over(Wire past, Wire rows) {
+  past.builder().require_at_least(past.size(2), rows.size(2), "the capacity of the past");
+  return concat({rows, past.narrow(2, rows.size(2), past.size(2) - rows.size(2))}, 2)
+      .reshape(past.shape());
+}
+
+/// The filled rows that each beam of a search has inherited. `origins` is [batch, beam, row].
+Wire inherited_rows(Wire rows, Wire origins) {
+  const Dims by_beam = joined(origins.of_rank(3).sizes(0, 2), rows.sizes_from(1));
+  const Wire beams = origins.narrow(2, 0, rows.size(2)).unsqueeze(2).unsqueeze(4);
+  return rows.reshape(by_beam)
+      .apply(ir::GatherElements{1}, {beams.broadcast(by_beam)})
+      .reshape(rows.shape());
 }
 
 /// Turns each head by its position, as GPT-NeoX does, with the usual base of 10,000.
@@ -73,7 +91,8 @@ Wire rotate_by_position(const Node& node, Wire x, const Dim& first) {
 
 /// `all` holds the queries, keys and values side by side. The rest may be absent.
 Outputs attend_to_projection(Node& node, Wire all, Wire mask, Wire past, Wire bias) {
-  refuse_if(node.flag("past_present_share_buffer"), "past_present_share_buffer");
+  const bool shares_buffer = node.flag("past_present_share_buffer") && past;
+  const Dim filled = shares_buffer ? filled_rows(node, past, 6) : past ? past.size(3) : 0;
   node.ignore({"rotary_embedding_dim"});
   const Dims widths = node.has("qkv_hidden_sizes") ? to_dims(node.integers("qkv_hidden_sizes"))
                                                    : Dims(3, floor_div(all.size(2), 3));
@@ -84,15 +103,19 @@ Outputs attend_to_projection(Node& node, Wire all, Wire mask, Wire past, Wire bi
   Heads heads{part(0, widths[0]), part(widths[0], widths[1]),
               part(widths[0] + widths[1], widths[2])};
   if (node.flag("do_rotary")) {
-    heads.q = rotate_by_position(node, heads.q, past ? past.size(3) : 0);
-    heads.k = rotate_by_position(node, heads.k, past ? past.size(3) : 0);
+    heads.q = rotate_by_position(node, heads.q, filled);
+    heads.k = rotate_by_position(node, heads.k, filled);
   }
   if (past) {
-    heads.k = concat({past.at(0, 0), heads.k}, 2);
-    heads.v = concat({past.at(0, 1), heads.v}, 2);
+    heads.k = concat({past.at(0, 0).narrow(2, 0, filled), heads.k}, 2);
+    heads.v = concat({past.at(0, 1).narrow(2, 0, filled), heads.v}, 2);
   }
-  const Wire y = masked_attention(node, heads, past ? past.size(3) : 0, mask, bias);
-  return {y, node.has_output(1) ? concat({heads.k.unsqueeze(0), heads.v.unsqueeze(0)}, 0) : Wire()};
+  const auto& [q, k, v] = heads;
+  const Wire y = merge_heads(attend(node, q, k, v, with_masks(node, heads, filled, mask, bias)));
+  const auto present = [&](int i, Wire rows) {
+    return (shares_buffer ? written_over(past.at(0, i), rows) : rows).unsqueeze(0);
+  };
+  return {y, node.has_output(1) ? concat({present(0, k), present(1, v)}, 0) : Wire()};
 }
 
 Outputs microsoft_attention(Node& node) {
@@ -125,8 +148,6 @@ Heads multi_head_inputs(Node& node) {
 }
 
 Outputs multi_head_attention(Node& node) {
-  refuse_if(node.has_input(8) || node.has_input(9), "a shared key and value buffer");
-  refuse_if(node.has_output(3), "the qk output");
   Heads heads = multi_head_inputs(node);
   // Keys and values that come split into heads were projected, and biased, before.
   const bool projected = node.has_input(1) && node.input(1).rank() == 4;
@@ -138,96 +159,20 @@ Outputs multi_head_attention(Node& node) {
       start = start + product(shape);
     }
   }
-  const Wire past = node.optional_input(6);
-  if (past) {
-    heads.k = concat({past, heads.k}, 2);
-    heads.v = concat({node.input(7), heads.v}, 2);
+  const Dim filled = filled_rows(node, node.optional_input(6), 8);
+  Wires presents = {heads.k, heads.v};
+  for (int i = 0; i < 2 && node.has_input(6); ++i) {
+    Wire& rows = i == 0 ? heads.k : heads.v;
+    const Wire past = node.input(6 + i);
+    const Wire own = past.narrow(2, 0, filled);
+    const Wire all = concat({own, rows}, 2);
+    presents[i] = node.has_input(8) ? written_over(past, all) : all;
+    rows = node.has_input(9) ? concat({inherited_rows(own, node.input(9)), rows}, 2) : all;
   }
-  return {masked_attention(node, heads, past ? past.size(2) : 0, node.optional_input(4),
-                           node.optional_input(5)),
-          heads.k, heads.v};
-}
-
-Heads group_query_inputs(Node& node) {
-  const Dim query_heads = node.integer("num_heads");
-  const Dim key_heads = node.integer("kv_num_heads");
-  Heads heads;
-  if (node.has_input(1)) {
-    heads = {split_heads(node.input(0), query_heads), split_heads(node.input(1), key_heads),
-             split_heads(node.input(2), key_heads)};
-  } else {
-    const Wire all = split_heads(node.input(0), query_heads + (2 * key_heads));
-    heads = {all.narrow(1, 0, query_heads), all.narrow(1, query_heads, key_heads),
-             all.narrow(1, query_heads + key_heads, key_heads)};
-  }
-  const double epsilon = node.real("qk_norm_epsilon", 1e-6F);
-  const ir::Norm query_norm{3, node.real("q_norm_epsilon", epsilon), false};
-  const ir::Norm key_norm{3, node.real("k_norm_epsilon", epsilon), false};
-  if (node.has_input(14)) {
-    heads.q = heads.q.apply(query_norm, {node.input(14)});
-    heads.k = heads.k.apply(key_norm, {node.input(15)});
-  }
-  return heads;
-}
-
-/// [B, Sq]: the positions by which the queries turn, if they lie at `places` in the cache.
-Wire rotary_positions(Node& node, Wire places, const Dim& total) {
-  if (!node.has_input(9)) {
-    return places;
-  }
-  // A first prompt counts on from the first position that is given.
-  const Dim& length = places.size(1);
-  const Wire given = node.input(9).of_rank(2).narrow(1, 0, length);
-  const Wire is_first_prompt = equal(places.scalar_of(length), places.scalar_of(total));
-  return where(is_first_prompt, given.flatten().at(0, 0) + places.iota(length), given);
-}
-
-Outputs group_query_attention(Node& node) {
-  refuse_if(node.has_input(12) || node.has_input(13) ||
-                node.text("k_quant_type", "NONE") != "NONE" ||
-                node.text("v_quant_type", "NONE") != "NONE",
-            "a quantised key and value cache");
-  refuse_if(node.has_input(16) || node.flag("sliding_window_cache"), "a ragged or sliding cache");
-  refuse_if(node.has_output(3), "the qk output");
-  node.ignore({"kv_cache_bit_width", "qk_output"});  // These shape only what is refused above.
-  auto [q, k, v] = group_query_inputs(node);
-  const Dim total = node.dim(node.input(6));
-  const Wire ends = node.input(5).cast(DType::Int64).reshape({q.size(0)}) + 1;
-  // A first prompt is padded on the right, so it starts at zero however short a sample is.
-  const auto start_of = [&](Wire fresh) {
-    return (ends - ends.scalar_of(fresh.size(2))).apply(BinaryKind::Max, 0.0);
-  };
-  // A layer that borrows another's cache brings queries, but no keys.
-  const Wire kept = start_of(k);
-  const Wire places = start_of(q).unsqueeze(1) + q.iota(q.size(2));
-  const bool interleaved = node.flag("rotary_interleaved");
-  if (node.flag("do_rotary")) {
-    const Wire positions = rotary_positions(node, places, total);
-    const Wire cosines = node.input(7).gather(0, positions);
-    const Wire sines = node.input(8).gather(0, positions);
-    q = rotate(q, cosines, sines, interleaved);
-    k = rotate(k, cosines.narrow(1, 0, k.size(2)), sines.narrow(1, 0, k.size(2)), interleaved);
-  } else {
-    node.ignore_inputs({7, 8, 9});
-  }
-  const Dim length = max(total, node.has_input(3) ? node.input(3).size(2) : 0);
-  const Wire keys = k.apply(ir::CacheAppend{length}, {kept, node.optional_input(3)});
-  const Wire values = v.apply(ir::CacheAppend{length}, {kept, node.optional_input(4)});
-  Wire bias = node.optional_input(10);
-  if (bias) {
-    bias = bias.broadcast(joined(bias.of_rank(4).sizes(0, 3), {total}))
-               .apply(ir::Pad{ir::PadMode::Constant, Dims(4, 0), {0, 0, 0, length - total}},
-                      {bias.scalar(0)});
-  }
-  const bool is_smooth = node.integer("smooth_softmax", 0) > 0;
-  const Wire sinks = node.has_input(11) ? node.input(11).cast(q.dtype())
-                     : is_smooth        ? q.scalar(0).broadcast({q.size(1)})
-                                        : Wire();
-  const ir::CachedAttention attention{{attention_scale(node, q), ir::ZeroRows::Masked},
-                                      node.flag("causal", true),
-                                      node.integer("local_window_size", -1),
-                                      node.real("softcap", 0)};
-  return {merge_heads(q.apply(attention, {keys, values, bias, {}, ends, sinks})), keys, values};
+  const auto& [q, k, v] = heads;
+  const Wire bias = with_masks(node, heads, filled, node.optional_input(4), node.optional_input(5));
+  return {merge_heads(attend(node, q, k, v, bias)), presents[0], presents[1],
+          node.has_output(3) ? attention_stages(node, q, k, bias).biased.cast(q.dtype()) : Wire()};
 }
 
 Outputs microsoft_rotary_embedding(Node& node) {
@@ -283,7 +228,6 @@ Outputs multimodal_rotary_embedding(Node& node) {
 
 constexpr OpEntry microsoft_attention_table[] = {
     {"Attention", microsoft_attention, microsoft_domain},
-    {"GroupQueryAttention", group_query_attention, microsoft_domain},
     {"MRotaryEmbedding", multimodal_rotary_embedding, microsoft_domain},
     {"MultiHeadAttention", multi_head_attention, microsoft_domain},
     {"QAttention", in_float32<quantized_attention, 2>, microsoft_domain},

@@ -19,6 +19,7 @@ constexpr std::array families = {
     exponential_ops,
     generator_ops,
     gguf_ops,
+    group_query_attention_ops,
     indexing_ops,
     linear_attention_ops,
     linear_ops,

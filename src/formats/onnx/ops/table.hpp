@@ -48,6 +48,7 @@ OpTable experts_ops();
 OpTable exponential_ops();
 OpTable generator_ops();
 OpTable gguf_ops();
+OpTable group_query_attention_ops();
 OpTable indexing_ops();
 OpTable linear_attention_ops();
 OpTable linear_ops();
