@@ -88,6 +88,14 @@ bool has_arm_dot_products() {
 #endif
 }
 
+bool has_arm_bfloat16() {
+#if defined(__aarch64__) && defined(__linux__) && defined(HWCAP2_BF16)
+  return (getauxval(AT_HWCAP2) & HWCAP2_BF16) != 0;
+#else
+  return false;
+#endif
+}
+
 std::string processor_name([[maybe_unused]] const std::string& root) {
   // Line by line, since the kernel is slow to describe every core.
 #if defined(__linux__)

@@ -24,6 +24,8 @@ CacheSizes cache_sizes(const std::string& root = {});
 
 /// Whether this is an AArch64 processor with SDOT and UDOT.
 bool has_arm_dot_products();
+/// Likewise with BFDOT.
+bool has_arm_bfloat16();
 
 /// Such as "AMD EPYC 7763", or "CPU" if unknown.
 std::string processor_name(const std::string& root = {});

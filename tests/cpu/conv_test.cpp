@@ -1,10 +1,12 @@
 #include <gtest/gtest.h>
 
 #include "cpu/rig.hpp"
+#include "cpu/wide_kernels.hpp"
 #include "ir/ops/activation.hpp"
 #include "ir/ops/concat.hpp"
 #include "ir/ops/conv.hpp"
 #include "ir/ops/pool.hpp"
+#include "ir/ops/resize.hpp"
 #include "ir/ops/views.hpp"
 
 namespace offramp::cpu {
@@ -106,7 +108,7 @@ TEST(Conv, ShuffledChannelsAreInterleavedInOneStep) {
 
 TEST(Conv, FewChannels) {
   check_convs({{{2, 3, 17, 19}, 20, {7, 7}, 2, 3},
-               {{1, 1, 9, 30}, 5, {3, 3}, 1, 0},
+               {{1, 1, 9, 30}, 5, {3, 6}, 1, 0},
                {{1, 1, 100}, 67, {10}, 5, 1},
                {{1, 2, 3, 4, 5}, 5, {3, 3, 3}, 1, 1}},
               {"conv direct"});
@@ -136,7 +138,8 @@ TEST(Conv, AChannelMultiplierIsDepthwise) {
 TEST(Conv, WideDilationsPassOverThePadding) {
   check_convs({{{2, 9, 21, 13}, 10, {3, 3}, 1, 17, 1, 17},
                {{1, 150, 3, 4}, 9, {2, 2}, 1, 9, 1, 9},
-               {{1, 18, 300}, 18, {5}, 1, 400, 2, 200}},
+               {{2, 40, 13, 11}, 21, {3, 3}, 2, 8, 1, 8},
+               {{1, 66, 300}, 18, {5}, 1, 400, 2, 200}},
               {"conv direct"});
 }
 
@@ -158,7 +161,9 @@ TEST(Conv, OfDoublesAndIntegers) {
 }
 
 TEST(Conv, Depthwise) {
-  check_convs({{{2, 19, 5, 23}, 19, {3, 3}, 1, 1, 19},
+  check_convs({{{1, 19, 4, 10}, 19, {3, 3}, 1, 1, 19},
+               {{1, 150, 6, 20}, 150, {5, 5}, 1, 4, 150, 2},
+               {{2, 19, 5, 23}, 19, {3, 3}, 1, 1, 19},
                {{1, 32, 6, 45}, 32, {3, 3}, 2, 1, 32},
                {{1, 17, 6, 22}, 17, {5, 5}, 1, 2, 17},
                {{1, 16, 7, 41}, 16, {5, 5}, 2, 2, 16},
@@ -228,6 +233,11 @@ TEST(Conv, DepthwiseChains) {
               chained);
     rig.check(filter(conv(rig, x, {{}, 19, {3, 3}, 1, 1})), chained);
     rig.check(project(filter(rig.input({3, 19, 60, 20}))), chained);
+    for (const Index narrower : {0, 5}) {
+      const ValueId first = conv(rig, x, {{}, 19 + narrower, {1, 1}});
+      const ValueId second = conv(rig, first, {{}, 19 + narrower, {3, 3}, 1, 1, 19 + narrower});
+      rig.check(project(filter(conv(rig, second, {{}, 19, {1, 1}}))), chained);
+    }
     const auto stem = [&] {
       return add_residual(rig,
                           activate(rig, conv(rig, x, {{}, 5, {3, 3}, 1, 1}), ActivationKind::Relu));
@@ -241,6 +251,12 @@ TEST(Conv, DepthwiseChains) {
   }
 }
 
+TEST(Conv, AChainMayEndInAPoolThatIsTallerThanTheImage) {
+  Rig rig;
+  const ValueId filtered = conv(rig, rig.input({4, 19, 1, 200}), {{}, 19, {3, 3}, 1, 1, 19});
+  rig.check(rig.b.add(ir::Pool{ir::PoolKind::Max, window_of({2, 2}, 2, 0)}, {filtered}));
+}
+
 TEST(Conv, WritesIntoAConcatAndReadsSlicesInPlace) {
   Rig rig;
   const ValueId x = conv(rig, rig.input({2, 9, 5, 6}), {{}, 24, {1, 1}});
@@ -251,6 +267,43 @@ TEST(Conv, WritesIntoAConcatAndReadsSlicesInPlace) {
   for (const int axis : {0, 1, 2, 3}) {
     rig.check(conv(rig, rig.b.concat({left, pooled, right}, axis), {{}, 5, {1, 1}}));
   }
+}
+
+TEST(Conv, SplitAndUpsampledImagesAreNeverCopiedIntoAConcat) {
+  Rig rig;
+  const ValueId x = rig.b.transpose(rig.input({2, 4, 6, 9}), {0, 3, 1, 2});
+  const ValueId whole = conv(rig, x, {{}, 32, {1, 1}});
+  const ValueId first = rig.b.narrow(whole, 1, 0, 12);
+  const ValueId second = rig.b.narrow(whole, 1, 12, 20);
+  const ValueId small = conv(rig, second, {{}, 16, {1, 1}, 2});
+  const ValueId enlarged = rig.b.add(
+      ir::Resize{.mode = ir::ResizeMode::Nearest, .sizes = {2, 16, 4, 6}, .scales = {0, 0, 0, 0}},
+      {small});
+  const auto joined = [&](const ir::ValueIds& parts) {
+    const ValueId all = rig.b.add(ir::Concat{1}, parts);
+    return rig.b.transpose(conv(rig, all, {{}, 16, {1, 1}}), {0, 2, 3, 1});
+  };
+  rig.check(joined({enlarged, first, second}), {"resize nearest", "copy"});
+  rig.check(joined({second, first}));
+  rig.check(joined({first, rig.b.narrow(whole, 1, 11, 20)}));
+}
+
+TEST(Conv, NarrowHeadsOfOneImageAreOneProduct) {
+  Rig rig;
+  const ValueId x = rig.input({2, 9, 5, 6});
+  const ValueId unbiased =
+      rig.b.add(ir::Conv{window_of({1, 1}, 1, 0), 1}, {x, rig.constant({1, 9, 1, 1})});
+  const ValueId scores = activate(rig, conv(rig, x, {{}, 2, {1, 1}}), ActivationKind::Silu);
+  const ValueId all =
+      rig.b.add(ir::Concat{1}, {scores, conv(rig, x, {{}, 3, {3, 3}, 1, 1}), unbiased});
+  rig.check(all);
+  EXPECT_EQ(rig.compile(all, {&wide_kernels()}).count_steps("conv pointwise"), 1);
+}
+
+TEST(Conv, AFilterBankAtTheEndRunsAlongPlanes) {
+  Rig rig;
+  rig.check(conv(rig, rig.input({2, 1, 9, 37}), {{}, 19, {3, 3}, 1, 1}),
+            {"conv planes", "conv direct"});
 }
 
 TEST(Conv, DenseConnectionsAreNeverCopied) {
@@ -287,6 +340,8 @@ TEST(ConvTranspose, MatchesTheReference) {
                                                  {{1, 7, 13}, 3, {8}, 4, 2},
                                                  {{2, 9, 4, 5}, 1, {2, 3}, 2, -1, 1, 2},
                                                  {{1, 20, 6}, 1, {70}, 16, 3},
+                                                 {{2, 9, 4, 21}, 2, {2, 3}, 2, 1},
+                                                 {{1, 5, 3, 9}, 1, {2, 2}, 3, -1},
                                                  {{2, 19, 5, 21}, 19, {4, 4}, 2, 1, 19},
                                                  {{1, 17, 3, 20}, 17, {3, 6}, 2, 2, 17},
                                                  {{1, 17, 18}, 17, {3}, 1, -2, 17},
@@ -307,6 +362,9 @@ TEST(Pool, MatchesTheReference) {
                                                  {{1, 17, 20}, 0, {4}, 3, 2},
                                                  {{2, 1, 5, 150}, 0, {3, 3}, 1, 1},
                                                  {{1, 3, 4, 301}, 0, {3, 3}, 2, 1},
+                                                 {{2, 17, 70, 34}, 0, {3, 2}, 2, 1},
+                                                 {{1, 2, 5, 90}, 0, {3, 3}, 3, 1},
+                                                 {{1, 2, 47}, 0, {4}, 1, 3},
                                                  {{1, 5, 4, 5, 6}, 0, {2, 2, 2}, 2}}) {
     Rig rig;
     const Tensor values = rig.random(c.input);

@@ -65,7 +65,8 @@ TEST(Resize, EveryModeInBothLayouts) {
   for (const ValueId x :
        {rig.input({2, 19, 6, 7}), rig.b.transpose(rig.input({2, 6, 7, 19}), {0, 3, 1, 2})}) {
     for (const ir::ResizeMode mode : {Nearest, Linear, Cubic}) {
-      for (const Dims& sizes : {Dims{2, 19, 12, 14}, Dims{2, 19, 6, 3}, Dims{2, 19, 6, 7}}) {
+      for (const Dims& sizes :
+           {Dims{2, 19, 12, 14}, Dims{2, 19, 6, 3}, Dims{2, 19, 18, 21}, Dims{2, 19, 6, 7}}) {
         rig.check(rig.b.add(
             ir::Resize{
                 .mode = mode, .sizes = sizes, .scales = {0, 0, 0, 0}, .antialias = mode == Linear},

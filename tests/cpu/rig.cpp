@@ -68,10 +68,8 @@ Tensor Compiled::run() {
   return result_;
 }
 
-bool Compiled::has_step(const std::string& name) const {
-  const std::vector<device::StepInfo> steps = kernel_->steps();
-  return std::any_of(steps.begin(), steps.end(),
-                     [&](const device::StepInfo& step) { return step.kernel == name; });
+Index Compiled::count_steps(const std::string& name) const {
+  return std::ranges::count(kernel_->steps(), name, &device::StepInfo::kernel);
 }
 
 Tensor Rig::random(const Shape& shape, DType dtype, double low, double high) {

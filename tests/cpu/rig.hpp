@@ -23,7 +23,8 @@ class Compiled {
   void enqueue();
   /// Fails the test if a guard was overwritten.
   Tensor run();
-  bool has_step(const std::string& name) const;
+  Index count_steps(const std::string& name) const;
+  bool has_step(const std::string& name) const { return count_steps(name) > 0; }
 
  private:
   device::Region guarded(std::size_t bytes);

@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include "backends/cpu/kernels/bfloat16.hpp"
 #include "backends/cpu/kernels/table.hpp"
 
 namespace offramp::cpu {
@@ -102,7 +103,24 @@ float max_of_lanes(In a) {
   return *std::max_element(a.lane.begin(), a.lane.end());
 }
 
+/// As VDPBF16PS: the upper halves of each lane, and then the lower.
+struct WidePairProducts {
+  static Wide add(In a, In b, In sums) {
+    const auto dot = [](float x, float y, float sum) {
+      const auto half = [](float pair, unsigned shift) {
+        return std::bit_cast<float>(std::bit_cast<std::uint32_t>(pair) << shift & 0xFFFF0000U);
+      };
+      return (sum + half(x, 0) * half(y, 0)) + half(x, 16) * half(y, 16);
+    };
+    return {each(dot, a.lane, b.lane, sums.lane)};
+  }
+};
+
 }  // namespace
+
+const BFloat16Kernels& wide_bfloat16_kernels() {
+  return HWY_NAMESPACE::bfloat16_table<Wide, WidePairProducts>;
+}
 
 const Kernels& wide_kernels() {
   static constexpr Kernels table = HWY_NAMESPACE::make_table<Wide>("emulated 16 lanes");

@@ -21,6 +21,9 @@ LAYERS = {
     "pointwise": ("Conv", (1, 200, 9, 9), (170, 200, 1, 1), {}),
     "strided": ("Conv", (1, 150, 9, 9), (37, 150, 3, 3), {"strides": [2, 2], "pads": [1] * 4}),
     "dilated": ("Conv", (1, 600, 9), (21, 600, 3), {"dilations": [9], "pads": [9, 9]}),
+    "grouped": ("Conv", (1, 120, 6, 5), (105, 40, 3, 3), {"group": 3}),
+    "upsampling": ("ConvTranspose", (1, 70, 5, 4), (70, 33, 4, 4), {"strides": [2, 2]}),
+    "inverse STFT": ("ConvTranspose", (1, 130, 9), (130, 1, 260), {"strides": [64]}),
 }
 
 
@@ -52,15 +55,43 @@ import sys, numpy, offramp
 def resident(field):
     return next(int(line.split()[1]) << 10 for line in open("/proc/self/status") if field in line)
 before = resident("VmRSS")
-offramp.load(sys.argv[1], "cpu", threads=1).run({"x": numpy.ones((1, 1024), "float32")})
+model = offramp.load(sys.argv[1], "cpu", threads=1)
+model.run({"x": numpy.ones(model.inputs[0].shape, "float32")})
 print(resident("VmHWM") - before)
 """
 
 
 @pytest.mark.skipif("avx" not in DESCRIPTION, reason="only AVX2 and AVX-512 keep 16-bit weights")
-def test_memory_is_that_of_the_file(tmp_path):
-    weights = [(noise(1024, 1024) / 32).astype(np.float16)] * 32
+@pytest.mark.parametrize(
+    ("op", "shape", "weight_shape", "attributes"),
+    [
+        ("MatMul", (1, 1024), (1024, 1024), {}),
+        ("Conv", (1, 2048, 1), (2048, 512, 1), {"group": 4}),
+        ("ConvTranspose", (1, 512, 1), (512, 512, 4), {"pads": [1, 2]}),
+    ],
+)
+def test_memory_is_that_of_the_file(tmp_path, op, shape, weight_shape, attributes):
+    weights = [(noise(*weight_shape) / 32).astype(np.float16)] * 32
     path = tmp_path / "m.onnx"
-    onnx.save(model_of_halves("MatMul", noise(1, 1024), weights), path)
+    onnx.save(model_of_halves(op, noise(*shape), weights, **attributes), path)
     growth = int(subprocess.check_output([sys.executable, "-c", MEASURED_LOAD, path]))
     assert growth < 1.3 * path.stat().st_size
+
+
+@pytest.mark.skipif("avx" not in DESCRIPTION, reason="only AVX2 and AVX-512 keep 16-bit weights")
+def test_a_recurrent_layer_keeps_the_weights_of_its_input_narrow(tmp_path):
+    x = noise(2, 1, 1 << 17)
+    shapes = {"w": (1, 4 * 32, x.shape[2]), "r": (1, 4 * 32, 32)}
+    constants = {name: (noise(*it) / 256).astype(np.float16) for name, it in shapes.items()}
+    nodes = [
+        helper.make_node("Cast", ["x"], ["h"], to=onnx.TensorProto.FLOAT16),
+        helper.make_node("LSTM", ["h", "w", "r"], ["all"], hidden_size=32),
+        helper.make_node("Cast", ["all"], ["y"], to=onnx.TensorProto.FLOAT),
+    ]
+    path = tmp_path / "m.onnx"
+    onnx.save(make_model(nodes, [port("x", x)], ["y"], constants), path)
+    found, expected = (offramp.load(path, it).run({"x": x})["y"] for it in ("cpu", "reference"))
+    assert_close(found, expected)
+    # The one large weight is held twice while it is packed.
+    growth = int(subprocess.check_output([sys.executable, "-c", MEASURED_LOAD, path]))
+    assert growth < 2.6 * path.stat().st_size

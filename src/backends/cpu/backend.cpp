@@ -30,12 +30,15 @@ class CpuBackend final : public device::Backend {
 
   std::shared_ptr<device::Device> open(const device::DeviceConfig& config) const override {
     static const CacheSizes caches = cache_sizes();
+    const Kernels& kernels = kernels_named(config.text("isa", "auto"));
+    const bool rounds = config.precision == Precision::Bf16;
     return make_device(config.name,
-                       {.kernels = &kernels_named(config.text("isa", "auto")),
+                       {.kernels = &kernels,
                         .caches = caches,
                         .threads = config.threads > 0 ? config.threads : usable_cores(),
                         .winograd = config.flag("winograd", true),
-                        .simulates_threads = config.flag("simulate_threads", false)});
+                        .simulates_threads = config.flag("simulate_threads", false),
+                        .bfloat16 = rounds ? bfloat16_kernels_for(kernels) : nullptr});
   }
 };
 

@@ -23,9 +23,10 @@ class CpuDevice final : public device::Device {
     // The integer kernels' name adds any extension that they use, such as VNNI.
     const IntegerKernels& integers = *target_.integer_kernels;
     const std::string_view isa = target_.kernels->name;
-    return fmt::format("{}, {}, {} thread{}, fp32", processor_name(),
+    return fmt::format("{}, {}, {} thread{}, {}", processor_name(),
                        integers.isa == isa ? integers.name : isa, target_.threads,
-                       target_.threads == 1 ? "" : "s");
+                       target_.threads == 1 ? "" : "s",
+                       target_.bfloat16 != nullptr ? "bf16" : "fp32");
   }
   Properties properties() const override {
     return {.is_cpu = true,

@@ -128,7 +128,16 @@ class Formula::Piece {
 };
 
 void Formula::run(const FormulaBlock& block) const {
-  Piece(*this, block).run_all();
+  const FormulaInput in = only_converts_ ? block.input(0) : FormulaInput{};
+  const Conversions::Widen widen = widener_for(*conversions_, in.dtype);
+  if (widen == nullptr || in.column_stride != 1) {
+    Piece(*this, block).run_all();
+    return;
+  }
+  for (Index row = 0; row < block.rows; ++row) {
+    widen(in.data + row * in.row_stride * element_size(in.dtype), block.columns,
+          reinterpret_cast<float*>(block.out) + row * block.out_stride);
+  }
 }
 
 }  // namespace offramp::cpu

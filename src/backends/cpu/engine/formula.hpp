@@ -68,6 +68,8 @@ class Formula {
 
   const Conversions* conversions_ = nullptr;
   bool gives_float16_ = false;
+  /// Whether the result is input 0 as floats.
+  bool only_converts_ = false;
   std::vector<Instruction> instructions_;
   std::vector<std::array<float, max_lanes>> constants_;
   int slot_count_ = gather_slots;

@@ -133,6 +133,8 @@ class FormulaCompiler {
     }
     if (const Choice& result = choices_.back(); result.function == nullptr) {
       formula_.instructions_.push_back({kernels_.map(MapKind::Copy), {result.value}, 0});
+      formula_.only_converts_ =
+          result.value.kind == Operand::Kind::Input && result.value.index == 0;
     }
     if (formula_.slot_count_ * max_lanes > Formula::stack_floats) {
       return std::nullopt;

@@ -11,6 +11,8 @@ constexpr Index tiles_per_thread = 8;
 constexpr Index columns_per_fetch = 192;
 /// The room on the stack for a widened block of a panel, in floats.
 constexpr Index widened_size = 8192;
+/// With as much room for rows of A that are rounded to bfloat16, this leaves ten tiles of them.
+constexpr Index max_paired_depth = 256;
 
 /// A stretch of a panel's rows: whole segments, or part of one.
 struct DepthBlock {
@@ -21,10 +23,13 @@ struct DepthBlock {
 };
 
 bool has_halves(const PanelLayout& layout) {
-  return layout.dtype == DType::Float16 || layout.dtype == DType::BFloat16;
+  return !layout.in_pairs && (layout.dtype == DType::Float16 || layout.dtype == DType::BFloat16);
 }
 
 Index max_depth(const Processor& target, const PanelLayout& layout) {
+  if (layout.in_pairs) {
+    return max_paired_depth;
+  }
   const Index room = has_halves(layout) ? widened_size : target.level2_floats() / 8;
   return std::max<Index>(divide(room, layout.panel_width).quotient, 64);
 }
@@ -92,13 +97,27 @@ Index upcoming_of(const PanelLayout& layout, const Product& product, Index panel
                            : layout.panel_offset(panel) + layout.rows() * layout.width_of(panel);
 }
 
+/// What to prefetch during panel `i` of `count`, which share the two ranges by their sizes.
+std::span<const float> share_of(const Ahead& ahead, Index i, Index count) {
+  const Index in = std::ssize(ahead.input);
+  const Index all = in + std::ssize(ahead.output);
+  const Index for_input = std::max<Index>(divide(count * in + all / 2, all).quotient, 1);
+  const std::span<const float> range = i < for_input ? ahead.input : ahead.output;
+  const Index size =
+      divide(std::ssize(range), i < for_input ? for_input : count - for_input).quotient;
+  return range.subspan((i < for_input ? i : i - for_input) * size, size);
+}
+
 /// `widened` is null for panels of floats.
 void multiply_blocks(const Processor& target, const PanelLayout& layout, const Product& product,
                      float* widened) {
   const Index per_float = widened == nullptr ? 0 : 1;  // As a shift.
   const auto* matrix = static_cast<const float*>(product.matrix);
   const DepthBlocks blocks(target, layout, product);
-  PanelGemm part{.a = product.a, .c_stride = product.c_stride, .rows = product.rows};
+  PanelGemm part{.a = product.a,
+                 .c_stride = product.c_stride,
+                 .rows = product.rows,
+                 .accumulate = product.accumulates};
   for (DepthBlock block = blocks.first(); block.segments > 0; part.accumulate = true) {
     const DepthBlock next = blocks.after(block);
     if (product.a.table != nullptr) {
@@ -122,6 +141,12 @@ void multiply_blocks(const Processor& target, const PanelLayout& layout, const P
       part.columns = layout.columns_in(panel);
       part.finish = next.segments > 0 ? Finish{} : product.finish.moved(0, column);
       part.upcoming = matrix + (upcoming_of(layout, product, panel, block, next) >> per_float);
+      if (!product.ahead.input.empty()) {
+        const std::span<const float> share = share_of(product.ahead, panel - product.first_panel,
+                                                      product.end_panel - product.first_panel);
+        part.upcoming = share.data();
+        part.upcoming_size = std::ssize(share);
+      }
       target.kernels->multiply_panel(part);
     }
     block = next;
@@ -135,10 +160,53 @@ void multiply_blocks(const Processor& target, const PanelLayout& layout, const P
   multiply_blocks(target, layout, product, widened);
 }
 
+/// Rounds a few rows of A at a time, with their segments end to end as those of B are.
+[[gnu::noinline]] void multiply_pairs(const Processor& target, const PanelLayout& layout,
+                                      const Product& product) {
+  alignas(64) float rounded[widened_size];
+  const auto* matrix = static_cast<const float*>(product.matrix);
+  const DepthBlocks blocks(target, layout, product);
+  const Index tile_rows = target.kernels->tile_rows;
+  PanelGemm part{.a = {}, .c_stride = product.c_stride, .accumulate = product.accumulates};
+  for (DepthBlock block = blocks.first(); block.segments > 0; part.accumulate = true) {
+    const DepthBlock next = blocks.after(block);
+    part.depth = block.segments * block.depth / 2;
+    part.a = {.data = rounded, .stride = part.depth};
+    const Index height = widened_size / part.depth / tile_rows * tile_rows;
+    for (Index first = 0; first < product.rows; first += height) {
+      part.rows = std::min(height, product.rows - first);
+      for (Index i = 0; i < part.rows * block.segments; ++i) {
+        const auto [row, segment] = divide(i, block.segments);
+        target.bfloat16->round(product.a.start(block.segment + segment, first + row) + block.k,
+                               block.depth,
+                               reinterpret_cast<std::byte*>(rounded + i * block.depth / 2));
+      }
+      part.upcoming_size = first == 0 ? part.depth * layout.panel_width : 0;
+      for (Index panel = product.first_panel; panel < product.end_panel; ++panel) {
+        const Index column = (panel - product.first_panel) * layout.panel_width;
+        part.b = matrix + start_of(layout, panel, block) / 2;
+        part.c = product.c + first * product.c_stride + column;
+        part.columns = layout.columns_in(panel);
+        part.finish = next.segments > 0 ? Finish{} : product.finish.moved(first, column);
+        part.upcoming = matrix + upcoming_of(layout, product, panel, block, next) / 2;
+        target.bfloat16->multiply_panel(part);
+      }
+    }
+    block = next;
+  }
+}
+
 }  // namespace
 
+Index reach_per_row(const Processor& target, const PanelLayout& layout) {
+  // A tile prefetches a row of a panel for every fourth that it reads.
+  return layout.matrix_size() / (4 * target.kernels->tile_rows);
+}
+
 void multiply(const Processor& target, const PanelLayout& layout, const Product& product) {
-  if (has_halves(layout)) {
+  if (layout.in_pairs) {
+    multiply_pairs(target, layout, product);
+  } else if (has_halves(layout)) {
     multiply_halves(target, layout, product);
   } else {
     multiply_blocks(target, layout, product, nullptr);

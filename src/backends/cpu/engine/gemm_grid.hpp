@@ -1,9 +1,20 @@
 #pragma once
 
+#include <span>
+
 #include "backends/cpu/engine/panels.hpp"
 #include "platform/thread_pool.hpp"
 
 namespace offramp::cpu {
+
+/// Memory that the caller will read, and write, after a product.
+struct Ahead {
+  std::span<const float> input;
+  std::span<const float> output = {};
+};
+
+/// How many floats a product can fetch ahead for each of its rows.
+Index reach_per_row(const Processor& target, const PanelLayout& layout);
 
 /// Some rows of A times some panels of one packed matrix.
 struct Product {
@@ -16,13 +27,17 @@ struct Product {
   float* c = nullptr;
   Finish finish = {};
   Index c_stride = 0;
-  /// Segments at either end in which A is all zeros. At least one is left.
+  /// Segments at either end that are left out. At least one remains.
   Index skipped_before = 0;
   Index skipped_after = 0;
+  /// Whether to add what C already holds.
+  bool accumulates = false;
+  /// If it has an input, it is prefetched in place of the weights, which should be in cache.
+  Ahead ahead = {};
 };
 
 /// Runs on the calling thread. Each panel is prefetched while the one before it is used.
-/// Panels of 16-bit floats are widened a cache-sized piece at a time.
+/// Panels of 16-bit floats are widened a cache-sized piece at a time; for pairs, A is rounded.
 void multiply(const Processor& target, const PanelLayout& layout, const Product& product);
 
 /// Whether `multiply_typed` takes this type.

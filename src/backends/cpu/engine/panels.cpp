@@ -32,11 +32,26 @@ void pack_rows(const std::byte* from, SourceStrides strides, std::byte* to, Inde
   copy_block(from, {strides.depth, strides.column}, to, {width, 1}, rows, columns, bytes);
 }
 
+void pack_pairs(const std::byte* from, SourceStrides strides, std::byte* to, Index rows,
+                Index columns, Index width, Index /*bytes*/) {
+  for (Index row = 0; row < rows; ++row) {
+    for (Index column = 0; column < width; ++column) {
+      float value = 0;
+      if (column < columns) {
+        std::memcpy(&value, from + (row * strides.depth + column * strides.column) * 4, 4);
+      }
+      const std::uint16_t bits = bfloat16_bits(value);
+      std::memcpy(to + ((row / 2 * width + column) * 2 + row % 2) * 2, &bits, 2);
+    }
+  }
+}
+
 }  // namespace
 
 void pack_panels(const PanelLayout& layout, const void* source, SourceStrides strides, Index begin,
                  Index end, void* matrix) {
   const Index bytes = element_size(layout.dtype);
+  const auto pack = layout.in_pairs ? pack_pairs : pack_rows;
   for (Index k = 0; k < layout.depth; k += rows_at_once) {
     const Index rows = std::min(rows_at_once, layout.depth - k);
     for (Index panel = begin; panel < end; ++panel) {
@@ -45,9 +60,9 @@ void pack_panels(const PanelLayout& layout, const void* source, SourceStrides st
         const Index offset = segment * strides.segment + k * strides.depth +
                              panel * layout.panel_width * strides.column;
         const Index place = layout.panel_offset(panel) + layout.row_of(segment, k) * width;
-        pack_rows(static_cast<const std::byte*>(source) + offset * bytes, strides,
-                  static_cast<std::byte*>(matrix) + place * bytes, rows, layout.columns_in(panel),
-                  width, bytes);
+        pack(static_cast<const std::byte*>(source) + layout.source_bytes(offset), strides,
+             static_cast<std::byte*>(matrix) + place * bytes, rows, layout.columns_in(panel), width,
+             bytes);
       }
     }
   }

@@ -21,6 +21,8 @@ struct PanelLayout {
   /// Unused rows after each segment.
   Index gap = 0;
   DType dtype = DType::Float32;
+  /// Whether the elements are bfloat16, with each two rows interleaved. The depth is then even.
+  bool in_pairs = false;
 
   static PanelLayout of(const Kernels& kernels, Index matrices, Index segments, Index depth,
                         Index columns) {
@@ -46,6 +48,7 @@ struct PanelLayout {
   Index matrix_size() const { return rows() * padded(columns); }
   Index size() const { return checked_multiply(matrices, matrix_size()); }
   Index bytes(Index elements) const { return checked_multiply(elements, element_size(dtype)); }
+  Index source_bytes(Index elements) const { return bytes(elements) * (in_pairs ? 2 : 1); }
 
   friend bool operator==(const PanelLayout&, const PanelLayout&) = default;
 };
@@ -59,8 +62,8 @@ struct SourceStrides {
   friend bool operator==(const SourceStrides&, const SourceStrides&) = default;
 };
 
-/// Packs panels `begin` to `end` of one matrix, whose source has the layout's type and may be
-/// misaligned.
+/// Packs panels `begin` to `end` of one matrix, whose source may be misaligned. It has the layout's
+/// type, or float32 for pairs.
 void pack_panels(const PanelLayout& layout, const void* source, SourceStrides strides, Index begin,
                  Index end, void* matrix);
 

@@ -43,6 +43,7 @@ std::optional<Matrix> as_matrix(const View& view, const AxisOrder& order) {
 Planner::Planner(const Processor& target, const ir::Graph& graph, const Bindings& bindings,
                  ConstantHook constant)
     : target_(&target),
+      graph_(&graph),
       layout_(graph, bindings, cache_line,
               {.copy = [this](const View& from, const View& to) { plan_copy(*this, from, to); },
                .constant = std::move(constant)}) {

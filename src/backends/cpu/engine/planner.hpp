@@ -31,6 +31,9 @@ class Planner {
   device::LayoutPlanner& layout() { return layout_; }
   Shape shape(ir::ValueId value) const { return layout_.shape(value); }
 
+  /// Whether the value leaves the partition, which it does in row-major order.
+  bool is_result(ir::ValueId value) const { return graph_->is_output(value); }
+
   /// The value in row-major order; an unset location if it is absent.
   Location dense_input(ir::ValueId value);
   /// The value with the last axis of `order` as columns and all others as rows. Copied only if its
@@ -60,6 +63,7 @@ class Planner {
   };
 
   const Processor* target_;
+  const ir::Graph* graph_;
   device::LayoutPlanner layout_;
   std::vector<Step> steps_;
   const ir::Node* node_ = nullptr;

@@ -17,6 +17,8 @@ struct Processor {
   const IntegerKernels* integer_kernels = nullptr;
   /// Whether one thread runs all tasks, and steps are timed as if each thread had its own core.
   bool simulates_threads = false;
+  /// If set, products with constant weights may round their factors to bfloat16.
+  const BFloat16Kernels* bfloat16 = nullptr;
 
   Index level1_floats() const { return caches.level1 / Index{sizeof(float)}; }
   Index level2_floats() const { return caches.level2 / Index{sizeof(float)}; }

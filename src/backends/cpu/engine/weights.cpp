@@ -14,6 +14,8 @@ namespace {
 constexpr Index task_size = 1 << 16;
 /// Smaller matrices would save little memory, and meet too few rows at a time to repay widening.
 constexpr Index least_halves = 1 << 15;
+/// Shallower products spend their time on their results. Their taps may also be merged later.
+constexpr Index least_paired_depth = 16;
 
 void pack_all(Team& team, const Arrangement& arrangement, const std::byte* source, float* packed) {
   const PanelLayout& layout = arrangement.layout;
@@ -31,8 +33,8 @@ void pack_all(Team& team, const Arrangement& arrangement, const std::byte* sourc
       const Index matrix = i / parts;
       const Index first = i % parts * panels_at_once;
       pack_panels(
-          layout, source + layout.bytes(arrangement.offsets[matrix]), arrangement.strides, first,
-          std::min(first + panels_at_once, layout.panels()),
+          layout, source + layout.source_bytes(arrangement.offsets[matrix]), arrangement.strides,
+          first, std::min(first + panels_at_once, layout.panels()),
           reinterpret_cast<std::byte*>(packed) + layout.bytes(matrix * layout.matrix_size()));
     }
   });
@@ -59,14 +61,20 @@ std::vector<Index> all_offsets(const Shape& shape, const Strides& strides) {
   return offsets;
 }
 
-const WeightStore::Entry& WeightStore::add(const Tensor& constant, const Arranger& arranger) {
+const WeightStore::Entry& WeightStore::add(const Tensor& constant, const Arranger& arranger,
+                                           Narrowing allowed) {
   const bool usable = !arranger.needs_dense ||
                       is_dense(constant.shape(), constant.strides(), row_major(constant.rank()));
   Tensor source = usable ? constant : constant.clone();
   Arrangement arrangement = arranger.arrange(source.shape(), source.strides());
-  if (arranger.takes_halves && arrangement.layout.matrix_size() >= least_halves) {
+  PanelLayout& layout = arrangement.layout;
+  if (arranger.may_narrow && allowed.to_pairs && layout.depth >= least_paired_depth &&
+      layout.depth % 2 == 0) {
+    layout.dtype = DType::BFloat16;
+    layout.in_pairs = true;
+  } else if (arranger.may_narrow && allowed.to_halves && layout.size() >= least_halves) {
     source = before_widening(source);
-    arrangement.layout.dtype = source.dtype();
+    layout.dtype = source.dtype();
   }
   std::vector<const Entry*>& same_source =
       by_source_[{Storage::buffer(source).get(), Storage::offset(source)}];

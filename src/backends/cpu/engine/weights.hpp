@@ -29,8 +29,15 @@ struct Arranger {
   std::function<Arrangement(const Shape&, const Strides&)> arrange;
   /// Whether the rule holds only for row-major tensors.
   bool needs_dense = false;
-  /// Whether only `multiply` reads the result, and can widen 16-bit floats as it goes.
-  bool takes_halves = false;
+  /// Whether only `multiply` reads the result, which may then be held in 16 bits.
+  bool may_narrow = false;
+};
+
+struct Narrowing {
+  /// Whether weights that the file has in 16 bits may stay so.
+  bool to_halves;
+  /// Whether any may be rounded to pairs of bfloat16.
+  bool to_pairs;
 };
 
 /// The packed constants of one partition. They share one block, in the order of their use, so that
@@ -45,7 +52,7 @@ class WeightStore {
   };
 
   /// The entry stays where it is, and is shared by all who arrange one tensor alike.
-  const Entry& add(const Tensor& constant, const Arranger& arranger);
+  const Entry& add(const Tensor& constant, const Arranger& arranger, Narrowing allowed);
   /// For weights of other types, which `pack` writes into `bytes` of aligned memory.
   using Packer = std::function<void(Team& team, std::byte* memory)>;
   void add_packer(Index bytes, Packer pack) { packers_.emplace_back(bytes, std::move(pack)); }

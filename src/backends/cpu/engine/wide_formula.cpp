@@ -26,9 +26,17 @@ std::optional<std::string> WideFormula::obstacle(const ir::ScalarExpr& expr) {
 
 void WideFormula::run(const FormulaBlock& block, WideScalar* workspace) const {
   const Index bytes = element_size(expr_.dtype());
+  // One operation on inputs that are read where they lie needs no workspace, and so no short runs.
+  const auto lies_wide = [&](const ir::ScalarExpr::Step& step) {
+    return step.kind == Kind::Input && bit_width(step.dtype) == 64 &&
+           block.input(step.input).column_stride == 1;
+  };
+  const bool is_direct = bytes == sizeof(WideScalar) &&
+                         std::all_of(expr_.steps().begin(), expr_.steps().end() - 1, lies_wide);
+  const Index run = is_direct ? block.columns : wide_run;
   for (Index row = 0; row < block.rows; ++row) {
-    for (Index column = 0; column < block.columns; column += wide_run) {
-      const Index count = std::min(wide_run, block.columns - column);
+    for (Index column = 0; column < block.columns; column += run) {
+      const Index count = std::min(run, block.columns - column);
       std::byte* out = block.out + (row * block.out_stride + column) * bytes;
       WideScalar* result = bytes == sizeof(WideScalar) ? reinterpret_cast<WideScalar*>(out)
                                                        : workspace + expr_.result() * wide_run;

@@ -112,10 +112,27 @@ bool apply_common(ir::BinaryKind kind, Number WideScalar::* field, const WideSca
     }
     return true;
   };
+  const auto by_twos = [=](auto function) {
+    using Two [[gnu::vector_size(2 * sizeof(WideScalar))]] = Exact;
+    Index i = 0;
+#pragma GCC unroll 4
+    for (; i + 2 <= count; i += 2) {
+      Two left;
+      Two right;
+      std::memcpy(&left, a + i, sizeof(left));
+      std::memcpy(&right, b + i, sizeof(right));
+      const Two results = function(left, right);
+      std::memcpy(out + i, &results, sizeof(results));
+    }
+    if (i < count) {
+      out[i].*field = function(static_cast<Exact>(a[i].*field), static_cast<Exact>(b[i].*field));
+    }
+    return true;
+  };
   switch (kind) {
-    case ir::BinaryKind::Add: return each(field, std::plus<Exact>());
-    case ir::BinaryKind::Sub: return each(field, std::minus<Exact>());
-    case ir::BinaryKind::Mul: return each(field, std::multiplies<Exact>());
+    case ir::BinaryKind::Add: return by_twos(std::plus());
+    case ir::BinaryKind::Sub: return by_twos(std::minus());
+    case ir::BinaryKind::Mul: return by_twos(std::multiplies());
     case ir::BinaryKind::Equal: return each(&WideScalar::integer, std::equal_to<Number>());
     case ir::BinaryKind::Less: return each(&WideScalar::integer, std::less<Number>());
     case ir::BinaryKind::LessEqual: return each(&WideScalar::integer, std::less_equal<Number>());

@@ -41,17 +41,27 @@ struct DepthwiseRun {
     for (int tap = 0; tap < taps; ++tap, weight += row.weight_stride) {
       weights[tap] = loader.weights(weight);
     }
+    // Inputs a window apart meet different sums, so no addition waits for the one before it.
+    const Index leap = taps * row.input_stride;
     OFFRAMP_UNROLL
-    for (int x = 0; x < span; ++x, input += row.input_stride) {
-      if ((x >= taps / 2 || first + x >= 0) &&
-          (x < span - taps / 2 || first + x < row.input_width)) {
-        const V value = loader.input(input);
-        OFFRAMP_UNROLL
-        for (int i = 0; i < length; ++i) {
-          if (const int tap = x - i * step; tap >= 0 && tap < taps) {
-            sums[i] = mul_add(value, weights[tap], sums[i]);
-          }
+    for (int phase = 0; phase < taps; ++phase, input += row.input_stride) {
+      const float* pixel = input;
+      OFFRAMP_UNROLL
+      for (int x = phase; x < span; x += taps, pixel += leap) {
+        if ((x >= taps / 2 || first + x >= 0) &&
+            (x < span - taps / 2 || first + x < row.input_width)) {
+          add_input<taps, step>(x, loader.input(pixel), weights);
         }
+      }
+    }
+  }
+
+  template <int taps, int step>
+  HWY_INLINE void add_input(int x, V value, const V (&weights)[taps]) {
+    OFFRAMP_UNROLL
+    for (int i = 0; i < length; ++i) {
+      if (const int tap = x - i * step; tap >= 0 && tap < taps) {
+        sums[i] = mul_add(value, weights[tap], sums[i]);
       }
     }
   }
@@ -81,10 +91,16 @@ struct DepthwiseRun {
         sums[i] = sums[i] + V::load(finish.residual + (x + i) * finish.residual_stride + channel);
       }
     }
-    if (finish.low != -infinity || finish.high != infinity) {
+    if (finish.low > -infinity) {
       OFFRAMP_UNROLL
       for (int i = 0; i < length; ++i) {
-        sums[i] = at_most(at_least(sums[i], V::all(finish.low)), V::all(finish.high));
+        sums[i] = at_least(sums[i], V::all(finish.low));
+      }
+    }
+    if (finish.high < infinity) {
+      OFFRAMP_UNROLL
+      for (int i = 0; i < length; ++i) {
+        sums[i] = at_most(sums[i], V::all(finish.high));
       }
     }
     float* out = row.out + x * row.output_stride + channel;
@@ -179,13 +195,19 @@ void depthwise_any(const DepthwiseRow& shared) {
   }
 }
 
-/// Runs the fixed kernel if the window is this one. Runs of seven or eight fit 16 registers, and
-/// one of the two suits most widths.
+/// Runs the fixed kernel if the window is this one. Runs of seven, eight or ten fit 16 registers,
+/// and one of them suits most widths.
 template <class V, int taps, int step>
 HWY_INLINE bool try_depthwise_fixed(const DepthwiseRow& row) {
   const Index width = row.output_width;
   if (!has_window(row, taps, step) || width < 7 || row.channels < V::lanes) {
     return false;
+  }
+  if constexpr (step == 1 && taps <= 5) {
+    if (width % 10 == 0 && width % 7 != 0 && width % 8 != 0) {
+      depthwise_fixed<V, taps, step, 10>(row);
+      return true;
+    }
   }
   if (width == 7 || (width + 6) / 7 * 7 < (width + 7) / 8 * 8) {
     depthwise_fixed<V, taps, step, 7>(row);

@@ -32,8 +32,16 @@ struct Prefetcher {
   }
 };
 
+/// How a tile multiplies. Another rule may see in each lane something else than one float.
+struct FloatProducts {
+  template <class V>
+  static HWY_INLINE V add(V a, V b, V sums) {
+    return mul_add(a, b, sums);
+  }
+};
+
 /// A block of C, held in registers.
-template <class V, int rows, int vectors>
+template <class V, class Rule, int rows, int vectors>
 struct Tile {
   static constexpr Index width = vectors * V::lanes;
   static constexpr int lines = (width + max_lanes - 1) / max_lanes;
@@ -75,7 +83,7 @@ struct Tile {
       const V element = V::all(a[r][k]);
       OFFRAMP_UNROLL
       for (int v = 0; v < vectors; ++v) {
-        sums[r][v] = mul_add(element, weights[v], sums[r][v]);
+        sums[r][v] = Rule::add(element, weights[v], sums[r][v]);
       }
     }
   }
@@ -178,9 +186,9 @@ HWY_INLINE void find_rows(const RowsOf<T>& a, Index segment, Index row, const T*
 }
 
 /// Computes the rows from `begin` to `end`, which are a whole number of tiles.
-template <class V, int rows, int vectors>
+template <class V, class Rule, int rows, int vectors>
 void multiply_tiles(const PanelGemm& p, Index begin, Index end, Prefetcher& shared_prefetcher) {
-  using Sums = Tile<V, rows, vectors>;
+  using Sums = Tile<V, Rule, rows, vectors>;
   const Finish& finish = p.finish;
   Prefetcher prefetcher = shared_prefetcher;
   for (Index row = begin; row < end; row += rows) {
@@ -213,11 +221,11 @@ void multiply_tiles(const PanelGemm& p, Index begin, Index end, Prefetcher& shar
 }
 
 /// `multiply_tiles` for every size of tile: by its rows for one vector, then for two, and so on.
-template <class V, int... narrow, int... i>
+template <class V, class Rule, int... narrow, int... i>
 constexpr auto tile_functions(std::integer_sequence<int, narrow...> /*unused*/,
                               std::integer_sequence<int, i...> /*unused*/) {
-  return std::array{&multiply_tiles<V, narrow + 1, 1>...,
-                    &multiply_tiles<V, i % tile_rows + 1, i / tile_rows + 2>...};
+  return std::array{&multiply_tiles<V, Rule, narrow + 1, 1>...,
+                    &multiply_tiles<V, Rule, i % tile_rows + 1, i / tile_rows + 2>...};
 }
 
 HWY_INLINE Prefetcher make_prefetcher(const PanelGemm& p, Index tiles, Index width) {
@@ -233,11 +241,11 @@ HWY_INLINE Prefetcher make_prefetcher(const PanelGemm& p, Index tiles, Index wid
 
 /// Splits the rows into tiles of nearly equal height, since a short tile cannot hide the latency of
 /// its additions: 49 rows become four tiles of six and five of five.
-template <class V>
+template <class V, class Rule = FloatProducts>
 void multiply_panel(const PanelGemm& p) {
   static constexpr auto functions =
-      tile_functions<V>(std::make_integer_sequence<int, narrow_tile_rows>(),
-                        std::make_integer_sequence<int, tile_rows*(tile_vectors<V> - 1)>());
+      tile_functions<V, Rule>(std::make_integer_sequence<int, narrow_tile_rows>(),
+                              std::make_integer_sequence<int, tile_rows*(tile_vectors<V> - 1)>());
   const Index vectors = (p.columns + V::lanes - 1) / V::lanes;
   const Index tiles = vectors == 1 ? (p.rows + narrow_tile_rows - 1) / narrow_tile_rows
                                    : (p.rows + tile_rows - 1) / tile_rows;

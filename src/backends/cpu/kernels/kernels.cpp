@@ -1,5 +1,7 @@
 #include "backends/cpu/kernels/kernels.hpp"
 
+#include "platform/machine.hpp"
+
 namespace offramp::cpu {
 
 std::vector<const Kernels*> supported_kernels() {
@@ -20,6 +22,17 @@ std::vector<const Kernels*> supported_kernels() {
 #endif
   tables.push_back(&portable_kernels());
   return tables;
+}
+
+const BFloat16Kernels* bfloat16_kernels_for([[maybe_unused]] const Kernels& kernels) {
+#if defined(__x86_64__)
+  const bool fits = kernels.name == "avx512" && __builtin_cpu_supports("avx512bf16");
+  return fits ? &avx512_bfloat16_kernels() : nullptr;
+#elif defined(__aarch64__)
+  return &kernels == &portable_kernels() && has_arm_bfloat16() ? &neon_bfloat16_kernels() : nullptr;
+#else
+  return nullptr;
+#endif
 }
 
 }  // namespace offramp::cpu

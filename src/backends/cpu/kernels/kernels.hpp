@@ -172,9 +172,9 @@ inline constexpr int min_narrow_group = 4;
 // clang-format off
 /// Functions of floats. Truth values are 0 and 1.
 enum class MapKind : std::uint8_t {
-  Copy, Abs, Neg, Sign, Floor, Ceil, Round, Sqrt, Reciprocal, Exp, IsNan, IsZero, IsNonZero,
+  Copy, Abs, Neg, Sign, Floor, Ceil, Round, Sqrt, Reciprocal, IsNan, IsZero, IsNonZero,
   Log, Softplus, Sin, Cos,
-  Erf, Sigmoid, Tanh, Silu, Gelu, GeluTanh, HardSwish, Mish,
+  Erf, Exp, Sigmoid, Tanh, Silu, Gelu, GeluTanh, HardSwish, Mish,
   Add, Sub, Mul, Div, Min, Max, PRelu, Equal, Less, LessEqual,
   Select, MulAdd,
 };
@@ -364,6 +364,23 @@ struct Kernels {
   const FoldKernels& fold(FoldKind kind) const { return folds[static_cast<std::size_t>(kind)]; }
 };
 
+/// The nearest bfloat16, or the even one of two. NaN stays NaN.
+[[gnu::always_inline]] constexpr std::uint16_t bfloat16_bits(float value) {
+  const auto bits = __builtin_bit_cast(std::uint32_t, value);
+  const std::uint32_t rounded = bits + 0x7FFFU + ((bits >> 16U) & 1U);
+  return ((bits & 0x7FFFFFFFU) > 0x7F800000U ? bits | 0x400000U : rounded) >> 16U;
+}
+
+/// For processors with dot products of bfloat16 pairs.
+struct BFloat16Kernels {
+  /// Each float of A and of B holds two neighbours along the depth, and counts as one.
+  void (*multiply_panel)(const PanelGemm&);
+  void (*round)(const float* from, Index count, std::byte* to);
+};
+
+/// Those that go with `kernels` on this processor, or null.
+const BFloat16Kernels* bfloat16_kernels_for(const Kernels& kernels);
+
 /// Those that this processor can run, the fastest first.
 std::vector<const Kernels*> supported_kernels();
 
@@ -372,5 +389,7 @@ const Kernels& avx512_kernels();
 const Kernels& avx2_kernels();
 const Kernels& sse4_kernels();
 const Kernels& portable_kernels();
+const BFloat16Kernels& avx512_bfloat16_kernels();
+const BFloat16Kernels& neon_bfloat16_kernels();
 
 }  // namespace offramp::cpu

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "backends/cpu/kernels/target.hpp"
+#include "backends/cpu/kernels/vector.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace offramp::cpu::HWY_NAMESPACE {
@@ -34,11 +34,15 @@ inline constexpr float log2_e = 1.44269504F;
 /// Adding this rounds to an integer, and leaves it in the low bits with the exponent's bias.
 inline constexpr float exponent_shifter = 0x1.8p23F + 127;
 
-/// `x - n ln 2`, with ln 2 in two parts, the first short enough for its product to be exact. For
-/// the nearest integer `n`, it is within 0.347 of zero.
+/// `x - n ln 2`. For the nearest integer `n`, it is within 0.347 of zero. Without FMA, ln 2 is in
+/// two parts, the first short enough for its product to be exact.
 template <class V>
 HWY_INLINE V reduce(V x, V n) {
+#if OFFRAMP_X86_VECTORS || HWY_ARCH_ARM_A64
+  return mul_add(n, V::all(-0.693147182F), x);
+#else
   return mul_add(n, V::all(-3.19461833e-5F), mul_add(n, V::all(-0x1.62ep-1F), x));
+#endif
 }
 
 /// For x in [-88, 89]; at these ends the power is zero and infinity.

@@ -25,6 +25,13 @@ struct Twice {
   V high;
 };
 
+/// The masks of a Twice.
+template <class Mask>
+struct Both {
+  Mask low;
+  Mask high;
+};
+
 // clang-format off
 template <class V> HWY_INLINE Twice<V> operator+(Twice<V> a, Twice<V> b) { return {a.low + b.low, a.high + b.high}; }
 template <class V> HWY_INLINE Twice<V> operator-(Twice<V> a, Twice<V> b) { return {a.low - b.low, a.high - b.high}; }
@@ -42,6 +49,16 @@ HWY_INLINE Twice<V> mul_add(Twice<V> a, Twice<V> b, Twice<V> c) {
 template <class V>
 HWY_INLINE Twice<V> low_bits_as_exponent(Twice<V> a) {
   return {low_bits_as_exponent(a.low), low_bits_as_exponent(a.high)};
+}
+
+template <class V>
+HWY_INLINE auto less(Twice<V> a, Twice<V> b) {
+  return Both<decltype(less(a.low, b.low))>{less(a.low, b.low), less(a.high, b.high)};
+}
+
+template <class Mask, class V>
+HWY_INLINE Twice<V> select(const Both<Mask>& mask, Twice<V> yes, Twice<V> no) {
+  return {select(mask.low, yes.low, no.low), select(mask.high, yes.high, no.high)};
 }
 
 /// Four vectors at once were the fastest for SiLU and GELU on Zen 3.

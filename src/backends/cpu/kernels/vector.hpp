@@ -44,7 +44,21 @@ struct Vector {
   }
 
   HWY_INLINE void store_first(float* to, Index count) const {
-#if OFFRAMP_X86_VECTORS
+#if HWY_TARGET == HWY_AVX2
+    // AVX2's masked store takes dozens of cycles on AMD's processors.
+    __m128 rest = _mm256_castps256_ps128(raw.raw);
+    if ((count & 4) != 0) {
+      _mm_storeu_ps(std::exchange(to, to + 4), rest);
+      rest = _mm256_extractf128_ps(raw.raw, 1);
+    }
+    if ((count & 2) != 0) {
+      _mm_storeu_si64(std::exchange(to, to + 2), _mm_castps_si128(rest));
+      rest = _mm_movehl_ps(rest, rest);
+    }
+    if ((count & 1) != 0) {
+      _mm_store_ss(to, rest);
+    }
+#elif OFFRAMP_X86_VECTORS
     hn::BlendedStore(raw, first(count), Tag(), to);
 #else
     float padded[lanes];

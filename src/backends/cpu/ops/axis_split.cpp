@@ -69,7 +69,11 @@ void take(const Frame& frame, const AxisSplit& from_split, Index element_bytes,
 
 void plan_axis_passes(Planner& planner, const ir::Node& node, const std::vector<int>& axes,
                       AxisPass pass) {
-  const AxisOrder order = planner.layout().input(node.inputs[0]).order();
+  const View given = planner.layout().input(node.inputs[0]);
+  // A result that must end up row-major is transposed while it is still small.
+  const bool transposes_first = planner.is_result(node.output()) &&
+                                element_count(planner.shape(node.output())) >= 8 * given.size();
+  const AxisOrder order = transposes_first ? row_major(given.rank()) : given.order();
   View from = planner.layout().input(node.inputs[0], order);
   const View result = planner.layout().output(node.output(), order);
   if (axes.empty()) {

@@ -25,9 +25,11 @@ Weights lower_weights(Lowering& lowering) {
                                                           const Strides& /*strides*/) {
     return arrange_weights(target, conv, shape);
   };
-  const bool takes_halves = conv.groups == 1 && !may_use_winograd(lowering.target(), conv) &&
-                            lowering.target().kernels->conversions.from_float16 != nullptr;
-  return lowering.weights(1, {arrange, true, takes_halves});
+  // Groups no wider than a vector have kernels of their own, as has Winograd's algorithm.
+  const bool is_product = conv.groups == 1
+                              ? !may_use_winograd(lowering.target(), conv)
+                              : lowering.input_type(1).shape[1].lower_bound() > max_lanes;
+  return lowering.weights(1, {arrange, true, is_product});
 }
 
 bool merges_taps(const ConvPlan& conv) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <span>
 
 #include "backends/cpu/engine/gemm_grid.hpp"
@@ -74,14 +75,27 @@ class DirectConv {
   LeftRows find_rows(const Frame& frame, const GemmGrid::Task& task, int thread) const;
   /// Computes a block of the group `task.product`, epilogue included. `out` is its first element.
   void compute(const Frame& frame, const GemmGrid::Task& task, LeftRows rows, float* out,
-               Index out_stride) const;
+               Index out_stride, int thread, const Ahead& ahead = {}) const;
+  /// The part of the input that is new to the pixels after the task's. Empty unless the weights
+  /// stay in cache and the input does not.
+  std::span<const float> input_after(const Frame& frame, const GemmGrid::Task& task) const;
+  bool streams_input() const { return streams_input_; }
+  /// Has a widely dilated window multiply each tap only by the pixels that are not padding.
+  void leave_out_padding(Planner& planner, Index max_rows);
 
  private:
-  bool is_all_padding(const LeftRows& rows, Index count, Index segment) const;
+  struct TapByTap {
+    Workspace pixels;
+    Workspace terms;
+  };
+
+  void add_outer_taps(const Frame& frame, Product product, Index columns, int thread) const;
 
   ConvPlan conv_;
   Workspace tables_;
   std::vector<float> zeros_;
+  std::optional<TapByTap> tap_by_tap_;
+  bool streams_input_;
 };
 
 struct ChannelRange {

@@ -48,12 +48,11 @@ bool is_tail(const ir::Graph& graph, const ir::Node* node) {
 }
 
 /// Whether it is a pool as `ChainPlan` needs one.
-bool tiles_lines(const ir::Graph& graph, const ir::Node* node) {
+bool tiles_lines(const ir::Node* node) {
   const auto* pool = node == nullptr ? nullptr : node->op.as<ir::Pool>();
   return pool != nullptr && !pool->ceil_mode && pool->window.pads_before == Dims{0, 0} &&
          pool->window.pads_after == Dims{0, 0} && pool->window.dilations[0] == 1 &&
-         pool->window.kernel[0] == pool->window.strides[0] &&
-         graph.type(node->inputs[0]).shape[2].lower_bound() >= pool->window.kernel[0];
+         pool->window.kernel[0] == pool->window.strides[0];
 }
 
 /// The node that makes this one's first input for it alone, or null.
@@ -72,10 +71,19 @@ const ir::Node* after(const ir::Graph& graph, const ir::Node& node) {
   return reader.inputs[0] == node.output() ? &reader : nullptr;
 }
 
+/// Whether the node belongs to the depthwise convolution before it. A pointwise one between two
+/// joins the second unless it narrows the image, so that the smaller image is the one stored.
+bool ends_chain(const ir::Graph& graph, const ir::Node* node) {
+  if (!is_tail(graph, node)) {
+    return tiles_lines(node);
+  }
+  const Shape& weights = graph.constant(node->inputs[1])->shape();
+  return weights[0] < weights[1] || !is_middle(graph, after(graph, *node));
+}
+
 /// The depthwise convolution whose chain the node would be in.
 const ir::Node* middle_for(const ir::Graph& graph, const ir::Node& node) {
-  if ((is_tail(graph, &node) || tiles_lines(graph, &node)) &&
-      is_middle(graph, before(graph, node))) {
+  if (ends_chain(graph, &node) && is_middle(graph, before(graph, node))) {
     return before(graph, node);
   }
   if (!is_head(graph, &node)) {
@@ -136,8 +144,7 @@ std::vector<const ir::Node*> find_conv_chain(const ir::Graph& graph, const ir::N
       chain.insert(chain.begin(), before(graph, *head));
     }
   }
-  if (const ir::Node* last = after(graph, *middle);
-      is_tail(graph, last) || tiles_lines(graph, last)) {
+  if (const ir::Node* last = after(graph, *middle); ends_chain(graph, last)) {
     chain.push_back(last);
   }
   return chain.size() > 1 ? chain : std::vector<const ir::Node*>{};

@@ -10,6 +10,7 @@ namespace offramp::cpu {
 namespace {
 
 constexpr Index most_planes = 4;
+constexpr Index longest_bank_filter = 16;
 /// Every position of a line is computed, also those that a stride passes over.
 constexpr Index longest_plane_stride = 2;
 
@@ -97,13 +98,18 @@ class PlaneConv {
   std::vector<Index> offsets_;
 };
 
-bool suits_planes(const ir::Graph& graph, const ir::Node& node, Index outputs, Index lanes) {
+bool suits_planes(const ir::Graph& graph, const ir::Node& node, const Shape& weights, Index lanes) {
   const ir::Conv& conv = *node.op.as<ir::Conv>();
+  const Index outputs = weights.front();
+  // Short filters cost less than the transposition of results that leave the partition.
+  const bool is_filter_bank = graph.is_output(node.output()) && conv.groups == 1 &&
+                              conv.window.strides.back() == 1 &&
+                              element_count(weights) <= outputs * longest_bank_filter;
   // A depthwise convolution that follows another is better off in its chain.
   const bool is_few = conv.groups == 1 ? outputs * 4 <= std::max<Index>(lanes, 4)
                                        : outputs <= most_planes &&
                                              graph.produced_by<ir::Conv>(node.inputs[0]) == nullptr;
-  return is_few && element_count(conv.window.kernel) > 1 &&
+  return (is_few || is_filter_bank) && element_count(conv.window.kernel) > 1 &&
          conv.window.strides.back() <= longest_plane_stride && never_crops(conv.window);
 }
 
@@ -129,7 +135,7 @@ ir::Patch lower_narrow_conv(ir::Builder& builder, const ir::Node& node, Index la
     return std::nullopt;
   }
   const Index outputs = weights->front();
-  if (suits_planes(graph, node, outputs, lanes)) {
+  if (suits_planes(graph, node, *weights, lanes)) {
     const auto plan = [conv = *conv](Planner& planner, const ir::Node& lowered) {
       planner.add("conv planes", flushing_denormals(PlaneConv(planner, lowered, conv)));
     };

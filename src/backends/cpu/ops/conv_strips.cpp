@@ -15,6 +15,9 @@ bool suits_strips(const Processor& target, const ChainPlan& chain) {
     return conv ? conv->weights.layout.size() : 0;
   };
   const Index weights = size_of(chain.stem) + size_of(chain.head) + size_of(chain.tail);
+  if (chain.pool && geometry.y.output < chain.pool->geometry().y.kernel) {
+    return false;
+  }
   // Every thread computes again the lines that its windows share with its neighbour's.
   const Index shared_lines = chain.head ? geometry.y.extent() - 1 : 0;
   return pixels * chain.middle.in_channels / target.threads > target.level2_floats() / 2 &&
@@ -62,7 +65,6 @@ class StripChain {
                               pool_ ? pool_->geometry().y.stride : 1)),
         ring_lines_((strip_lines_ - 1) * y().stride + y().extent()),
         cursors_(planner.workspace(sizeof(Cursor))) {
-    middle_.is_in_cache = chain.head.has_value();
     if (chain.stem) {
       stem_stride_ = round_up(chain.stem->out_channels, planner.target().kernels->lanes);
       stem_.emplace(planner, std::move(*chain.stem), ring_lines_ * x().input);
@@ -72,6 +74,12 @@ class StripChain {
       head_.emplace(planner, std::move(*chain.head), ring_lines_ * x().input);
       rings_ = planner.workspace(ring_lines_ * x().input * stride_ * sizeof(float));
       middle_.in.stride = stride_;
+      const ConvPlan& head = head_->plan();
+      const Index wanted = head.in.stride + out_.stride / (x().stride * y().stride);
+      const bool writes_image = !chain.tail && !pool_;
+      head_fetches_output_ = writes_image && !stem_ && head_->streams_input() &&
+                             reach_per_row(planner.target(), head.weights.layout) >= wanted;
+      middle_.is_in_cache = !writes_image || head_fetches_output_;
     }
     if (chain.tail) {
       tail_.emplace(planner, std::move(*chain.tail), strip_lines_ * x().output);
@@ -131,8 +139,15 @@ class StripChain {
     const GemmGrid::Task same_pixels = all_columns(*stem_, task.row, task.rows);
     float* lines = frame.at(stem_lines_, thread);
     stem_->compute(frame, same_pixels, stem_->find_rows(frame, same_pixels, thread), lines,
-                   stem_stride_);
+                   stem_stride_, thread, {stem_->input_after(frame, same_pixels)});
     return {.data = lines, .stride = stem_stride_};
+  }
+
+  std::span<const float> output_of(const Frame& frame, const Strip& strip) const {
+    const Index line_size = x().output * out_.stride;
+    const float* first =
+        frame.at(out_.location) + (strip.sample * y().output + strip.first) * line_size;
+    return {first, first + (strip.count * line_size - out_.stride)};
   }
 
   void fill_ring(const Frame& frame, const Strip& strip, int thread) const {
@@ -147,8 +162,10 @@ class StripChain {
       const Index slot = divide(line, ring_lines_).remainder;
       const Index count = std::min(needed.end - line, ring_lines_ - slot);
       const GemmGrid::Task task = all_columns(*head_, line * x().input, count * x().input);
+      const Ahead ahead{stem_ ? std::span<const float>() : head_->input_after(frame, task),
+                        head_fetches_output_ ? output_of(frame, strip) : std::span<const float>()};
       head_->compute(frame, task, head_input(frame, task, thread),
-                     frame.at(rings_, thread) + slot * x().input * stride_, stride_);
+                     frame.at(rings_, thread) + slot * x().input * stride_, stride_, thread, ahead);
       line += count;
     }
   }
@@ -169,7 +186,7 @@ class StripChain {
     }
     if (tail_) {
       tail_->compute(frame, all_columns(*tail_, first * x().output, strip.count * x().output),
-                     LeftRows{.data = filtered, .stride = stride}, out(), out_.stride);
+                     LeftRows{.data = filtered, .stride = stride}, out(), out_.stride, thread);
     } else if (pool_) {
       pool_strip(frame, strip, filtered, thread);
     }
@@ -195,6 +212,8 @@ class StripChain {
   /// From pixel to pixel in the rings and strips.
   Index stride_;
   Index stem_stride_ = 0;
+  /// Whether the head's product has the time to prefetch where the depthwise results go.
+  bool head_fetches_output_ = false;
   Index strip_lines_;
   Index ring_lines_;
   Workspace cursors_;

@@ -65,8 +65,8 @@ class TransposedConv : TransposedOperands {
       float* block = frame.at(spread_) + (tap * pixels + task.row) * channels +
                      group * layout.columns + task.column;
       multiply(frame.target(), layout,
-               {rows, task.rows, weights.data(frame) + task.product * layout.matrix_size(),
-                task.first_panel, task.end_panel, block, Finish{}, channels});
+               {rows, task.rows, weights.matrix(frame, task.product), task.first_panel,
+                task.end_panel, block, Finish{}, channels});
     });
   }
 
@@ -129,8 +129,8 @@ PlanFunction lower_conv_transpose(Lowering& lowering) {
                                                                    const Strides& /*strides*/) {
     return arrange_weights(*kernels, conv, shape);
   };
-  return [conv, weights = lowering.weights(1, {arrange, true})](Planner& planner,
-                                                                const ir::Node& node) {
+  return [conv, weights = lowering.weights(1, {arrange, true, true})](Planner& planner,
+                                                                      const ir::Node& node) {
     const TransposedOperands operands(planner, node, conv, weights.plan(planner, node.inputs[1]));
     planner.add("conv transpose",
                 flushing_denormals(TransposedConv(planner, operands, conv.groups)));

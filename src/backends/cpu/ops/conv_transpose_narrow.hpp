@@ -11,12 +11,14 @@ namespace offramp::cpu {
 /// What every algorithm for a transposed convolution plans.
 struct TransposedOperands {
   TransposedOperands(Planner& planner, const ir::Node& node, const ir::ConvTranspose& conv,
-                     const Panels& panels)
+                     const Panels& panels, bool reads_planes = false)
       : geometry(conv.window, planner.bindings(), planner.shape(node.inputs[0]),
                  planner.shape(node.output())),
         channels(planner.shape(node.output())[1]),
         weights(panels),
-        in(planner.matrix_input(node.inputs[0], channels_last(conv.window.rank() + 2))),
+        in(reads_planes
+               ? Matrix{planner.dense_input(node.inputs[0])}
+               : planner.matrix_input(node.inputs[0], channels_last(conv.window.rank() + 2))),
         bias(planner.dense_input(node.input(2))),
         out(planner.matrix_output(node.output(), channels_last(conv.window.rank() + 2))) {}
 

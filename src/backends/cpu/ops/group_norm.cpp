@@ -141,6 +141,11 @@ std::pair<double, double> moments_of(const Kernels& kernels, const float* values
     origin.fill(value);
     kernels.map(MapKind::Sub)({{{{from}, {origin.data(), 0, 0}}}, piece.data(), 0, 1, count});
   };
+  const auto sum_of_squares = [&](Index count) {
+    float sum = 0;
+    kernels.dot_rows({.data = piece.data(), .count = 1, .size = count}, piece.data(), &sum);
+    return sum;
+  };
   double mean = 0;
   double squares = 0;
   for (Index done = 0; done < size; done += std::ssize(piece)) {
@@ -149,15 +154,34 @@ std::pair<double, double> moments_of(const Kernels& kernels, const float* values
     subtract(values + done, count, values[done]);
     const float offset =
         kernels.fold(FoldKind::Sum).along_row(piece.data(), count) / static_cast<float>(count);
-    subtract(piece.data(), count, offset);
-    float own_squares = 0;
-    kernels.dot_rows({.data = piece.data(), .count = 1, .size = count}, piece.data(), &own_squares);
+    // Taking the mean's share out of the squares loses up to three bits, or else is not done.
+    const float of_mean = offset * offset * static_cast<float>(count);
+    float own_squares = sum_of_squares(count) - of_mean;
+    if (!(of_mean < 7 * own_squares && own_squares < infinity)) {
+      subtract(piece.data(), count, offset);
+      own_squares = sum_of_squares(count);
+    }
     const double difference = double{values[done]} + offset - mean;
     const double share = static_cast<double>(count) / static_cast<double>(done + count);
     mean += difference * share;
     squares += own_squares + difference * difference * share * static_cast<double>(done);
   }
   return {mean, squares / static_cast<double>(size)};
+}
+
+/// `(in - affine[0]) * affine[1] + affine[2]`
+void rescale_plane(const Kernels& kernels, const float* in, Index size, std::array<float, 3> affine,
+                   float* out) {
+  std::array<std::array<float, max_lanes>, 3> vectors;
+  for (std::size_t i = 0; i < affine.size(); ++i) {
+    vectors[i].fill(affine[i]);
+  }
+  if (affine[0] != 0) {
+    kernels.map(MapKind::Sub)({{{{in}, {vectors[0].data(), 0, 0}}}, out, 0, 1, size});
+    in = out;
+  }
+  kernels.map(MapKind::MulAdd)(
+      {{{{in}, {vectors[1].data(), 0, 0}, {vectors[2].data(), 0, 0}}}, out, 0, 1, size});
 }
 
 /// For a row-major input, in which each group is one run of memory.
@@ -179,17 +203,12 @@ void plan_planar_norm(Planner& planner, const ir::Node& node, const ir::GroupNor
             for (Index plane = group * size; plane < (group + 1) * size; ++plane) {
               const double factor =
                   frame.at(scales)[plane % channels] / std::sqrt(variance + epsilon);
-              std::array<std::array<float, max_lanes>, 3> affine;
-              affine[0].fill(static_cast<float>(mean));
-              affine[1].fill(static_cast<float>(factor));
-              affine[2].fill(static_cast<float>(frame.at(biases)[plane % channels] -
-                                                (mean - affine[0][0]) * factor));
-              MapBlock block{.out = frame.at(out) + plane * pixels, .rows = 1, .columns = pixels};
-              block.operands = {
-                  {{frame.at(in.location) + plane * pixels}, {affine[0].data(), 0, 0}}};
-              frame.kernels().map(MapKind::Sub)(block);
-              block.operands = {{{block.out}, {affine[1].data(), 0, 0}, {affine[2].data(), 0, 0}}};
-              frame.kernels().map(MapKind::MulAdd)(block);
+              // A mean no larger than the spread can be taken off together with the bias.
+              const float level = mean * mean <= variance ? 0 : static_cast<float>(mean);
+              const double bias = frame.at(biases)[plane % channels] - (mean - level) * factor;
+              rescale_plane(frame.kernels(), frame.at(in.location) + plane * pixels, pixels,
+                            {level, static_cast<float>(factor), static_cast<float>(bias)},
+                            frame.at(out) + plane * pixels);
             }
           }
         });

@@ -24,11 +24,14 @@ struct Indices {
   }
 
   static Index checked(Index index, Index size) {
+    if (static_cast<std::uint64_t>(index) < static_cast<std::uint64_t>(size)) [[likely]] {
+      return index;
+    }
     if (index < -size || index >= size) [[unlikely]] {
       fail<InputError>("index {} is out of range for an axis of size {}", Index{index},
                        Index{size});
     }
-    return index < 0 ? index + size : index;
+    return index + size;
   }
 
   Shape shape;
@@ -75,6 +78,7 @@ class ElementIndices {
         start += at * strides_[axis];
         rest = further;
       }
+#pragma GCC unroll 4
       for (Index i = line * width; i < (line + 1) * width; ++i, start += stride) {
         visit(i, start + Indices::checked(values[i], size) * step);
       }

@@ -5,6 +5,7 @@
 #include "backends/cpu/ops/conv_few_channels.hpp"
 #include "backends/cpu/ops/conv_scaled.hpp"
 #include "backends/cpu/ops/fused.hpp"
+#include "backends/cpu/ops/merge_narrow_convs.hpp"
 #include "backends/cpu/quantized/lower_quantized.hpp"
 #include "ir/ops/elementwise.hpp"
 #include "ir/rewrite.hpp"
@@ -54,7 +55,9 @@ void lower_graph(ir::Graph& graph, const Processor& target, WeightStore& weights
     move_quantization(graph);
   }
   lower_channel_shuffles(graph);
+  merge_narrow_convs(graph, target);
   lower_narrow_convs(graph, target);
+  passes::rejoin_slices(graph);
   passes::nest_concats(graph);
   fuse(graph, target);
   if (is_quantized) {

@@ -135,7 +135,9 @@ Weights Lowering::weights(int i, Arranger arranger) {
     return Weights(std::move(arranger));
   }
   absorb(i);
-  return Weights(store_->add(*tensor, arranger));
+  const Narrowing allowed{.to_halves = target_->kernels->conversions.from_float16 != nullptr,
+                          .to_pairs = target_->bfloat16 != nullptr && !node_->keep_precision};
+  return Weights(store_->add(*tensor, arranger, allowed));
 }
 
 void Lowering::require_float32() const {

@@ -103,7 +103,7 @@ PlanFunction lower_matmul(Lowering& lowering) {
     right.layout = is_typed ? right.layout.for_type(*kernels, dtype) : right.layout;
     return right;
   };
-  const Arranger arranger{arrange, false, kernels->conversions.from_float16 != nullptr};
+  const Arranger arranger{arrange, false, !is_typed};
   return [is_typed, right_shape = lowering.input_type(1).shape,
           weights = lowering.weights(1, arranger),
           epilogue = lowering.epilogue()](Planner& planner, const ir::Node& node) {

@@ -35,6 +35,7 @@ void add_run(const TermRun& run, float* line, Index line_stride, Index length) {
       store_quad(load_quad(to + i) + load_quad(from + i), to + i);
     }
   }
+#pragma GCC unroll 4
   for (; i < count; ++i) {
     to[i * to_stride] += from[i * run.terms_stride];
   }

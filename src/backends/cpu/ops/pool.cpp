@@ -1,16 +1,11 @@
 #include "backends/cpu/ops/pool.hpp"
 
 #include "backends/cpu/engine/copy.hpp"
+#include "backends/cpu/ops/pool_separable.hpp"
 #include "tensor/dtype.hpp"
 
 namespace offramp::cpu {
 namespace {
-
-/// The taps of a window that meet the input or its padding.
-Index padded_taps(const WindowGeometry::Axis& axis, Index position) {
-  const Index room = axis.input + axis.after - axis.source(position, 0);
-  return std::min(axis.kernel, divide_up(std::max<Index>(room, 0), axis.dilation));
-}
 
 ir::Window window_with_overhang(const ir::Pool& pool, const Shape& input) {
   ir::Window window = pool.window;
@@ -123,10 +118,20 @@ void plan_pool(Planner& planner, const PoolPlan& pool, const Matrix& in, const M
 
 namespace {
 
-/// Pools a few row-major channels as so many images of one, which saves both changes of layout.
+/// Pools row-major channels as so many images of one, which saves both changes of layout.
 bool plan_pool_of_planes(Planner& planner, const ir::Node& node, const ir::Pool& pool) {
   View in = planner.layout().input(node.inputs[0]);
-  if (in.shape[1] >= planner.target().kernels->lanes || !in.is_dense(row_major(in.rank()))) {
+  if (!in.is_dense(row_major(in.rank()))) {
+    return false;
+  }
+  const WindowGeometry geometry(window_with_overhang(pool, in.shape), planner.bindings(), in.shape,
+                                planner.shape(node.output()));
+  if (suits_separable_pool(geometry)) {
+    const View out = planner.layout().output(node.output(), row_major(in.rank()));
+    plan_separable_pool(planner, pool, geometry, in, out.location);
+    return true;
+  }
+  if (in.shape[1] >= planner.target().kernels->lanes) {
     return false;
   }
   View out = planner.layout().output(node.output(), row_major(in.rank()));

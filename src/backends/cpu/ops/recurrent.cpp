@@ -14,14 +14,14 @@ using Layer = ir::Recurrent;
 constexpr Index least_shared_work = 1 << 16;
 
 /// Row-major weights [directions, parts * columns, depth], as a matrix for each part.
-Arranger matrices_for(const Kernels& kernels, Index parts) {
+Arranger matrices_for(const Kernels& kernels, Index parts, bool may_narrow) {
   const auto arrange = [&kernels, parts](const Shape& shape, const Strides& /*strides*/) {
     const Index columns = shape[1] / parts;
     return Arrangement{PanelLayout::of(kernels, shape[0] * parts, 1, shape[2], columns),
                        {.depth = 1, .column = shape[2]},
                        all_offsets({shape[0] * parts}, {columns * shape[2]})};
   };
-  return {arrange, true};
+  return {arrange, true, may_narrow};
 }
 
 /// A part of a step of time: the products of some gates, and what follows them.
@@ -254,9 +254,10 @@ PlanFunction lower_recurrent(Lowering& lowering) {
   if (lowering.has_input(Layer::Peepholes) || layer.couples_gates || layer.clip != HUGE_VAL) {
     fail<UnsupportedError>("the kernel has no peepholes, coupled gates or clipping");
   }
-  const Weights weights = lowering.weights(Layer::Weights, matrices_for(kernels, 1));
+  const Weights weights = lowering.weights(Layer::Weights, matrices_for(kernels, 1, true));
+  // The weights of the state would be widened again in every step of time.
   const Weights recurrence =
-      lowering.weights(Layer::Recurrence, matrices_for(kernels, layer.gate_count()));
+      lowering.weights(Layer::Recurrence, matrices_for(kernels, layer.gate_count(), false));
   return [=](Planner& planner, const ir::Node& node) {
     const Panels for_inputs = weights.plan(planner, node.inputs[Layer::Weights]);
     const Panels for_states = recurrence.plan(planner, node.inputs[Layer::Recurrence]);

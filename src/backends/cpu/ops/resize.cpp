@@ -104,6 +104,31 @@ class BlendStep {
   Workspace lists_;
 };
 
+/// Picks the pixels of a channels-last image in one step, which may read and write parts of
+/// Concats.
+void plan_nearest_pixels(Planner& planner, const ir::Node& node, std::vector<Index> lines,
+                         std::vector<Index> columns) {
+  const Matrix in = planner.matrix_input(node.inputs[0], channels_last(4));
+  const Matrix out = planner.matrix_output(node.output(), channels_last(4));
+  planner.add("resize nearest", [=, shape = planner.shape(node.inputs[0]), lines = std::move(lines),
+                                 columns = std::move(columns)](const Frame& frame) {
+    const Index width = std::ssize(columns);
+    frame.for_ranges(
+        shape[0] * std::ssize(lines), width * shape[1],
+        [&](Index begin, Index end, int /*thread*/) {
+          for (Index line = begin; line < end; ++line) {
+            const auto [sample, y] = divide(line, std::ssize(lines));
+            const float* from =
+                frame.at(in.location) + (sample * shape[2] + lines[y]) * shape[3] * in.stride;
+            float* to = frame.at(out.location) + line * width * out.stride;
+            for (Index x = 0; x < width; ++x) {
+              std::copy_n(from + columns[x] * in.stride, shape[1], to + x * out.stride);
+            }
+          }
+        });
+  });
+}
+
 void plan_resize(Planner& planner, const ir::Node& node, const ir::Resize& resize) {
   const Shape input = planner.shape(node.inputs[0]);
   const Shape output = planner.shape(node.output());
@@ -114,6 +139,13 @@ void plan_resize(Planner& planner, const ir::Node& node, const ir::Resize& resiz
     if (!is_identity(tables.back(), input[axis])) {
       axes.push_back(axis);
     }
+  }
+  const View in = planner.layout().input(node.inputs[0]);
+  if (in.dtype == DType::Float32 && in.rank() == 4 && axes == std::vector{2, 3} &&
+      tables[2].width == 1 && tables[3].width == 1 && in.strides[1] == 1 && input[1] >= max_lanes &&
+      !planner.is_result(node.output())) {
+    plan_nearest_pixels(planner, node, std::move(tables[2].indices), std::move(tables[3].indices));
+    return;
   }
   plan_axis_passes(
       planner, node, axes, [&](int axis, const AxisSplit& split, const View& from, const View& to) {

@@ -109,9 +109,14 @@ class GridSampleStep {
         in_.shape[0] * points, 64 + channels, [&](Index begin, Index end, int /*thread*/) {
           for (Index i = begin; i < end; ++i) {
             const auto [sample, point] = divide(i, points);
-            const Corners corners = corners_of(in + sample * in_.strides[0], grid + 2 * i);
+            const float* image = in + sample * in_.strides[0];
+            float* planes = out + sample * channels * points + point;
+            if (has_few_channels_ && blend_inside(image, grid + 2 * i, planes, points)) {
+              continue;
+            }
+            const Corners corners = corners_of(image, grid + 2 * i);
             if (has_few_channels_) {
-              blend_planes(corners, out + sample * channels * points + point, points);
+              blend_planes(corners, planes, points);
             } else {
               frame.kernels().blend_rows(
                   {.table = corners.pixels.data(), .count = corners.count, .size = channels},
@@ -136,10 +141,37 @@ class GridSampleStep {
     Index count = 0;
   };
 
+  float position_of(float coordinate, Index size) const {
+    const float unit = (coordinate + 1) * 0.5F;
+    return op_.align_corners ? unit * static_cast<float>(size - 1)
+                             : unit * static_cast<float>(size) - 0.5F;
+  }
+
+  /// The usual case, in which all four pixels lie in the image. False for any other.
+  bool blend_inside(const float* image, const float* point, float* out, Index plane_size) const {
+    const float x = position_of(point[0], in_.shape[3]);
+    const float y = position_of(point[1], in_.shape[2]);
+    if (!(x >= 0 && x < static_cast<float>(in_.shape[3] - 1) && y >= 0 &&
+          y < static_cast<float>(in_.shape[2] - 1))) {
+      return false;
+    }
+    const auto column = static_cast<Index>(x);
+    const auto line = static_cast<Index>(y);
+    const float right = x - static_cast<float>(column);
+    const float below = y - static_cast<float>(line);
+    const Index across = in_.strides[3];
+    const Index down = in_.strides[2];
+    const float* at = image + line * down + column * across;
+    for (Index channel = 0; channel < in_.shape[1]; ++channel, at += in_.strides[1]) {
+      out[channel * plane_size] = (1 - below) * ((1 - right) * at[0] + right * at[across]) +
+                                  below * ((1 - right) * at[down] + right * at[down + across]);
+    }
+    return true;
+  }
+
   Neighbours neighbours_of(float coordinate, Index size) const {
     const auto last = static_cast<float>(size - 1);
-    const float unit = (coordinate + 1) * 0.5F;
-    float position = op_.align_corners ? unit * last : unit * static_cast<float>(size) - 0.5F;
+    float position = position_of(coordinate, size);
     const bool clamps = op_.outside == ir::Outside::Border;
     if (clamps) {
       position = position > 0 ? std::min(position, last) : 0;

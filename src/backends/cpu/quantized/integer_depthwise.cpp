@@ -120,7 +120,7 @@ PlanFunction lower_integer_depthwise(IntegerLayer layer, const Processor& target
   const auto arrange = [&](const Shape& shape, const Strides& /*strides*/) {
     return arrange_depthwise(*target.kernels, layer.depth(), shape[0]);
   };
-  const Weights weights(store.add(centered_floats(layer), {arrange}));
+  const Weights weights(store.add(centered_floats(layer), {arrange}, {}));
   layer.weights.values = {};
   return [layer = std::move(layer), weights](Planner& planner, const ir::Node& node) {
     planner.add(

@@ -6,6 +6,7 @@
 #include "formats/onnx/ops/table.hpp"
 #include "ir/evaluation.hpp"
 #include "ir/ops/quantize.hpp"
+#include "tensor/file_buffer.hpp"
 #include "tensor/storage.hpp"
 
 namespace offramp::onnx {
@@ -16,9 +17,13 @@ using ir::RecurrentKind;
 
 /// Input 1 or 2. DynamicQuantizeLSTM has them as bytes and transposed. They run as floats.
 Wire weights_of(Node& node, int input, int directions) {
-  const Wire given = node.input(input).of_rank(3);
   if (node.definition().domain != microsoft_domain) {
-    return given;
+    // Weights that are widened only when read may stay in 16 bits on a device.
+    const Wire stored = node.any_input(input);
+    const std::optional<Tensor> wide = is_half(stored.dtype()) && stored.constant() != nullptr
+                                           ? widened_when_read(*stored.constant())
+                                           : std::nullopt;
+    return wide ? node.wire(*wide).of_rank(3) : node.input(input).of_rank(3);
   }
   Wires matrices;
   for (int direction = 0; direction < directions; ++direction) {
