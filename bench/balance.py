@@ -2,26 +2,25 @@
 
 from __future__ import annotations
 
-import argparse
 from collections import defaultdict
-from pathlib import Path
+from collections.abc import Mapping
 
 import numpy as np
 from compare import print_header, print_row
-from cpu import title
+from engines import Job
 
 import offramp
 
+THREADS = (16, 64)
 # A step's time in seconds, by its kernel and the nodes that it runs.
 Times = dict[tuple[str, str], float]
 
 
-def step_times(path: Path, counts: list[int], rounds: int) -> list[Times]:
+def step_times(job: Job, counts: list[int], rounds: int) -> list[Times]:
     """The least time of each step, by count of threads. They take turns, as machines drift."""
     options = {"cpu.simulate_threads": True}
-    models = [offramp.load(path, devices=["cpu"], threads=it, options=options) for it in counts]
-    inputs = dict(np.load(path.with_suffix(".npz")))
-    profiles = [[model.profile(inputs, 1).steps for model in models] for _ in range(rounds)]
+    models = [offramp.load(job.path, ["cpu"], threads=it, options=options) for it in counts]
+    profiles = [[model.profile(job.inputs, 1).steps for model in models] for _ in range(rounds)]
     results: list[Times] = []
     for runs in zip(*profiles, strict=True):
         results.append(defaultdict(float))
@@ -50,21 +49,12 @@ def print_details(alone: Times, shared: Times, threads: int) -> None:
         print()
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("models", type=Path, nargs="+", help="each NAME.onnx beside a NAME.npz")
-    parser.add_argument("--threads", type=int, nargs="+", default=[16, 64])
-    parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--details", action="store_true", help="of the last count of threads")
-    given = parser.parse_args()
-    print_header(["Model", *(f"{count} threads" for count in given.threads)])
-    for path in given.models:
-        alone, *shared = step_times(path, [1, *given.threads], given.rounds)
+def print_table(jobs: Mapping[str, Job], rounds: int, shows_details: bool) -> None:
+    print("\n## Many cores")
+    print_header(["Model", *(f"{count} threads" for count in THREADS)])
+    for name, job in jobs.items():
+        alone, *shared = step_times(job, [1, *THREADS], rounds)
         gains = [sum(alone.values()) / sum(times.values()) for times in shared]
-        print_row([title(path.stem), *(f"{gain:.1f}" for gain in gains)])
-        if given.details:
-            print_details(alone, shared[-1], given.threads[-1])
-
-
-if __name__ == "__main__":
-    main()
+        print_row([name, *(f"{gain:.1f}" for gain in gains)])
+        if shows_details:
+            print_details(alone, shared[-1], THREADS[-1])

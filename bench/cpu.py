@@ -8,11 +8,13 @@ import importlib.metadata
 import os
 import statistics
 import subprocess
+import sys
 import tempfile
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import balance
 import chart
 import decode
 import numpy as np
@@ -37,6 +39,12 @@ import offramp
 LEAST_ROUNDS = 9
 # Seconds. Most ops take well under a millisecond, and there are many.
 OP_BURST = 0.03
+# The table of single ops shows so many of the lowest ratios, and then these.
+LOWEST_OPS = 12
+HEAVY_OPS = (
+    *("Boosted trees", "ConvTranspose inverse STFT", "GRU small", "GridSample"),
+    *("LSTM bidirectional", "Random forest", "RoiAlign", "STFT 1024", "TopK of logits"),
+)
 CHANGING_LENGTHS = tuple(range(12, 130, 6))
 TITLES = {
     "offramp": "Offramp",
@@ -257,16 +265,38 @@ class Bench:
         print_mean_over_oracle(leads)
 
     def ops(self) -> None:
-        print("\n## Single ops")
-        print_header(["Op", "Offramp, µs", "ONNX Runtime, µs", "Times as fast"])
-        leads = []
+        rows, leads = {}, {}
         for name, job in self.jobs("ops").items():
             jobs = {OURS: job, ORACLE: replace(job, engine=ORACLE)}
             result = measure(name, jobs, Method(self.arguments.rounds, OP_BURST))
             times = [f"{1e6 * result.time(it):.0f}" for it in jobs]
-            print_row([name, *times, spread(result.speedups(ORACLE))])
-            leads.append(result.lead())
-        print_mean_over_oracle(leads)
+            rows[name], leads[name] = [name, *times, spread(result.speedups(ORACLE))], result.lead()
+            print(*rows[name], sep="\t", file=sys.stderr)
+        print("\n## Single ops")
+        if not leads:
+            return
+        print(
+            f"\nOver the {len(leads)} ops and sizes of `bench/ops.py`, Offramp is "
+            f"{statistics.geometric_mean(leads.values()):.2f} times as fast as ONNX Runtime by the "
+            f"geometric\nmean, and {statistics.median(leads.values()):.2f} times by the median. "
+            f"{sum(it < 0.8 for it in leads.values())} of them are below 0.8."
+        )
+        print_header(["Op", "Offramp, µs", "ONNX Runtime, µs", "Times as fast"])
+        lowest = sorted(leads, key=leads.__getitem__)[:LOWEST_OPS]
+        for name in dict.fromkeys([*lowest, *(it for it in HEAVY_OPS if it in rows)]):
+            print_row(rows[name])
+
+    def cores(self) -> None:
+        from published import forms_of
+
+        models = self.jobs() | self.jobs("others") | self.jobs("speech")
+        shown = ("minilm", "mobilenetv2", "resnet50", "ssdlite", "whisper", "yunet")
+        jobs = {title(it): models[it] for it in shown if it in models}
+        for name in (it for it in ("minilm", "ssdlite") if it in models):
+            job = models[name]
+            forms = forms_of(job.path, job.inputs, self.arguments.folder / "published")
+            jobs[f"{title(name)}, int8"] = replace(job, path=forms["int8"])
+        balance.print_table(jobs, self.arguments.rounds, self.arguments.details)
 
     def tflite(self) -> None:
         paths = sorted((self.arguments.folder / "tflite").glob("*.tflite"))
@@ -339,6 +369,7 @@ TABLES: dict[str, Callable[[Bench], None]] = {
     "int8": Bench.int8,
     "published": Bench.published,
     "ops": Bench.ops,
+    "cores": Bench.cores,
     "decode": Bench.decode,
     "tflite": Bench.tflite,
 }
@@ -356,6 +387,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=LEAST_ROUNDS)
     parser.add_argument("--burst", type=float, default=0.15, help="seconds per engine and round")
+    parser.add_argument("--details", action="store_true", help="lists the slowest steps in cores")
     arguments = parser.parse_intermixed_args()
     if arguments.rounds < LEAST_ROUNDS:
         parser.error(f"fewer than {LEAST_ROUNDS} rounds say little on a shared machine")
