@@ -6,6 +6,9 @@
 
 #include "harness/layers.hpp"
 #include "ir/ops/attention.hpp"
+#include "ir/ops/detection.hpp"
+#include "ir/ops/recurrent.hpp"
+#include "ir/ops/search.hpp"
 #include "support/format.hpp"
 #include "support/ranges.hpp"
 #include "toolkits/gpu/shader/lower.hpp"
@@ -115,6 +118,44 @@ TEST(ShaderPlans, GiveAttentionOfAnyLengthTheSameCode) {
     return lowered.plan.steps.at(0).routes.front().code<shader::Launch>().shader.key();
   };
   EXPECT_EQ(code_for(128, 128), code_for(77, 301));
+}
+
+/// The code of each step that has one of these names.
+std::vector<std::string> code_of(const TestGraph& g, const std::vector<std::string>& names) {
+  const Lowered lowered(g, Precision::Fp32, {});
+  std::vector<std::string> keys;
+  for (const gpu::Step& step : lowered.plan.steps) {
+    if (contains(names, step.name)) {
+      keys.push_back(step.routes.front().code<shader::Launch>().shader.key());
+    }
+  }
+  return keys;
+}
+
+TEST(ShaderPlans, GiveAnyNumberOfBoxesTheSameCode) {
+  const auto code_for = [](std::int64_t boxes, std::int64_t kept) {
+    TestGraph g;
+    const ir::ValueId slots =
+        g.add(ir::KeptBoxes{{}, boxes}, {g.input({1, boxes, 4}), g.input({1, 1, boxes}),
+                                         g.scalar(1e9, DType::Int64), g.scalar(0.5)});
+    g.output(g.add(ir::ListNonZero{kept}, {slots, g.add(ir::CountNonZero{}, {slots})}));
+    return code_of(g, {"count", "list", "sort", "merge", "suppress"});
+  };
+  ASSERT_EQ(code_for(77, 1).size(), 7);
+  EXPECT_EQ(code_for(77, 1), code_for(2048, 300));
+}
+
+TEST(ShaderPlans, GiveAnyNumberOfRecurrentStepsTheSameLaunch) {
+  const auto code_for = [](std::int64_t steps) {
+    TestGraph g;
+    const ir::ValueIds inputs = {g.input({steps, 2, 8}), g.weight({2, 256, 8}),
+                                 g.weight({2, 256, 64})};
+    g.output(g.builder().add_multi(ir::Recurrent{ir::RecurrentKind::Lstm, ir::Direction::Both},
+                                   inputs)[0]);
+    return code_of(g, {"recurrence"});
+  };
+  ASSERT_EQ(code_for(3).size(), 1);
+  EXPECT_EQ(code_for(3), code_for(2000));
 }
 
 TEST(ShaderPlans, KeepToTheDevicesLimits) {

@@ -11,14 +11,17 @@ constexpr const char* trips_source = R"(
 {phases}  }}
 )";
 
-/// Threads past the last item redo it without storing, because a group's barriers need them all.
+/// In groups, threads past the last item redo it without storing, because the barriers need them
+/// all. Otherwise they idle, which lets a phase without groups update an element in place.
 constexpr const char* phase_source = R"(
   for ({index} first = 0; first < {items}; first += {threads} / {group}) {{
   const {index} place = first + teammate / ({group} * {spacing}) * {spacing} + teammate % {spacing};
   const {index} item[1] = {{place < {items} ? place : {items} - 1}};
   const bool active[1] = {{place < {items}}};
   const {index} member = teammate / {spacing} % {group};
+  if ({group} > 1 || active[0]) {{
 {body}  }}
+  }}
   {barrier}
 )";
 
@@ -31,7 +34,7 @@ Body print_phases(const Kernel& kernel, const Schedule& schedule, const Dialect&
   std::size_t buffers = 0;
   for (std::size_t i = 0; i < kernel.phases().size(); ++i) {
     const Kernel& phase = kernel.phases()[i];
-    const Schedule& own = schedule.phases[i];
+    const Schedule& own = schedule.phases.at(i);
     const Body body =
         print(phase, own, dialect, {.first_buffer = buffers, .first_size = sizes.size()});
     buffers += phase.accesses().size();
