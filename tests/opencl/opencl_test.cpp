@@ -1,5 +1,3 @@
-#include <dlfcn.h>
-
 #include "backends/opencl/driver/api.hpp"
 #include "backends/opencl/driver/backend.hpp"
 #include "gpu_toolkit/suite/suite.hpp"
@@ -10,18 +8,17 @@ namespace {
 bool is_lost = false;
 bool do_kernels_fail = false;
 std::size_t most_threads = SIZE_MAX;
-}  // namespace
 
-// These stand in front of the loader's.
-// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
-cl_int clFinish(cl_command_queue queue) {
-  const cl_int status = reinterpret_cast<decltype(&clFinish)>(dlsym(RTLD_NEXT, "clFinish"))(queue);
+#define REAL(name) reinterpret_cast<decltype(&(name))>(offramp::opencl::loader().find(#name))
+
+cl_int finish(cl_command_queue queue) {
+  const cl_int status = REAL(clFinish)(queue);
   return is_lost ? CL_INVALID_COMMAND_QUEUE : status;
 }
 
-cl_int clGetEventInfo(cl_event event, cl_event_info name, std::size_t size, void* value,
+cl_int describe_event(cl_event event, cl_event_info name, std::size_t size, void* value,
                       std::size_t* needed) {
-  const auto real = reinterpret_cast<decltype(&clGetEventInfo)>(dlsym(RTLD_NEXT, "clGetEventInfo"));
+  const auto real = REAL(clGetEventInfo);
   const cl_int status = real(event, name, size, value, needed);
   if (do_kernels_fail && name == CL_EVENT_COMMAND_EXECUTION_STATUS) {
     *static_cast<cl_int*>(value) = CL_OUT_OF_RESOURCES;
@@ -29,18 +26,22 @@ cl_int clGetEventInfo(cl_event event, cl_event_info name, std::size_t size, void
   return status;
 }
 
-cl_int clGetKernelWorkGroupInfo(cl_kernel kernel, cl_device_id device,
-                                cl_kernel_work_group_info name, std::size_t size, void* value,
-                                std::size_t* needed) {
-  const auto real = reinterpret_cast<decltype(&clGetKernelWorkGroupInfo)>(
-      dlsym(RTLD_NEXT, "clGetKernelWorkGroupInfo"));
+cl_int describe_workgroup(cl_kernel kernel, cl_device_id device, cl_kernel_work_group_info name,
+                          std::size_t size, void* value, std::size_t* needed) {
+  const auto real = REAL(clGetKernelWorkGroupInfo);
   const cl_int status = real(kernel, device, name, size, value, needed);
   if (name == CL_KERNEL_WORK_GROUP_SIZE) {
     *static_cast<std::size_t*>(value) = std::min(*static_cast<std::size_t*>(value), most_threads);
   }
   return status;
 }
-// NOLINTEND(readability-inconsistent-declaration-parameter-name)
+
+[[gnu::constructor]] void stand_in_front_of_the_loader() {
+  offramp::opencl::clFinish = finish;
+  offramp::opencl::clGetEventInfo = describe_event;
+  offramp::opencl::clGetKernelWorkGroupInfo = describe_workgroup;
+}
+}  // namespace
 
 namespace offramp::testing {
 namespace {

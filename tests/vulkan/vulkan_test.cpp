@@ -1,7 +1,5 @@
 // With OFFRAMP_VULKAN_VALIDATE set, any message of the validation layer fails the test it comes in.
 
-#include <dlfcn.h>
-
 #include <atomic>
 #include <cstdlib>
 
@@ -17,20 +15,15 @@ bool is_lost = false;
 bool is_heap_full = false;
 constexpr std::uint32_t twin_type = VK_MAX_MEMORY_TYPES - 1;
 std::atomic<int> submissions = 0;
-}  // namespace
 
-#define REAL(name) reinterpret_cast<PFN_##name>(dlsym(RTLD_NEXT, #name))
+#define REAL(name) reinterpret_cast<PFN_##name>(offramp::vulkan::loader().find(#name))
 
-// These stand in front of the loader's.
-// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
-VkResult vkQueueSubmit(VkQueue queue, std::uint32_t count, const VkSubmitInfo* work,
-                       VkFence fence) {
+VkResult submit(VkQueue queue, std::uint32_t count, const VkSubmitInfo* work, VkFence fence) {
   ++submissions;
   return is_lost ? VK_ERROR_DEVICE_LOST : REAL(vkQueueSubmit)(queue, count, work, fence);
 }
 
-void vkGetPhysicalDeviceMemoryProperties(VkPhysicalDevice device,
-                                         VkPhysicalDeviceMemoryProperties* memory) {
+void describe_memory(VkPhysicalDevice device, VkPhysicalDeviceMemoryProperties* memory) {
   REAL(vkGetPhysicalDeviceMemoryProperties)(device, memory);
   if (is_heap_full) {
     memory->memoryTypeCount = twin_type + 1;
@@ -38,20 +31,27 @@ void vkGetPhysicalDeviceMemoryProperties(VkPhysicalDevice device,
   }
 }
 
-void vkGetBufferMemoryRequirements(VkDevice device, VkBuffer buffer, VkMemoryRequirements* needs) {
+void describe_buffer(VkDevice device, VkBuffer buffer, VkMemoryRequirements* needs) {
   REAL(vkGetBufferMemoryRequirements)(device, buffer, needs);
   needs->memoryTypeBits = is_heap_full ? 1U | (1U << twin_type) : needs->memoryTypeBits;
 }
 
-VkResult vkAllocateMemory(VkDevice device, const VkMemoryAllocateInfo* info,
-                          const VkAllocationCallbacks* allocator, VkDeviceMemory* memory) {
+VkResult allocate_memory(VkDevice device, const VkMemoryAllocateInfo* info,
+                         const VkAllocationCallbacks* allocator, VkDeviceMemory* memory) {
   VkMemoryAllocateInfo real = *info;
   real.memoryTypeIndex %= twin_type;
   return is_heap_full && info->memoryTypeIndex == 0
              ? VK_ERROR_OUT_OF_DEVICE_MEMORY
              : REAL(vkAllocateMemory)(device, &real, allocator, memory);
 }
-// NOLINTEND(readability-inconsistent-declaration-parameter-name)
+
+[[gnu::constructor]] void stand_in_front_of_the_loader() {
+  offramp::vulkan::vkQueueSubmit = submit;
+  offramp::vulkan::vkGetPhysicalDeviceMemoryProperties = describe_memory;
+  offramp::vulkan::vkGetBufferMemoryRequirements = describe_buffer;
+  offramp::vulkan::vkAllocateMemory = allocate_memory;
+}
+}  // namespace
 
 namespace offramp::testing {
 namespace {
@@ -147,8 +147,8 @@ TEST(VulkanValidation, FailsTheNextWait) {
   const auto mislabelled =
       vulkan::structure<VkFenceCreateInfo>(VK_STRUCTURE_TYPE_EVENT_CREATE_INFO);
   VkFence fence = nullptr;
-  vkCreateFence(gpu->device(), &mislabelled, nullptr, &fence);
-  vkDestroyFence(gpu->device(), fence, nullptr);
+  vulkan::vkCreateFence(gpu->device(), &mislabelled, nullptr, &fence);
+  vulkan::vkDestroyFence(gpu->device(), fence, nullptr);
   const std::string message = message_of<DeviceError>([&] { queue->wait(queue->record()); });
   EXPECT_TRUE(message.starts_with("Vulkan's validation layer says")) << message;
 }

@@ -1,14 +1,15 @@
-option(OFFRAMP_VULKAN "Build the Vulkan back end if the loader and shaderc's header are found" ON)
+option(OFFRAMP_VULKAN "Build the Vulkan back end if its headers and shaderc's are found" ON)
 if(NOT OFFRAMP_VULKAN)
   message(STATUS "Offramp: no Vulkan back end, because OFFRAMP_VULKAN is off")
   return()
 endif()
 
-find_package(Vulkan 1.3 QUIET)
-find_path(OFFRAMP_SHADERC_DIR shaderc/shaderc.h HINTS ${Vulkan_INCLUDE_DIRS})
-if(NOT Vulkan_FOUND OR NOT OFFRAMP_SHADERC_DIR)
-  message(STATUS "Offramp: no Vulkan back end, because it needs the headers and loader of "
-                 "Vulkan 1.3 and shaderc's header (libvulkan-dev, libshaderc-dev)")
+# Only headers are needed: the loader is opened at run time.
+find_package(Vulkan QUIET)
+find_path(OFFRAMP_SHADERC_DIR shaderc/shaderc.h HINTS ${Vulkan_INCLUDE_DIR})
+if(NOT Vulkan_INCLUDE_DIR OR Vulkan_VERSION VERSION_LESS 1.3 OR NOT OFFRAMP_SHADERC_DIR)
+  message(STATUS "Offramp: no Vulkan back end, because it needs the headers of Vulkan 1.3 and "
+                 "of shaderc (libvulkan-dev, libshaderc-dev)")
   return()
 endif()
 
@@ -23,12 +24,13 @@ foreach(prelude IN LISTS preludes)
 endforeach()
 file(CONFIGURE OUTPUT generated/glsl.inc CONTENT "@definitions@" @ONLY)
 
-offramp_layer(vulkan FOLDERS driver LINKS offramp_gpu Vulkan::Vulkan ${CMAKE_DL_LIBS} COLD)
+offramp_layer(vulkan FOLDERS driver LINKS offramp_gpu COLD)
+target_include_directories(offramp_vulkan SYSTEM PUBLIC ${Vulkan_INCLUDE_DIR})
 target_include_directories(offramp_vulkan SYSTEM PRIVATE ${OFFRAMP_SHADERC_DIR})
 target_include_directories(offramp_vulkan PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
 
-# shaderc is opened at run time, so that a newer one brings cooperative matrices without a new
-# build. Debian 12's shared library does not load, so its static one is linked in as the fallback.
+# Debian 12's shared shaderc does not load, so the static one is linked in. If that is too old for
+# cooperative matrices, a newer one is looked for at run time.
 set(archives "")
 foreach(name shaderc_combined glslang MachineIndependent GenericCodeGen OSDependent OGLCompiler
         HLSL SPIRV SPIRV-Tools-opt SPIRV-Tools)

@@ -115,6 +115,12 @@ std::vector<Adapter> find_adapters() {
 
 }  // namespace
 
+const SharedLibrary& loader() {
+  static const auto* const library = new SharedLibrary(
+      {"libOpenCL.so.1"}, "no OpenCL loader is installed: apt install ocl-icd-libopencl1");
+  return *library;
+}
+
 void check(cl_int status, std::string_view action) {
   if (status != CL_SUCCESS) {
     fail<DeviceError>("OpenCL failed to {}: {}", action, describe(status));

@@ -1,12 +1,11 @@
 #pragma once
 
-#include <CL/cl.h>
-
 #include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "backends/opencl/driver/loader.hpp"
 #include "toolkits/gpu/shader/launch.hpp"
 
 namespace offramp::opencl {

@@ -85,6 +85,12 @@ VkInstance create_instance() {
 
 }  // namespace
 
+const SharedLibrary& loader() {
+  static const auto* const library = new SharedLibrary(
+      {"libvulkan.so.1"}, "no Vulkan loader is installed: apt install libvulkan1");
+  return *library;
+}
+
 void check(VkResult result, std::string_view action) {
   if (result < VK_SUCCESS) {
     fail<DeviceError>("Vulkan failed to {}: {}", action, describe(result));

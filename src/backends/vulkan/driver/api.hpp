@@ -1,11 +1,11 @@
 #pragma once
 
-#include <vulkan/vulkan.h>
-
 #include <memory>
 #include <string_view>
 #include <type_traits>
 #include <vector>
+
+#include "backends/vulkan/driver/loader.hpp"
 
 namespace offramp::vulkan {
 

@@ -24,26 +24,10 @@
 namespace offramp::vulkan {
 namespace {
 
-/// None if there is no library to open.
-std::optional<SharedLibrary> open_library() {
-  std::string error;
-  const auto open = [&](const char* path) {
-    return SharedLibrary::try_open(path, SharedLibrary::Binding::Now, error);
-  };
-  if (const char* path = secure_getenv("OFFRAMP_SHADERC"); path != nullptr && *path != '\0') {
-    auto library = open(path);
-    if (!library) {
-      fail<DeviceError>("the library that OFFRAMP_SHADERC names does not load: {}", error);
-    }
-    return library;
-  }
-  auto library = open("libshaderc_shared.so.1");
-  return library ? library : open("libshaderc.so.1");
-}
-
 class Shaderc final : public Compiler {
  public:
-  Shaderc() {
+  /// Without a library, this is the copy that is linked in.
+  explicit Shaderc(std::optional<SharedLibrary> library) : library_(std::move(library)) {
     shaderc_compile_options_set_target_env(options_, shaderc_target_env_vulkan,
                                            shaderc_env_version_vulkan_1_2);
     // shaderc tells no version, but what it makes begins with its generator's.
@@ -84,7 +68,7 @@ class Shaderc final : public Compiler {
     return found;
   }
 
-  std::optional<SharedLibrary> library_ = open_library();
+  std::optional<SharedLibrary> library_;
   OFFRAMP_SHADERC_FUNCTION(shaderc_compiler_initialize);
   OFFRAMP_SHADERC_FUNCTION(shaderc_compile_options_initialize);
   OFFRAMP_SHADERC_FUNCTION(shaderc_compile_options_set_target_env);
@@ -101,10 +85,42 @@ class Shaderc final : public Compiler {
   bool has_matrices_ = true;
 };
 
+/// The library that the user names. Otherwise the copy that is linked in, unless that lacks
+/// cooperative matrices and the system has another. Compilers are never destroyed.
+const Compiler* choose_compiler() {
+  std::string error;
+  const auto open = [&](const char* path) {
+    return SharedLibrary::try_open(path, SharedLibrary::Binding::Now, error);
+  };
+  if (const char* path = secure_getenv("OFFRAMP_SHADERC"); path != nullptr && *path != '\0') {
+    const auto library = open(path);
+    if (!library) {
+      fail<DeviceError>("the library that OFFRAMP_SHADERC names does not load: {}", error);
+    }
+    return new Shaderc(library);
+  }
+#ifdef OFFRAMP_BUILT_IN_SHADERC
+  static const Compiler* const built_in = new Shaderc(std::nullopt);
+  if (built_in->has_matrices()) {
+    return built_in;
+  }
+#endif
+  for (const char* name : {"libshaderc_shared.so.1", "libshaderc.so.1"}) {
+    if (const auto library = open(name)) {
+      return new Shaderc(library);
+    }
+  }
+#ifdef OFFRAMP_BUILT_IN_SHADERC
+  return built_in;
+#else
+  fail<DeviceError>("the shader compiler is missing: {}", error);
+#endif
+}
+
 }  // namespace
 
 const Compiler& compiler() {
-  static const auto* const shared = new Shaderc;
+  static const auto* const shared = choose_compiler();
   return *shared;
 }
 
