@@ -15,10 +15,7 @@ namespace offramp::cuda {
 namespace {
 
 struct Blas {
-  SharedLibrary library = open_library(
-      fmt::format("libcublasLt.so.{}", cuda_major),
-      fmt::format("cuBLASLt is missing: install CUDA {} or NVIDIA's pip package of cuBLAS",
-                  cuda_major));
+  SharedLibrary library = open_toolkit_library("libcublasLt", "cuBLASLt");
 
   OFFRAMP_LIBRARY_FUNCTION(cublasLtCreate);
   OFFRAMP_LIBRARY_FUNCTION(cublasLtGetStatusString);

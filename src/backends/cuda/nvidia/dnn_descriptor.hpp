@@ -13,7 +13,7 @@ namespace offramp::cuda {
 
 struct Dnn {
   SharedLibrary library = open_library(
-      "libcudnn.so.9", "cuDNN 9 is missing: install it in the system or as NVIDIA's pip package");
+      {"libcudnn.so.9"}, "cuDNN 9 is missing: install it in the system or as NVIDIA's pip package");
 
   OFFRAMP_LIBRARY_FUNCTION(cudnnBackendCreateDescriptor);
   OFFRAMP_LIBRARY_FUNCTION(cudnnBackendDestroyDescriptor);

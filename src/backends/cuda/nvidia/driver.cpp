@@ -1,9 +1,15 @@
 #include "backends/cuda/nvidia/driver.hpp"
 
+#include <algorithm>
+
 #include "support/fail.hpp"
 
 namespace offramp::cuda {
 namespace {
+
+/// The releases of CUDA whose libraries have the same interface, as far as it is used here.
+constexpr int oldest_major = 12;
+constexpr int newest_major = 13;
 
 /// What every driver has, however old.
 struct Bootstrap {
@@ -14,7 +20,7 @@ struct Bootstrap {
 };
 
 Driver load_driver() {
-  const Bootstrap start{open_library("libcuda.so.1", "the NVIDIA driver is missing")};
+  const Bootstrap start{open_library({"libcuda.so.1"}, "the NVIDIA driver is missing")};
   const CUresult started = start.cuInit(0);
   if (started == CUDA_ERROR_STUB_LIBRARY) {
     fail<DeviceError>("the NVIDIA driver is missing (libcuda.so.1 is only the toolkit's stub)");
@@ -26,12 +32,20 @@ Driver load_driver() {
   if (started != CUDA_SUCCESS || start.cuDriverGetVersion(&version) != CUDA_SUCCESS) {
     fail<DeviceError>("the NVIDIA driver did not start (CUDA error {})", static_cast<int>(started));
   }
-  if (version / 1000 < cuda_major) {
-    fail<DeviceError>(
-        "the NVIDIA driver is too old: it supports CUDA {}.{}, and this build needs {}",
-        version / 1000, version % 1000 / 10, cuda_major);
+  if (version / 1000 < oldest_major) {
+    fail<DeviceError>("the NVIDIA driver is too old: it supports CUDA {}.{}, and Offramp needs {}",
+                      version / 1000, version % 1000 / 10, oldest_major);
   }
   return {start.library, version};
+}
+
+/// Kernels can be compiled without a driver, and then any release will do.
+int newest_usable_major() {
+  try {
+    return std::min(driver().version / 1000, newest_major);
+  } catch (const DeviceError&) {
+    return newest_major;
+  }
 }
 
 }  // namespace
@@ -40,6 +54,17 @@ const Driver& driver() {
   // Never destroyed, so that models held in static variables can still free their memory.
   static const Driver* const loaded = new Driver(load_driver());
   return *loaded;
+}
+
+SharedLibrary open_toolkit_library(std::string_view stem, std::string_view title) {
+  const int newest = newest_usable_major();
+  std::vector<std::string> files;
+  for (int major = newest; major >= oldest_major; --major) {
+    files.push_back(fmt::format("{}.so.{}", stem, major));
+  }
+  return open_library(
+      files, fmt::format("{0} is missing: install CUDA {1}, or pip install 'offramp[cuda{1}]'",
+                         title, newest));
 }
 
 void check(CUresult result, std::string_view action) {

@@ -10,8 +10,8 @@
 
 namespace offramp::cuda {
 
-/// The CUDA release whose libraries are loaded: the one whose headers the module was built with.
-inline constexpr int cuda_major = CUDA_VERSION / 1000;
+// CUDA 13's header renames this function to one that drivers before 12.8 lack.
+#undef cuEventElapsedTime
 
 struct Driver {
   SharedLibrary library;
@@ -27,7 +27,8 @@ struct Driver {
   OFFRAMP_LIBRARY_FUNCTION(cuDevicePrimaryCtxRetain);
   OFFRAMP_LIBRARY_FUNCTION(cuEventCreate);
   OFFRAMP_LIBRARY_FUNCTION(cuEventDestroy);
-  OFFRAMP_LIBRARY_FUNCTION(cuEventElapsedTime);
+  CUresult (*cuEventElapsedTime)(float*, CUevent, CUevent) =
+      reinterpret_cast<decltype(cuEventElapsedTime)>(library.find("cuEventElapsedTime"));
   OFFRAMP_LIBRARY_FUNCTION(cuEventRecord);
   OFFRAMP_LIBRARY_FUNCTION(cuEventSynchronize);
   OFFRAMP_LIBRARY_FUNCTION(cuFuncGetAttribute);
@@ -61,6 +62,10 @@ struct Driver {
 
 /// Loads and starts the driver on first use. Throws a DeviceError that says what is missing.
 const Driver& driver();
+
+/// A library of the toolkit, such as "libnvrtc", of CUDA 13 or 12, whichever is at hand and is not
+/// too new for the driver. If there is none, throws a DeviceError that calls it `title`.
+SharedLibrary open_toolkit_library(std::string_view stem, std::string_view title);
 
 /// Throws a DeviceError "CUDA could not `action`: ..." unless the call succeeded.
 void check(CUresult result, std::string_view action);

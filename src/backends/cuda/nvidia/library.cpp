@@ -10,22 +10,33 @@ namespace offramp::cuda {
 namespace {
 
 /// Pip's copies come first. PyTorch needs its own, and would be handed whichever is already loaded.
-std::vector<std::string> candidates(const std::string& file) {
-  std::vector<std::string> paths = python_package_files("nvidia/*/lib/" + file);
-  paths.push_back(file);
+std::vector<std::string> candidates(const std::vector<std::string>& files) {
+  std::vector<std::string> paths;
+  const auto add = [&](const std::vector<std::string>& more) {
+    paths.insert(paths.end(), more.begin(), more.end());
+  };
+  for (const std::string& file : files) {
+    add(python_package_files("nvidia/*/lib/" + file));
+  }
+  add(files);
   const char* const named = std::getenv("CUDA_HOME");
   for (const char* toolkit : {named != nullptr ? named : "/usr/local/cuda", "/usr/local/cuda"}) {
-    const std::vector<std::string> more = matching_paths(fmt::format("{}/lib*/{}", toolkit, file));
-    paths.insert(paths.end(), more.begin(), more.end());
+    for (const std::string& file : files) {
+      add(matching_paths(fmt::format("{}/lib*/{}", toolkit, file)));
+    }
   }
   return paths;
 }
 
 }  // namespace
 
-SharedLibrary open_library(const std::string& file, const std::string& if_missing) {
-  const std::optional<SharedLibrary> loaded = SharedLibrary::if_loaded(file);
-  return loaded ? *loaded : SharedLibrary(candidates(file), if_missing);
+SharedLibrary open_library(const std::vector<std::string>& files, const std::string& if_missing) {
+  for (const std::string& file : files) {
+    if (const std::optional<SharedLibrary> loaded = SharedLibrary::if_loaded(file)) {
+      return *loaded;
+    }
+  }
+  return {candidates(files), if_missing};
 }
 
 }  // namespace offramp::cuda

@@ -24,10 +24,7 @@ constexpr Header device_headers[] = {
 };
 
 struct Nvrtc {
-  SharedLibrary library =
-      open_library(fmt::format("libnvrtc.so.{}", cuda_major),
-                   fmt::format("NVRTC is missing: install CUDA {} or NVIDIA's pip package of NVRTC",
-                               cuda_major));
+  SharedLibrary library = open_toolkit_library("libnvrtc", "NVRTC");
 
   OFFRAMP_LIBRARY_FUNCTION(nvrtcCompileProgram);
   OFFRAMP_LIBRARY_FUNCTION(nvrtcCreateProgram);
@@ -104,8 +101,9 @@ int nearest_known(int architecture) {
   check(nvrtc().nvrtcGetSupportedArchs(known.data()));
   std::erase_if(known, [&](int it) { return it > architecture; });
   if (known.empty()) {
-    fail<device::CompileError>("CUDA {} no longer supports compute capability {}.{}", cuda_major,
-                               architecture / 10, architecture % 10);
+    fail<device::CompileError>(
+        "this NVRTC no longer supports compute capability {}.{}; that of CUDA 12 may",
+        architecture / 10, architecture % 10);
   }
   return std::ranges::max(known);
 }
