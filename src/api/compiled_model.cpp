@@ -90,11 +90,15 @@ struct CompiledModel::Variant {
     program.warn_of_fallback();
   }
 
+  static std::size_t position(const std::vector<ValueInfo>& ports, const std::string& name) {
+    return std::ranges::find(ports, name, &ValueInfo::name) - ports.begin();
+  }
+
+  bool may_share(const std::string& input, const std::string& output) const {
+    return program.may_share({position(inputs, input), position(outputs, output)});
+  }
+
   runtime::Carried carry(const SessionState& state) const {
-    const auto position = [](const std::vector<ValueInfo>& ports, const std::string& name) {
-      return static_cast<std::size_t>(std::ranges::find(ports, name, &ValueInfo::name) -
-                                      ports.begin());
-    };
     runtime::Carried carried{.logits_to_keep = state.logits_to_keep};
     for (const auto& [port, value, is_frozen] : state.entries) {
       carried.entries.push_back(
@@ -156,7 +160,8 @@ NamedValues CompiledModel::run(const Variant& variant, const NamedValues& inputs
                                const SessionState& state) {
   NamedValues outputs;
   try {
-    const std::vector<Tensor> into = arrange_outputs(variant.outputs, options.outputs, inputs);
+    const std::vector<Tensor> into = arrange_outputs(
+        variant.outputs, options.outputs, inputs, std::bind_front(&Variant::may_share, &variant));
     const runtime::Carried carried = variant.carry(state);
     std::vector<Value> results = variant.program.run(
         arrange_inputs(variant.inputs, variant.input_types, inputs), carried,

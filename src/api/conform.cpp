@@ -60,6 +60,12 @@ bool overlaps(const Tensor& a, const Value& value) {
          extent_of(b).first <= extent_of(a).second;
 }
 
+bool is_same(const Tensor& a, const Value& value) {
+  return value.is_tensor() && a.pointer() == value.tensor().pointer() &&
+         a.dtype() == value.tensor().dtype() && a.shape() == value.tensor().shape() &&
+         a.is_contiguous() && value.tensor().is_contiguous();
+}
+
 }  // namespace
 
 Value conform_input(const Value& value, const ir::Type& type) {
@@ -85,8 +91,9 @@ Value conform_input(const Value& value, const ir::Type& type) {
   return value;
 }
 
-std::vector<Tensor> arrange_outputs(const std::vector<ValueInfo>& outputs, const NamedValues& given,
-                                    const NamedValues& inputs) {
+std::vector<Tensor> arrange_outputs(
+    const std::vector<ValueInfo>& outputs, const NamedValues& given, const NamedValues& inputs,
+    const std::function<bool(const std::string&, const std::string&)>& may_share) {
   std::vector<Tensor> into(given.size() == 0 ? 0 : outputs.size());
   for (const auto& entry : given) {
     const auto& [name, value] = entry;
@@ -99,7 +106,9 @@ std::vector<Tensor> arrange_outputs(const std::vector<ValueInfo>& outputs, const
     }
     for (const NamedValues* others : {&inputs, &given}) {
       for (const auto& other : *others) {
-        if (&other != &entry && overlaps(value.tensor(), other.second)) {
+        if (&other != &entry && overlaps(value.tensor(), other.second) &&
+            !(others == &inputs && is_same(value.tensor(), other.second) &&
+              may_share(other.first, name))) {
           fail<InputError>("the tensor given for output '{}' overlaps '{}'", name, other.first);
         }
       }

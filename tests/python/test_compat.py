@@ -320,26 +320,28 @@ def test_a_binding_reads_and_writes_the_callers_memory(ort):
         session.run_with_iobinding(binding)
 
 
-DECODER = onnx.parser.parse_model("""
+def decoder(past, present):
+    text = """
     <ir_version: 10, opset_import: ["" : 21, "com.microsoft" : 1]>
-    g (float[1, 1, 16] q, float[1, 1, 8] k, float[1, 1, p, 8] pk, float[1, 1, p, 8] pv,
+    g (float[1, 1, 16] q, float[1, 1, 8] k, float[1, 1, p, 8] OLD_k, float[1, 1, p, 8] OLD_v,
        int32[1] last, int32 total)
-    => (float[1, 1, 16] y, float[1, 1, t, 8] nk, float[1, 1, t, 8] nv) {
+    => (float[1, 1, 16] y, float[1, 1, t, 8] NEW_k, float[1, 1, t, 8] NEW_v) {
         v = Neg(k)
-        y, nk, nv = com.microsoft.GroupQueryAttention <num_heads = 2, kv_num_heads = 1>
-                    (q, k, v, pk, pv, last, total)
-    }""").SerializeToString()
+        y, NEW_k, NEW_v = com.microsoft.GroupQueryAttention <num_heads = 2, kv_num_heads = 1>
+                          (q, k, v, OLD_k, OLD_v, last, total)
+    }"""
+    return onnx.parser.parse_model(text.replace("OLD", past).replace("NEW", present))
 
 
-def decode_in_place(ort, session, device):
+def decode_in_place(ort, session, device, past, present):
     """Four steps with one buffer for past and present."""
-    empty = np.zeros((1, 1, 6, 8), np.float32)
+    empty = np.full((1, 1, 6, 8), 7, np.float32)
     caches = [ort.OrtValue.ortvalue_from_numpy(empty.copy(), device) for _ in "kv"]
     binding, steps = session.io_binding(), []
     binding.bind_output("y", device)
     for letter, cache in zip("kv", caches, strict=True):
-        binding.bind_ortvalue_input(f"p{letter}", cache)
-        binding.bind_ortvalue_output(f"n{letter}", cache)
+        binding.bind_ortvalue_input(f"{past}_{letter}", cache)
+        binding.bind_ortvalue_output(f"{present}_{letter}", cache)
     for step in range(4):
         binding.bind_cpu_input("q", np.ascontiguousarray(noise(4, 1, 1, 16)[step]))
         binding.bind_cpu_input("k", np.ascontiguousarray(noise(4, 1, 1, 8)[step]))
@@ -349,7 +351,8 @@ def decode_in_place(ort, session, device):
         session.run_with_iobinding(binding)
         assert binding.get_outputs()[0].device_name() == device
         steps.append(binding.copy_outputs_to_cpu()[0].copy())
-    return [*steps, *(cache.numpy()[:, :, :4] for cache in caches)]
+    rows = [cache.numpy() for cache in caches]
+    return [*steps, *(it[:, :, :4] for it in rows)], np.stack(rows)[:, :, :, 4:]
 
 
 @pytest.fixture(params=["cpu", pytest.param("test", marks=needs_test_device), "cuda"])
@@ -362,9 +365,15 @@ def device(request, monkeypatch):
     return request.param
 
 
-def test_past_and_present_share_a_buffer(device):
-    found = decode_in_place(compat, compat.InferenceSession(DECODER, devices=[device]), device)
-    assert_close(found, decode_in_place(onnxruntime, onnxruntime.InferenceSession(DECODER), "cpu"))
+@pytest.mark.parametrize("names", [("past", "present"), ("old", "new")])
+def test_past_and_present_share_a_buffer(device, names):
+    model = decoder(*names).SerializeToString()
+    session = compat.InferenceSession(model, devices=[device])
+    found, unused_rows = decode_in_place(compat, session, device, *names)
+    expected, _ = decode_in_place(onnxruntime, onnxruntime.InferenceSession(model), "cpu", *names)
+    assert_close(found, expected)
+    # Only a cache that was never copied keeps these.
+    assert device == "test" or (unused_rows == (7 if names[0] == "past" else 0)).all()
 
 
 @pytest.mark.parametrize("runs_there", [True, False])

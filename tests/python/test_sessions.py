@@ -71,6 +71,28 @@ def test_a_prompt_and_tokens_agree_with_onnxruntime(form, device):
 
 
 @pytest.mark.parametrize("device", IN_PLACE)
+@pytest.mark.parametrize("form", ["grouped", "window", "grouped_half"])
+@pytest.mark.parametrize("capacity", [21, 300])
+def test_past_and_present_may_be_one_buffer(form, device, capacity):
+    model, session = loaded(form, device), loaded(form, device).session()
+    caches = {
+        name: np.full((*it.shape[:2], capacity, it.shape[3]), np.nan, it.dtype)
+        for name, it in Stateless(None, proto(form), 1).state.items()
+    }
+    out = {name.replace("past_key_values", "present"): it for name, it in caches.items()}
+    for count in (9, 1, 1, 9):
+        inputs = tokens_after(proto(form), session.length, count)
+        found = model.run(inputs | caches, out=out)["logits"]
+        assert_agrees(found, session.run(inputs)["logits"], share=1e-3)
+    assert_same_state(session, {name: it[:, :, :20] for name, it in caches.items()}, 1e-3)
+    # A copy would have zeros there. Other devices have to copy, as the buffers are the host's.
+    assert device != "cpu" or all(np.isnan(it[:, :, 20:]).all() for it in caches.values())
+    swapped = dict(zip(out, reversed(caches.values()), strict=True))
+    with pytest.raises(offramp.InputError, match="overlaps"):
+        model.run(inputs | caches, out=swapped)
+
+
+@pytest.mark.parametrize("device", IN_PLACE)
 @pytest.mark.parametrize("form", ["grouped", "spelled", "four_bits"])
 def test_the_cache_is_written_in_place_on_the_device(form, device):
     model = loaded(form, device)

@@ -1,3 +1,4 @@
+import contextlib
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -14,8 +15,9 @@ if TYPE_CHECKING:
 class IOBinding:
     """Inputs and outputs that stay where they are, on the host or on a GPU.
 
-    An output may share its buffer with an input, as a cache's present does with its past. It is
-    then computed elsewhere, and copied in once the run has succeeded.
+    An output may share its buffer with an input, as a cache's present does with its past. A cache
+    that the model writes in place gets only its new rows. Any other such output is computed
+    elsewhere, and copied in once the run has succeeded.
     """
 
     def __init__(self, session: "InferenceSession") -> None:
@@ -108,22 +110,33 @@ class IOBinding:
             for name, buffer in buffers.items()
             if _memory.where(buffer) in (_memory.HOST, device) and not buffer.dtype.hasobject
         }
-        for name in _memory.overlapping(direct, inputs):
-            del direct[name]
+        shared = _memory.overlapping(direct, inputs)
+        apart = {name: buffer for name, buffer in direct.items() if name not in shared}
+        try:
+            if shared and self._session._shares_buffers:
+                # Only the model knows which outputs may lie on an input.
+                with contextlib.suppress(InputError):
+                    return self._run_into(direct, run_options)
+            self._run_into(apart, run_options)
+        except InputError as error:
+            raise _errors.BadBinding(*error.args) from None
+        if shared:
+            self._session._shares_buffers = False
+
+    def _run_into(self, direct: dict[str, _memory.Array], run_options: Any) -> None:
+        """The run itself writes into the `direct` buffers, and the others get copies."""
+        device = self._session._location
         places = {
             it if isinstance(it, str) else _memory.where(it._content)
             for name, it in self._targets.items()
             if name not in direct
         }
         on_device = device != _memory.HOST and device in places
-        try:
-            results = self._session._run(
-                list(self._targets), self._inputs, run_options, direct, on_device
-            )
-        except InputError as error:
-            raise _errors.BadBinding(*error.args) from None
+        results = self._session._run(
+            list(self._targets), self._inputs, run_options, direct, on_device
+        )
         for (name, target), result in zip(self._targets.items(), results, strict=True):
             if isinstance(target, str):
                 self._results[name] = OrtValue(_memory.moved(result, target))
             elif name not in direct:
-                _memory.copy_into(buffers[name], result)
+                _memory.copy_into(target._tensor(), result)

@@ -202,6 +202,8 @@ class InferenceSession:
         self._location = (
             _memory.location_of(backend, int(unit or 0)) if has_memory else _memory.HOST
         )
+        # Cleared once the model has refused an output that lies on an input.
+        self._shares_buffers = True
         self._has_own_stream = "user_compute_stream" in choice.settings.get(devices[0], {})
 
     def _require_inputs(self, feed: Mapping[str, Any]) -> None:

@@ -73,7 +73,12 @@ class StatefulProgram::Run {
     if (program_->prologue_) {
       prepared = run_nested(*program_->prologue_, given, control);
       into.resize(ports_.outputs.size());
-      place_caches(prepared, given, into);
+      for (std::size_t i = 0; i < caches_.size(); ++i) {
+        measure(i, prepared, given[program_->caches_[i].ports.input].tensor());
+      }
+      if (!borrow_caches(given, into)) {
+        place_caches(given, into);
+      }
     }
     std::vector<Value> outputs = run_nested(*program_->body_, feed(given, prepared), control, into);
     hand_over(outputs);
@@ -111,6 +116,8 @@ class StatefulProgram::Run {
   struct Cache {
     State* state;
     bool is_carried;
+    /// Whether the body works on the caller's own tensor, and the state is not used.
+    bool is_borrowed = false;
     std::vector<std::int64_t> starts = {};
     /// Of the new rows, and of the cache with them.
     std::int64_t count = 0;
@@ -171,16 +178,41 @@ class StatefulProgram::Run {
     }
   }
 
+  /// Whether the caller has given one tensor as both past and present, and the body can use it.
+  bool can_borrow(std::size_t i, std::span<const Value> given, std::span<const Tensor> into) const {
+    const PortPair& ports = program_->caches_[i].ports;
+    const Tensor& past = given[ports.input].tensor();
+    const Tensor& present = into[ports.output];
+    return !caches_[i].is_carried && present.dtype() == past.dtype() &&
+           present.shape() == past.shape() && present.pointer() == past.pointer() &&
+           present.is_contiguous() && past.is_contiguous() &&
+           past.shape()[2] == caches_[i].length && caches_[i].length == caches_.front().length &&
+           streams_->memory_of(past) == std::max(memory_for(ports.input), on_host);
+  }
+
+  /// Borrows all caches or none, as they must have one capacity.
+  bool borrow_caches(std::span<Value> given, std::span<const Tensor> into) {
+    for (std::size_t i = 0; i < caches_.size(); ++i) {
+      if (!can_borrow(i, given, into)) {
+        return false;
+      }
+    }
+    for (std::size_t i = 0; i < caches_.size(); ++i) {
+      const PortPair& ports = program_->caches_[i].ports;
+      given[ports.input] = caches_[i].rows = into[ports.output];
+      caches_[i].is_borrowed = true;
+      capacity_ = caches_[i].length;
+    }
+    return true;
+  }
+
   /// Makes room in each cache, and makes it both an input and an output of the body.
-  void place_caches(std::span<const Value> prepared, std::span<Value> given,
-                    std::span<Tensor> into) {
+  void place_caches(std::span<Value> given, std::span<Tensor> into) {
     const Environment& environment = *program_->environment_;
     for (std::size_t i = 0; i < caches_.size(); ++i) {
-      const Tensor& past = given[program_->caches_[i].ports.input].tensor();
       if (!caches_[i].is_carried) {
-        caches_[i].state->assign(past);
+        caches_[i].state->assign(given[program_->caches_[i].ports.input].tensor());
       }
-      measure(i, prepared, past);
       const auto needed = static_cast<std::uint64_t>(caches_[i].length);
       capacity_ = std::max({capacity_, caches_[i].state->capacity(),
                             static_cast<std::int64_t>(std::bit_ceil(needed))});
@@ -224,7 +256,9 @@ class StatefulProgram::Run {
       if (Storage::buffer(made.tensor()) != Storage::buffer(cache.rows)) {
         streams_->copy(made.tensor(), cache.rows);
       }
-      if (!cache.is_carried) {
+      if (cache.is_borrowed) {
+        made = cache.rows;
+      } else if (!cache.is_carried) {
         cache.state->advance(cache.starts, cache.count, cache.length);
         made = cache.state->read(*streams_);
       }
@@ -351,6 +385,10 @@ std::vector<Value> StatefulProgram::run(std::span<const Value> inputs, const Car
   }
   run.commit();
   return outputs;
+}
+
+bool StatefulProgram::may_share(const PortPair& ports) const {
+  return std::ranges::count(caches_, ports, &passes::CacheSplit::Cache::ports) > 0;
 }
 
 void StatefulProgram::with_streams(const std::function<void(Streams&)>& work) const {

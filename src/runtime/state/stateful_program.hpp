@@ -29,7 +29,8 @@ struct Carried {
 ///
 /// Where it can, it runs a decoder as a prologue and a body that writes its caches in place. Runs
 /// without a session share that body, and so its packed weights: their caches are copied in and
-/// out. A merged decoder is then one such program for each of its branches.
+/// out, unless past and present are one tensor. A merged decoder is then one such program for each
+/// of its branches.
 class StatefulProgram {
  public:
   /// `caches` are the pairs of ports that may be key-value caches.
@@ -40,6 +41,9 @@ class StatefulProgram {
   /// back empty. The states change only if the run succeeds.
   std::vector<Value> run(std::span<const Value> inputs, const Carried& carried,
                          const RunControl& control, const Delivery& delivery) const;
+
+  /// Whether the delivery may have the input's own tensor for the output.
+  bool may_share(const PortPair& ports) const;
 
   /// For copying states between runs. No work is left in flight.
   void with_streams(const std::function<void(Streams&)>& work) const;
