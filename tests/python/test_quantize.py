@@ -148,6 +148,27 @@ def test_boxes_do_not_hide_the_error_of_scores():
     assert relative_error(run("q.onnx", inputs)[:, 4:], exact[:, 4:]) <= 0.03
 
 
+def test_scores_beyond_the_calibration_are_not_clipped():
+    """As in YOLOv8, scores and boxes travel together, and one more layer reads the boxes."""
+    text = """g (float[1, 1, 4, 4] x) => (float[1, 1, 4, 4] scores, float[1, 1, 4, 4] boxes)
+        <float[1, 1, 1, 1] one = {1}, float[1, 1, 1, 2] both = {1, 1}, int64[1] zero = {0},
+         int64[1] first = {1}, int64[1] second = {2}> {
+        a = Conv <pads = [0, 0, 0, 1]> (x, both)
+        b = Conv(x, one)
+        c = Concat <axis = 1> (a, b)
+        logits = Slice(c, zero, first, first)
+        scores = Sigmoid(logits)
+        bins = Slice(c, first, second, first)
+        boxes = Conv(bins, one)
+    }"""
+    onnx.save(with_weights(text), "m.onnx")
+    # No two neighbours are set, so every sum is at most 1.
+    quantize(samples=[np.float32([1, 0] * 8).reshape(1, 1, 4, 4)])
+    inputs = {"x": np.ones((1, 1, 4, 4), np.float32)}
+    found, exact = (offramp.load(it).run(inputs)["scores"] for it in ("q.onnx", "m.onnx"))
+    np.testing.assert_allclose(found, exact, atol=0.005)
+
+
 def test_by_default_rare_large_values_are_kept_where_the_output_needs_them():
     text = """g (float[n, 1] x) => (float[n, 1] y) <float[1, 1] w = {1}, float far = {12}> {
         a = MatMul(x, w) b = Sub(a, far) y = Sigmoid(b)

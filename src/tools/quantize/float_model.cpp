@@ -155,11 +155,30 @@ Name FloatModel::clamped_result(const NodeDef& node) const {
   return (clamp != nullptr ? *clamp : node).outputs.front();
 }
 
-/// The values that lead to a quantised layer, less those that a float one reads or the model gives
-/// out. Rounding any other would lose accuracy for no gain.
+/// The outputs, and the values that reach them through no layer. Rounding these would clip an
+/// answer at the largest that calibration saw, such as a detector's best score. The search ends at
+/// the sum of two computed values, or it would take in a whole stage of a residual network.
+NameSet FloatModel::answers() const {
+  NameSet names = outputs_;
+  const auto is_constant = [&](Name name) { return constants_.contains(name); };
+  const std::vector<NodeDef>& nodes = file_->graph.nodes;
+  std::for_each(nodes.rbegin(), nodes.rend(), [&](const NodeDef& node) {
+    const bool ends_search =
+        is_one_of(node, {"Conv", "ConvTranspose", "Gemm", "MatMul", "Shape"}) ||
+        (is_one_of(node, {"Add"}) && std::ranges::none_of(node.inputs, is_constant));
+    if (!ends_search &&
+        std::ranges::any_of(node.outputs, [&](Name name) { return names.contains(name); })) {
+      names.insert(node.reads.begin(), node.reads.end());
+    }
+  });
+  return names;
+}
+
+/// The values that lead to a quantised layer, less those that a float one reads and the answers.
+/// Rounding any other would lose accuracy for no gain.
 NameSet FloatModel::worth_storing(const std::vector<bool>& quantized) const {
   NameSet names;
-  NameSet exact = outputs_;
+  NameSet exact = answers();
   exact.insert(kept_exact_.begin(), kept_exact_.end());
   for (std::size_t i = 0; i < layers_.size(); ++i) {
     if (layers_[i].kind != Layer::Kind::Embedding) {

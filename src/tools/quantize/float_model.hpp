@@ -65,6 +65,7 @@ class FloatModel {
   const Tensor* weights_named(Name name, DType other = DType::Float32) const;
   /// Empty unless a norm with constant gains makes the value, which has that many channels.
   std::vector<float> balance_of(Name value, std::int64_t channels) const;
+  NameSet answers() const;
   NameSet worth_storing(const std::vector<bool>& quantized) const;
 
   std::shared_ptr<const onnx::ModelFile> file_;
