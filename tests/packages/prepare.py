@@ -36,6 +36,19 @@ def voices(path):
     np.savez(path, seeded=np.tile(style, (510, 1, 1)))
 
 
+def steady_kokoro(path):
+    """Kokoro with ones for the spectrum of its vocoder's source, whose empty bins have no phase."""
+    model = onnx.load(programs.kokoro_file())
+    nodes = model.graph.node
+    (at,) = (i for i, node in enumerate(nodes) if node.op_type == "STFT")
+    spectrum, nodes[at].output[0] = nodes[at].output[0], "source_spectrum"
+    one = onnx.numpy_helper.from_array(np.ones(1, np.float32))
+    nodes.insert(at + 1, onnx.helper.make_node("Shape", ["source_spectrum"], ["source_shape"]))
+    ones = onnx.helper.make_node("ConstantOfShape", ["source_shape"], [spectrum], value=one)
+    nodes.insert(at + 2, ones)
+    onnx.save(model, path)
+
+
 def settled(model, size):
     """Fits the batch norms to the seeded weights on a photo, so that values keep a sane range."""
     photo = ImageOps.pad(Image.open(ultralytics.ASSETS / "bus.jpg"), (size, size), color=(114,) * 3)
@@ -98,6 +111,7 @@ def arcface(path):
 MAKERS = {
     "speech.npy": speech,
     "voices.npz": voices,
+    "steady_kokoro.onnx": steady_kokoro,
     "scrfd.onnx": scrfd,
     "arcface.onnx": arcface,
     "yolov8n.onnx": yolo,

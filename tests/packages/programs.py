@@ -191,15 +191,24 @@ def piper(_):
     return lambda: {"sound": next(iter(voice.synthesize(SENTENCES[0], quiet))).audio_float_array}
 
 
-def kokoro_onnx(folder):
+def kokoro_file():
     from huggingface_hub import hf_hub_download
+
+    return hf_hub_download("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx")
+
+
+def kokoro_onnx(folder):
     from kokoro_onnx import Kokoro
 
-    path = hf_hub_download("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx")
-    model = Kokoro(path, str(folder / "voices.npz"))
+    def speak(model):
+        return model.create(SENTENCES[1], "seeded", trim=False)[0]
 
-    # The vocoder reads the phase of rounding noise, so each runtime gives its own waveform.
-    return lambda: {"length": model.create(SENTENCES[1], "seeded", trim=False)[0].size}
+    # The published vocoder reads the phase of rounding noise, so each runtime gives its own
+    # waveform. The steady one does not.
+    voices = str(folder / "voices.npz")
+    sound = speak(Kokoro(str(folder / "steady_kokoro.onnx"), voices))
+    model = Kokoro(kokoro_file(), voices)
+    return lambda: {"length": speak(model).size, "steady sound": sound}
 
 
 LIGHT = [magika, ddddocr, rapidocr]
