@@ -7,6 +7,11 @@ set_target_properties(offramp_cli PROPERTIES INSTALL_RPATH $ORIGIN/${library_fro
 install(TARGETS offramp_cli RUNTIME DESTINATION ${OFFRAMP_PROGRAM_DESTINATION})
 install(TARGETS offramp EXPORT offramp LIBRARY DESTINATION ${OFFRAMP_LIBRARY_DESTINATION})
 
+set(OFFRAMP_BUNDLED_LICENSES "" CACHE PATH "The notices of the libraries that a wheel has linked in")
+if(OFFRAMP_BUNDLED_LICENSES)
+  install(DIRECTORY ${OFFRAMP_BUNDLED_LICENSES}/ DESTINATION ${SKBUILD_METADATA_DIR}/licenses/bundled)
+endif()
+
 if(NOT SKBUILD)
   include(CMakePackageConfigHelpers)
   set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/offramp)

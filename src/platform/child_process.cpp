@@ -19,15 +19,21 @@ constexpr useconds_t poll_microseconds = 2000;
 
 /// Returns an error number, or zero.
 int spawn(std::vector<std::string>& command, const WorkFolder& folder, pid_t& child) {
+  if (access(command.front().c_str(), X_OK) != 0) {
+    return errno;
+  }
+  // Before glibc 2.29, posix_spawn cannot change the folder. The shell reads no argument as code.
+  const std::filesystem::path place = std::filesystem::absolute(folder.path());
+  command.insert(command.begin(), {"/bin/sh", "-c", R"(cd "$0" && exec "$@")", place});
   std::vector<char*> arguments(command.size() + 1, nullptr);
   for (std::size_t i = 0; i < command.size(); ++i) {
     arguments[i] = command[i].data();
   }
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_addchdir_np(&actions, folder.path().c_str());
   posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-  posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, log_name, O_WRONLY | O_CREAT, 0600);
+  posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, (place / log_name).c_str(),
+                                   O_WRONLY | O_CREAT | O_TRUNC, 0600);
   posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
   posix_spawnattr_t attributes;
   posix_spawnattr_init(&attributes);

@@ -15,8 +15,8 @@ struct ProgramOutcome {
   std::string log = {};
 };
 
-/// Runs a program in `folder`, without a shell. `command[0]` is its path. Past the time limit, it
-/// is killed along with the processes that it started.
+/// Runs a program in `folder`. `command[0]` is its path, and no shell parses the arguments. Past
+/// the time limit, it is killed along with the processes that it started.
 ProgramOutcome run_program(std::vector<std::string> command, const WorkFolder& folder,
                            double seconds);
 
