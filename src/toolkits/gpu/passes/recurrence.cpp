@@ -38,7 +38,7 @@ ir::Patch split_layer(ir::Builder& builder, const ir::Node& node, Precision prec
   ir::Wires in = wires_of(builder, node.inputs);
   in.resize(Recurrent::Peepholes + 1);
   const Wire x = in[Recurrent::Data];
-  const Dim steps = x.size(0);
+  const Dim& steps = x.size(0);
   const Dim hidden = in[Recurrent::Recurrence].size(2);
   const Dim gates = hidden * layer->gate_count();
   const Dim columns = gates * layer->directions();

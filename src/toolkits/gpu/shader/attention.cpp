@@ -301,6 +301,7 @@ class AttentionPrinter {
     // The keys of a step may begin and end anywhere, so no vector runs along them.
     v.depth.back().size = 1;
     std::vector<TileLoader> blocks;
+    blocks.reserve(blocks_of(*it_, tiling_));
     for (int block = 0; block < blocks_of(*it_, tiling_); ++block) {
       blocks.emplace_back(code_, dialect_, tiling_,
                           TileLoader::Side{"v",
