@@ -70,6 +70,10 @@ class PlaneConv {
       const Index filter = group * outputs_ + i;
       const Index out_line = ((image * outputs_ + i) * z.output + place.z) * y.output + place.y;
       float* out = frame.at(out_) + out_line * x.output + first;
+      // The hardware follows fewer streams than a bank has planes.
+      for (Index j = 0; outputs_ > most_planes && i + 1 < outputs_ && j < count; j += max_lanes) {
+        __builtin_prefetch(out + z.output * y.output * x.output + j, 1);
+      }
       float* sums = x.stride == 1 ? out : frame.at(sums_, thread);
       frame.kernels().blend_rows(rows, frame.at(weights_) + filter * rows.count, sums);
       for (Index j = 0; sums != out && j < count; ++j) {

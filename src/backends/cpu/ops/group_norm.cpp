@@ -157,7 +157,8 @@ std::pair<double, double> moments_of(const Kernels& kernels, const float* values
     // Taking the mean's share out of the squares loses up to three bits, or else is not done.
     const float of_mean = offset * offset * static_cast<float>(count);
     float own_squares = sum_of_squares(count) - of_mean;
-    if (!(of_mean < 7 * own_squares && own_squares < infinity)) {
+    const bool is_accurate = of_mean < 7 * own_squares && own_squares < infinity;
+    if (!is_accurate) {
       subtract(piece.data(), count, offset);
       own_squares = sum_of_squares(count);
     }

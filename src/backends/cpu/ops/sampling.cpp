@@ -151,8 +151,9 @@ class GridSampleStep {
   bool blend_inside(const float* image, const float* point, float* out, Index plane_size) const {
     const float x = position_of(point[0], in_.shape[3]);
     const float y = position_of(point[1], in_.shape[2]);
-    if (!(x >= 0 && x < static_cast<float>(in_.shape[3] - 1) && y >= 0 &&
-          y < static_cast<float>(in_.shape[2] - 1))) {
+    const bool is_inside = x >= 0 && x < static_cast<float>(in_.shape[3] - 1) && y >= 0 &&
+                           y < static_cast<float>(in_.shape[2] - 1);
+    if (!is_inside) {
       return false;
     }
     const auto column = static_cast<Index>(x);
