@@ -23,7 +23,7 @@ Scalar clamped_row(Kernel& kernel, const View& rows, Scalar sample, std::int64_t
 
 /// Whether the query at `at`, an index into the scores, sees that row.
 Scalar sees(Kernel& kernel, const CachedAttentionProblem& it, const Index& at) {
-  const Scalar end = clamped_row(kernel, it.ends, at[0], it.k.shape[2]);
+  const Scalar end = clamped_row(kernel, *it.ends, at[0], it.k.shape[2]);
   const Scalar count = kernel.size(it.q.shape[2]);
   const Scalar own = kernel.select(count < end, end - count, kernel.literal(0)) + at[2];
   Scalar seen = at[3] < end;
@@ -44,13 +44,14 @@ Scalar key_head(Kernel& kernel, const CachedAttentionProblem& it, Scalar head) {
 }  // namespace
 
 CachedAttentionProblem CachedAttentionProblem::of(Site& site) {
-  return {site.op<ir::CachedAttention>(),
+  const auto* plain = anchor_of(site.node()).as<ir::Attention>();
+  return {plain != nullptr ? ir::CachedAttention{*plain} : site.op<ir::CachedAttention>(),
           site.input(0),
           site.input(1),
           site.input(2),
           site.optional_input(3),
           site.optional_input(4),
-          site.input(ir::CachedAttention::ends_input),
+          site.optional_input(ir::CachedAttention::ends_input),
           site.optional_input(ir::CachedAttention::sinks_input),
           site.result(order_for_readers(site), device::LayoutPlanner::Gaps::Forbidden)};
 }
@@ -116,11 +117,14 @@ Kernel CachedAttentionProblem::mix_kernel(const View& scores) const {
   return kernel;
 }
 
+void CachedAttentionProblem::launch_passes(Site& site) const {
+  const View scores = scores_in(site);
+  site.target().launch("attention scores", score_kernel(scores));
+  site.target().launch("attention values", mix_kernel(scores));
+}
+
 void lower_cached_attention(Site& site) {
-  const auto problem = CachedAttentionProblem::of(site);
-  const View scores = problem.scores_in(site);
-  site.target().launch("attention scores", problem.score_kernel(scores));
-  site.target().launch("attention values", problem.mix_kernel(scores));
+  CachedAttentionProblem::of(site).launch_passes(site);
 }
 
 void lower_cache_write(Site& site) {

@@ -7,15 +7,18 @@
 
 namespace offramp::gpu {
 
-/// An `ir::CachedAttention` at one shape.
+/// An `ir::CachedAttention` at one shape, or an `ir::Attention`, which has no `ends`.
 struct CachedAttentionProblem {
   static CachedAttentionProblem of(Site& site);
 
+  // These need `ends`.
   /// Computes float32 scores of [B, H, S, capacity], which are -inf where a query is blind.
   Kernel score_kernel(const View& scores) const;
   /// Takes their softmax, and mixes the values by it.
   Kernel mix_kernel(const View& scores) const;
   View scores_in(Site& site) const;
+  /// Appends both kernels.
+  void launch_passes(Site& site) const;
 
   ir::CachedAttention op;
   View q;
@@ -23,7 +26,7 @@ struct CachedAttentionProblem {
   View v;
   std::optional<View> mask;
   std::optional<View> keep;
-  View ends;
+  std::optional<View> ends;
   std::optional<View> sinks;
   Result result;
 };

@@ -169,7 +169,7 @@ class AttentionPrinter {
                              fmt::format("float peers[{}]", tiling_.threads)};
     launch_.shader.threads = tiling_.threads;
     launch_.workgroups = shape[0] * shape[1] * tiles;
-    launch_.operations = 2 * static_cast<double>(it_->q.size() + it_->result.size()) *
+    launch_.operations = 2 * static_cast<double>(it_->q.size() + it_->result.view.size()) *
                          static_cast<double>(it_->k.shape[2]);
     launch_.add_scalar("queries", shape[2]);
     launch_.add_scalar("keys", it_->k.shape[2]);
@@ -189,7 +189,7 @@ class AttentionPrinter {
                   {{view.shape[0], view.strides[0]}, {view.shape[1], view.strides[1]}, {group, 0}},
                   {{view.shape[lines], view.strides[lines]}},
                   {{view.shape[depth], view.strides[depth]}}};
-    factor.memory.is_store = &view == &it_->result;
+    factor.memory.is_store = &view == &it_->result.view;
     launch_.add_buffer(name, factor.memory);
     return factor;
   }
@@ -347,7 +347,7 @@ class AttentionPrinter {
   }
 
   void print_result() {
-    const View& result = it_->result;
+    const View& result = it_->result.view;
     const int width = std::min(add_factor("result", result, 2, 3).vector_width(), 4);
     const Symbolic row = offset("result", result, {head_[0], head_[1], {"query"}});
     const Symbolic step = code_.size("result step", result.strides[3]);
@@ -380,7 +380,7 @@ bool fits_one_kernel(const Attention& it) {
   return it.q.dtype != DType::Float64 && it.k.dtype != DType::Float64 &&
          it.v.dtype != DType::Float64 && it.k.size() > 0 && it.v.shape[3] <= largest_head &&
          std::ranges::all_of(
-             std::array<std::optional<View>, 6>{it.q, it.k, it.v, it.mask, it.keep, it.result},
+             std::array<std::optional<View>, 6>{it.q, it.k, it.v, it.mask, it.keep, it.result.view},
              is_indexable);
 }
 

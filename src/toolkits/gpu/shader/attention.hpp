@@ -1,22 +1,11 @@
 #pragma once
 
-#include "ir/ops/kv_cache.hpp"
+#include "toolkits/gpu/lower/cached_attention.hpp"
 #include "toolkits/gpu/shader/tiling.hpp"
 
 namespace offramp::shader {
 
-/// An `ir::Attention`, or with `ends` an `ir::CachedAttention`, at one shape.
-struct Attention {
-  ir::CachedAttention op;
-  View q;
-  View k;
-  View v;
-  std::optional<View> mask;
-  std::optional<View> keep;
-  View result;
-  std::optional<View> ends = {};
-  std::optional<View> sinks = {};
-};
+using Attention = gpu::CachedAttentionProblem;
 
 /// Tilings for one kernel that does it all, the most promising first; none if it is too large or
 /// has no keys. A tile's rows are queries, and its columns first keys and then values' elements.

@@ -5,7 +5,6 @@
 
 #include "support/format.hpp"
 #include "support/ranges.hpp"
-#include "toolkits/gpu/lower/cached_attention.hpp"
 #include "toolkits/gpu/shader/attention.hpp"
 
 namespace offramp::shader {
@@ -23,6 +22,9 @@ gpu::PlanBuilder& builder_of(gpu::Site& site) {
 }
 
 Routes fused_routes(const Attention& it, DType factor_type, const Capabilities& capabilities) {
+  if (it.q.shape[2] < least_tiled_queries) {
+    return {};
+  }
   const auto shared = std::make_shared<const Attention>(it);
   return transformed<Routes>(
       propose_tilings(it, factor_type, capabilities), [&](const Tiling& tiling) {
@@ -111,7 +113,7 @@ std::vector<Routes> separate_passes(gpu::Site& site, const Attention& it, DType 
         builder_of(site).loop_routes("", weights_kernel(it, products, scale, weights)));
   }
   passes.push_back(
-      product_routes({grouped(weights), grouped(it.v), gpu::Result::of(grouped(it.result))}));
+      product_routes({grouped(weights), grouped(it.v), gpu::Result::of(grouped(it.result.view))}));
   return passes;
 }
 
@@ -119,16 +121,9 @@ std::vector<Routes> separate_passes(gpu::Site& site, const Attention& it, DType 
 
 void lower_attention(gpu::Site& site, DType factor_type, const Capabilities& capabilities,
                      const ProductRoutes& product_routes) {
-  const Attention it{{site.op<ir::Attention>()},
-                     site.input(0),
-                     site.input(1),
-                     site.input(2),
-                     site.optional_input(3),
-                     site.optional_input(4),
-                     site.result(gpu::order_for_readers(site)).view};
+  const auto it = Attention::of(site);
   const Shape& shape = it.q.shape;
-  Routes routes =
-      shape[2] < least_tiled_queries ? Routes() : fused_routes(it, factor_type, capabilities);
+  Routes routes = fused_routes(it, factor_type, capabilities);
   if (routes.empty()) {
     for (Routes& pass : separate_passes(site, it, factor_type, product_routes)) {
       builder_of(site).add_step("attention pass", std::move(pass));
@@ -145,19 +140,12 @@ void lower_attention(gpu::Site& site, DType factor_type, const Capabilities& cap
 }
 
 void lower_cached_attention(gpu::Site& site, DType factor_type, const Capabilities& capabilities) {
-  const auto it = gpu::CachedAttentionProblem::of(site);
-  Routes routes = it.q.shape[2] < least_tiled_queries
-                      ? Routes()
-                      : fused_routes({it.op, it.q, it.k, it.v, it.mask, it.keep, it.result.view,
-                                      it.ends, it.sinks},
-                                     factor_type, capabilities);
-  if (!routes.empty()) {
+  const auto it = Attention::of(site);
+  if (Routes routes = fused_routes(it, factor_type, capabilities); !routes.empty()) {
     builder_of(site).add_step("cached attention", std::move(routes));
-    return;
+  } else {
+    it.launch_passes(site);
   }
-  const View scores = it.scores_in(site);
-  site.target().launch("attention scores", it.score_kernel(scores));
-  site.target().launch("attention values", it.mix_kernel(scores));
 }
 
 }  // namespace offramp::shader
