@@ -69,7 +69,7 @@ build_static_library() {
   cmake -S "src/$1" -B "src/$1/out" -G Ninja --log-level=ERROR -Wno-dev -Wno-deprecated \
     --toolchain "$wheel_toolchain" -DCMAKE_BUILD_TYPE=MinSizeRel -DBUILD_SHARED_LIBS=OFF \
     -DCMAKE_POSITION_INDEPENDENT_CODE=ON -DCMAKE_INSTALL_PREFIX="$wheel_root" \
-    -DCMAKE_INSTALL_LIBDIR=lib "${@:2}" >/dev/null
+    -DCMAKE_INSTALL_LIBDIR=lib --no-warn-unused-cli "${@:2}" >/dev/null
   cmake --build "src/$1/out" --target install >/dev/null
 }
 

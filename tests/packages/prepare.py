@@ -37,15 +37,17 @@ def voices(path):
 
 
 def steady_kokoro(path):
-    """Kokoro with ones for the spectrum of its vocoder's source, whose empty bins have no phase."""
+    """Kokoro with seeded noise for the result of its STFT, whose phases rounding decides."""
     model = onnx.load(programs.kokoro_file())
     nodes = model.graph.node
     (at,) = (i for i, node in enumerate(nodes) if node.op_type == "STFT")
-    spectrum, nodes[at].output[0] = nodes[at].output[0], "source_spectrum"
-    one = onnx.numpy_helper.from_array(np.ones(1, np.float32))
-    nodes.insert(at + 1, onnx.helper.make_node("Shape", ["source_spectrum"], ["source_shape"]))
-    ones = onnx.helper.make_node("ConstantOfShape", ["source_shape"], [spectrum], value=one)
-    nodes.insert(at + 2, ones)
+    noise = np.random.default_rng(0).normal(0, 0.05, (1, 48_000, 11, 2)).astype(np.float32)
+    for name, values in {"noise": noise, "noise_start": np.zeros(4, np.int64)}.items():
+        model.graph.initializer.append(onnx.numpy_helper.from_array(values, name))
+    spectrum, nodes[at].output[0] = nodes[at].output[0], "unsteady"
+    nodes.insert(at + 1, onnx.helper.make_node("Shape", ["unsteady"], ["noise_end"]))
+    cut = onnx.helper.make_node("Slice", ["noise", "noise_start", "noise_end"], [spectrum])
+    nodes.insert(at + 2, cut)
     onnx.save(model, path)
 
 
