@@ -6,6 +6,7 @@
 
 #include "formats/onnx/file/message.hpp"
 #include "formats/onnx/file/origin.hpp"
+#include "formats/onnx/schema.hpp"
 
 namespace offramp::onnx {
 
@@ -21,38 +22,24 @@ struct ProtoField {
 };
 
 constexpr auto fields_to_tensors = std::to_array<ProtoField>({
-    {Proto::Model, 7, Proto::Graph},
-    {Proto::Model, 25, Proto::Function},
-    {Proto::Function, 7, Proto::Node},
-    {Proto::Function, 11, Proto::Attribute},
-    {Proto::Graph, 1, Proto::Node},
-    {Proto::Graph, 5, Proto::Tensor},
-    {Proto::Graph, 15, Proto::Sparse},
-    {Proto::Node, 5, Proto::Attribute},
-    {Proto::Attribute, 5, Proto::Tensor},
-    {Proto::Attribute, 6, Proto::Graph},
-    {Proto::Attribute, 10, Proto::Tensor},
-    {Proto::Attribute, 11, Proto::Graph},
-    {Proto::Attribute, 22, Proto::Sparse},
-    {Proto::Attribute, 23, Proto::Sparse},
-    {Proto::Sparse, 1, Proto::Tensor},
-    {Proto::Sparse, 2, Proto::Tensor},
-    {Proto::Tensor, 13, Proto::Entry},
+    {Proto::Model, field::model::graph, Proto::Graph},
+    {Proto::Model, field::model::functions, Proto::Function},
+    {Proto::Function, field::function::node, Proto::Node},
+    {Proto::Function, field::function::attribute_proto, Proto::Attribute},
+    {Proto::Graph, field::graph::node, Proto::Node},
+    {Proto::Graph, field::graph::initializer, Proto::Tensor},
+    {Proto::Graph, field::graph::sparse_initializer, Proto::Sparse},
+    {Proto::Node, field::node::attribute, Proto::Attribute},
+    {Proto::Attribute, field::attribute::t, Proto::Tensor},
+    {Proto::Attribute, field::attribute::g, Proto::Graph},
+    {Proto::Attribute, field::attribute::tensors, Proto::Tensor},
+    {Proto::Attribute, field::attribute::graphs, Proto::Graph},
+    {Proto::Attribute, field::attribute::sparse_tensor, Proto::Sparse},
+    {Proto::Attribute, field::attribute::sparse_tensors, Proto::Sparse},
+    {Proto::Sparse, field::sparse::values, Proto::Tensor},
+    {Proto::Sparse, field::sparse::indices, Proto::Tensor},
+    {Proto::Tensor, field::tensor::external_data, Proto::Entry},
 });
-
-void collect_location(Message entry, std::set<std::string>& locations) {
-  std::string_view key;
-  std::string_view value;
-  while (entry.next()) {
-    switch (entry.field<EntryField>()) {
-      case EntryField::Key: key = entry.bytes(); break;
-      case EntryField::Value: value = entry.bytes(); break;
-    }
-  }
-  if (key == "location") {
-    locations.emplace(value);
-  }
-}
 
 std::set<std::string> locations_in(const Message& model) {
   std::set<std::string> locations;
@@ -62,12 +49,14 @@ std::set<std::string> locations_in(const Message& model) {
     Message message = unread.back().second;
     unread.pop_back();
     if (kind == Proto::Entry) {
-      collect_location(message, locations);
+      if (const auto [key, value] = read_entry(message); key == "location") {
+        locations.emplace(value);
+      }
       continue;
     }
     while (message.next()) {
       const auto field = std::ranges::find_if(fields_to_tensors, [&](const ProtoField& it) {
-        return it.parent == kind && it.number == message.field<std::uint32_t>();
+        return it.parent == kind && it.number == message.number();
       });
       if (field != fields_to_tensors.end()) {
         unread.emplace_back(field->child, message.message());

@@ -1,5 +1,6 @@
 #include "formats/onnx/file/message.hpp"
 
+#include "formats/onnx/schema.hpp"
 #include "support/fail.hpp"
 
 namespace offramp::onnx {
@@ -85,6 +86,18 @@ void Message::append_doubles(std::vector<double>& values) {
   for (const double value : reader_.get_packed_double()) {
     values.push_back(value);
   }
+}
+
+std::pair<std::string_view, std::string_view> read_entry(Message message) {
+  std::pair<std::string_view, std::string_view> entry;
+  while (message.next()) {
+    switch (message.number()) {
+      case field::entry::key: entry.first = message.bytes(); break;
+      case field::entry::value: entry.second = message.bytes(); break;
+      default: break;
+    }
+  }
+  return entry;
 }
 
 void rethrow_wire_error() {

@@ -11,9 +11,6 @@ class FileImage;
 
 namespace offramp::onnx {
 
-/// The fields of a StringStringEntryProto.
-enum class EntryField : std::uint32_t { Key = 1, Value = 2 };
-
 /// Steps through the fields of a protobuf message. Unlike the reader it wraps, it checks that each
 /// field has the wire type asked for, and skips those that nobody reads.
 class Message {
@@ -23,10 +20,8 @@ class Message {
       : reader_(bytes.data(), bytes.size()), image_(image) {}
 
   bool next();
-  template <class Field>
-  Field field() const {
-    return static_cast<Field>(reader_.tag());
-  }
+  /// As in schema.hpp.
+  std::uint32_t number() const { return reader_.tag(); }
   bool is_packed() const {
     return reader_.wire_type() == protozero::pbf_wire_type::length_delimited;
   }
@@ -52,6 +47,9 @@ class Message {
   const formats::FileImage* image_;
   bool unread_ = false;
 };
+
+/// The key and the value of a StringStringEntryProto.
+std::pair<std::string_view, std::string_view> read_entry(Message message);
 
 /// In a catch block: turns protozero's exceptions into a ModelError, and passes others on.
 [[noreturn]] void rethrow_wire_error();

@@ -8,57 +8,12 @@
 #include "formats/onnx/file/port_reader.hpp"
 #include "formats/onnx/file/tensor_reader.hpp"
 #include "formats/onnx/import.hpp"
+#include "formats/onnx/schema.hpp"
 #include "support/fail.hpp"
 #include "support/ranges.hpp"
 
 namespace offramp::onnx {
 namespace {
-
-enum class ModelField : std::uint32_t { Graph = 7, Opset = 8, Metadata = 14, Function = 25 };
-enum class OpsetField : std::uint32_t { Domain = 1, Version = 2 };
-enum class GraphField : std::uint32_t {
-  Node = 1,
-  Name = 2,
-  Initializer = 5,
-  Input = 11,
-  Output = 12,
-  SparseInitializer = 15,
-};
-enum class NodeField : std::uint32_t {
-  Input = 1,
-  Output = 2,
-  Name = 3,
-  OpType = 4,
-  Attribute = 5,
-  Domain = 7,
-  Overload = 8,
-};
-enum class AttributeField : std::uint32_t {
-  Name = 1,
-  Float = 2,
-  Int = 3,
-  String = 4,
-  Tensor = 5,
-  Graph = 6,
-  Floats = 7,
-  Ints = 8,
-  Strings = 9,
-  Type = 14,
-  Kind = 20,
-  Reference = 21,
-  SparseTensor = 22,
-};
-enum class FunctionField : std::uint32_t {
-  Name = 1,
-  Input = 4,
-  Output = 5,
-  Parameter = 6,
-  Node = 7,
-  Opset = 9,
-  Domain = 10,
-  Default = 11,
-  Overload = 13,
-};
 
 Name read_domain(Message& message) {
   const Name domain = message.bytes();
@@ -69,23 +24,13 @@ void read_opset(Message message, Opsets& opsets) {
   Name domain;
   std::int64_t version = 0;
   while (message.next()) {
-    switch (message.field<OpsetField>()) {
-      case OpsetField::Domain: domain = read_domain(message); break;
-      case OpsetField::Version: version = message.integer(); break;
+    switch (message.number()) {
+      case field::opset::domain: domain = read_domain(message); break;
+      case field::opset::version: version = message.integer(); break;
+      default: break;
     }
   }
   opsets[domain] = std::max(opsets[domain], version);
-}
-
-std::pair<Name, Name> read_entry(Message message) {
-  std::pair<Name, Name> entry;
-  while (message.next()) {
-    switch (message.field<EntryField>()) {
-      case EntryField::Key: entry.first = message.bytes(); break;
-      case EntryField::Value: entry.second = message.bytes(); break;
-    }
-  }
-  return entry;
 }
 
 void refuse_captures(const GraphDef& graph) {
@@ -112,14 +57,17 @@ class ModelReader {
   ModelFile read(Message message) && {
     bool has_graph = false;
     while (message.next()) {
-      switch (message.field<ModelField>()) {
-        case ModelField::Graph:
+      switch (message.number()) {
+        case field::model::graph:
           model_.graph = read_graph(message.message(), 0);
           has_graph = true;
           break;
-        case ModelField::Opset: read_opset(message.message(), model_.opsets); break;
-        case ModelField::Metadata: model_.metadata.push_back(read_entry(message.message())); break;
-        case ModelField::Function: read_function(message.message()); break;
+        case field::model::opset_import: read_opset(message.message(), model_.opsets); break;
+        case field::model::metadata_props:
+          model_.metadata.push_back(read_entry(message.message()));
+          break;
+        case field::model::functions: read_function(message.message()); break;
+        default: break;
       }
     }
     if (!has_graph) {
@@ -136,17 +84,18 @@ class ModelReader {
     }
     GraphDef graph;
     while (message.next()) {
-      switch (message.field<GraphField>()) {
-        case GraphField::Node: graph.nodes.push_back(read_node(message.message(), depth)); break;
-        case GraphField::Name: graph.name = message.bytes(); break;
-        case GraphField::Input: graph.inputs.push_back(read_port(message.message())); break;
-        case GraphField::Output: graph.outputs.push_back(read_port(message.message())); break;
-        case GraphField::Initializer:
+      switch (message.number()) {
+        case field::graph::node: graph.nodes.push_back(read_node(message.message(), depth)); break;
+        case field::graph::name: graph.name = message.bytes(); break;
+        case field::graph::input: graph.inputs.push_back(read_port(message.message())); break;
+        case field::graph::output: graph.outputs.push_back(read_port(message.message())); break;
+        case field::graph::initializer:
           graph.initializers.push_back(tensors_.read(message.message()));
           break;
-        case GraphField::SparseInitializer:
+        case field::graph::sparse_initializer:
           graph.initializers.push_back(tensors_.read_sparse(message.message()));
           break;
+        default: break;
       }
     }
     order_nodes(graph);
@@ -156,16 +105,17 @@ class ModelReader {
   NodeDef read_node(Message message, int depth) {
     NodeDef node;
     while (message.next()) {
-      switch (message.field<NodeField>()) {
-        case NodeField::Input: node.inputs.push_back(message.bytes()); break;
-        case NodeField::Output: node.outputs.push_back(message.bytes()); break;
-        case NodeField::Name: node.name = message.bytes(); break;
-        case NodeField::OpType: node.op_type = message.bytes(); break;
-        case NodeField::Domain: node.domain = read_domain(message); break;
-        case NodeField::Overload: node.overload = message.bytes(); break;
-        case NodeField::Attribute:
+      switch (message.number()) {
+        case field::node::input: node.inputs.push_back(message.bytes()); break;
+        case field::node::output: node.outputs.push_back(message.bytes()); break;
+        case field::node::name: node.name = message.bytes(); break;
+        case field::node::op_type: node.op_type = message.bytes(); break;
+        case field::node::domain: node.domain = read_domain(message); break;
+        case field::node::overload: node.overload = message.bytes(); break;
+        case field::node::attribute:
           node.attributes.push_back(read_attribute(message.message(), depth));
           break;
+        default: break;
       }
     }
     return node;
@@ -174,30 +124,29 @@ class ModelReader {
   Attribute read_attribute(Message message, int depth) {
     Attribute attribute;
     while (message.next()) {
-      switch (message.field<AttributeField>()) {
-        case AttributeField::Name: attribute.name = message.bytes(); break;
-        case AttributeField::Kind:
+      switch (message.number()) {
+        case field::attribute::name: attribute.name = message.bytes(); break;
+        case field::attribute::type:
           attribute.kind = static_cast<Attribute::Kind>(message.integer());
           break;
-        case AttributeField::Reference: attribute.reference = message.bytes(); break;
-        case AttributeField::Float:
-        case AttributeField::Floats: message.append_floats(attribute.reals); break;
-        case AttributeField::Int:
-        case AttributeField::Ints: message.append_integers(attribute.integers); break;
-        case AttributeField::String:
-        case AttributeField::Strings: attribute.texts.push_back(message.bytes()); break;
-        case AttributeField::Tensor:
-          attribute.tensor = tensors_.read(message.message()).tensor;
-          break;
-        case AttributeField::SparseTensor:
+        case field::attribute::ref_attr_name: attribute.reference = message.bytes(); break;
+        case field::attribute::f:
+        case field::attribute::floats: message.append_floats(attribute.reals); break;
+        case field::attribute::i:
+        case field::attribute::ints: message.append_integers(attribute.integers); break;
+        case field::attribute::s:
+        case field::attribute::strings: attribute.texts.push_back(message.bytes()); break;
+        case field::attribute::t: attribute.tensor = tensors_.read(message.message()).tensor; break;
+        case field::attribute::sparse_tensor:
           attribute.tensor = tensors_.read_sparse(message.message()).tensor;
           break;
-        case AttributeField::Graph:
+        case field::attribute::g:
           attribute.graph = std::make_shared<GraphDef>(read_graph(message.message(), depth + 1));
           break;
-        case AttributeField::Type:
+        case field::attribute::tp:
           attribute.type = std::make_shared<PortDef>(read_type(message.message()));
           break;
+        default: break;
       }
     }
     return attribute;
@@ -209,18 +158,19 @@ class ModelReader {
     FunctionDef function;
     GraphDef& body = function.body;
     while (message.next()) {
-      switch (message.field<FunctionField>()) {
-        case FunctionField::Name: name = message.bytes(); break;
-        case FunctionField::Domain: domain = read_domain(message); break;
-        case FunctionField::Overload: overload = message.bytes(); break;
-        case FunctionField::Input: body.inputs.push_back({message.bytes()}); break;
-        case FunctionField::Output: body.outputs.push_back({message.bytes()}); break;
-        case FunctionField::Node: body.nodes.push_back(read_node(message.message(), 0)); break;
-        case FunctionField::Parameter: function.parameters.push_back(message.bytes()); break;
-        case FunctionField::Opset: read_opset(message.message(), function.opsets); break;
-        case FunctionField::Default:
+      switch (message.number()) {
+        case field::function::name: name = message.bytes(); break;
+        case field::function::domain: domain = read_domain(message); break;
+        case field::function::overload: overload = message.bytes(); break;
+        case field::function::input: body.inputs.push_back({message.bytes()}); break;
+        case field::function::output: body.outputs.push_back({message.bytes()}); break;
+        case field::function::node: body.nodes.push_back(read_node(message.message(), 0)); break;
+        case field::function::attribute: function.parameters.push_back(message.bytes()); break;
+        case field::function::opset_import: read_opset(message.message(), function.opsets); break;
+        case field::function::attribute_proto:
           function.defaults.push_back(read_attribute(message.message(), 0));
           break;
+        default: break;
       }
     }
     order_nodes(body);

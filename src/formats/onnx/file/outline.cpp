@@ -3,29 +3,10 @@
 #include <set>
 
 #include "formats/onnx/file/origin.hpp"
+#include "formats/onnx/schema.hpp"
 
 namespace offramp::onnx {
 namespace {
-
-// The numbers of fields in onnx.proto.
-enum class OfModel : std::uint32_t {
-  IrVersion = 1,
-  Producer = 2,
-  Domain = 4,
-  Version = 5,
-  Description = 6,
-  Graph = 7,
-};
-enum class OfGraph : std::uint32_t {
-  Name = 2,
-  Initializer = 5,
-  Description = 10,
-  Input = 11,
-  Output = 12,
-};
-enum class OfType : std::uint32_t { Tensor = 1, Sequence = 4, Map = 5, Sparse = 8, Optional = 9 };
-enum class OfAxis : std::uint32_t { Size = 1, Name = 2, Denotation = 3 };
-constexpr std::uint32_t name_of_tensor = 8;
 
 /// Before this, every initializer had to be listed as an input.
 constexpr std::int64_t first_version_with_defaults = 4;
@@ -33,7 +14,7 @@ constexpr std::int64_t first_version_with_defaults = 4;
 /// The message at its field `number`, ready to read that.
 std::optional<Message> at_field(Message message, std::uint32_t number) {
   while (message.next()) {
-    if (message.field<std::uint32_t>() == number) {
+    if (message.number() == number) {
       return message;
     }
   }
@@ -59,40 +40,43 @@ Message message_at(const Message& message, std::uint32_t number) {
 Outline::Axis outline_axis(Message message) {
   Outline::Axis axis;
   while (message.next()) {
-    switch (message.field<OfAxis>()) {
-      case OfAxis::Size: axis.size = message.integer(); break;
-      case OfAxis::Name: axis.name = message.bytes(); break;
-      case OfAxis::Denotation: axis.denotation = message.bytes(); break;
+    switch (message.number()) {
+      case field::dim::dim_value: axis.size = message.integer(); break;
+      case field::dim::dim_param: axis.name = message.bytes(); break;
+      case field::dim::denotation: axis.denotation = message.bytes(); break;
+      default: break;
     }
   }
   return axis;
 }
 
 void outline_tensor(const Message& tensor, Outline::Port& port) {
-  port.element_type = integer_at(tensor, 1);
-  for (Message shape = message_at(tensor, 2); port.containers.empty() && shape.next();) {
+  port.element_type = integer_at(tensor, field::contents::elem_type);
+  for (Message shape = message_at(tensor, field::contents::shape);
+       port.containers.empty() && shape.next();) {
     port.axes.push_back(outline_axis(shape.message()));
   }
 }
 
 Outline::Port outline_port(const Message& message) {
   Outline::Port port;
-  port.name = text_at(message, 1);
-  for (Message type = message_at(message, 2); type.next();) {
-    switch (const auto kind = type.field<OfType>()) {
-      case OfType::Tensor:
-      case OfType::Sparse: outline_tensor(type.message(), port); break;
-      case OfType::Sequence:
-      case OfType::Optional:
-        port.containers.emplace_back(kind == OfType::Sequence ? "seq" : "optional", 0);
-        type = message_at(type.message(), 1);
+  port.name = text_at(message, field::port::name);
+  for (Message type = message_at(message, field::port::type); type.next();) {
+    switch (const auto kind = type.number()) {
+      case field::type::tensor_type:
+      case field::type::sparse_tensor_type: outline_tensor(type.message(), port); break;
+      case field::type::sequence_type:
+      case field::type::optional_type:
+        port.containers.emplace_back(kind == field::type::sequence_type ? "seq" : "optional", 0);
+        type = message_at(type.message(), field::contents::elem_type);
         break;
-      case OfType::Map: {
+      case field::type::map_type: {
         const Message map = type.message();
-        port.containers.emplace_back("map", integer_at(map, 1));
-        type = message_at(map, 2);
+        port.containers.emplace_back("map", integer_at(map, field::map::key_type));
+        type = message_at(map, field::map::value_type);
         break;
       }
+      default: break;
     }
   }
   return port;
@@ -101,14 +85,15 @@ Outline::Port outline_port(const Message& message) {
 void outline_graph(Message graph, bool has_defaults, Outline& outline) {
   std::set<std::string> initializers;
   while (graph.next()) {
-    switch (graph.field<OfGraph>()) {
-      case OfGraph::Name: outline.graph_name = graph.bytes(); break;
-      case OfGraph::Description: outline.graph_description = graph.bytes(); break;
-      case OfGraph::Input: outline.inputs.push_back(outline_port(graph.message())); break;
-      case OfGraph::Output: outline.outputs.push_back(outline_port(graph.message())); break;
-      case OfGraph::Initializer:
-        initializers.insert(text_at(graph.message(), name_of_tensor));
+    switch (graph.number()) {
+      case field::graph::name: outline.graph_name = graph.bytes(); break;
+      case field::graph::doc_string: outline.graph_description = graph.bytes(); break;
+      case field::graph::input: outline.inputs.push_back(outline_port(graph.message())); break;
+      case field::graph::output: outline.outputs.push_back(outline_port(graph.message())); break;
+      case field::graph::initializer:
+        initializers.insert(text_at(graph.message(), field::tensor::name));
         break;
+      default: break;
     }
   }
   for (Outline::Port& input : outline.inputs) {
@@ -121,13 +106,14 @@ std::optional<Outline> outline_model(Message model) {
   std::int64_t ir_version = 0;
   std::optional<Message> graph;
   while (model.next()) {
-    switch (model.field<OfModel>()) {
-      case OfModel::IrVersion: ir_version = model.integer(); break;
-      case OfModel::Producer: outline.producer_name = model.bytes(); break;
-      case OfModel::Domain: outline.domain = model.bytes(); break;
-      case OfModel::Version: outline.version = model.integer(); break;
-      case OfModel::Description: outline.description = model.bytes(); break;
-      case OfModel::Graph: graph = model.message(); break;
+    switch (model.number()) {
+      case field::model::ir_version: ir_version = model.integer(); break;
+      case field::model::producer_name: outline.producer_name = model.bytes(); break;
+      case field::model::domain: outline.domain = model.bytes(); break;
+      case field::model::model_version: outline.version = model.integer(); break;
+      case field::model::doc_string: outline.description = model.bytes(); break;
+      case field::model::graph: graph = model.message(); break;
+      default: break;
     }
   }
   if (!graph) {

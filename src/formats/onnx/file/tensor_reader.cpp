@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "formats/onnx/file/origin.hpp"
+#include "formats/onnx/schema.hpp"
 #include "ir/ops/indexing.hpp"
 #include "ir/ops/support.hpp"
 #include "support/parse_number.hpp"
@@ -14,7 +15,6 @@ struct TensorReader::Stored {
   explicit Stored(Message message);
 
   void read_floats(Message& message);
-  void read_external_entry(Message entry);
   Tensor from_lists(DType dtype) const;
 
   Name name;
@@ -30,22 +30,6 @@ struct TensorReader::Stored {
 };
 
 namespace {
-
-enum class TensorField : std::uint32_t {
-  Dims = 1,
-  DataType = 2,
-  FloatData = 4,
-  Int32Data = 5,
-  StringData = 6,
-  Int64Data = 7,
-  Name = 8,
-  RawData = 9,
-  DoubleData = 10,
-  UInt64Data = 11,
-  ExternalData = 13,
-  DataLocation = 14,
-};
-enum class SparseField : std::uint32_t { Values = 1, Indices = 2, Dims = 3 };
 
 void require_amount(std::size_t found, std::size_t expected, std::string_view unit,
                     const Shape& shape) {
@@ -90,19 +74,24 @@ DType dtype_from_code(std::int64_t code) {
 
 TensorReader::Stored::Stored(Message message) {
   while (message.next()) {
-    switch (message.field<TensorField>()) {
-      case TensorField::Dims: message.append_integers(shape); break;
-      case TensorField::DataType: type_code = message.integer(); break;
-      case TensorField::FloatData: read_floats(message); break;
-      case TensorField::DoubleData: message.append_doubles(reals); break;
-      case TensorField::Int32Data:
-      case TensorField::Int64Data:
-      case TensorField::UInt64Data: message.append_integers(integers); break;
-      case TensorField::StringData: strings.push_back(message.bytes()); break;
-      case TensorField::Name: name = message.bytes(); break;
-      case TensorField::RawData: raw = message.place(); break;
-      case TensorField::ExternalData: read_external_entry(message.message()); break;
-      case TensorField::DataLocation: is_external = message.integer() == 1; break;
+    switch (message.number()) {
+      case field::tensor::dims: message.append_integers(shape); break;
+      case field::tensor::data_type: type_code = message.integer(); break;
+      case field::tensor::float_data: read_floats(message); break;
+      case field::tensor::double_data: message.append_doubles(reals); break;
+      case field::tensor::int32_data:
+      case field::tensor::int64_data:
+      case field::tensor::uint64_data: message.append_integers(integers); break;
+      case field::tensor::string_data: strings.push_back(message.bytes()); break;
+      case field::tensor::name: name = message.bytes(); break;
+      case field::tensor::raw_data: raw = message.place(); break;
+      case field::tensor::external_data: {
+        const auto [key, value] = read_entry(message.message());
+        external[key] = value;
+        break;
+      }
+      case field::tensor::data_location: is_external = message.integer() == 1; break;
+      default: break;
     }
   }
 }
@@ -117,18 +106,6 @@ void TensorReader::Stored::read_floats(Message& message) {
     }
   }
   message.append_floats(reals);
-}
-
-void TensorReader::Stored::read_external_entry(Message entry) {
-  Name key;
-  Name value;
-  while (entry.next()) {
-    switch (entry.field<EntryField>()) {
-      case EntryField::Key: key = entry.bytes(); break;
-      case EntryField::Value: value = entry.bytes(); break;
-    }
-  }
-  external[key] = value;
 }
 
 Tensor TensorReader::Stored::from_lists(DType dtype) const {
@@ -188,10 +165,11 @@ Initializer TensorReader::read_sparse(Message message) {
   Tensor indices;
   Shape shape;
   while (message.next()) {
-    switch (message.field<SparseField>()) {
-      case SparseField::Values: values = read(message.message()); break;
-      case SparseField::Indices: indices = read(message.message()).tensor; break;
-      case SparseField::Dims: message.append_integers(shape); break;
+    switch (message.number()) {
+      case field::sparse::values: values = read(message.message()); break;
+      case field::sparse::indices: indices = read(message.message()).tensor; break;
+      case field::sparse::dims: message.append_integers(shape); break;
+      default: break;
     }
   }
   try {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <protozero/pbf_writer.hpp>
 
-#include "formats/onnx/write/schema.hpp"
+#include "formats/onnx/schema.hpp"
 #include "support/fail.hpp"
 
 namespace offramp::onnx {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <protozero/pbf_reader.hpp>
 
+#include "formats/onnx/schema.hpp"
 #include "formats/onnx/write/encode.hpp"
-#include "formats/onnx/write/schema.hpp"
 #include "support/fail.hpp"
 
 namespace offramp::onnx {
