@@ -276,8 +276,6 @@ Wire NamedActivation::operator()(Wire x) const {
   return function_(x, alpha_, beta_);
 }
 
-OpTable activation_ops() {
-  return activation_table;
-}
+const OpTable activation_ops = activation_table;
 
 }  // namespace offramp::onnx

@@ -104,8 +104,6 @@ constexpr OpEntry attention_table[] = {
 
 }  // namespace
 
-OpTable attention_ops() {
-  return attention_table;
-}
+const OpTable attention_ops = attention_table;
 
 }  // namespace offramp::onnx

@@ -183,8 +183,6 @@ Wire block_weights(Node& node, Wire bytes, std::int64_t bits, const Dims& shape,
       .apply(ir::Dequantize{dtype, 1, block_size}, {scales.reshape({rows, blocks}), zero});
 }
 
-OpTable block_quantization_ops() {
-  return block_quantization_table;
-}
+const OpTable block_quantization_ops = block_quantization_table;
 
 }  // namespace offramp::onnx

@@ -186,8 +186,6 @@ constexpr OpEntry convolution_table[] = {
 
 }  // namespace
 
-OpTable convolution_ops() {
-  return convolution_table;
-}
+const OpTable convolution_ops = convolution_table;
 
 }  // namespace offramp::onnx

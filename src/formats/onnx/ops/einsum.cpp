@@ -195,8 +195,6 @@ constexpr OpEntry einsum_table[] = {
 
 }  // namespace
 
-OpTable einsum_ops() {
-  return einsum_table;
-}
+const OpTable einsum_ops = einsum_table;
 
 }  // namespace offramp::onnx

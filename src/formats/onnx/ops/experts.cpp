@@ -257,8 +257,6 @@ constexpr OpEntry experts_table[] = {
 
 }  // namespace
 
-OpTable experts_ops() {
-  return experts_table;
-}
+const OpTable experts_ops = experts_table;
 
 }  // namespace offramp::onnx

@@ -70,8 +70,6 @@ constexpr OpEntry exponential_table[] = {
 
 }  // namespace
 
-OpTable exponential_ops() {
-  return exponential_table;
-}
+const OpTable exponential_ops = exponential_table;
 
 }  // namespace offramp::onnx

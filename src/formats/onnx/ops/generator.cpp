@@ -66,8 +66,6 @@ constexpr OpEntry generator_table[] = {
 
 }  // namespace
 
-OpTable generator_ops() {
-  return generator_table;
-}
+const OpTable generator_ops = generator_table;
 
 }  // namespace offramp::onnx

@@ -201,8 +201,6 @@ constexpr OpEntry gguf_table[] = {{"DequantizePacked", dequantize_packed}};
 
 }  // namespace
 
-OpTable gguf_ops() {
-  return gguf_table;
-}
+const OpTable gguf_ops = gguf_table;
 
 }  // namespace offramp::onnx

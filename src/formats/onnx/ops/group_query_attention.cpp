@@ -241,8 +241,6 @@ constexpr OpEntry group_query_attention_table[] = {
 
 }  // namespace
 
-OpTable group_query_attention_ops() {
-  return group_query_attention_table;
-}
+const OpTable group_query_attention_ops = group_query_attention_table;
 
 }  // namespace offramp::onnx

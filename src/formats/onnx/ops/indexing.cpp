@@ -140,8 +140,6 @@ constexpr OpEntry indexing_table[] = {
 
 }  // namespace
 
-OpTable indexing_ops() {
-  return indexing_table;
-}
+const OpTable indexing_ops = indexing_table;
 
 }  // namespace offramp::onnx

@@ -92,8 +92,6 @@ constexpr OpEntry linear_table[] = {
 
 }  // namespace
 
-OpTable linear_ops() {
-  return linear_table;
-}
+const OpTable linear_ops = linear_table;
 
 }  // namespace offramp::onnx

@@ -94,8 +94,6 @@ constexpr OpEntry linear_attention_table[] = {
 
 }  // namespace
 
-OpTable linear_attention_ops() {
-  return linear_attention_table;
-}
+const OpTable linear_attention_ops = linear_attention_table;
 
 }  // namespace offramp::onnx

@@ -236,8 +236,6 @@ constexpr OpEntry microsoft_attention_table[] = {
 
 }  // namespace
 
-OpTable microsoft_attention_ops() {
-  return microsoft_attention_table;
-}
+const OpTable microsoft_attention_ops = microsoft_attention_table;
 
 }  // namespace offramp::onnx

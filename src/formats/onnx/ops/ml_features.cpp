@@ -181,8 +181,6 @@ constexpr OpEntry ml_features_table[] = {
 
 }  // namespace
 
-OpTable ml_feature_ops() {
-  return ml_features_table;
-}
+const OpTable ml_feature_ops = ml_features_table;
 
 }  // namespace offramp::onnx

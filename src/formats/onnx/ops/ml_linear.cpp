@@ -170,8 +170,6 @@ constexpr OpEntry ml_linear_table[] = {
 
 }  // namespace
 
-OpTable ml_linear_ops() {
-  return ml_linear_table;
-}
+const OpTable ml_linear_ops = ml_linear_table;
 
 }  // namespace offramp::onnx

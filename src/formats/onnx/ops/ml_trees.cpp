@@ -218,8 +218,6 @@ constexpr OpEntry ml_trees_table[] = {
 
 }  // namespace
 
-OpTable ml_tree_ops() {
-  return ml_trees_table;
-}
+const OpTable ml_tree_ops = ml_trees_table;
 
 }  // namespace offramp::onnx

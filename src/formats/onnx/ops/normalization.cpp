@@ -276,8 +276,6 @@ constexpr OpEntry normalization_table[] = {
 
 }  // namespace
 
-OpTable normalization_ops() {
-  return normalization_table;
-}
+const OpTable normalization_ops = normalization_table;
 
 }  // namespace offramp::onnx

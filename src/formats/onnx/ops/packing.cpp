@@ -99,8 +99,6 @@ Wire to_digits(Node& node, Wire numbers, std::int64_t radix, std::int64_t count)
   return digits.reshape(joined(numbers.sizes(0, numbers.rank() - 1), {numbers.size(-1) * count}));
 }
 
-OpTable packing_ops() {
-  return packing_table;
-}
+const OpTable packing_ops = packing_table;
 
 }  // namespace offramp::onnx

@@ -285,8 +285,6 @@ Wire integer_product(Wire a, Wire a_zero, Wire b, Wire b_zero) {
   return matmul(centered(a, a_zero, -2), centered(b, b_zero, -1));
 }
 
-OpTable quantization_ops() {
-  return quantization_table;
-}
+const OpTable quantization_ops = quantization_table;
 
 }  // namespace offramp::onnx

@@ -75,8 +75,6 @@ constexpr OpEntry random_table[] = {
 
 }  // namespace
 
-OpTable random_ops() {
-  return random_table;
-}
+const OpTable random_ops = random_table;
 
 }  // namespace offramp::onnx

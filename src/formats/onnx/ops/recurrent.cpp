@@ -127,8 +127,6 @@ constexpr OpEntry recurrent_table[] = {
 
 }  // namespace
 
-OpTable recurrent_ops() {
-  return recurrent_table;
-}
+const OpTable recurrent_ops = recurrent_table;
 
 }  // namespace offramp::onnx

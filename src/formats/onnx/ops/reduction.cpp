@@ -131,8 +131,6 @@ constexpr OpEntry reduction_table[] = {
 
 }  // namespace
 
-OpTable reduction_ops() {
-  return reduction_table;
-}
+const OpTable reduction_ops = reduction_table;
 
 }  // namespace offramp::onnx

@@ -149,8 +149,6 @@ constexpr OpEntry regex_table[] = {
 
 }  // namespace
 
-OpTable regex_ops() {
-  return regex_table;
-}
+const OpTable regex_ops = regex_table;
 
 }  // namespace offramp::onnx

@@ -166,8 +166,6 @@ constexpr OpEntry resize_table[] = {
 
 }  // namespace
 
-OpTable resize_ops() {
-  return resize_table;
-}
+const OpTable resize_ops = resize_table;
 
 }  // namespace offramp::onnx

@@ -187,8 +187,6 @@ constexpr OpEntry sequence_table[] = {
 
 }  // namespace
 
-OpTable sequence_ops() {
-  return sequence_table;
-}
+const OpTable sequence_ops = sequence_table;
 
 }  // namespace offramp::onnx

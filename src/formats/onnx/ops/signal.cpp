@@ -118,8 +118,6 @@ constexpr OpEntry signal_table[] = {
 
 }  // namespace
 
-OpTable signal_ops() {
-  return signal_table;
-}
+const OpTable signal_ops = signal_table;
 
 }  // namespace offramp::onnx

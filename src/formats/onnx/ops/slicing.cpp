@@ -136,8 +136,6 @@ constexpr OpEntry slicing_table[] = {
 
 }  // namespace
 
-OpTable slicing_ops() {
-  return slicing_table;
-}
+const OpTable slicing_ops = slicing_table;
 
 }  // namespace offramp::onnx

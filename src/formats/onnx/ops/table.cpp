@@ -7,51 +7,50 @@
 namespace offramp::onnx {
 namespace {
 
-constexpr std::array families = {
-    activation_ops,
-    attention_ops,
-    block_quantization_ops,
-    control_ops,
-    convolution_ops,
-    einsum_ops,
-    elementwise_ops,
-    experts_ops,
-    exponential_ops,
-    generator_ops,
-    gguf_ops,
-    group_query_attention_ops,
-    indexing_ops,
-    linear_attention_ops,
-    linear_ops,
-    microsoft_attention_ops,
-    ml_feature_ops,
-    ml_linear_ops,
-    ml_tree_ops,
-    normalization_ops,
-    packing_ops,
-    quantization_ops,
-    random_ops,
-    recurrent_ops,
-    reduction_ops,
-    resize_ops,
-    sequence_ops,
-    shape_ops,
-    signal_ops,
-    slicing_ops,
-    text_ops,
-    training_ops,
-    vision_ops,
-#ifndef __EMSCRIPTEN__  // The browser build has no RE2.
-    regex_ops,
-#endif
-};
-
 using Translators = std::map<std::pair<Name, Name>, Translator>;
 
 Translators all_translators() {
+  const std::array families = {
+      activation_ops,
+      attention_ops,
+      block_quantization_ops,
+      control_ops,
+      convolution_ops,
+      einsum_ops,
+      elementwise_ops,
+      experts_ops,
+      exponential_ops,
+      generator_ops,
+      gguf_ops,
+      group_query_attention_ops,
+      indexing_ops,
+      linear_attention_ops,
+      linear_ops,
+      microsoft_attention_ops,
+      ml_feature_ops,
+      ml_linear_ops,
+      ml_tree_ops,
+      normalization_ops,
+      packing_ops,
+      quantization_ops,
+      random_ops,
+      recurrent_ops,
+      reduction_ops,
+      resize_ops,
+      sequence_ops,
+      shape_ops,
+      signal_ops,
+      slicing_ops,
+      text_ops,
+      training_ops,
+      vision_ops,
+#ifndef __EMSCRIPTEN__  // The browser build has no RE2.
+      regex_ops,
+#endif
+  };
   Translators all;
-  for (const auto family : families) {
-    for (const OpEntry& entry : family()) {
+  for (const OpTable family : families) {
+    for (const OpEntry& entry : family) {
       all.emplace(std::pair(entry.domain, entry.op_type), entry.translator);
     }
   }

@@ -105,8 +105,6 @@ constexpr OpEntry text_table[] = {
 
 }  // namespace
 
-OpTable text_ops() {
-  return text_table;
-}
+const OpTable text_ops = text_table;
 
 }  // namespace offramp::onnx

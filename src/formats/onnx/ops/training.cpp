@@ -124,8 +124,6 @@ constexpr OpEntry training_table[] = {
 
 }  // namespace
 
-OpTable training_ops() {
-  return training_table;
-}
+const OpTable training_ops = training_table;
 
 }  // namespace offramp::onnx

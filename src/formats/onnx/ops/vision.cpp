@@ -134,8 +134,6 @@ constexpr OpEntry vision_table[] = {
 
 }  // namespace
 
-OpTable vision_ops() {
-  return vision_table;
-}
+const OpTable vision_ops = vision_table;
 
 }  // namespace offramp::onnx

@@ -13,9 +13,8 @@ namespace {
 using ir::ValueId;
 
 const OpWriter& writer_of(const ir::Op& op) {
-  for (const OpWriters table :
-       {arithmetic_writers(), movement_writers(), layer_writers(), window_writers(),
-        resize_writers(), control_writers(), host_writers(), ml_writers()}) {
+  for (const OpWriters table : {arithmetic_writers, movement_writers, layer_writers, window_writers,
+                                resize_writers, control_writers, host_writers, ml_writers}) {
     for (const OpWriter& writer : table) {
       if (writer.op == op.name()) {
         return writer;

@@ -125,13 +125,13 @@ constexpr OpWriter writer_for() {
 
 // Each from its file in ops/.
 using OpWriters = std::span<const OpWriter>;
-OpWriters arithmetic_writers();
-OpWriters control_writers();
-OpWriters host_writers();
-OpWriters layer_writers();
-OpWriters ml_writers();
-OpWriters movement_writers();
-OpWriters resize_writers();
-OpWriters window_writers();
+extern const OpWriters arithmetic_writers;
+extern const OpWriters control_writers;
+extern const OpWriters host_writers;
+extern const OpWriters layer_writers;
+extern const OpWriters ml_writers;
+extern const OpWriters movement_writers;
+extern const OpWriters resize_writers;
+extern const OpWriters window_writers;
 
 }  // namespace offramp::onnx

@@ -184,8 +184,6 @@ constexpr OpEntry control_table[] = {
 
 }  // namespace
 
-OpTable control_ops() {
-  return control_table;
-}
+const OpTable control_ops = control_table;
 
 }  // namespace offramp::tflite

@@ -201,8 +201,6 @@ constexpr OpEntry detection_table[] = {
 
 }  // namespace
 
-OpTable detection_ops() {
-  return detection_table;
-}
+const OpTable detection_ops = detection_table;
 
 }  // namespace offramp::tflite

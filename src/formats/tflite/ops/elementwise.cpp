@@ -273,8 +273,6 @@ constexpr OpEntry elementwise_table[] = {
 
 }  // namespace
 
-OpTable elementwise_ops() {
-  return elementwise_table;
-}
+const OpTable elementwise_ops = elementwise_table;
 
 }  // namespace offramp::tflite

@@ -221,8 +221,6 @@ constexpr OpEntry indexing_table[] = {
 
 }  // namespace
 
-OpTable indexing_ops() {
-  return indexing_table;
-}
+const OpTable indexing_ops = indexing_table;
 
 }  // namespace offramp::tflite

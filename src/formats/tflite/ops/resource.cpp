@@ -73,8 +73,6 @@ constexpr OpEntry resource_table[] = {
 
 }  // namespace
 
-OpTable resource_ops() {
-  return resource_table;
-}
+const OpTable resource_ops = resource_table;
 
 }  // namespace offramp::tflite

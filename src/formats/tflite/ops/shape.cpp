@@ -96,8 +96,6 @@ constexpr OpEntry shape_table[] = {
 
 }  // namespace
 
-OpTable shape_ops() {
-  return shape_table;
-}
+const OpTable shape_ops = shape_table;
 
 }  // namespace offramp::tflite

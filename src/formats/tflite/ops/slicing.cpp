@@ -268,8 +268,6 @@ constexpr OpEntry slicing_table[] = {
 
 }  // namespace
 
-OpTable slicing_ops() {
-  return slicing_table;
-}
+const OpTable slicing_ops = slicing_table;
 
 }  // namespace offramp::tflite

@@ -211,8 +211,6 @@ constexpr OpEntry stablehlo_table[] = {
 
 }  // namespace
 
-OpTable stablehlo_ops() {
-  return stablehlo_table;
-}
+const OpTable stablehlo_ops = stablehlo_table;
 
 }  // namespace offramp::tflite

@@ -22,9 +22,9 @@ Translator find_translator(const Operator& op) {
   static const auto translators = [] {
     std::map<std::pair<bool, std::string_view>, Translator> all;
     for (const OpTable table :
-         {control_ops(), convolution_ops(), detection_ops(), elementwise_ops(), generator_ops(),
-          indexing_ops(), linear_ops(), recurrent_ops(), reduction_ops(), resize_ops(),
-          resource_ops(), shape_ops(), signal_ops(), slicing_ops(), stablehlo_ops()}) {
+         {control_ops, convolution_ops, detection_ops, elementwise_ops, generator_ops, indexing_ops,
+          linear_ops, recurrent_ops, reduction_ops, resize_ops, resource_ops, shape_ops, signal_ops,
+          slicing_ops, stablehlo_ops}) {
       for (const OpEntry& entry : table) {
         all[{entry.is_custom, entry.type}] = entry.translator;
       }

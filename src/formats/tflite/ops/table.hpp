@@ -34,20 +34,20 @@ const CustomOp* find_custom_op(std::span<const CustomOp> ops, const Operator& op
 Outputs translate_custom_op(Node& node, const CustomOp& op);
 
 // Each family's table stands at the end of the file of that name.
-OpTable control_ops();
-OpTable convolution_ops();
-OpTable detection_ops();
-OpTable elementwise_ops();
-OpTable generator_ops();
-OpTable indexing_ops();
-OpTable linear_ops();
-OpTable recurrent_ops();
-OpTable reduction_ops();
-OpTable resize_ops();
-OpTable resource_ops();
-OpTable shape_ops();
-OpTable signal_ops();
-OpTable slicing_ops();
-OpTable stablehlo_ops();
+extern const OpTable control_ops;
+extern const OpTable convolution_ops;
+extern const OpTable detection_ops;
+extern const OpTable elementwise_ops;
+extern const OpTable generator_ops;
+extern const OpTable indexing_ops;
+extern const OpTable linear_ops;
+extern const OpTable recurrent_ops;
+extern const OpTable reduction_ops;
+extern const OpTable resize_ops;
+extern const OpTable resource_ops;
+extern const OpTable shape_ops;
+extern const OpTable signal_ops;
+extern const OpTable slicing_ops;
+extern const OpTable stablehlo_ops;
 
 }  // namespace offramp::tflite

@@ -240,8 +240,6 @@ constexpr OpWriter arithmetic_table[] = {
 
 }  // namespace
 
-OpWriters arithmetic_writers() {
-  return arithmetic_table;
-}
+const OpWriters arithmetic_writers = arithmetic_table;
 
 }  // namespace offramp::onnx

@@ -174,8 +174,6 @@ constexpr OpWriter control_table[] = {
 
 }  // namespace
 
-OpWriters control_writers() {
-  return control_table;
-}
+const OpWriters control_writers = control_table;
 
 }  // namespace offramp::onnx

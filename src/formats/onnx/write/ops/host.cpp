@@ -152,8 +152,6 @@ constexpr OpWriter host_table[] = {
 
 }  // namespace
 
-OpWriters host_writers() {
-  return host_table;
-}
+const OpWriters host_writers = host_table;
 
 }  // namespace offramp::onnx

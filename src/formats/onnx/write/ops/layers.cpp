@@ -201,8 +201,6 @@ constexpr OpWriter layers_table[] = {
 
 }  // namespace
 
-OpWriters layer_writers() {
-  return layers_table;
-}
+const OpWriters layer_writers = layers_table;
 
 }  // namespace offramp::onnx

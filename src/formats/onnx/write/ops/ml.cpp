@@ -245,8 +245,6 @@ constexpr OpWriter ml_table[] = {
 
 }  // namespace
 
-OpWriters ml_writers() {
-  return ml_table;
-}
+const OpWriters ml_writers = ml_table;
 
 }  // namespace offramp::onnx

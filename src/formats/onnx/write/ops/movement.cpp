@@ -187,8 +187,6 @@ constexpr OpWriter movement_table[] = {
 
 }  // namespace
 
-OpWriters movement_writers() {
-  return movement_table;
-}
+const OpWriters movement_writers = movement_table;
 
 }  // namespace offramp::onnx

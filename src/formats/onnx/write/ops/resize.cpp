@@ -162,8 +162,6 @@ constexpr OpWriter resize_table[] = {writer_for<ir::Resize, resize>()};
 
 }  // namespace
 
-OpWriters resize_writers() {
-  return resize_table;
-}
+const OpWriters resize_writers = resize_table;
 
 }  // namespace offramp::onnx

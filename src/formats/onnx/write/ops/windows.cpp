@@ -258,8 +258,6 @@ constexpr OpWriter windows_table[] = {
 
 }  // namespace
 
-OpWriters window_writers() {
-  return windows_table;
-}
+const OpWriters window_writers = windows_table;
 
 }  // namespace offramp::onnx
