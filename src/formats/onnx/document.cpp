@@ -26,15 +26,7 @@ void collect_node_names(const GraphDef& graph, std::set<Name>& names) {
 std::int64_t embedded_bytes(const NodeDef& node) {
   std::size_t bytes = 0;
   for (const Attribute& attribute : node.attributes) {
-    bytes += attribute.tensor.dtype() == DType::Undefined ? 0 : attribute.tensor.byte_size();
-    if (attribute.graph) {
-      for (const Initializer& initializer : attribute.graph->initializers) {
-        bytes += initializer.tensor.byte_size();
-      }
-      for (const NodeDef& inner : attribute.graph->nodes) {
-        bytes += embedded_bytes(inner);
-      }
-    }
+    for_each_tensor(attribute, [&](const Tensor& tensor) { bytes += tensor.byte_size(); });
   }
   return static_cast<std::int64_t>(bytes);
 }

@@ -2,10 +2,8 @@
 
 #include <algorithm>
 
-#include "formats/formulas.hpp"
 #include "formats/onnx/file/tensor_reader.hpp"
 #include "formats/onnx/scope.hpp"
-#include "ir/ops/support.hpp"
 
 namespace offramp::onnx {
 namespace {
@@ -47,10 +45,6 @@ std::vector<T> list_of(const Attribute& attribute, const std::vector<T>& values,
 
 ir::Source source_of(const NodeDef& node) {
   return {std::string(node.label()), std::string(node.op_type)};
-}
-
-void require_length(std::size_t found, std::size_t expected, std::string_view subject) {
-  ir::require_count(found, expected, subject);
 }
 
 Node::Node(Scope& scope, const NodeDef& definition)
@@ -112,16 +106,8 @@ Reals Node::constant_reals(int i) {
 
 std::int64_t Node::constant_int(int i) {
   const Ints values = constant_ints(i);
-  require_length(values.size(), 1, fmt::format("element in input {}", i));
+  require_count(values.size(), 1, fmt::format("element in input {}", i));
   return values.front();
-}
-
-Dims Node::dims(Wire value) {
-  return formats::dims_of(value);
-}
-
-Dim Node::dim(Wire value) {
-  return formats::dim_of(value);
 }
 
 std::int64_t Node::fixed(const Dim& size) {
@@ -129,10 +115,6 @@ std::int64_t Node::fixed(const Dim& size) {
     throw NotYetKnown{Detail::Sizes};
   }
   return size.value();
-}
-
-Dims Node::broadcast_shapes(const Dims& a, const Dims& b) {
-  return formats::broadcast_shapes(*this, a, b);
 }
 
 const Attribute* Node::find(Name name) const {
@@ -251,7 +233,7 @@ Ints Node::ints_from(Name attribute, int input) {
 }
 
 Dims Node::dims_from(Name attribute, int input) {
-  return has_input(input) ? dims(this->input(input)) : to_dims(integers(attribute));
+  return has_input(input) ? dims_of(this->input(input)) : to_dims(integers(attribute));
 }
 
 }  // namespace offramp::onnx

@@ -50,13 +50,8 @@ class Node : public ir::Builder {
   /// The one element of an input.
   std::int64_t constant_int(int i);
 
-  /// The elements of an integer tensor as sizes; they may be negative.
-  Dims dims(Wire value);
-  Dim dim(Wire value);
   /// The value of a size that decides the structure of the translation.
   static std::int64_t fixed(const Dim& size);
-  /// The NumPy broadcast of two shapes.
-  Dims broadcast_shapes(const Dims& a, const Dims& b);
 
   int output_count() const { return static_cast<int>(definition_->outputs.size()); }
   bool has_output(int i) const { return i < output_count() && !definition_->outputs[i].empty(); }
@@ -122,8 +117,5 @@ struct Outputs {
 
   Wires wires;
 };
-
-/// Throws a ModelError unless a list has as many entries as it should.
-void require_length(std::size_t found, std::size_t expected, std::string_view subject);
 
 }  // namespace offramp::onnx

@@ -74,7 +74,7 @@ Outputs flex_attention(Node& node) {
     }
     const GraphDef& graph = node.subgraph(name);
     const Wires results = call_graph(node, node, graph, {x}, values_named(node, graph.captures));
-    require_length(results.size(), 1, "output from the modifier");
+    require_count(results.size(), 1, "output from the modifier");
     return results.front().reshape(x.shape());
   };
   const Wire scores = attention_stages(node, q, k, {}).scores;

@@ -47,7 +47,7 @@ Outputs loop(Node& node) {
 
 Ints scan_list(const Node& node, Name name, std::size_t count) {
   Ints list = node.integers(name, Ints(count, 0));
-  require_length(list.size(), count, name);
+  require_count(list.size(), count, name);
   return list;
 }
 

@@ -32,12 +32,12 @@ Outputs conv_transpose(Node& node) {
   ir::Window window = stated_window(node, kernel_of(node, weights), x.rank() - 2);
   const AutoPad mode = auto_pad_of(node);
   const Ints extra = node.integers("output_padding", Ints(window.rank(), 0));
-  require_length(extra.size(), window.rank(), "output pads");
+  require_count(extra.size(), window.rank(), "output pads");
   Ints wanted = node.integers("output_shape");
   if (std::ssize(wanted) == x.rank()) {
     wanted.erase(wanted.begin(), wanted.begin() + 2);
   }
-  require_length(wanted.size(), wanted.empty() ? 0 : window.rank(), "output sizes");
+  require_count(wanted.size(), wanted.empty() ? 0 : window.rank(), "output sizes");
   for (int axis = 0; axis < window.rank(); ++axis) {
     Dim& before = window.pads_before[axis];
     Dim& after = window.pads_after[axis];
@@ -152,13 +152,13 @@ Outputs max_unpool(Node& node) {
     shape.push_back(((x.size(axis + 2) - 1) * window.strides[axis]) + window.kernel[axis] -
                     window.pads_before[axis] - window.pads_after[axis]);
   }
-  shape = node.has_input(2) ? node.dims(node.input(2)) : shape;
+  shape = node.has_input(2) ? dims_of(node.input(2)) : shape;
   const Wire zeros = x.scalar(0).broadcast({product(shape)});
   return zeros.apply(ir::ScatterElements{0}, {node.input(1).flatten(), x.flatten()}).reshape(shape);
 }
 
 Outputs col2im(Node& node) {
-  const Dims image = node.dims(node.input(1));
+  const Dims image = dims_of(node.input(1));
   const ir::Window window =
       stated_window(node, node.constant_ints(2), static_cast<int>(image.size()));
   return node.input(0).apply(ir::OverlapAdd{window, image});

@@ -111,7 +111,7 @@ Operand contract(Node& node, Operand a, Operand b, const Labels& needed) {
       summed.push_back(label);
       Dim& left = a_shape[position(a.labels, label)];
       Dim& right = b_shape[position(b.labels, label)];
-      left = right = node.broadcast_shapes({left}, {right}).front();
+      left = right = formats::broadcast_shapes(node, {left}, {right}).front();
     }
   }
   a.value = a.value.broadcast(a_shape);
@@ -127,14 +127,13 @@ Operand contract(Node& node, Operand a, Operand b, const Labels& needed) {
 }
 
 std::vector<Operand> parse_operands(Node& node, Name terms) {
-  require_length(std::ranges::count(terms, ',') + 1, node.input_count(), "terms");
+  require_count(std::ranges::count(terms, ',') + 1, node.input_count(), "terms");
   std::vector<Operand> operands;
   for (const Wire& value : node.inputs()) {
     const Name term = terms.substr(0, terms.find(','));
     terms.remove_prefix(std::min(term.size() + 1, terms.size()));
     operands.push_back({value, parse_term(term, value.rank() - count_letters(term))});
-    require_length(operands.back().labels.size(), value.rank(),
-                   fmt::format("labels in '{}'", term));
+    require_count(operands.back().labels.size(), value.rank(), fmt::format("labels in '{}'", term));
   }
   return operands;
 }

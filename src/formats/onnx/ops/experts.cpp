@@ -30,8 +30,8 @@ Wire consult_experts(Node& node, Wire x, Wire chosen, std::int64_t count, const 
   const Wire order = ascending(flat);
   const Wire sorted = x.gather(0, order / order.scalar_of(max(chosen.size(1), 1)));
   const Dims counts =
-      node.dims(sum(equal(flat.unsqueeze(0), flat.iota(count).unsqueeze(1)).cast(DType::Int64), {1})
-                    .squeeze(1));
+      dims_of(sum(equal(flat.unsqueeze(0), flat.iota(count).unsqueeze(1)).cast(DType::Int64), {1})
+                  .squeeze(1));
   node.require_equal(sum(counts), flat.size(0), "the number of choices that name an expert");
   Wires results;
   Dim start = 0;

@@ -32,7 +32,7 @@ Outputs constant(Node& node) {
 
 Outputs constant_of_shape(Node& node) {
   const Tensor fill = node.has("value") ? node.tensor("value") : Tensor(DType::Float32, {});
-  return node.wire(fill).item().broadcast(node.dims(node.input(0)));
+  return node.wire(fill).item().broadcast(dims_of(node.input(0)));
 }
 
 Outputs range(Node& node) {
@@ -49,7 +49,7 @@ Outputs eye_like(Node& node) {
 
 Outputs one_hot(Node& node) {
   const Wire indices = node.input(0).cast(DType::Int64).unsqueeze(node.integer("axis", -1));
-  const Dim depth = node.dim(node.input(1));
+  const Dim depth = dim_of(node.input(1));
   const Wire values = node.input(2).reshape({2});
   const Wire wrapped =
       where(indices < indices.scalar(0), indices + indices.scalar_of(depth), indices);

@@ -174,7 +174,7 @@ Outputs group_query_attention(Node& node) {
     fail<UnsupportedError>("the qk output of a sliding cache is not supported");
   }
   auto [q, k, v] = group_query_inputs(node);
-  const Dim total = node.dim(node.input(6));
+  const Dim total = dim_of(node.input(6));
   const auto per_sample = [&](int i) {
     return node.input(i).cast(DType::Int64).reshape({node.input(0).size(0)});
   };

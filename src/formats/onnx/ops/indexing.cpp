@@ -108,7 +108,7 @@ Outputs compress(Node& node) {
 Outputs top_k(Node& node) {
   const Wire x = node.input(0);
   const int axis = x.axis(node.integer("axis", -1));
-  const Dim count = node.has("k") ? node.integer("k") : node.dim(node.input(1));
+  const Dim count = node.has("k") ? node.integer("k") : dim_of(node.input(1));
   node.ignore({"sorted"});  // Where any order is allowed, the sorted one is too.
   const Wire indices = x.apply(ir::ArgTop{axis, count, node.flag("largest", true)});
   return {x.apply(ir::GatherElements{axis}, {indices}), indices};

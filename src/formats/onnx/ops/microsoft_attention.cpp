@@ -56,7 +56,7 @@ Dim filled_rows(Node& node, Wire past, int i) {
   if (!past || !node.has_input(i)) {
     return past ? past.size(-2) : 0;
   }
-  const Dim rows = node.dim(node.input(i));
+  const Dim rows = dim_of(node.input(i));
   node.require_at_least(rows, 0, "the past length");
   return rows;
 }
@@ -96,7 +96,7 @@ Outputs attend_to_projection(Node& node, Wire all, Wire mask, Wire past, Wire bi
   node.ignore({"rotary_embedding_dim"});
   const Dims widths = node.has("qkv_hidden_sizes") ? to_dims(node.integers("qkv_hidden_sizes"))
                                                    : Dims(3, floor_div(all.size(2), 3));
-  require_length(widths.size(), 3, "hidden sizes");
+  require_count(widths.size(), 3, "hidden sizes");
   const auto part = [&](const Dim& start, const Dim& width) {
     return split_heads(all.narrow(2, start, width), node.integer("num_heads"));
   };
@@ -202,7 +202,7 @@ Outputs multimodal_rotary_embedding(Node& node) {
             "is_packed_batching or a scale");
   const Wire input = node.input(0);
   const Ints sections = node.integers("mrope_section");
-  require_length(sections.size(), 3, "sections");
+  require_count(sections.size(), 3, "sections");
   const std::int64_t heads = node.integer("num_heads", 0);
   const Wire x =
       split_heads(input, heads > 0 ? heads : floor_div(input.size(-1), 2 * node.input(2).size(1)));

@@ -58,7 +58,7 @@ Outputs imputer(Node& node) {
 
 Outputs feature_vectorizer(Node& node) {
   const Ints widths = node.integers("inputdimensions");
-  require_length(widths.size(), node.input_count(), "input dimensions");
+  require_count(widths.size(), node.input_count(), "input dimensions");
   Wires parts;
   for (int i = 0; i < node.input_count(); ++i) {
     const Wire rows = as_rows(node.input(i)).cast(DType::Float32);
@@ -95,7 +95,7 @@ Tensor default_for(const Node& node, DType dtype) {
 }
 
 Wire map_elements(Node& node, const Tensor& keys, const Tensor& values) {
-  require_length(values.size(), keys.size(), "values, one for each key");
+  require_count(values.size(), keys.size(), "values, one for each key");
   const Wire fallback = node.wire(default_for(node, values.dtype())).cast(values.dtype());
   return concat({node.wire(values).flatten(), fallback.reshape({1})}, 0)
       .gather(0, node.input(0).cast(keys.dtype()).apply(ir::Find(keys)));

@@ -50,7 +50,7 @@ Wire kernel_values(Node& node, Wire vectors) {
   enum class Kernel : std::uint8_t { Linear, Polynomial, Radial, Sigmoid };
   using enum Kernel;
   const Reals parameters = node.reals("kernel_params", {0, 0, 0});
-  require_length(parameters.size(), 3, "kernel parameters");
+  require_count(parameters.size(), 3, "kernel parameters");
   const double gamma = parameters[0];
   // Squared distances are differences of large sums here, which float32 would lose.
   const Wire x = float_rows(node).cast(DType::Float64);
@@ -98,8 +98,7 @@ Wire pair_margins(Node& node, const Ints& counts) {
     starts.push_back(starts.back() + count);
   }
   const auto classes = static_cast<int>(counts.size());
-  require_length(node.reals("rho").size(), counts.size() * (counts.size() - 1) / 2,
-                 "values of rho");
+  require_count(node.reals("rho").size(), counts.size() * (counts.size() - 1) / 2, "values of rho");
   const Wire kernels = kernel_values(node, matrix(node, "support_vectors", starts.back()));
   const Wire weights = matrix(node, "coefficients", classes - 1).cast(DType::Float64);
   // For each class, what its vectors say against each of the other classes.

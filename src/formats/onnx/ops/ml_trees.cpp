@@ -21,7 +21,7 @@ Ints column(const Node& node, Name name, std::size_t count, bool optional = fals
   if (optional && values.empty()) {
     values.assign(count, 0);
   }
-  require_length(values.size(), count, name);
+  require_count(values.size(), count, name);
   return values;
 }
 
@@ -84,7 +84,7 @@ ir::Forest read_numbered_forest(const Node& node, const std::string& prefix) {
   const Ints if_false = column(node, "nodes_falsenodeids", count);
   const Ints missing = column(node, "nodes_missing_value_tracks_true", count, true);
   const Reals thresholds = precise(node, "nodes_values");
-  require_length(thresholds.size(), count, "nodes_values");
+  require_count(thresholds.size(), count, "nodes_values");
   const NodePlaces place(trees, column(node, "nodes_nodeids", count));
   ir::Forest forest;
   std::set<std::int64_t> begun;
@@ -164,7 +164,7 @@ ir::Forest read_indexed_forest(const Node& node) {
   const auto count = static_cast<int>(modes.size());
   const Reals thresholds = to_doubles(node.tensor("nodes_splits"));
   const Reals weights = to_doubles(node.tensor("leaf_weights"));
-  require_length(thresholds.size(), count, "nodes_splits");
+  require_count(thresholds.size(), count, "nodes_splits");
   const auto children = [&](Name positions, Name are_leaves) {
     Ints places = column(node, positions, count);
     const Ints leaves = column(node, are_leaves, count);

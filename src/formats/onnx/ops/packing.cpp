@@ -76,7 +76,7 @@ Outputs unpack_codes(Node& node) {
   const Packing packing(node);
   const std::int64_t axis = node.integer("axis", -1);
   const Wire words = node.input(0).move_axis(axis, -1);
-  const Dim count = node.dim(node.input(1));
+  const Dim count = dim_of(node.input(1));
   const Dim used = ceil_div(count, packing.digits) * packing.group_bits;
   node.require_equal(words.size(-1), ceil_div(used, word_bits(words.dtype())),
                      "the number of words");

@@ -46,7 +46,7 @@ std::vector<NamedActivation> activations_of(const Node& node, const Names& usual
   Reals alphas = node.reals("activation_alpha");
   Reals betas = node.reals("activation_beta");
   if (names.empty() || names.size() % usual.size() != 0) {
-    require_length(names.size(), directions * usual.size(), "activations");
+    require_count(names.size(), directions * usual.size(), "activations");
   }
   std::vector<NamedActivation> activations;
   bool are_usual = true;

@@ -39,7 +39,7 @@ ir::Resize unchanged(const Node& node, Wire x) {
 }
 
 void set_scales(ir::Resize& op, const std::vector<int>& axes, const Reals& scales) {
-  require_length(scales.size(), axes.size(), "scales");
+  require_count(scales.size(), axes.size(), "scales");
   for (std::size_t i = 0; i < axes.size(); ++i) {
     op.sizes[axes[i]] = scaled_size(op.sizes[axes[i]], scales[i]);
     op.scales[axes[i]] = scales[i];
@@ -48,7 +48,7 @@ void set_scales(ir::Resize& op, const std::vector<int>& axes, const Reals& scale
 
 void set_sizes_keeping_ratio(ir::Resize& op, const std::vector<int>& axes, const Ints& sizes,
                              bool cover) {
-  require_length(sizes.size(), axes.size(), "sizes");
+  require_count(sizes.size(), axes.size(), "sizes");
   const auto input = [&](int axis) { return static_cast<double>(Node::fixed(op.sizes[axis])); };
   double scale = cover ? 0 : HUGE_VAL;
   for (std::size_t i = 0; i < axes.size(); ++i) {
@@ -73,15 +73,15 @@ void set_sizes(Node& node, ir::Resize& op, const std::vector<int>& axes) {
     set_sizes_keeping_ratio(op, axes, node.constant_ints(3), *cover);
     return;
   }
-  const Dims sizes = node.dims(node.input(3));
-  require_length(sizes.size(), axes.size(), "sizes");
+  const Dims sizes = dims_of(node.input(3));
+  require_count(sizes.size(), axes.size(), "sizes");
   for (std::size_t i = 0; i < axes.size(); ++i) {
     op.sizes[axes[i]] = sizes[i];
   }
 }
 
 void set_region(ir::Resize& op, const std::vector<int>& axes, const Reals& bounds) {
-  require_length(bounds.size(), 2 * axes.size(), "bounds in the region of interest");
+  require_count(bounds.size(), 2 * axes.size(), "bounds in the region of interest");
   const std::size_t rank = op.sizes.size();
   op.region.assign(rank, 0);
   op.region.resize(2 * rank, 1);

@@ -72,7 +72,7 @@ Wire part_lengths(Node& node, const Dim& size) {
   if (node.has_input(1) && node.input(1).rank() > 0) {
     return node.input(1).cast(DType::Int64);
   }
-  const Dim length = node.has_input(1) ? node.dim(node.input(1)) : 1;
+  const Dim length = node.has_input(1) ? dim_of(node.input(1)) : 1;
   node.require_at_least(length, 1, "the length of a part");
   const Wire numbers = node.input(0).iota(ceil_div(size, length));
   const Wire full = numbers.scalar_of(length);

@@ -48,7 +48,7 @@ bool may_be_special(const Node& node, const Dim& entry) {
 
 Outputs reshape(Node& node) {
   const Wire x = node.input(0);
-  Dims target = node.has("shape") ? to_dims(node.integers("shape")) : node.dims(node.input(1));
+  Dims target = node.has("shape") ? to_dims(node.integers("shape")) : dims_of(node.input(1));
   const bool allows_zero = node.flag("allowzero");
   Dims is_open(target.size(), 0);
   Dim open_count = 0;
@@ -119,16 +119,16 @@ Outputs transpose(Node& node) {
 
 Outputs expand(Node& node) {
   const Wire x = node.input(0);
-  return x.broadcast(node.broadcast_shapes(x.shape(), node.dims(node.input(1))));
+  return x.broadcast(formats::broadcast_shapes(node, x.shape(), dims_of(node.input(1))));
 }
 
 Outputs tile(Node& node) {
   const Wire x = node.input(0);
   Dims repeats(x.rank(), 1);
   if (node.has_input(2)) {
-    repeats[x.axis(node.constant_int(2))] = node.dim(node.input(1));
+    repeats[x.axis(node.constant_int(2))] = dim_of(node.input(1));
   } else {
-    repeats = node.dims(node.input(1));
+    repeats = dims_of(node.input(1));
   }
   return formats::tile(x, repeats);
 }

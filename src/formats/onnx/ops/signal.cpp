@@ -43,7 +43,7 @@ Outputs dft(Node& node) {
   const bool inverse = node.flag("inverse");
   const bool one_sided = node.flag("onesided");
   const Dim natural = inverse && one_sided ? 2 * (x.size(-2) - 1) : x.size(-2);
-  const Dim length = node.has_input(1) ? node.dim(node.input(1)) : natural;
+  const Dim length = node.has_input(1) ? dim_of(node.input(1)) : natural;
   if (!inverse) {
     return forward_transform(x, length, one_sided).move_axis(-2, axis);
   }
@@ -54,8 +54,8 @@ Outputs dft(Node& node) {
 
 Outputs stft(Node& node) {
   const Wire signal = node.input(0).rank() == 2 ? node.input(0).unsqueeze(2) : node.input(0);
-  const Dim step = node.dim(node.input(1));
-  const Dim length = node.has_input(3) ? node.dim(node.input(3)) : node.input(2).size(0);
+  const Dim step = dim_of(node.input(1));
+  const Dim length = node.has_input(3) ? dim_of(node.input(3)) : node.input(2).size(0);
   node.require_at_least(step, 1, "the frame step");
   const Wire offsets = signal.iota(length);
   const Wire starts =
@@ -67,7 +67,7 @@ Outputs stft(Node& node) {
 
 /// a0 - a1 cos(x) + a2 cos(2x), over one period.
 Wire cosine_window(Node& node, const std::array<double, 3>& a) {
-  const Dim size = node.dim(node.input(0));
+  const Dim size = dim_of(node.input(0));
   const Wire steps = node.input(0).iota(size).cast(DType::Float64);
   const Wire period = steps.scalar_of(node.flag("periodic", true) ? size : size - 1);
   const Wire angles = steps * (2 * std::numbers::pi) / period;
@@ -92,8 +92,8 @@ Outputs blackman_window(Node& node) {
 }
 
 Outputs mel_weight_matrix(Node& node) {
-  const Dim bands = node.dim(node.input(0));
-  const Dim length = node.dim(node.input(1));
+  const Dim bands = dim_of(node.input(0));
+  const Dim length = dim_of(node.input(1));
   const auto real = [&](int i) { return node.input(i).item().cast(DType::Float64); };
   // The mel scale is proportional to this, and only ratios of it matter.
   const auto pitch = [](Wire hertz) { return ((hertz * (1.0 / 700)) + 1).apply(UnaryKind::Log); };

@@ -29,9 +29,9 @@ Outputs slice(Node& node) {
   if (steps.empty()) {
     steps.assign(axes.size(), 1);
   }
-  require_length(starts.size(), axes.size(), "starts");
-  require_length(ends.size(), axes.size(), "ends");
-  require_length(steps.size(), axes.size(), "steps");
+  require_count(starts.size(), axes.size(), "starts");
+  require_count(ends.size(), axes.size(), "ends");
+  require_count(steps.size(), axes.size(), "steps");
   const ir::Slice whole{Dims(x.rank(), 0), Ints(x.rank(), 1), x.shape()};
   ir::Slice op = whole;
   for (std::size_t i = 0; i < axes.size(); ++i) {
@@ -44,7 +44,7 @@ Outputs split(Node& node) {
   const Wire x = node.input(0);
   const int axis = x.axis(node.integer("axis", 0));
   const int count = node.output_count();
-  require_length(count, node.integer("num_outputs", count), "outputs, as num_outputs says");
+  require_count(count, node.integer("num_outputs", count), "outputs, as num_outputs says");
   Dims lengths = node.dims_from("split", 1);
   if (lengths.empty()) {
     lengths.assign(count, ceil_div(x.size(axis), count));
@@ -52,7 +52,7 @@ Outputs split(Node& node) {
       lengths.back() = x.size(axis) - (lengths.front() * (count - 1));
     }
   }
-  require_length(lengths.size(), count, "lengths, one for each output");
+  require_count(lengths.size(), count, "lengths, one for each output");
   return formats::split(x, axis, lengths);
 }
 
@@ -73,7 +73,7 @@ Outputs pad(Node& node) {
   const Wire x = node.input(0);
   const std::vector<int> axes = axes_or_first(node.ints_from("axes", 3), x.rank(), x.rank());
   const Dims amounts = node.dims_from(node.has("paddings") ? "paddings" : "pads", 1);
-  require_length(amounts.size(), 2 * axes.size(), "pads");
+  require_count(amounts.size(), 2 * axes.size(), "pads");
   Dims before(x.rank(), 0);
   Dims after(x.rank(), 0);
   for (std::size_t i = 0; i < axes.size(); ++i) {
@@ -87,9 +87,9 @@ Outputs pad(Node& node) {
 
 Outputs center_crop_pad(Node& node) {
   const Wire x = node.input(0);
-  const Dims target = node.dims(node.input(1));
+  const Dims target = dims_of(node.input(1));
   const std::vector<int> axes = axes_or_first(node.integers("axes"), x.rank(), x.rank());
-  require_length(target.size(), axes.size(), "sizes");
+  require_count(target.size(), axes.size(), "sizes");
   Dims before(x.rank(), 0);
   Dims after(x.rank(), 0);
   for (std::size_t i = 0; i < axes.size(); ++i) {
@@ -113,11 +113,11 @@ Outputs triangle(Node& node) {
 Outputs crop_image(Node& node) {
   const Wire x = node.input(0).of_rank(4);
   const Dims border = to_dims(node.integers("border"));
-  require_length(border.size(), 4, "borders");
+  require_count(border.size(), 4, "borders");
   Dims sizes = {x.size(2) - border[1] - border[3], x.size(3) - border[0] - border[2]};
   if (!node.integers("scale").empty()) {
     sizes = to_dims(node.integers("scale"));
-    require_length(sizes.size(), 2, "sizes");
+    require_count(sizes.size(), 2, "sizes");
   }
   return x.narrow(2, border[1], sizes[0]).narrow(3, border[0], sizes[1]);
 }

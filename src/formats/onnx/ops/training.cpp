@@ -57,7 +57,7 @@ struct Variable {
 /// Inputs and outputs list all values first, then all gradients, then each kind of state.
 Outputs optimize(Node& node, int state_count, Wires (*update)(const Node&, const Variable&)) {
   const int count = node.output_count() / (1 + state_count);
-  require_length(node.input_count(), 2 + (count * (2 + state_count)), "inputs");
+  require_count(node.input_count(), 2 + (count * (2 + state_count)), "inputs");
   Wires outputs(count * (1 + state_count));
   for (int i = 0; i < count; ++i) {
     const auto part = [&](int kind) { return node.input(2 + (kind * count) + i); };

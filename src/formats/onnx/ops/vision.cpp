@@ -28,7 +28,7 @@ Outputs grid_sample(Node& node) {
 
 Outputs affine_grid(Node& node) {
   const Wire theta = node.input(0).of_rank(3);
-  const Dims size = node.dims(node.input(1));
+  const Dims size = dims_of(node.input(1));
   const int rank = static_cast<int>(size.size()) - 2;
   if (rank != 2 && rank != 3) {
     fail<ModelError>("expected 4 or 5 sizes, found {}", size.size());
@@ -115,7 +115,7 @@ Outputs roi_align(Node& node) {
 
 Outputs max_roi_pool(Node& node) {
   const Ints size = node.integers("pooled_shape");
-  require_length(size.size(), 2, "pooled sizes");
+  require_count(size.size(), 2, "pooled sizes");
   const Wire regions = node.input(1).of_rank(2);
   return node.input(0).apply(
       ir::RoiPool{ir::RoiMode::PoolMax, size[0], size[1], node.real("spatial_scale", 1)},

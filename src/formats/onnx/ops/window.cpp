@@ -23,7 +23,7 @@ ir::Window stated_window(const Node& node, const Shape& kernel, int spatial_rank
     return given.empty() ? Ints(count, fallback) : given;
   };
   const Dims pads = to_dims(list("pads", 2 * spatial_rank, 0));
-  require_length(pads.size(), 2 * spatial_rank, "pads");
+  require_count(pads.size(), 2 * spatial_rank, "pads");
   ir::Window window{kernel,
                     list("strides", spatial_rank, 1),
                     list("dilations", spatial_rank, 1),

@@ -5,7 +5,6 @@
 #include "formats/onnx/vocabulary.hpp"
 #include "formats/onnx/write/node_writer.hpp"
 #include "formats/onnx/write/ops/byte_operands.hpp"
-#include "ir/ops/attention.hpp"
 #include "ir/ops/matmul.hpp"
 #include "ir/ops/norm.hpp"
 #include "ir/ops/quantize.hpp"
@@ -25,10 +24,6 @@ Results matmul(const NodeWriter& w, const ir::MatMul& /*op*/) {
     return w.out.add("MatMulInteger", *operands);
   }
   return w.apply("MatMul", numbers);
-}
-
-Results attention(const NodeWriter& w, const ir::Attention& /*op*/) {
-  return w.expand();
 }
 
 Results reduce(const NodeWriter& w, const ir::Reduce& op) {
@@ -191,12 +186,17 @@ Results dequantize(const NodeWriter& w, const ir::Dequantize& op) {
 }
 
 constexpr OpWriter layers_table[] = {
-    writer_for<ir::ArgReduce, arg_reduce>(),   writer_for<ir::Attention, attention>(),
-    writer_for<ir::Cumulative, cumulative>(),  writer_for<ir::Dequantize, dequantize>(),
-    writer_for<ir::GridSample, grid_sample>(), writer_for<ir::GroupNorm, group_norm>(),
-    writer_for<ir::MatMul, matmul>(),          writer_for<ir::Norm, norm>(),
-    writer_for<ir::Quantize, quantize>(),      writer_for<ir::Recurrent, recurrent>(),
-    writer_for<ir::Reduce, reduce>(),          writer_for<ir::Softmax, softmax>(),
+    writer_for<ir::ArgReduce, arg_reduce>(),
+    writer_for<ir::Cumulative, cumulative>(),
+    writer_for<ir::Dequantize, dequantize>(),
+    writer_for<ir::GridSample, grid_sample>(),
+    writer_for<ir::GroupNorm, group_norm>(),
+    writer_for<ir::MatMul, matmul>(),
+    writer_for<ir::Norm, norm>(),
+    writer_for<ir::Quantize, quantize>(),
+    writer_for<ir::Recurrent, recurrent>(),
+    writer_for<ir::Reduce, reduce>(),
+    writer_for<ir::Softmax, softmax>(),
 };
 
 }  // namespace
