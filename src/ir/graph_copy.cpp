@@ -1,63 +1,16 @@
 // Compacting and extracting: both build a new graph from some nodes of an old one.
 
+#include "ir/graph_copy.hpp"
+
 #include <algorithm>
-#include <unordered_map>
 #include <utility>
 
 #include "ir/dependencies.hpp"
-#include "ir/graph.hpp"
 #include "support/fail.hpp"
 #include "support/ranges.hpp"
 
 namespace offramp::ir {
 namespace {
-
-class Copier {
- public:
-  explicit Copier(const Graph& from) : from_(&from) {}
-
-  void copy_input(const std::string& name, ValueId value) {
-    copies_[value] = to_.add_input(name, from_->type(value));
-  }
-
-  void copy_node(NodeId id) {
-    const Node& original = from_->node(id);
-    Node node = original;
-    for (ValueId& input : node.inputs) {
-      input = copy_of(input);
-    }
-    auto types = transformed<Types>(original.outputs,
-                                    [&](const ValueId output) { return from_->type(output); });
-    const Node& copy = to_.node(to_.add_inferred_node(std::move(node), std::move(types)));
-    for (std::size_t i = 0; i < copy.outputs.size(); ++i) {
-      copies_[original.outputs[i]] = copy.outputs[i];
-      to_.set_name(copy.outputs[i], from_->name(original.outputs[i]));
-    }
-  }
-
-  void copy_output(const std::string& name, ValueId value) { to_.add_output(name, copy_of(value)); }
-
-  Graph take() { return std::move(to_); }
-
- private:
-  ValueId copy_of(ValueId value) {
-    if (value == ValueId::None) {
-      return value;
-    }
-    if (const auto found = copies_.find(value); found != copies_.end()) {
-      return found->second;
-    }
-    const Tensor* constant = from_->constant(value);
-    if (constant == nullptr) {
-      fail<Error>("internal error: value '{}' is read before it is made", from_->name(value));
-    }
-    return copies_[value] = to_.add_constant(*constant, from_->name(value));
-  }
-
-  const Graph* from_;
-  Graph to_;
-  std::unordered_map<ValueId, ValueId> copies_;
-};
 
 /// `roots` and all that they depend on, each after its dependencies.
 std::vector<NodeId> depth_first(const Graph& graph, const Dependencies& dependencies,
@@ -145,19 +98,52 @@ void Graph::compact() {
   }
 }
 
+ValueId GraphCopier::copy_of(ValueId value) {
+  if (const auto found = copies_.find(value); found != copies_.end()) {
+    return found->second;
+  }
+  const Tensor* constant = from_->constant(value);
+  if (constant == nullptr) {
+    fail<Error>("internal error: value '{}' is read before it is made", from_->name(value));
+  }
+  return copies_[value] = to_->add_constant(*constant, from_->name(value));
+}
+
+ValueIds GraphCopier::copies_of(const ValueIds& values) {
+  return transformed<ValueIds>(values, [&](ValueId value) { return copy_of(value); });
+}
+
+void GraphCopier::set(const ValueIds& values, std::span<const ValueId> copies) {
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    copies_[values[i]] = copies[i];
+  }
+}
+
+void GraphCopier::copy_node(NodeId id) {
+  const ValueIds& results = from_->node(id).outputs;
+  Node node = from_->node(id);
+  node.inputs = copies_of(node.inputs);
+  auto types = transformed<Types>(results, [&](ValueId result) { return from_->type(result); });
+  set(results, to_->node(to_->add_inferred_node(std::move(node), std::move(types))).outputs);
+  for (const ValueId result : results) {
+    to_->set_name(copy_of(result), from_->name(result));
+  }
+}
+
 Graph extract(const Graph& graph, const std::vector<NodeId>& nodes, const ValueIds& inputs,
               const ValueIds& outputs) {
-  Copier copier(graph);
+  Graph part;
+  GraphCopier copier(graph, part);
   for (const ValueId input : inputs) {
-    copier.copy_input(graph.name(input), input);
+    copier.set(input, part.add_input(graph.name(input), graph.type(input)));
   }
   for (const NodeId id : nodes) {
     copier.copy_node(id);
   }
   for (const ValueId output : outputs) {
-    copier.copy_output(graph.name(output), output);
+    part.add_output(graph.name(output), copier.copy_of(output));
   }
-  return copier.take();
+  return part;
 }
 
 }  // namespace offramp::ir

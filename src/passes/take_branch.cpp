@@ -2,57 +2,26 @@
 
 #include <algorithm>
 
+#include "ir/graph_copy.hpp"
 #include "ir/ops/control.hpp"
 #include "ir/ops/elementwise.hpp"
 #include "passes/match.hpp"
-#include "support/ranges.hpp"
 
 namespace offramp::passes {
 namespace {
 
 using namespace ir;
 
-/// The values of one graph, in another.
-class Copies {
- public:
-  Copies(const Graph& from, Graph& to)
-      : from_(&from), to_(&to), copies_(from.value_count(), ValueId::None) {}
-
-  ValueId operator()(ValueId value) {
-    if (value != ValueId::None && copies_[index(value)] == ValueId::None) {
-      copies_[index(value)] = to_->add_constant(*from_->constant(value), from_->name(value));
-    }
-    return value == ValueId::None ? value : copies_[index(value)];
-  }
-  ValueIds operator()(const ValueIds& values) {
-    return transformed<ValueIds>(values, [&](ValueId it) { return (*this)(it); });
-  }
-  void set(const ValueIds& values, std::span<const ValueId> copies) {
-    for (std::size_t i = 0; i < values.size(); ++i) {
-      copies_[index(values[i])] = copies[i];
-    }
-  }
-
- private:
-  const Graph* from_;
-  Graph* to_;
-  ValueIds copies_;
-};
-
 ValueIds add_inline(Graph& outer, const Graph& branch, std::span<const ValueId> arguments) {
-  Copies copies(branch, outer);
-  copies.set(values_of(branch.inputs()), arguments);
+  GraphCopier copier(branch, outer);
+  copier.set(values_of(branch.inputs()), arguments);
   for (const NodeId id : branch.nodes()) {
-    Node node = branch.node(id);
-    const ValueIds results = node.outputs;
-    node.inputs = copies(node.inputs);
-    const auto types = transformed<Types>(results, [&](ValueId it) { return branch.type(it); });
-    copies.set(results, outer.node(outer.add_inferred_node(std::move(node), types)).outputs);
+    copier.copy_node(id);
   }
   for (const Guard& guard : branch.guards()) {
     outer.add_guard(guard);
   }
-  return copies(values_of(branch.outputs()));
+  return copier.copies_of(values_of(branch.outputs()));
 }
 
 }  // namespace
@@ -78,14 +47,14 @@ std::optional<Graph> take_branch(const Graph& graph, ValueId condition, bool val
   }
 
   Graph taken;
-  Copies copies(graph, taken);
+  GraphCopier copier(graph, taken);
   for (const auto& [name, input] : graph.inputs()) {
-    copies.set({input}, ValueIds{taken.add_input(name, graph.type(input))});
+    copier.set(input, taken.add_input(name, graph.type(input)));
   }
   for (const NodeId id : graph.nodes()) {
     const Node& node = graph.node(id);
-    const ValueIds inputs = copies(node.inputs);
-    copies.set(node.outputs,
+    const ValueIds inputs = copier.copies_of(node.inputs);
+    copier.set(node.outputs,
                &node == &choice
                    ? add_inline(taken, branch, std::span(inputs).subspan(1))
                    : taken.node(taken.add_node(node.op, inputs, node.sources)).outputs);
@@ -94,7 +63,7 @@ std::optional<Graph> take_branch(const Graph& graph, ValueId condition, bool val
     taken.add_guard(guard);
   }
   for (const auto& [name, output] : graph.outputs()) {
-    taken.add_output(name, copies(output));
+    taken.add_output(name, copier.copy_of(output));
   }
   taken.compact();
   return taken.captured_symbols().empty() ? std::optional(std::move(taken)) : std::nullopt;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "ir/graph_copy.hpp"
 #include "ir/ops/bit_cast.hpp"
 #include "ir/ops/concat.hpp"
 #include "ir/ops/control.hpp"
@@ -129,35 +130,19 @@ class Widener {
     }
     const auto result = std::make_shared<Graph>();
     Widener inner(*result, types_);
-    std::unordered_map<ValueId, ValueId> copies = {{ValueId::None, ValueId::None}};
-    const auto copy_of = [&](ValueId value) {
-      const auto [entry, is_new] = copies.try_emplace(value);
-      if (is_new) {
-        entry->second = result->add_constant(*nested.constant(value), nested.name(value));
-      }
-      return entry->second;
-    };
+    GraphCopier copier(nested, *result);
     for (const auto& [name, value] : nested.inputs()) {
       const Type& type = nested.type(value);
-      copies[value] = inner.rounded(result->add_input(name, widened(type)), type.dtype, {});
+      copier.set(value, inner.rounded(result->add_input(name, widened(type)), type.dtype, {}));
     }
     for (const NodeId id : nested.nodes()) {
-      const Node& original = nested.node(id);
-      Node node = original;
-      std::ranges::transform(node.inputs, node.inputs.begin(), copy_of);
-      auto types = transformed<Types>(original.outputs,
-                                      [&](const ValueId output) { return nested.type(output); });
-      const Node& copy = result->node(result->add_inferred_node(std::move(node), std::move(types)));
-      for (std::size_t i = 0; i < copy.outputs.size(); ++i) {
-        copies[original.outputs[i]] = copy.outputs[i];
-        result->set_name(copy.outputs[i], nested.name(original.outputs[i]));
-      }
+      copier.copy_node(id);
     }
     for (const Guard& guard : nested.guards()) {
       result->add_guard(guard);
     }
     for (const auto& [name, value] : nested.outputs()) {
-      const ValueId copy = copy_of(value);
+      const ValueId copy = copier.copy_of(value);
       result->add_output(name,
                          inner.is_narrow(copy) ? inner.add_cast(copy, {DType::Float32}, {}) : copy);
     }
