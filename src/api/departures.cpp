@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "ir/symbols.hpp"
 #include "support/fail.hpp"
 
 namespace offramp {
@@ -27,10 +28,8 @@ bool guards_link_axes(const ir::Graph& graph, const std::set<std::string>& label
     return axis;
   };
   for (const ir::Guard& guard : graph.guards()) {
-    Dims symbols;
-    guard.collect_symbols(symbols);
     std::map<std::string_view, std::size_t> first_named;
-    for (const Dim& symbol : symbols) {
+    for (const Dim& symbol : ir::symbols_in(guard)) {
       if (const std::optional<std::size_t> axis = axes.find(symbol)) {
         parents[root_of(*axis)] = root_of(first_named.emplace(names[*axis], *axis).first->second);
       }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ir/symbols.hpp"
 #include "support/fail.hpp"
 #include "support/ranges.hpp"
 #include "tensor/dtype.hpp"
@@ -23,17 +24,8 @@ std::vector<std::string> usual_outputs_for(std::string_view input) {
   return names;
 }
 
-bool mentions(const Dim& size, const Dim& symbol) {
-  Dims symbols;
-  size.collect_symbols(symbols);
-  return contains(symbols, symbol);
-}
-
 std::optional<std::int64_t> value_if_bound(const Dim& size, const Bindings& bindings) {
-  Dims symbols;
-  size.collect_symbols(symbols);
-  const auto is_bound = [&](const Dim& symbol) { return bindings.find(symbol).has_value(); };
-  return std::ranges::all_of(symbols, is_bound) ? std::optional(bindings(size)) : std::nullopt;
+  return ir::is_bound(size, bindings) ? std::optional(bindings(size)) : std::nullopt;
 }
 
 }  // namespace
@@ -77,7 +69,7 @@ StateSignature::StateSignature(const ir::Graph& graph,
     for (const auto& [symbol, size] :
          {std::pair(guard.found, guard.expected), std::pair(guard.expected, guard.found)}) {
       if (guard.relation == ir::Guard::Relation::Equal && symbol.is_symbol() &&
-          !mentions(size, symbol)) {
+          !contains(ir::symbols_in(size), symbol)) {
         equalities_.emplace_back(symbol, size);
       }
     }
@@ -140,12 +132,11 @@ std::optional<int> StateSignature::length_axis_of(const StatePort& port,
     const Dim& later = next.shape[axis];
     // Broadcasting against the batch mentions a size too, but keeps an empty axis empty.
     Bindings empty;
-    Dims symbols;
-    later.collect_symbols(symbols);
+    const Dims symbols = ir::symbols_in(later);
     for (const Dim& symbol : symbols) {
       empty.bind(symbol, symbol == shape[axis] ? 0 : 1);
     }
-    if (mentions(later, shape[axis]) && empty(later) > 0) {
+    if (contains(symbols, shape[axis]) && empty(later) > 0) {
       return axis;
     }
   }

@@ -2,21 +2,15 @@
 
 #include <algorithm>
 
+#include "ir/symbols.hpp"
 #include "tensor/dtype.hpp"
 
 namespace offramp::ir {
 namespace {
 
 std::optional<Type> with_fixed_shape(Type type, const Bindings& bindings) {
-  if (!type.is_shaped_tensor()) {
-    return std::nullopt;
-  }
-  Dims symbols;
-  for (const Dim& size : type.shape) {
-    size.collect_symbols(symbols);
-  }
-  const auto is_bound = [&](const Dim& symbol) { return bindings.find(symbol).has_value(); };
-  if (!std::ranges::all_of(symbols, is_bound)) {
+  const auto has_value = [&](const Dim& size) { return is_bound(size, bindings); };
+  if (!type.is_shaped_tensor() || !std::ranges::all_of(type.shape, has_value)) {
     return std::nullopt;
   }
   type.shape = to_dims(bindings(type.shape));

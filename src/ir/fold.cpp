@@ -11,6 +11,7 @@
 #include "ir/ops/quantize.hpp"
 #include "ir/ops/reduce.hpp"
 #include "ir/ops/sizes.hpp"
+#include "ir/symbols.hpp"
 #include "offramp/error.hpp"
 #include "support/ranges.hpp"
 #include "tensor/convert.hpp"
@@ -31,12 +32,6 @@ std::optional<Shape> symbolic_shape(const Type& type) {
     return std::nullopt;
   }
   return shape;
-}
-
-bool has_symbols(const Op& op) {
-  Dims symbols;
-  op.collect_symbols(symbols);
-  return !symbols.empty();
 }
 
 /// The Int64 tensor `first, first + 1, ...`, which shows where an op moves each element.
@@ -141,7 +136,7 @@ std::optional<Dims> fold_known_inputs(const Graph& graph, const Node& node,
   if (op.is<Unary>() || op.is<Binary>() || op.is<Cast>() || op.is<Select>()) {
     return fold_elementwise(graph, node, std::move(inputs), shape);
   }
-  if ((op.traits().is_view || op.is<Concat>() || op.is<Gather>()) && !has_symbols(op)) {
+  if ((op.traits().is_view || op.is<Concat>() || op.is<Gather>()) && symbols_in(op).empty()) {
     return fold_movement(graph, node, inputs);
   }
   if (const auto* reduce = op.as<Reduce>(); reduce != nullptr && element_count(shape) == 1) {
@@ -179,7 +174,7 @@ std::optional<std::vector<Tensor>> fold_constants(const Graph& graph, NodeId id,
     return input == ValueId::None || graph.constant(input) != nullptr;
   };
   if (!std::ranges::all_of(node.inputs, is_fixed) || !node.op.can_evaluate() ||
-      node.op.traits().is_random || !node.defines.empty() || has_symbols(node.op)) {
+      node.op.traits().is_random || !node.defines.empty() || !symbols_in(node.op).empty()) {
     return std::nullopt;
   }
   if (node.op.is<Dequantize>() && graph.type(node.output()).rank() > 1) {

@@ -4,6 +4,7 @@
 
 #include "ir/inference.hpp"
 #include "ir/ops/sizes.hpp"
+#include "ir/symbols.hpp"
 #include "support/fail.hpp"
 #include "support/hash.hpp"
 #include "support/ranges.hpp"
@@ -181,10 +182,8 @@ std::vector<const Type*> Graph::types_of(const ValueIds& values) const {
 }
 
 Dims Graph::symbols_of(NodeId id) const {
-  Dims in_attributes;
-  node(id).op.collect_symbols(in_attributes);
   DimSet symbols;
-  for (const Dim& symbol : in_attributes) {
+  for (const Dim& symbol : symbols_in(node(id).op)) {
     symbols.insert(symbol);
   }
   for (const ValueIds* values : {&node(id).inputs, &node(id).outputs}) {

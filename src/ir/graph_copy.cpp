@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "ir/dependencies.hpp"
+#include "ir/symbols.hpp"
 #include "support/fail.hpp"
 #include "support/ranges.hpp"
 
@@ -90,9 +91,7 @@ void Graph::compact() {
     outputs_.push_back({std::move(output.name), take(output.value)});
   }
   for (Guard& guard : old.guards_) {
-    Dims symbols;
-    guard.collect_symbols(symbols);
-    if (std::ranges::all_of(symbols, can_be_known)) {
+    if (std::ranges::all_of(symbols_in(guard), can_be_known)) {
       add_guard(std::move(guard));
     }
   }

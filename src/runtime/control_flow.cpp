@@ -6,6 +6,7 @@
 #include "ir/evaluation.hpp"
 #include "ir/ops/control.hpp"
 #include "ir/rewrite.hpp"
+#include "ir/symbols.hpp"
 #include "platform/memory_limit.hpp"
 #include "runtime/execute/context.hpp"
 #include "runtime/late_program.hpp"
@@ -190,10 +191,7 @@ class Repetition final : public ControlFlow {
     const ir::Type& inferred = row_types_[stack];
     const ir::Type& declared = stack < declared_rows_.size() ? declared_rows_[stack] : inferred;
     const auto size_of = [&](const ir::Type& row, int axis) -> std::optional<std::int64_t> {
-      Dims symbols;
-      row.shape[axis].collect_symbols(symbols);
-      const auto is_bound = [&](const Dim& symbol) { return bindings.find(symbol).has_value(); };
-      if (row.shape[axis].is_unknown() || !std::ranges::all_of(symbols, is_bound)) {
+      if (row.shape[axis].is_unknown() || !ir::is_bound(row.shape[axis], bindings)) {
         return std::nullopt;
       }
       return std::max<std::int64_t>(bindings(row.shape[axis]), 0);

@@ -13,6 +13,7 @@
 #include "ir/ops/lookup.hpp"
 #include "ir/ops/resize.hpp"
 #include "ir/ops/views.hpp"
+#include "ir/symbols.hpp"
 #include "offramp/tools.hpp"
 #include "support/fail.hpp"
 #include "support/ranges.hpp"
@@ -102,11 +103,7 @@ class RowTracker {
   }
 
  private:
-  bool mentions_batch(const Dim& dim) const {
-    Dims symbols;
-    dim.collect_symbols(symbols);
-    return contains(symbols, batch_);
-  }
+  bool mentions_batch(const Dim& dim) const { return contains(ir::symbols_in(dim), batch_); }
 
   /// Sizes that a view or a Resize only passes on to its result are checked there.
   bool computes_with_batch_size(const ir::Op& op) const {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "ir/symbols.hpp"
 #include "support/fail.hpp"
 
 namespace offramp::onnx {
@@ -42,13 +43,8 @@ void Export::require_opset(int version) const {
 }
 
 Dim Export::resolve(const Dim& size) const {
-  if (options.bindings == nullptr || size.is_unknown()) {
-    return size;
-  }
-  Dims symbols;
-  size.collect_symbols(symbols);
-  const bool is_bound = std::ranges::all_of(
-      symbols, [&](const Dim& symbol) { return options.bindings->find(symbol).has_value(); });
+  const bool is_bound =
+      options.bindings != nullptr && !size.is_unknown() && ir::is_bound(size, *options.bindings);
   return is_bound ? Dim((*options.bindings)(size)) : size;
 }
 
