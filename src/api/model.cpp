@@ -13,11 +13,6 @@
 #include "tensor/file_buffer.hpp"
 
 namespace offramp {
-namespace {
-
-using EnvironmentPtr = std::shared_ptr<const runtime::Environment>;
-
-}  // namespace
 
 const std::vector<ValueInfo>& Model::inputs() const {
   return impl_->inputs;
@@ -77,6 +72,8 @@ ir::Graph ModelGraph::of(const Model& model) {
 }
 
 namespace {
+
+using EnvironmentPtr = std::shared_ptr<const runtime::Environment>;
 
 Model make_model(const formats::DocumentPtr& document, const Options& options,
                  EnvironmentPtr environment) {

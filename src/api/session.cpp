@@ -31,10 +31,8 @@ class Session::Impl {
     if (!axis || ports[i].is_from_encoder) {
       return std::nullopt;
     }
-    return has_state(i) ? states[i].outline().shape()[*axis] : 0;
+    return states[i].has_value() ? states[i].outline().shape()[*axis] : 0;
   }
-
-  bool has_state(std::size_t i) const { return states[i].has_value(); }
 
   std::int64_t length() const {
     std::int64_t longest = 0;
@@ -49,7 +47,7 @@ class Session::Impl {
     std::vector<Tensor> copies(ports.size());
     model->compiled()->with_streams([&](runtime::Streams& streams) {
       for (std::size_t i = 0; i < ports.size(); ++i) {
-        if (has_state(i) && is_wanted(i)) {
+        if (states[i].has_value() && is_wanted(i)) {
           const Tensor value = states[i].read(streams);
           copies[i] = uninitialized(value.dtype(), value.shape());
           streams.copy(value, copies[i]);
@@ -171,7 +169,7 @@ NamedValues Session::get_state() const {
   const std::vector<Tensor> copies = impl_->download([](std::size_t /*i*/) { return true; });
   NamedValues state;
   for (std::size_t i = 0; i < copies.size(); ++i) {
-    if (impl_->has_state(i)) {
+    if (impl_->states[i].has_value()) {
       state.set(impl_->ports[i].input, copies[i]);
     }
   }

@@ -44,12 +44,9 @@ class OpenVinoDocument final : public Document {
 
  private:
   std::vector<DeclaredPort> declare(const std::vector<ir::Port>& ports) const {
-    std::vector<DeclaredPort> declared;
-    declared.reserve(ports.size());
-    for (const ir::Port& port : ports) {
-      declared.push_back({port.name, graph_.type(port.value)});
-    }
-    return declared;
+    return transformed<std::vector<DeclaredPort>>(ports, [&](const ir::Port& port) {
+      return DeclaredPort{port.name, graph_.type(port.value)};
+    });
   }
 
   ir::Graph graph_;

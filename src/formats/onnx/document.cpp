@@ -6,6 +6,7 @@
 #include "formats/onnx/graph_reader.hpp"
 #include "formats/onnx/model_tensors.hpp"
 #include "formats/openvino_ir.hpp"
+#include "support/ranges.hpp"
 #include "tensor/buffer.hpp"
 
 namespace offramp::onnx {
@@ -61,12 +62,9 @@ class OnnxDocument final : public formats::Document {
   }
 
   std::vector<formats::SourceNode> nodes() const override {
-    std::vector<formats::SourceNode> nodes;
-    nodes.reserve(file_->graph.nodes.size());
-    for (const NodeDef& node : file_->graph.nodes) {
-      nodes.push_back({node.label(), node.op_type, node.reads, node.outputs, embedded_bytes(node)});
-    }
-    return nodes;
+    return transformed<std::vector<formats::SourceNode>>(file_->graph.nodes, [](const NodeDef& it) {
+      return formats::SourceNode{it.label(), it.op_type, it.reads, it.outputs, embedded_bytes(it)};
+    });
   }
 
   std::set<Name> node_names() const override {

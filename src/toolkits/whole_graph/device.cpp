@@ -4,7 +4,6 @@
 
 #include "support/fail.hpp"
 #include "tensor/dtype.hpp"
-#include "toolkits/whole_graph/executable.hpp"
 #include "toolkits/whole_graph/integer_bounds.hpp"
 
 namespace offramp::whole_graph {
@@ -39,10 +38,6 @@ std::optional<std::string> Device::refusal(const ir::Graph& graph, ir::NodeId no
   }
   return traits_.integer_limit ? integer_refusal(graph, graph.node(node), *traits_.integer_limit)
                                : std::nullopt;
-}
-
-std::unique_ptr<device::Executable> Device::compile(ir::Graph partition) const {
-  return make_executable(*this, std::move(partition));
 }
 
 std::size_t bytes_of(const ir::Type& type) {

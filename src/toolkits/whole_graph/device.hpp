@@ -40,6 +40,7 @@ class Device : public device::Device {
   std::string name() const final { return name_; }
   std::string description() const final { return traits_.description; }
   std::optional<std::string> refusal(const ir::Graph& graph, ir::NodeId node) const final;
+  /// A partition without open sizes is built at once, so that a failure shows at load.
   std::unique_ptr<device::Executable> compile(ir::Graph partition) const final;
 
   const Traits& traits() const { return traits_; }

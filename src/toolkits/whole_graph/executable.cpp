@@ -1,7 +1,4 @@
-#include "toolkits/whole_graph/executable.hpp"
-
 #include <algorithm>
-#include <chrono>
 #include <mutex>
 #include <set>
 
@@ -11,6 +8,8 @@
 #include "support/format.hpp"
 #include "support/lru_cache.hpp"
 #include "support/ranges.hpp"
+#include "support/timing.hpp"
+#include "toolkits/whole_graph/device.hpp"
 #include "toolkits/whole_graph/fault_flag.hpp"
 #include "toolkits/whole_graph/fixed_graph.hpp"
 #include "toolkits/whole_graph/integer_bounds.hpp"
@@ -200,7 +199,6 @@ class Kernel final : public device::Kernel {
 
   void enqueue(device::Stream& /*stream*/, const device::Arguments& arguments,
                std::unique_ptr<device::KernelState>& state) const override {
-    using Clock = std::chrono::steady_clock;
     if (!state) {
       state = std::make_unique<Call>();
     }
@@ -210,10 +208,10 @@ class Kernel final : public device::Kernel {
     } catch (const device::CompileError& error) {
       throw device::RunRefusal(fmt::format("it failed to compile again: {}", error.what()));
     }
-    const Clock::time_point start = Clock::now();
+    const Stopwatch running;
     instance->run(arguments, static_cast<Call&>(*state));
     if (!arguments.step_seconds.empty()) {
-      arguments.step_seconds[0] = std::chrono::duration<double>(Clock::now() - start).count();
+      arguments.step_seconds[0] = running.seconds();
     }
   }
 
@@ -230,8 +228,8 @@ std::unique_ptr<device::Kernel> Executable::specialise(const Bindings& bindings)
 
 }  // namespace
 
-std::unique_ptr<device::Executable> make_executable(const Device& device, ir::Graph partition) {
-  return std::make_unique<Executable>(device, std::move(partition));
+std::unique_ptr<device::Executable> Device::compile(ir::Graph partition) const {
+  return std::make_unique<Executable>(*this, std::move(partition));
 }
 
 }  // namespace offramp::whole_graph

@@ -73,11 +73,8 @@ class RowTracker {
         values[index(node.outputs[i])] = results[i];
       }
     }
-    RowsList outputs;
-    for (const ir::Port& output : graph.outputs()) {
-      outputs.push_back(values[index(output.value)]);
-    }
-    return outputs;
+    return transformed<RowsList>(graph.outputs(),
+                                 [&](const ir::Port& it) { return values[index(it.value)]; });
   }
 
   /// Whether the batch size shows in the type just where `rows` says.

@@ -62,7 +62,7 @@ void print_report(const Json& report) {
        {"throughput", fmt::format("{:.1f} runs/s", report["runs_per_second"].get<double>())},
        {"peak memory", fmt::format("{:.1f} MiB on the host",
                                    report["peak_memory_bytes"].get<double>() / 0x1p20)}});
-  print_table(rows, "ll");
+  print_text(format_table(rows, "ll"));
 }
 
 }  // namespace

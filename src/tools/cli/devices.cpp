@@ -26,7 +26,7 @@ void devices(const Request& request) {
   if (request.json) {
     print_json(list);
   } else {
-    print_table(rows, "lll");
+    print_text(format_table(rows, "lll"));
   }
 }
 

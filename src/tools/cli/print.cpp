@@ -15,8 +15,4 @@ void print_text(std::string text) {
   std::fputs(text.c_str(), stdout);
 }
 
-void print_table(const std::vector<Row>& rows, std::string_view alignments) {
-  print_text(format_table(rows, alignments));
-}
-
 }  // namespace offramp::cli

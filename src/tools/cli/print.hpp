@@ -2,7 +2,6 @@
 
 #include <nlohmann/json.hpp>
 #include <string>
-#include <vector>
 
 #include "support/table.hpp"
 
@@ -15,7 +14,5 @@ void print_json(const Json& json);
 
 /// Shows control characters as '?', so that names from a model cannot drive the terminal.
 void print_text(std::string text);
-
-void print_table(const std::vector<Row>& rows, std::string_view alignments);
 
 }  // namespace offramp::cli
