@@ -15,52 +15,8 @@ double sign_of(double x) {
   return x > 0 ? 1 : -1;
 }
 
-double apply_to_float(UnaryKind kind, double x) {
-  switch (kind) {
-    case UnaryKind::Abs: return std::abs(x);
-    case UnaryKind::Neg: return -x;
-    case UnaryKind::Sign: return sign_of(x);
-    case UnaryKind::Floor: return std::floor(x);
-    case UnaryKind::Ceil: return std::ceil(x);
-    case UnaryKind::Round: return std::nearbyint(x);
-    case UnaryKind::Sqrt: return std::sqrt(x);
-    case UnaryKind::Reciprocal: return 1 / x;
-    case UnaryKind::Exp: return std::exp(x);
-    case UnaryKind::Log: return std::log(x);
-    case UnaryKind::Erf: return std::erf(x);
-    case UnaryKind::Sigmoid: return 1 / (1 + std::exp(-x));
-    case UnaryKind::Softplus: return std::max(x, 0.0) + std::log1p(std::exp(-std::abs(x)));
-    case UnaryKind::Sin: return std::sin(x);
-    case UnaryKind::Cos: return std::cos(x);
-    case UnaryKind::Tan: return std::tan(x);
-    case UnaryKind::Asin: return std::asin(x);
-    case UnaryKind::Acos: return std::acos(x);
-    case UnaryKind::Atan: return std::atan(x);
-    case UnaryKind::Sinh: return std::sinh(x);
-    case UnaryKind::Cosh: return std::cosh(x);
-    case UnaryKind::Tanh: return std::tanh(x);
-    case UnaryKind::Asinh: return std::asinh(x);
-    case UnaryKind::Acosh: return std::acosh(x);
-    case UnaryKind::Atanh: return std::atanh(x);
-    case UnaryKind::IsNan: return std::isnan(x) ? 1 : 0;
-    case UnaryKind::Not: break;
-  }
-  fail<ModelError>("{} is not defined for floats", kind);
-}
-
 std::int64_t negate(std::int64_t x) {
   return static_cast<std::int64_t>(0 - static_cast<std::uint64_t>(x));
-}
-
-std::int64_t apply_to_integer(UnaryKind kind, std::int64_t x, DType dtype) {
-  const bool negative = x < 0 && dtype != DType::UInt64;
-  switch (kind) {
-    case UnaryKind::Abs: return negative ? negate(x) : x;
-    case UnaryKind::Neg: return negate(x);
-    case UnaryKind::Sign: return negative ? -1 : static_cast<std::int64_t>(x != 0);
-    case UnaryKind::Not: return dtype == DType::Bool ? 1 - x : ~x;
-    default: return x;
-  }
 }
 
 std::int64_t divide(BinaryKind kind, std::int64_t a, std::int64_t b, DType dtype) {
@@ -140,11 +96,47 @@ Tensor apply_step(const ScalarExpr::Step& step, std::span<const Tensor> earlier,
 }  // namespace
 
 double apply(UnaryKind kind, double x) {
-  return apply_to_float(kind, x);
+  switch (kind) {
+    case UnaryKind::Abs: return std::abs(x);
+    case UnaryKind::Neg: return -x;
+    case UnaryKind::Sign: return sign_of(x);
+    case UnaryKind::Floor: return std::floor(x);
+    case UnaryKind::Ceil: return std::ceil(x);
+    case UnaryKind::Round: return std::nearbyint(x);
+    case UnaryKind::Sqrt: return std::sqrt(x);
+    case UnaryKind::Reciprocal: return 1 / x;
+    case UnaryKind::Exp: return std::exp(x);
+    case UnaryKind::Log: return std::log(x);
+    case UnaryKind::Erf: return std::erf(x);
+    case UnaryKind::Sigmoid: return 1 / (1 + std::exp(-x));
+    case UnaryKind::Softplus: return std::max(x, 0.0) + std::log1p(std::exp(-std::abs(x)));
+    case UnaryKind::Sin: return std::sin(x);
+    case UnaryKind::Cos: return std::cos(x);
+    case UnaryKind::Tan: return std::tan(x);
+    case UnaryKind::Asin: return std::asin(x);
+    case UnaryKind::Acos: return std::acos(x);
+    case UnaryKind::Atan: return std::atan(x);
+    case UnaryKind::Sinh: return std::sinh(x);
+    case UnaryKind::Cosh: return std::cosh(x);
+    case UnaryKind::Tanh: return std::tanh(x);
+    case UnaryKind::Asinh: return std::asinh(x);
+    case UnaryKind::Acosh: return std::acosh(x);
+    case UnaryKind::Atanh: return std::atanh(x);
+    case UnaryKind::IsNan: return std::isnan(x) ? 1 : 0;
+    case UnaryKind::Not: break;
+  }
+  fail<ModelError>("{} is not defined for floats", kind);
 }
 
 std::int64_t apply(UnaryKind kind, std::int64_t x, DType dtype) {
-  return apply_to_integer(kind, x, dtype);
+  const bool negative = x < 0 && dtype != DType::UInt64;
+  switch (kind) {
+    case UnaryKind::Abs: return negative ? negate(x) : x;
+    case UnaryKind::Neg: return negate(x);
+    case UnaryKind::Sign: return negative ? -1 : static_cast<std::int64_t>(x != 0);
+    case UnaryKind::Not: return dtype == DType::Bool ? 1 - x : ~x;
+    default: return x;
+  }
 }
 
 double apply(BinaryKind kind, double a, double b) {
@@ -198,13 +190,13 @@ Tensor apply(UnaryKind kind, const Tensor& x) {
   if (!is_float(x.dtype()) && is_exact_on_integers(kind)) {
     std::vector<std::int64_t> values = to_ints(x);
     for (std::int64_t& value : values) {
-      value = apply_to_integer(kind, value, x.dtype());
+      value = apply(kind, value, x.dtype());
     }
     return from_ints(x.dtype(), x.shape(), values);
   }
   std::vector<double> values = to_doubles(x);
   for (double& value : values) {
-    value = apply_to_float(kind, value);
+    value = apply(kind, value);
   }
   return from_doubles(kind == UnaryKind::IsNan ? DType::Bool : x.dtype(), x.shape(), values);
 }

@@ -148,4 +148,16 @@ void optimize(const Request& request) {
   offramp::optimize(request.model, request.output_file, options);
 }
 
+void quantize(const Request& request) {
+  protect_given_files(request, request.output_file);
+  const Calibration calibration =
+      request.calibration_folder ? Calibration(std::filesystem::path(*request.calibration_folder))
+                                 : Calibration();
+  const QuantizeReport report = with_progress("quantising", [&] {
+    return offramp::quantize(request.model, request.output_file, calibration, request.quantizing,
+                             options_in_model_order(request));
+  });
+  print_report(request, report);
+}
+
 }  // namespace offramp::cli
