@@ -1,7 +1,5 @@
 #include "ir/builder.hpp"
 
-#include <algorithm>
-
 #include "ir/fold.hpp"
 #include "ir/inference.hpp"
 #include "ir/ops/concat.hpp"

@@ -1,6 +1,5 @@
 #include "passes/simplify.hpp"
 
-#include <algorithm>
 #include <array>
 #include <cstdlib>
 

@@ -1,6 +1,5 @@
 #include "backends/cann/atc.hpp"
 
-#include <algorithm>
 #include <array>
 #include <cmath>
 

@@ -1,7 +1,5 @@
 #include "formats/tflite/scope.hpp"
 
-#include <algorithm>
-
 #include "formats/tflite/ops/table.hpp"
 #include "formats/tflite/state.hpp"
 #include "formats/tflite/survey.hpp"

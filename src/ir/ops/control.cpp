@@ -1,7 +1,5 @@
 #include "ir/ops/control.hpp"
 
-#include <algorithm>
-
 #include "ir/inference.hpp"
 #include "ir/ops/support.hpp"
 #include "support/fail.hpp"

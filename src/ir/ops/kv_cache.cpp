@@ -5,7 +5,6 @@
 #include <limits>
 
 #include "ir/ops/gather.hpp"
-#include "ir/ops/softmax.hpp"
 #include "ir/ops/support.hpp"
 #include "ir/wire.hpp"
 

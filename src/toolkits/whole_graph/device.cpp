@@ -1,7 +1,5 @@
 #include "toolkits/whole_graph/device.hpp"
 
-#include <algorithm>
-
 #include "support/fail.hpp"
 #include "tensor/dtype.hpp"
 #include "toolkits/whole_graph/integer_bounds.hpp"

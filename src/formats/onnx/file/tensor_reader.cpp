@@ -1,7 +1,5 @@
 #include "formats/onnx/file/tensor_reader.hpp"
 
-#include <algorithm>
-
 #include "formats/onnx/file/origin.hpp"
 #include "formats/onnx/schema.hpp"
 #include "ir/ops/indexing.hpp"

@@ -8,7 +8,6 @@
 #include "ir/ops/matmul.hpp"
 #include "ir/ops/quantize.hpp"
 #include "support/checked.hpp"
-#include "tensor/dtype.hpp"
 #include "tensor/storage.hpp"
 
 namespace offramp::onnx {

@@ -6,7 +6,6 @@
 #include "formats/onnx/ops/window.hpp"
 #include "ir/ops/conv.hpp"
 #include "ir/ops/overlap_add.hpp"
-#include "ir/ops/pad.hpp"
 #include "ir/ops/pool.hpp"
 #include "ir/ops/scatter.hpp"
 

@@ -4,7 +4,6 @@
 #include "formats/onnx/ops/table.hpp"
 #include "ir/ops/activation.hpp"
 #include "ir/ops/norm.hpp"
-#include "ir/ops/pool.hpp"
 #include "ir/ops/reduce.hpp"
 
 namespace offramp::onnx {

@@ -7,7 +7,6 @@
 #include "formats/onnx/ops/table.hpp"
 #include "ir/ops/pad.hpp"
 #include "support/checked.hpp"
-#include "tensor/dtype.hpp"
 
 namespace offramp::onnx {
 namespace {

@@ -1,7 +1,5 @@
 #include "formats/onnx/write/export.hpp"
 
-#include <algorithm>
-
 #include "formats/onnx/write/node_writer.hpp"
 #include "support/fail.hpp"
 #include "support/ranges.hpp"

@@ -2,8 +2,6 @@
 
 #include <array>
 
-#include "support/fail.hpp"
-
 namespace offramp::tflite {
 namespace {
 

@@ -5,7 +5,6 @@
 #include "formats/tflite/file/metadata.hpp"
 #include "formats/tflite/file/tensor_reader.hpp"
 #include "support/fail.hpp"
-#include "support/ranges.hpp"
 
 namespace offramp::tflite {
 namespace {

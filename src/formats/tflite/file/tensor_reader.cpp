@@ -1,6 +1,5 @@
 #include "formats/tflite/file/tensor_reader.hpp"
 
-#include <algorithm>
 #include <array>
 
 #include "formats/tflite/file/sparsity.hpp"

@@ -1,7 +1,5 @@
 // Ops that compute each element from the elements at its own position.
 
-#include "ir/ops/elementwise.hpp"
-
 #include <algorithm>
 #include <cmath>
 #include <numbers>

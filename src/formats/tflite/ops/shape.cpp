@@ -1,7 +1,5 @@
 // Ops that read or change shapes and leave the elements alone.
 
-#include <algorithm>
-
 #include "formats/tflite/ops/table.hpp"
 
 namespace offramp::tflite {

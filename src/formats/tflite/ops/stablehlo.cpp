@@ -5,7 +5,6 @@
 
 #include "formats/tflite/ops/table.hpp"
 #include "formats/tflite/scope.hpp"
-#include "ir/ops/gather.hpp"
 #include "ir/ops/scatter.hpp"
 
 namespace offramp::tflite {

@@ -1,7 +1,5 @@
 // Products, reductions, normalisations and quantisation.
 
-#include <algorithm>
-
 #include "formats/onnx/vocabulary.hpp"
 #include "formats/onnx/write/node_writer.hpp"
 #include "formats/onnx/write/ops/byte_operands.hpp"
