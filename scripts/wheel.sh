@@ -96,7 +96,7 @@ need_wheel_tools() {
   need_system cmake ninja-build ccache dpkg-dev python3-six unicode-data
   need_conda wheel/python python=3.12 pip
   [[ -x build/wheel/python/bin/auditwheel ]] || build/wheel/python/bin/python -m pip install -q \
-    --root-user-action=ignore scikit-build-core nanobind patchelf auditwheel
+    --root-user-action=ignore scikit-build-core nanobind patchelf auditwheel wheel
   # The headers serve both architectures, and their libraries are not needed.
   need_conda wheel/cuda --no-deps --platform linux-64 'cuda-cudart-dev_linux-64=13' \
     'cuda-crt-dev_linux-64=13' 'cuda-nvrtc-dev=13' 'libcublas-dev=13' 'libcudnn-dev=9'
@@ -113,7 +113,7 @@ build_wheel() {
   need_wheel_tools
   need_wheel_libraries
   echo "dev: building in $folder/build (some minutes the first time)"
-  rm -rf "$folder/unchecked"
+  rm -rf "$folder"/{unchecked,audited}
   _PYTHON_HOST_PLATFORM=linux-$wheel_arch "$tools/python" -m pip wheel -q --no-build-isolation \
     --no-deps -w "$folder/unchecked" -C build-dir="$folder/build" \
     -C cmake.define.CMAKE_TOOLCHAIN_FILE="$wheel_toolchain" \
@@ -121,8 +121,16 @@ build_wheel() {
     -C cmake.define.CUDNN_ROOT="$PWD/build/wheel/cuda" -C cmake.define.OFFRAMP_HALIDE=OFF \
     -C cmake.define.OFFRAMP_BUNDLED_LICENSES="$wheel_root/licenses" .
   "$tools/python" scripts/check_wheel.py "$folder"/unchecked/*.whl
-  PATH=$tools:$PATH auditwheel repair --plat "manylinux_2_28_$wheel_arch" --only-plat -w dist \
-    "$folder"/unchecked/*.whl
+  # auditwheel takes no --plat of another architecture. It names the oldest glibc that will do.
+  PATH=$tools:$PATH auditwheel repair -w "$folder/audited" "$folder"/unchecked/*.whl
+  local audited=("$folder"/audited/*.whl)
+  if [[ $audited != *manylinux_2_@(1?|2[0-8])_$wheel_arch.whl ]]; then
+    echo "dev: ${audited##*/} needs a newer system than manylinux_2_28" >&2
+    exit 1
+  fi
+  "$tools/wheel" tags --remove --platform-tag "manylinux_2_28_$wheel_arch" "$audited" >/dev/null
+  mkdir -p dist
+  mv -v "$folder"/audited/*.whl dist
 }
 
 # What `./dev test wheel` runs the wheels on: bare roots of Debian 11 and 13, and a Python for Arm.
