@@ -5,6 +5,7 @@
 
 #include "ir/symbols.hpp"
 #include "support/fail.hpp"
+#include "support/ranges.hpp"
 
 namespace offramp {
 namespace {

@@ -1,5 +1,6 @@
 #include "formats/onnx/file/message.hpp"
 
+#include "formats/file_image.hpp"
 #include "formats/onnx/schema.hpp"
 #include "support/fail.hpp"
 

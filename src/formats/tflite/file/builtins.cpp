@@ -2,6 +2,8 @@
 
 #include <array>
 
+#include "support/format.hpp"
+
 namespace offramp::tflite {
 namespace {
 
