@@ -74,6 +74,8 @@ BLOCKS |= {"q8_0": (32, 34), "q8_1": (32, 36), "iq4_nl": (32, 18), "mxfp4": (32,
 BLOCKS |= {f"q{bits}_k": (256, size) for bits, size in [(2, 84), (3, 110), (4, 144), (5, 176)]}
 BLOCKS |= {"q6_k": (256, 210), "q8_k": (256, 292), "iq4_xs": (256, 136)}
 BLOCKS |= {"tq1_0": (256, 54), "tq2_0": (256, 66)}
+BLOCKS |= {"iq1_s": (256, 50), "iq1_m": (256, 56), "iq3_xxs": (256, 98), "iq3_s": (256, 110)}
+BLOCKS |= {"iq2_xxs": (256, 66), "iq2_xs": (256, 74), "iq2_s": (256, 82)}
 
 
 def packed_weights(name, shape, size):
@@ -87,7 +89,8 @@ def packed_weights(name, shape, size):
 @pytest.mark.parametrize("name", BLOCKS)
 def test_packed_weights_are_those_of_the_reference(name):
     elements, size = BLOCKS[name]
-    model = packed_weights(f"gguf:{name}", [32, 2 * elements], 64 * size)
+    rows = 400 if name[:3] in ("iq1", "iq2", "iq3") else 32  # Enough to meet every point.
+    model = packed_weights(f"gguf:{name}", [rows, 2 * elements], 2 * rows * size)
     with np.errstate(all="ignore"):
         (expected,) = onnx.reference.ReferenceEvaluator(model).run(None, {})
     np.testing.assert_array_equal(offramp.load(model.SerializeToString()).run({})["y"], expected)
@@ -96,7 +99,7 @@ def test_packed_weights_are_those_of_the_reference(name):
 @pytest.mark.parametrize(
     ("name", "shape", "size", "message"),
     [
-        ("gguf:iq2_xs", [256], 74, "'gguf:iq2_xs' is not supported"),
+        ("gguf:iq9", [256], 74, "'gguf:iq9' is not supported"),
         ("gguf:q4_0", [2, 16], 18, "a multiple of 32"),
         ("gguf:q4_0", [2, 32], 35, "number of bytes"),
     ],

@@ -1,8 +1,10 @@
 // DequantizePacked: weights in the block layouts of GGUF files, which become floats at load.
 
+#include <bit>
 #include <cmath>
 #include <cstring>
 
+#include "formats/onnx/ops/gguf_codebooks.hpp"
 #include "formats/onnx/ops/table.hpp"
 #include "support/checked.hpp"
 #include "tensor/narrow_float.hpp"
@@ -17,6 +19,12 @@ class GgufBlock {
 
   int byte(int at) const { return std::to_integer<int>(bytes_[at]); }
   int signed_byte(int at) const { return (byte(at) ^ 128) - 128; }
+  /// Up to eight bits from bit `first` on, where each byte's lowest come first.
+  int field(int at, int first, int count) const {
+    const int low = byte(at + (first / 8));
+    const int high = (first % 8) + count > 8 ? byte(at + (first / 8) + 1) : 0;
+    return (low + (256 * high)) / (1 << (first % 8)) % (1 << count);
+  }
   float half(int at) const {
     return static_cast<float>(decode_narrow_float(DType::Float16, byte(at) + (256 * byte(at + 1))));
   }
@@ -110,6 +118,72 @@ int ternary_code(GgufBlock b, int i) {
   return (b.byte(at + ((i - first) % run)) * shifts[(i - first) / run] % 256 * 3 / 256) - 1;
 }
 
+/// The half at the block's start, times an odd number, over `divisor`.
+GroupScale odd_multiple(GgufBlock b, int code, float divisor) {
+  return {b.half(0) * static_cast<float>((2 * code) + 1) / divisor};
+}
+
+/// Eight elements share seven sign bits. The eighth makes the number of minuses even.
+int even_sign(int signs, int i) {
+  const int minus =
+      i % 8 < 7 ? signs / (1 << (i % 8)) : std::popcount(static_cast<unsigned>(signs));
+  return 1 - (minus % 2 * 2);
+}
+
+int plain_sign(GgufBlock b, int at, int i) {
+  return 1 - (2 * b.code(at, 1, 1, i));
+}
+
+int iq2_xxs_code(GgufBlock b, int i) {
+  const int at = 2 + (i / 32 * 8);
+  return gguf_level(GgufCodebook::Iq2Xxs, b.byte(at + (i / 8 % 4)), i % 8) *
+         even_sign(b.field(at + 4, i / 8 % 4 * 7, 7), i);
+}
+
+int iq2_xs_code(GgufBlock b, int i) {
+  const int at = 2 + (i / 8 * 2);
+  return gguf_level(GgufCodebook::Iq2Xs, b.byte(at) + (b.byte(at + 1) % 2 * 256), i % 8) *
+         even_sign(b.byte(at + 1) / 2, i);
+}
+
+int iq2_s_code(GgufBlock b, int i) {
+  const int point = b.byte(2 + (i / 8)) + (256 * b.code(66, 2, 1, i / 8));
+  return gguf_level(GgufCodebook::Iq2S, point, i % 8) * plain_sign(b, 34, i);
+}
+
+int iq3_xxs_code(GgufBlock b, int i) {
+  return gguf_level(GgufCodebook::Iq3Xxs, b.byte(2 + (i / 4)), i % 4) *
+         even_sign(b.field(66 + (i / 32 * 4), i / 8 % 4 * 7, 7), i);
+}
+
+int iq3_s_code(GgufBlock b, int i) {
+  const int point = b.byte(2 + (i / 4)) + (256 * b.code(66, 1, 1, i / 4));
+  return gguf_level(GgufCodebook::Iq3S, point, i % 4) * plain_sign(b, 74, i);
+}
+
+/// In eighths, since every level of iq1 is shifted up or down by one of those.
+int iq1_s_code(GgufBlock b, int i) {
+  const int at = 34 + (i / 32 * 2);
+  const int point = b.byte(2 + (i / 8)) + (256 * b.field(at, i / 8 % 4 * 3, 3));
+  return (8 * gguf_level(GgufCodebook::Iq1, point, i % 8)) + plain_sign(b, at, 15);
+}
+
+int iq1_m_code(GgufBlock b, int i) {
+  const int high = b.code(32, 4, 1, i / 8);
+  const int point = b.byte(i / 8) + (high % 8 * 256);
+  return (8 * gguf_level(GgufCodebook::Iq1, point, i % 8)) + 1 - (high / 8 * 2);
+}
+
+/// Four words each hold four scales of three bits, and a quarter of the block's half.
+GroupScale iq1_m_scale(GgufBlock b, int group) {
+  int half = 0;
+  for (int word = 3; word >= 0; --word) {
+    half = (16 * half) + (b.byte(49 + (2 * word)) / 16);
+  }
+  const int code = b.field(48 + (group / 4 * 2), group % 4 * 3, 3);
+  return {static_cast<float>(decode_narrow_float(DType::Float16, half) * ((2 * code) + 1) / 8)};
+}
+
 using B = GgufBlock;
 
 // clang-format off
@@ -139,6 +213,19 @@ constexpr GgufFormat gguf_formats[] = {
     {"q8_k", 256, 292, 256,
      [](B b, int /*g*/) { return GroupScale{b.single(0)}; },
      [](B b, int i) { return b.signed_byte(4 + i); }},
+    {"iq1_s", 256, 50, 32,
+     [](B b, int g) { return odd_multiple(b, b.field(34 + (2 * g), 12, 3), 8); }, iq1_s_code},
+    {"iq1_m", 256, 56, 16, iq1_m_scale, iq1_m_code},
+    {"iq2_xxs", 256, 66, 32,
+     [](B b, int g) { return odd_multiple(b, b.byte(9 + (8 * g)) / 16, 8); }, iq2_xxs_code},
+    {"iq2_xs", 256, 74, 16,
+     [](B b, int g) { return odd_multiple(b, b.code(66, 4, 1, g), 8); }, iq2_xs_code},
+    {"iq2_s", 256, 82, 16,
+     [](B b, int g) { return odd_multiple(b, b.code(74, 4, 1, g), 8); }, iq2_s_code},
+    {"iq3_xxs", 256, 98, 32,
+     [](B b, int g) { return odd_multiple(b, b.byte(69 + (4 * g)) / 16, 4); }, iq3_xxs_code},
+    {"iq3_s", 256, 110, 32,
+     [](B b, int g) { return odd_multiple(b, b.code(106, 4, 1, g), 1); }, iq3_s_code},
     {"iq4_nl", 32, 18, 32, half_at<0>, [](B b, int i) { return nonlinear_level(b.code(2, 4, 16, i)); }},
     {"iq4_xs", 256, 136, 32,
      [](B b, int g) { return scaled_by(b, 0, b.code(4, 4, 1, g) + (16 * b.code(2, 2, 1, g)) - 32); },
