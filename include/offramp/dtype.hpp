@@ -9,7 +9,7 @@
 
 namespace offramp {
 
-/// Element types, numbered as in ONNX. Types narrower than a byte are packed, low bits first.
+/// Element types, numbered as in ONNX. Types of 2 and 4 bits are packed, low bits first.
 enum class DType : std::uint8_t {
   Undefined = 0,
   Float32 = 1,
@@ -38,6 +38,8 @@ enum class DType : std::uint8_t {
   Float8E8M0 = 24,
   UInt2 = 25,
   Int2 = 26,
+  Float6E2M3 = 27,  ///< Each takes the low bits of a whole byte, as does the next.
+  Float6E3M2 = 28,
 };
 
 /// The name that NumPy and ml_dtypes use, such as "float32".

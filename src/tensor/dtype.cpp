@@ -46,6 +46,8 @@ constexpr auto all_traits = std::to_array<Traits>({
     {"float8_e8m0fnu", 8, Family::Float},
     {"uint2", 2, Family::Unsigned},
     {"int2", 2, Family::Signed},
+    {"float6_e2m3fn", 8, Family::Float},
+    {"float6_e3m2fn", 8, Family::Float},
 });
 
 const Traits& traits(DType dtype) {
@@ -88,7 +90,7 @@ std::size_t storage_size(DType dtype, std::int64_t count) {
 }
 
 DType parse_dtype(std::string_view name) {
-  for (int code = 1; code <= static_cast<int>(DType::Int2); ++code) {
+  for (int code = 1; code < std::ssize(all_traits); ++code) {
     if (to_string(static_cast<DType>(code)) == name) {
       return static_cast<DType>(code);
     }

@@ -36,6 +36,8 @@ constexpr Format format_of(DType dtype) {
     case DType::Float8E4M3FNUZ: return {3, 8, 0x80, 0x7F, 0x80, Specials::NanForNegativeZero};
     case DType::Float8E5M2: return {2, 15, 0x80, 0x7B, 0x7E, Specials::Ieee};
     case DType::Float8E5M2FNUZ: return {2, 16, 0x80, 0x7F, 0x80, Specials::NanForNegativeZero};
+    case DType::Float6E2M3: return {3, 1, 0x20, 0x1F, 0x20, Specials::None};
+    case DType::Float6E3M2: return {2, 3, 0x20, 0x1F, 0x20, Specials::None};
     default: return {1, 1, 0x8, 0x7, 0x8, Specials::None};
   }
 }

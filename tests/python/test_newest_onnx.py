@@ -7,6 +7,7 @@ import importlib
 import pkgutil
 import warnings
 
+import ml_dtypes
 import numpy as np
 import onnx
 import onnx.reference
@@ -18,7 +19,6 @@ import offramp
 import offramp.backend
 
 FIRST_OPSET = 28
-REFUSED = {"float6e": "element type"}
 
 if onnx.defs.onnx_opset_version() < FIRST_OPSET:
     pytest.skip(f"onnx {onnx.__version__} has no opset {FIRST_OPSET}", allow_module_level=True)
@@ -48,11 +48,6 @@ def arrays(values):
 @pytest.mark.parametrize("name", CASES)
 def test_node(name):
     case = CASES[name]
-    for word, message in REFUSED.items():
-        if word in name.lower():
-            with pytest.raises(offramp.Error, match=message):
-                offramp.backend.prepare(case.model)
-            pytest.xfail(f"{word} is not implemented")
     model = offramp.backend.prepare(case.model)
     for inputs, expected in case.data_sets:
         Runner.assert_similar_outputs(
@@ -66,6 +61,31 @@ def test_a_model_from_a_fresh_install_loads():
     model = onnx.helper.make_model(onnx.helper.make_graph([relu], "g", ports[:1], ports[1:]))
     assert offramp.load(model.SerializeToString()).run({"x": np.float32([-1, 2])})["y"][1] == 2
     assert len(CASES) > 300
+
+
+@pytest.mark.parametrize("dtype", [ml_dtypes.float6_e2m3fn, ml_dtypes.float6_e3m2fn])
+@pytest.mark.parametrize("count", [61, 62, 63, 64])
+@pytest.mark.parametrize("form", ["raw", "listed", "external"])
+def test_six_bit_weights_are_read_and_written(tmp_path, dtype, count, form):
+    values = np.arange(count, dtype=np.uint8).view(dtype)
+    stored = onnx.numpy_helper.from_array(values, "w")
+    if form == "listed":
+        stored.ClearField("raw_data")
+        stored.int32_data.extend(range(count))
+    node = onnx.helper.make_node("DequantizeLinear", ["w", "scale"], ["y"])
+    ports = [onnx.helper.make_tensor_value_info("scale", onnx.TensorProto.FLOAT, [])]
+    ports += [onnx.helper.make_tensor_value_info("y", onnx.TensorProto.FLOAT, [count])]
+    model = onnx.helper.make_model(
+        onnx.helper.make_graph([node], "g", ports[:1], ports[1:], [stored])
+    )
+    given, written = tmp_path / "given.onnx", tmp_path / "written.onnx"
+    onnx.save(model, given, save_as_external_data=form == "external", size_threshold=0)
+    offramp.optimize(given, written)
+    onnx.checker.check_model(written, full_check=True)
+    feeds, expected = {"scale": np.array(2, np.float32)}, 2 * values.astype(np.float32)
+    np.testing.assert_array_equal(offramp.load(given).run(feeds)["y"], expected)
+    (found,) = onnx.reference.ReferenceEvaluator(str(written)).run(None, feeds)
+    np.testing.assert_array_equal(found, expected)
 
 
 BLOCKS = {"q1_0": (128, 18), "q2_0": (64, 18), "nvfp4": (64, 36)}
@@ -107,3 +127,19 @@ def test_packed_weights_are_those_of_the_reference(name):
 def test_packed_weights_that_are_refused(name, shape, size, message):
     with pytest.raises(offramp.Error, match=message):
         offramp.load(packed_weights(name, shape, size).SerializeToString())
+
+
+@pytest.mark.parametrize("dtype", [ml_dtypes.float6_e2m3fn, ml_dtypes.float6_e3m2fn])
+def test_six_bit_floats_round_at_and_beside_every_tie(dtype):
+    exact = np.unique(np.arange(64, dtype=np.uint8).view(dtype).astype(np.float32))
+    ties = (exact[:-1] + exact[1:]) / 2
+    x = np.concatenate([exact, ties, ties * 0.999, ties * 1.001, exact * 100])
+    code = onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+    node = onnx.helper.make_node("QuantizeLinear", ["x", "one"], ["y"], output_dtype=code)
+    ports = [onnx.helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, x.shape)]
+    ports += [onnx.helper.make_tensor_value_info("y", code, x.shape)]
+    one = onnx.numpy_helper.from_array(np.array(1, np.float32), "one")
+    model = onnx.helper.make_model(onnx.helper.make_graph([node], "g", ports[:1], ports[1:], [one]))
+    found = offramp.load(model.SerializeToString()).run({"x": x})["y"]
+    assert found.dtype == dtype
+    np.testing.assert_array_equal(found.astype(np.float32), x.astype(dtype).astype(np.float32))

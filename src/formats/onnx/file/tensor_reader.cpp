@@ -1,6 +1,7 @@
 #include "formats/onnx/file/tensor_reader.hpp"
 
 #include "formats/onnx/file/origin.hpp"
+#include "formats/onnx/file/six_bits.hpp"
 #include "formats/onnx/schema.hpp"
 #include "ir/ops/indexing.hpp"
 #include "ir/ops/support.hpp"
@@ -64,7 +65,7 @@ DType stored_as(DType dtype) {
 }  // namespace
 
 DType dtype_from_code(std::int64_t code) {
-  if (code < 1 || code > static_cast<std::int64_t>(DType::Int2)) {
+  if (code < 1 || code > static_cast<std::int64_t>(DType::Float6E3M2)) {
     fail<ModelError>("{} is not a known element type", code);
   }
   return static_cast<DType>(code);
@@ -135,6 +136,12 @@ Initializer TensorReader::read(Message message) {
 
 Tensor TensorReader::materialize(const Stored& stored) {
   const DType dtype = stored_as(dtype_from_code(stored.type_code));
+  if (has_six_bits(dtype) && (stored.is_external || (stored.raw && !stored.raw->empty()))) {
+    Stored bytes = stored;
+    bytes.type_code = static_cast<std::int64_t>(DType::UInt8);
+    bytes.shape = {six_bit_bytes(element_count(stored.shape))};
+    return unpack_six_bits(materialize(bytes), dtype, stored.shape);
+  }
   if (stored.is_external) {
     return external_tensor(stored, dtype);
   }

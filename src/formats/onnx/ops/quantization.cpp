@@ -1,5 +1,6 @@
 #include "formats/onnx/ops/quantization.hpp"
 
+#include "formats/onnx/file/six_bits.hpp"
 #include "formats/onnx/ops/table.hpp"
 #include "formats/onnx/ops/window.hpp"
 #include "ir/ops/activation.hpp"
@@ -241,7 +242,8 @@ Outputs dynamic_quantize_mat_mul(Node& node) {
 Outputs bit_cast(Node& node) {
   const Wire x = node.input(0);
   const DType to = node.element_type("to");
-  node.require_equal(bit_width(to), bit_width(x.dtype()), "the bit width of the new type");
+  const auto bits_of = [](DType dtype) { return has_six_bits(dtype) ? 6 : bit_width(dtype); };
+  node.require_equal(bits_of(to), bits_of(x.dtype()), "the bit width of the new type");
   return x.apply(ir::BitCast{to});
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <protozero/pbf_writer.hpp>
 
+#include "formats/onnx/file/six_bits.hpp"
 #include "formats/onnx/schema.hpp"
 #include "support/fail.hpp"
 
@@ -106,7 +107,7 @@ std::int64_t ir_version(const ModelFile& model) {
     return found == model.opsets.end() ? 0 : found->second;
   };
   std::int64_t version = 7;
-  for (const std::int64_t first_opset_of_next : {15, 19, 21, 23, 24, 25}) {
+  for (const std::int64_t first_opset_of_next : {15, 19, 21, 23, 24, 25, 28}) {
     version += version_of("") >= first_opset_of_next ? 1 : 0;
   }
   const bool is_recent = !model.functions.empty() || version_of("ai.onnx.ml") > 3;
@@ -156,7 +157,9 @@ class Encoder {
 
  private:
   void elements(pbf_writer& message, const Tensor& dense) const {
-    const std::string_view bytes(reinterpret_cast<const char*>(dense.bytes()), dense.byte_size());
+    const std::string_view held(reinterpret_cast<const char*>(dense.bytes()), dense.byte_size());
+    const std::string packed = has_six_bits(dense.dtype()) ? pack_six_bits(held) : std::string();
+    const std::string_view bytes = has_six_bits(dense.dtype()) ? packed : held;
     if (dense.dtype() == DType::String) {
       for (const std::string& text : dense.data<std::string>()) {
         add_text(message, field::tensor::string_data, text);

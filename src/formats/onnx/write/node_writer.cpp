@@ -43,6 +43,8 @@ int first_opset_with(const ir::Type& type) {
     case DType::Float8E8M0: return 24;
     case DType::Int2:
     case DType::UInt2: return 25;
+    case DType::Float6E2M3:
+    case DType::Float6E3M2: return 28;
     default: return oldest_export_opset;
   }
 }
