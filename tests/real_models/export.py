@@ -105,10 +105,13 @@ def main():
     folder = Path(sys.argv[1])
     folder.mkdir(parents=True, exist_ok=True)
     makers = {make.__name__: make for make in (vit, detr, whisper_encoder, whisper_decoder, gpt2)}
-    for name in sys.argv[2:] or ["piper", *makers]:
+    for name in sys.argv[2:] or ["piper", "kokoro", *makers]:
         if name == "piper":
             voice = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
             shutil.copy(hf_hub_download("rhasspy/piper-voices", voice), folder / "piper.onnx")
+        elif name == "kokoro":
+            source = "onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model_quantized.onnx"
+            shutil.copy(hf_hub_download(*source), folder / "kokoro.onnx")
         else:
             export(*makers[name](), folder, name)
 

@@ -90,3 +90,17 @@ def test_piper_voice(compared):
         ids = [1, 0, *(part for phoneme in phonemes for part in (phoneme, 0)), 2]
         # The two noise scales are zero, because the runtimes draw different random numbers.
         run(input=np.int64([ids]), input_lengths=np.int64([len(ids)]), scales=np.float32([0, 1, 0]))
+
+
+def test_quantised_kokoro_speaks_as_long_and_as_loud():
+    """Its waveform depends on the last bits of many roundings, in ONNX Runtime too."""
+    path = Path(FOLDER) / "kokoro.onnx"
+    feeds = {
+        "input_ids": np.int64([[0, 50, 83, 54, 156, 57, 135, 16, 65, 156, 87, 158, 54, 46, 0]]),
+        "style": noise(1, 256) / 10,
+        "speed": np.float32([1]),
+    }
+    (expected,) = onnxruntime.InferenceSession(path).run(None, feeds)
+    found = offramp.load(path, "cpu").run(feeds)["waveform"]
+    assert found.size == pytest.approx(expected.size, rel=0.1)
+    assert found.std() == pytest.approx(expected.std(), rel=0.25)
