@@ -25,6 +25,11 @@ ir::Patch raise_activation(ir::Builder& builder, const ir::Node& node);
 /// Recognises layer and RMS normalisation, and takes in the scale and bias that follow.
 ir::Patch raise_norm(ir::Builder& builder, const ir::Node& node);
 
+/// PyTorch exports a phase so that an imaginary part of exactly zero gives -pi, where PyTorch
+/// itself gives pi. Such files work in ONNX Runtime because its FFT leaves rounding noise in that
+/// place, unless the length is a power of two. For those other lengths, this makes zero give pi.
+ir::Patch settle_phase(ir::Builder& builder, const ir::Node& node);
+
 /// Recognises scaled dot-product attention, with its scales and masks wherever they stand.
 ir::Patch raise_attention(ir::Builder& builder, const ir::Node& node);
 

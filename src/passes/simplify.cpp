@@ -37,9 +37,9 @@ constexpr std::array cleaning = {folding, Pass{"simplify_movement", simplify_mov
                                  Pass{"simplify_arithmetic", simplify_arithmetic},
                                  Pass{"simplify_quantization", simplify_quantization}};
 constexpr std::array merging = {Pass{"merge_equal_nodes", nullptr, merge_equal_nodes}};
-constexpr std::array raising = {Pass{"raise_activation", raise_activation},
-                                Pass{"raise_norm", raise_norm},
-                                Pass{"raise_attention", raise_attention}};
+constexpr std::array raising = {
+    Pass{"raise_activation", raise_activation}, Pass{"raise_norm", raise_norm},
+    Pass{"raise_attention", raise_attention}, Pass{"settle_phase", settle_phase}};
 constexpr std::array laying_out = {Pass{"sink_transposes", nullptr, sink_transposes}};
 constexpr std::array absorbing = {folding, Pass{"fold_into_conv", fold_into_conv}};
 

@@ -4,6 +4,7 @@
 #include <map>
 #include <unordered_map>
 
+#include "ir/builder.hpp"
 #include "ir/dependencies.hpp"
 #include "ir/ops/concat.hpp"
 #include "ir/ops/custom.hpp"

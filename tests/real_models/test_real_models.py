@@ -103,4 +103,6 @@ def test_quantised_kokoro_speaks_as_long_and_as_loud():
     (expected,) = onnxruntime.InferenceSession(path).run(None, feeds)
     found = offramp.load(path, "cpu").run(feeds)["waveform"]
     assert found.size == pytest.approx(expected.size, rel=0.1)
-    assert found.std() == pytest.approx(expected.std(), rel=0.25)
+    # A random style gives rare spikes in both runtimes, which would swamp a mean.
+    levels = [np.quantile(np.abs(it), [0.5, 0.9]) for it in (found, expected)]
+    np.testing.assert_allclose(*levels, rtol=0.25)
