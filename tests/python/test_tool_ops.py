@@ -249,6 +249,38 @@ def test_windows_of_states(window, length):
     check_state_window("LinearAttention", for_attention, window, length, **heads)
 
 
+@pytest.mark.parametrize("tokens", [(2, 5), (10,)])
+@pytest.mark.parametrize("is_packed", [False, True])
+@pytest.mark.parametrize(("gate", "width"), [("none", ()), ("softplus", ()), ("sigmoid", (8,))])
+def test_gated_delta_net(check_op, tokens, is_packed, gate, width):
+    # The keys are short, so that the epsilon of their norm counts.
+    size = 1e-3 if gate == "sigmoid" else 1e-6
+    parts = [noise(*tokens, 2, 8), noise(*tokens, 2, 8, seed=1) * size, noise(*tokens, 4, 6)]
+    if is_packed:
+        parts = [np.concatenate([it.reshape(*tokens, -1) for it in parts], -1), None, None]
+    gates = [-np.abs(noise(*tokens, 4, *width)), noise(*tokens, 4, seed=1), noise(2, 4, 6, 8)]
+    gates += [] if gate == "none" else [noise(4), noise(4, *width, seed=1)]
+    settings = {"gate_activation": gate, "beta_activation": "sigmoid", "qk_l2_norm": 1}
+    check_op("GatedDeltaNet", [*parts, None, *gates], fed=7, outputs=2, **settings)
+
+
+def test_products_with_blocks_of_narrow_floats():
+    """ONNX Runtime has these only on a GPU, so the formulas are those of its schemas."""
+    fp8 = ml_dtypes.float8_e4m3fn
+    x, bias, codes, factors = noise(2, 3, 40), noise(5), draw(0, 16, 5, 40), scales(5, 3) * 9
+    wide = factors.astype(fp8).astype(np.float32).repeat(16, 1)[:, :40]
+    weights = codes.view(ml_dtypes.float4_e2m1fn).astype(np.float32) * wide * 0.5
+    stored = [codes[:, ::2] + 16 * codes[:, 1::2], factors.astype(fp8).view(np.uint8)]
+    inputs = [x, *stored, np.float32(0.5), np.float32(3), bias]
+    check_node("MatMulBlockQuantizedFp4Weight", inputs, x @ weights.T + bias, **MICROSOFT)
+
+    values, scale = noise(5, 40).astype(fp8), np.float32(0.25)
+    weights = values.astype(np.float32) * factors.repeat(16, 1)[:, :40]
+    for given, data in [(None, x), (scale, (x / scale).astype(fp8).astype(np.float32) * scale)]:
+        inputs, expected = [x, values, factors, given, bias], data @ weights.T + bias
+        check_node("MatMulBlockQuantizedFp8Weight", inputs, expected, block_size=16, **MICROSOFT)
+
+
 def test_gates(check_op):
     check_op("GatedRMSNorm", [noise(2, 3, 16), noise(8), noise(2, 3, 16, seed=1)])
     check_op("GatedAdd", [noise(2, 3, 8), noise(2, 3, 8, seed=1), noise(2, 3, 1)])

@@ -149,8 +149,32 @@ Outputs gather_block_quantized(Node& node) {
   return where(kept, reals, reals.scalar(0)).cast(node.input(2).dtype());
 }
 
+Outputs mat_mul_fp4(Node& node) {
+  node.ignore_inputs({4});  // It is for GPUs that quantise the data too.
+  const Wire values =
+      node.input(1).of_rank(2).apply(ir::BitCast{DType::Float4E2M1}).cast(DType::Float32);
+  const Wire scales = node.input(2).apply(ir::BitCast{DType::Float8E4M3FN});
+  const Wire weights =
+      times_block_scales(values, scales, 1, node.integer("block_size", 16)) * node.input(3).item();
+  return plus_optional(matmul(node.input(0), weights.transposed()), node.optional_input(5));
+}
+
+Outputs mat_mul_fp8(Node& node) {
+  const Wire values = node.input(1).of_rank(2).cast(DType::Float32);
+  const Wire weights =
+      times_block_scales(values, node.input(2), 1, node.integer("block_size", 128));
+  Wire x = node.input(0);
+  if (node.has_input(3)) {
+    const Wire scale = node.input(3).item();
+    x = x.apply(ir::Quantize{DType::Float8E4M3FN}, {scale}).cast(DType::Float32) * scale;
+  }
+  return plus_optional(matmul(x, weights.transposed()), node.optional_input(4));
+}
+
 constexpr OpEntry block_quantization_table[] = {
     {"GatherBlockQuantized", gather_block_quantized, microsoft_domain},
+    {"MatMulBlockQuantizedFp4Weight", in_float32<mat_mul_fp4>, microsoft_domain},
+    {"MatMulBlockQuantizedFp8Weight", in_float32<mat_mul_fp8>, microsoft_domain},
     {"MatMulBnb4", in_float32<mat_mul_bnb4>, microsoft_domain},
     {"MatMulNBits", mat_mul_n_bits, microsoft_domain},
 };
@@ -180,6 +204,16 @@ Wire block_weights(Node& node, Wire bytes, std::int64_t bits, const Dims& shape,
             : node.wire(broadcast_view(middle, {Node::fixed(rows), Node::fixed(blocks)}));
   return values.narrow(1, 0, shape[1])
       .apply(ir::Dequantize{dtype, 1, block_size}, {scales.reshape({rows, blocks}), zero});
+}
+
+Wire times_block_scales(Wire values, Wire scales, std::int64_t height, std::int64_t width) {
+  values.builder().require_at_least(std::min(height, width), 1, "the block size");
+  const auto block_of = [&](int axis, std::int64_t size) {
+    const Wire places = values.iota(values.size(axis));
+    return places / places.scalar_of(size);
+  };
+  const Wire wide = scales.of_rank(2).cast(DType::Float32);
+  return values * wide.gather(0, block_of(0, height)).gather(1, block_of(1, width));
 }
 
 const OpTable block_quantization_ops = block_quantization_table;

@@ -9,4 +9,7 @@ namespace offramp::onnx {
 Wire block_weights(Node& node, Wire bytes, std::int64_t bits, const Dims& shape,
                    std::int64_t block_size, Wire scales, Wire zeros);
 
+/// A float32 matrix, times the scale of each block of `height` by `width`.
+Wire times_block_scales(Wire values, Wire scales, std::int64_t height, std::int64_t width);
+
 }  // namespace offramp::onnx

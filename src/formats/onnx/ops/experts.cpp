@@ -193,16 +193,6 @@ Wire integer_weights(Node& node, const StoredLayer& stored, std::int64_t bits) {
   return block_weights(node, bytes, bits, {bytes.size(0), stored.depth}, block_size, scales, zeros);
 }
 
-/// `values`, times the scale of each block of `height` by `width`.
-Wire times_block_scales(Wire values, Wire scales, std::int64_t height, std::int64_t width) {
-  const auto block_of = [&](int axis, std::int64_t size) {
-    const Wire places = values.iota(values.size(axis));
-    return places / places.scalar_of(size);
-  };
-  const Wire wide = scales.of_rank(2).cast(DType::Float32);
-  return values * wide.gather(0, block_of(0, height)).gather(1, block_of(1, width));
-}
-
 /// The two 4-bit floats of a byte are neighbours along N, or with `is_by_rows` along K.
 Wire four_bit_float_weights(const StoredLayer& stored, std::int64_t block_size, bool is_by_rows) {
   const Wire bytes = stored.weights();

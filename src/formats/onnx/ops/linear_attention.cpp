@@ -1,5 +1,7 @@
 // Attention as a recurrence over a state of fixed size.
 
+#include <array>
+
 #include "formats/onnx/ops/heads.hpp"
 #include "formats/onnx/ops/nesting.hpp"
 #include "formats/onnx/ops/state_window.hpp"
@@ -27,14 +29,18 @@ Wires linear_attention_step(const Iteration& now) {
   return {now.condition, state, matmul(groups, state).reshape({q.size(0), q.size(1) * v.size(3)})};
 }
 
+/// Whether the state decays, and whether what it holds for a key is taken out of the update.
+std::pair<bool, bool> update_rule_of(const Node& node) {
+  return node.choice<std::pair<bool, bool>>("update_rule", {{"gated_delta", {true, true}},
+                                                            {"gated", {true, false}},
+                                                            {"delta", {false, true}},
+                                                            {"linear", {false, false}}});
+}
+
 Outputs linear_attention(Node& node) {
   node.ignore({"chunk_size"});  // A hint for speed.
   const StateWindow window(node);
-  const auto [is_gated, is_delta] =
-      node.choice<std::pair<bool, bool>>("update_rule", {{"gated_delta", {true, true}},
-                                                         {"gated", {true, false}},
-                                                         {"delta", {false, true}},
-                                                         {"linear", {false, false}}});
+  const auto [is_gated, is_delta] = update_rule_of(node);
   const std::int64_t stated = node.integer("kv_num_heads");
   const std::int64_t heads = std::max(stated, node.integer("v_num_heads", 0));
   // Queries and keys may have fewer heads than the state, and are then repeated.
@@ -79,6 +85,77 @@ Outputs linear_attention(Node& node) {
           node.has_output(2) ? results.back().move_axis(0, 1).cast(state_dtype) : Wire()};
 }
 
+/// The logarithms of a GatedDeltaNet's decays, from `raw` of [B, H, T, 1 or Dk].
+Wire log_decays(Node& node, Wire raw) {
+  enum class Gate : std::uint8_t { None, Softplus, Sigmoid };
+  const auto gate = node.choice<Gate>("gate_activation", {{"none", Gate::None},
+                                                          {"softplus", Gate::Softplus},
+                                                          {"qwen", Gate::Softplus},
+                                                          {"sigmoid", Gate::Sigmoid},
+                                                          {"kda", Gate::Sigmoid}});
+  if (gate == Gate::None) {
+    return raw;
+  }
+  const Dim& heads = raw.size(1);
+  const Wire rates = node.input(7).apply(UnaryKind::Exp).along(1, 4);
+  const Wire bias = node.input(8).flatten();
+  const Wire x = raw + bias.reshape({heads, 1, floor_div(bias.size(0), heads)});
+  return gate == Gate::Softplus
+             ? rates * x.apply(UnaryKind::Softplus) * -1
+             : (rates * x).apply(UnaryKind::Sigmoid) * node.real("gate_lower_bound", -5);
+}
+
+/// The same recurrence over sequences of one length, with its tokens first and its state
+/// transposed.
+Outputs gated_delta_net(Node& node) {
+  node.ignore({"chunk_size", "gate_activation", "gate_lower_bound", "beta_activation"});
+  if (node.has_input(3) || node.integer("state_update_capacity", 0) != 0) {
+    fail<UnsupportedError>(
+        "sequences of different lengths, and captured updates, are not supported");
+  }
+  const auto [is_gated, is_delta] = update_rule_of(node);
+  const Wire state = node.input(6).of_rank(4).transposed();
+  const auto& [batch, heads, key_size, value_size] =
+      std::array{state.size(0), state.size(1), state.size(2), state.size(3)};
+  const bool is_packed = !node.has_input(1);
+  const int leading = node.input(0).rank() - (is_packed ? 1 : 2);
+  const Dims tokens = node.input(0).sizes(0, resolve_axis(leading, node.input(0).rank()));
+  const Dim length = leading == 2 ? tokens[1] : floor_div(product(tokens), max(batch, 1));
+  const auto by_token = [&](int i) {
+    const Wire x = node.input(i).widened();
+    return x.reshape({state.size(0), length, product(x.sizes_from(leading))});
+  };
+  Heads all{by_token(0), {}, {}};
+  if (is_packed) {
+    const Dim width = floor_div(all.q.size(2) - (heads * value_size), 2);
+    all = {all.q.narrow(2, 0, width), all.q.narrow(2, width, width),
+           all.q.narrow(2, 2 * width, heads * value_size)};
+  } else {
+    all = {all.q, by_token(1), by_token(2)};
+  }
+  // The schema gives no epsilon. ONNX Runtime has a larger one for Kimi's gate.
+  const Name gate = node.text("gate_activation", "none");
+  const double epsilon = gate == "sigmoid" || gate == "kda" ? 1e-6 : 1e-12;
+  for (Wire* x : {&all.q, &all.k}) {
+    *x = split_heads(*x, floor_div(x->size(2), key_size));
+    if (node.flag("qk_l2_norm")) {
+      *x = *x / (sum(*x * *x, {3}) + epsilon).apply(UnaryKind::Sqrt);
+    }
+    *x = node.wire(ir::repeat_heads(node, x->id(), heads));
+  }
+  const Wire decays = is_gated ? log_decays(node, split_heads(by_token(4), heads)) : Wire();
+  Wire rates = is_delta ? split_heads(by_token(5), heads) : Wire();
+  if (rates && node.choice<bool>("beta_activation", {{"none", false}, {"sigmoid", true}})) {
+    rates = rates.apply(UnaryKind::Sigmoid);
+  }
+  const Wires captured = {all.q * attention_scale(node, all.q), all.k, split_heads(all.v, heads),
+                          decays, rates};
+  const Wires results = add_loop(
+      node, {node.wire(node.dim_value(length)), {}, {state}, captured, linear_attention_step});
+  const Wire y = results[1].move_axis(0, 1).reshape(joined(tokens, {heads, value_size}));
+  return {y.cast(node.input(0).dtype()), results[0].transposed()};
+}
+
 Outputs linear_attention_gate(Node& node) {
   const Wire a = node.input(0);
   const Wire decay = node.input(2) * (a.widened() + node.input(1)).apply(UnaryKind::Softplus);
@@ -87,6 +164,7 @@ Outputs linear_attention_gate(Node& node) {
 }
 
 constexpr OpEntry linear_attention_table[] = {
+    {"GatedDeltaNet", gated_delta_net, microsoft_domain},
     {"LinearAttention", linear_attention},
     {"LinearAttention", linear_attention, microsoft_domain},
     {"LinearAttentionGate", linear_attention_gate, microsoft_domain},
