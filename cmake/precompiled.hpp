@@ -1,4 +1,4 @@
-// The headers that nearly every file needs, compiled once per target to shorten a clean build.
+// The headers that nearly every file needs, compiled beforehand to shorten a clean build.
 // Files still include what they use: the linter's build goes without this.
 
 #include <fmt/core.h>
