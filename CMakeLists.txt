@@ -15,8 +15,7 @@ include(BuildId)
 # The layers, from the bottom up. docs/architecture.md says which may use which.
 offramp_layer(support FOLDERS src/support LINKS fmt::fmt offramp_xxhash)
 offramp_layer(platform FOLDERS src/platform LINKS offramp_support Threads::Threads ${CMAKE_DL_LIBS}
-              NOT_IN_BROWSER child_process.cpp library_search.cpp parallel.cpp process.cpp
-                             work_folder.cpp)
+              NOT_IN_BROWSER child_process.cpp library_search.cpp process.cpp work_folder.cpp)
 offramp_layer(tensor FOLDERS src/tensor LINKS offramp_platform)
 offramp_layer(ir FOLDERS src/ir LINKS offramp_tensor)
 offramp_layer(passes FOLDERS src/passes LINKS offramp_ir COLD)

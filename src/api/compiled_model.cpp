@@ -123,7 +123,8 @@ CompiledModel::CompiledModel(formats::DocumentPtr document, formats::ImportOptio
   declarations_.emplace(*document_, graph);
   state_signature_.emplace(graph, document_->inputs());
   if (declarations_->invites_departures(*document_, options_)) {
-    keep_weights_readable(*document_);
+    const auto& devices = environment_->devices;
+    keep_weights_readable(*document_, !devices.empty() && !devices.front()->memory().is_host());
   }
   main_ = compile(std::move(graph), *document_);
 }

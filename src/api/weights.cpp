@@ -59,14 +59,18 @@ formats::DocumentPtr with_weights(const formats::Document& document, const Named
   return document.with_weights(replacements);
 }
 
-void keep_weights_readable(const formats::Document& document) {
+void keep_weights_readable(const formats::Document& document, bool in_memory) {
   std::vector<Tensor> weights;
   std::set<const Tensor*> places;
   for (const formats::Weight& weight : document.weights()) {
     weights.push_back(*weight.tensor);
     places.insert(weight.tensor);
   }
-  keep_readable(weights);
+  if (in_memory) {
+    std::ranges::for_each(weights, pin);
+  } else {
+    keep_readable(weights);
+  }
   // Copies of the document share their nested graphs, and so the buffers in them.
   document.for_each_tensor([&](const Tensor& tensor) {
     if (!places.contains(&tensor)) {

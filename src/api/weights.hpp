@@ -17,7 +17,8 @@ const Tensor& find_weight(const formats::Document& document, std::string_view na
 formats::DocumentPtr with_weights(const formats::Document& document, const NamedValues& weights);
 
 /// Lets a run compile the model again, whatever happens to its files, from `with_own_buffers`.
-void keep_weights_readable(const formats::Document& document);
+/// `in_memory` is for a device that keeps them there anyway.
+void keep_weights_readable(const formats::Document& document, bool in_memory);
 /// A document whose weights may be compiled while another thread compiles those of this one.
 formats::DocumentPtr with_own_buffers(const formats::Document& document);
 

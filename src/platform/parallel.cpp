@@ -10,6 +10,17 @@
 #include "platform/machine.hpp"
 
 namespace offramp {
+#ifdef __EMSCRIPTEN__
+
+// A browser starts no thread while this one waits for it.
+void run_in_parallel(std::size_t count, const std::function<void(std::size_t)>& job,
+                     std::size_t /*most_threads*/) {
+  for (std::size_t i = 0; i < count; ++i) {
+    job(i);
+  }
+}
+
+#else
 namespace {
 
 std::size_t limit_to_cores(std::size_t wanted) {
@@ -59,4 +70,5 @@ void run_in_parallel(std::size_t count, const std::function<void(std::size_t)>& 
   }
 }
 
+#endif
 }  // namespace offramp

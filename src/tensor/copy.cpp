@@ -1,8 +1,10 @@
+#include <algorithm>
 #include <array>
 #include <cstring>
 #include <string>
 
 #include "support/fail.hpp"
+#include "support/ranges.hpp"
 #include "tensor/storage.hpp"
 
 namespace offramp {
@@ -86,12 +88,22 @@ void copy_elements(const Tensor& from, const Tensor& to) {
   const RowCopy copy_row = row_copy_for(from.dtype());
   std::byte* const source = host_base(from);
   std::byte* const target = host_base(to);
+  // A transpose goes in narrow bands, so that the lines it reads are still cached for the next row.
+  constexpr std::int64_t narrow_band = 32;
+  const bool transposes = shape.size() > 1 && strides[0].back() > 1 && contains(strides[0], 1);
+  const std::int64_t band = transposes ? narrow_band : shape.back();
   Shape outer(shape.size() - 1, 0);
-  do {
-    copy_row({source, Storage::offset(from) + offset_of(outer, strides[0]), strides[0].back()},
-             {target, Storage::offset(to) + offset_of(outer, strides[1]), strides[1].back()},
-             shape.back());
-  } while (next_index(outer, shape));
+  const auto start = [&](const Tensor& tensor, const Strides& own, std::int64_t first) {
+    return Storage::offset(tensor) + offset_of(outer, own) + (first * own.back());
+  };
+  for (std::int64_t first = 0; first < shape.back(); first += band) {
+    std::ranges::fill(outer, 0);
+    do {
+      copy_row({source, start(from, strides[0], first), strides[0].back()},
+               {target, start(to, strides[1], first), strides[1].back()},
+               std::min(band, shape.back() - first));
+    } while (next_index(outer, shape));
+  }
 }
 
 }  // namespace offramp

@@ -9,6 +9,8 @@
 
 #include "platform/input_file.hpp"
 #include "platform/memory_limit.hpp"
+#include "platform/parallel.hpp"
+#include "support/checked.hpp"
 #include "support/fail.hpp"
 #include "support/hash.hpp"
 #include "tensor/convert.hpp"
@@ -47,16 +49,25 @@ class FileRange {
   bool has_failed() const { return has_failed_; }
 
  private:
-  /// In pieces, each hashed while it is still in the processor's cache.
+  /// In pieces, each hashed while it is still in the processor's cache. One thread would take far
+  /// longer over a large weight than the system needs.
   Fingerprint read_into(char* to) const {
     constexpr std::size_t piece = std::size_t{256} << 10;
-    std::string hashes;
-    for (std::size_t done = 0; done < size_; done += piece) {
-      const std::size_t bytes = std::min(piece, size_ - done);
-      file_->read(offset_ + done, bytes, to + done);
-      append_bytes(hashes, fingerprint({to + done, bytes}));
-    }
-    return fingerprint(hashes);
+    constexpr std::size_t pieces_per_job = 16;
+    constexpr std::size_t worth_sharing = std::size_t{8} << 20;
+    std::vector<Fingerprint> hashes(divide_up(size_, piece));
+    const auto job = [&](std::size_t number) {
+      const std::size_t end = std::min(hashes.size(), (number + 1) * pieces_per_job);
+      for (std::size_t i = number * pieces_per_job; i < end; ++i) {
+        const std::size_t bytes = std::min(piece, size_ - (i * piece));
+        file_->read(offset_ + (i * piece), bytes, to + (i * piece));
+        hashes[i] = fingerprint({to + (i * piece), bytes});
+      }
+    };
+    run_in_parallel(divide_up(hashes.size(), pieces_per_job), job,
+                    size_ < worth_sharing ? 1 : most_compiler_threads);
+    return fingerprint(
+        {reinterpret_cast<const char*>(hashes.data()), hashes.size() * sizeof(Fingerprint)});
   }
 
   std::shared_ptr<const InputFile> file_;
