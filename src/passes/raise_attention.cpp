@@ -1,6 +1,7 @@
 #include "ir/ops/attention.hpp"
 #include "ir/ops/matmul.hpp"
 #include "ir/ops/softmax.hpp"
+#include "ir/ops/views.hpp"
 #include "passes/match.hpp"
 #include "passes/rewrites.hpp"
 #include "tensor/dtype.hpp"
@@ -26,6 +27,27 @@ void add_to_mask(Builder& builder, Scores& scores, ValueId term) {
       scores.mask == ValueId::None ? term : builder.binary(BinaryKind::Add, scores.mask, term);
 }
 
+/// Windowed attention splits the batch into images and windows to add each window's mask. Gives the
+/// scores before that, and the mask in their shape.
+std::optional<Operands> match_window_mask(Builder& builder, ValueId value) {
+  const Graph& graph = builder.graph();
+  const ValueId split = source_of(graph, value);
+  const std::optional<Operands> sum = match_binary(graph, split, BinaryKind::Add);
+  const Dims whole = builder.shape(value);
+  Dims shape = builder.shape(split);
+  if (!sum || !graph.has_single_use(split) || !graph.has_single_use(sum->left) ||
+      graph.produced_by<Reshape>(sum->left) == nullptr || whole.size() != 4 || shape.size() != 5 ||
+      builder.shape(sum->left) != shape || builder.rank(sum->right) != 5 ||
+      builder.shape(source_of(graph, sum->left)) != whole ||
+      !std::equal(whole.begin() + 1, whole.end(), shape.begin() + 2)) {
+    return std::nullopt;
+  }
+  std::copy_n(builder.shape(sum->right).begin() + 2, 3, shape.begin() + 2);
+  const ValueId mask = builder.broadcast(sum->right, shape);
+  return Operands{source_of(graph, sum->left),
+                  builder.reshape(mask, {whole[0], shape[2], shape[3], shape[4]})};
+}
+
 /// Looks up through scales, added masks and filled masks for the product. Anything it builds on a
 /// path that leads nowhere is discarded with the rewrite.
 std::optional<Scores> match_scores(Builder& builder, ValueId value, int depth) {
@@ -47,6 +69,12 @@ std::optional<Scores> match_scores(Builder& builder, ValueId value, int depth) {
         add_to_mask(builder, *scores, order.right);
         return scores;
       }
+    }
+  } else if (graph.produced_by<Reshape>(value) != nullptr) {
+    const std::optional<Operands> masked = match_window_mask(builder, value);
+    if (auto scores = masked ? match_scores(builder, masked->left, depth - 1) : std::nullopt) {
+      add_to_mask(builder, *scores, masked->right);
+      return scores;
     }
   } else if (graph.produced_by<Select>(value) != nullptr) {
     for (const std::size_t kept : {1, 2}) {
@@ -76,13 +104,24 @@ std::optional<ValueId> match_nan_to_zero(const Graph& graph, ValueId value) {
                                                                             : std::nullopt;
 }
 
-ValueId strip_scale(const Graph& graph, ValueId value, double& scale) {
-  const std::optional<WithScalar> scaled = match_scale(graph, value);
-  if (!scaled || !is_moderate(scaled->scalar)) {
+/// Also from before the views that split off the heads.
+ValueId strip_scale(Builder& builder, ValueId value, double& scale, int views = 3) {
+  const Graph& graph = builder.graph();
+  if (const std::optional<WithScalar> scaled = match_scale(graph, value);
+      scaled && is_moderate(scaled->scalar)) {
+    scale *= scaled->scalar;
+    return scaled->value;
+  }
+  if (views == 0 || !graph.has_single_use(value) ||
+      (graph.produced_by<Reshape>(value) == nullptr &&
+       graph.produced_by<Transpose>(value) == nullptr)) {
     return value;
   }
-  scale *= scaled->scalar;
-  return scaled->value;
+  const Op view = graph.producing_node(value).op;
+  const ValueId source = source_of(graph, value);
+  const ValueId stripped =
+      graph.has_single_use(source) ? strip_scale(builder, source, scale, views - 1) : source;
+  return stripped == source ? value : builder.add(view, {stripped});
 }
 
 bool same_leading_axes(const Type& a, const Type& b, int ignored_axes) {
@@ -117,8 +156,8 @@ Patch raise_attention(Builder& builder, const Node& node) {
   if (!scores) {
     return std::nullopt;
   }
-  const ValueId q = strip_scale(graph, source_of(graph, scores->product, 0), scores->scale);
-  const ValueId k = strip_scale(graph, source_of(graph, scores->product, 1), scores->scale);
+  const ValueId q = strip_scale(builder, source_of(graph, scores->product, 0), scores->scale);
+  const ValueId k = strip_scale(builder, source_of(graph, scores->product, 1), scores->scale);
   const ValueId v = node.input(1);
   // Constant operands make these ordinary layers, which run faster on packed weights.
   if (graph.constant(k) != nullptr || graph.constant(v) != nullptr ||

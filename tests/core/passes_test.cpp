@@ -167,6 +167,22 @@ TEST_F(Passes, RaiseAttentionWithAFilledMask) {
             "Reshape Reshape Transpose Reshape Attention Reshape");
 }
 
+TEST_F(Passes, RaiseAttentionWithAMaskForEachWindow) {
+  const ValueId scores = g.add(MatMul{}, {g.input({6, 2, 5, 8}), g.input({6, 2, 8, 5})});
+  const ValueId masked =
+      apply(Add, g.add(Reshape{{2, 3, 2, 5, 5}}, {scores}), g.weight({1, 3, 1, 5, 5}));
+  const ValueId weights = g.add(Softmax{3}, {g.add(Reshape{{6, 2, 5, 5}}, {masked})});
+  EXPECT_EQ(ops(g.add(MatMul{}, {weights, g.input({6, 2, 5, 8})})), "Transpose Attention");
+}
+
+TEST_F(Passes, RaiseAttentionWithAScaleBeforeTheHeadsAreSplit) {
+  const ValueId queries = g.add(Reshape{{1, 2, 5, 8}}, {apply(Mul, g.input({10, 8}), 0.3)});
+  const ValueId scores = g.add(MatMul{}, {queries, g.input({1, 2, 8, 5})});
+  const std::string left =
+      ops(g.add(MatMul{}, {g.add(Softmax{3}, {scores}), g.input({1, 2, 5, 8})}));
+  EXPECT_EQ(left.find("Binary"), std::string::npos) << left;
+}
+
 TEST_F(Passes, LeaveAScaleThatKeepsAttentionFromOverflowing) {
   const auto huge = [&](const Dims& shape) {
     return g.input(shape, DType::Float32, {-1e25, 1e25});
