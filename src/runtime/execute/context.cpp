@@ -189,7 +189,7 @@ void Context::run_transfer(const Task& task, const StagePlan::TaskPlan& planned)
   const bool is_upload = task.kind == Task::Kind::Upload;
   for (std::size_t i = 0; i < task.inputs.size(); ++i) {
     const device::Region from = read_region(task.inputs[i]);
-    const device::Region to = write_region(task.outputs[i], planned.shapes[i]);
+    const device::Region to = write_region(task.outputs[i], planned.shapes[i], !is_upload);
     const SlotId host_side = is_upload ? task.inputs[i] : task.outputs[i];
     const Slot& slot = schedule_->slots[host_side];
     streams_->transfer(from, to, storage_size(slot.type.dtype, element_count(planned.shapes[i])));
@@ -273,7 +273,7 @@ device::Region Context::read_region(SlotId id) {
   return region_of(slots_[id].value->tensor());
 }
 
-device::Region Context::write_region(SlotId id, const Shape& shape) {
+device::Region Context::write_region(SlotId id, const Shape& shape, bool is_download) {
   const Slot& slot = schedule_->slots[id];
   if (slot.home == Slot::Home::Arena) {
     return slots_[id].region;
@@ -282,7 +282,9 @@ device::Region Context::write_region(SlotId id, const Shape& shape) {
   const bool suits = given != nullptr && streams_->memory_of(*given) == slot.memory &&
                      given->dtype() == slot.type.dtype && given->shape() == shape &&
                      is_dense(*given);
-  set(id, suits ? *given : streams_->allocate(slot.memory, slot.type.dtype, shape));
+  set(id, suits         ? *given
+          : is_download ? streams_->allocate_download(slot.type.dtype, shape)
+                        : streams_->allocate(slot.memory, slot.type.dtype, shape));
   return region_of(slots_[id].owned.tensor());
 }
 

@@ -64,7 +64,7 @@ class Context {
   void set(SlotId id, Value value);
   void await(SlotId id);
   device::Region read_region(SlotId id);
-  device::Region write_region(SlotId id, const Shape& shape);
+  device::Region write_region(SlotId id, const Shape& shape, bool is_download = false);
   void release_values() noexcept;
 
   std::shared_ptr<PlanCache> planner_;

@@ -52,6 +52,14 @@ Tensor Streams::allocate(MemoryId memory, DType dtype, const Shape& shape) {
                        0, dtype, shape, dense_strides(shape));
 }
 
+Tensor Streams::allocate_download(DType dtype, const Shape& shape) {
+  const std::size_t bytes = storage_size(dtype, element_count(shape));
+  if (bytes < DownloadPool::least_bytes) {
+    return uninitialized(dtype, shape);
+  }
+  return Storage::make(downloads_.take(bytes), 0, dtype, shape, dense_strides(shape));
+}
+
 void Streams::transfer(device::Region from, device::Region to, std::size_t bytes) {
   if (bytes == 0) {
     return;
@@ -118,8 +126,10 @@ bool Streams::lies_in(const Value& value, MemoryId memory) const {
 
 void Streams::move(Value& value, MemoryId memory) {
   if (!lies_in(value, memory)) {
-    Tensor moved = allocate(memory, value.tensor().dtype(), value.tensor().shape());
-    copy(value.tensor(), moved);
+    const Tensor& from = value.tensor();
+    Tensor moved = memory == on_host ? allocate_download(from.dtype(), from.shape())
+                                     : allocate(memory, from.dtype(), from.shape());
+    copy(from, moved);
     value = std::move(moved);
   }
 }

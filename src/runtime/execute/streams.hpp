@@ -30,6 +30,8 @@ class Streams {
   MemoryId memory_of(const Tensor& tensor) const;
   /// Uninitialised. On a device it is only lent, and must not outlive the run.
   Tensor allocate(MemoryId memory, DType dtype, const Shape& shape);
+  /// On the host, for the caller to keep.
+  Tensor allocate_download(DType dtype, const Shape& shape);
 
   /// From or to one device. Memory on the host must stay as it is until the copy has ended.
   void transfer(device::Region from, device::Region to, std::size_t bytes);
@@ -69,6 +71,7 @@ class Streams {
   std::vector<StepTime>* profile_ = nullptr;
   /// Beside the devices.
   std::vector<Lane> lanes_;
+  DownloadPool downloads_;
 };
 
 }  // namespace offramp::runtime

@@ -1,5 +1,7 @@
 #include "runtime/execute/working_memory.hpp"
 
+#include <algorithm>
+
 #include "support/fail.hpp"
 
 namespace offramp::runtime {
@@ -40,6 +42,27 @@ std::shared_ptr<Buffer> BufferPool::lend(MemoryId memory, std::size_t bytes,
   Buffer* const buffer = found->second.get();
   return {buffer, [this, entry = idle_.extract(found)](Buffer* /*buffer*/) mutable {
             idle_.insert(std::move(entry));
+          }};
+}
+
+std::shared_ptr<Buffer> DownloadPool::take(std::size_t bytes) {
+  constexpr std::size_t most_kept = 4;
+  std::unique_lock lock(idle_->mutex);
+  std::vector<std::shared_ptr<Buffer>>& buffers = idle_->buffers;
+  buffers.reserve(most_kept);
+  const auto found = std::ranges::find_if(
+      buffers, [&](const auto& it) { return it->size() >= bytes && it->size() / 2 < bytes; });
+  std::shared_ptr<Buffer> buffer = found != buffers.end() ? *found : host_memory().allocate(bytes);
+  std::erase(buffers, buffer);
+  lock.unlock();
+  return {buffer.get(), [buffer, home = std::weak_ptr(idle_)](Buffer* /*buffer*/) mutable {
+            if (const std::shared_ptr<Idle> idle = home.lock()) {
+              const std::scoped_lock returning(idle->mutex);
+              if (idle->buffers.size() == most_kept) {
+                idle->buffers.erase(idle->buffers.begin());
+              }
+              idle->buffers.push_back(std::move(buffer));
+            }
           }};
 }
 

@@ -4,6 +4,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <mutex>
 
 #include "runtime/environment.hpp"
 
@@ -27,6 +28,25 @@ class BufferPool {
   /// By size, and then by age.
   std::map<std::pair<std::size_t, std::uint64_t>, std::shared_ptr<Buffer>> idle_;
   std::uint64_t allocated_ = 0;
+};
+
+/// Host memory for large downloads. The system takes several times as long to hand out fresh pages
+/// as the bus takes to fill them, so the last few buffers that their owners let go of are kept.
+class DownloadPool {
+ public:
+  static constexpr std::size_t least_bytes = std::size_t{16} << 20;
+
+  /// It may outlive the pool, and be released on any thread.
+  std::shared_ptr<Buffer> take(std::size_t bytes);
+
+ private:
+  struct Idle {
+    std::mutex mutex;
+    /// The newest last.
+    std::vector<std::shared_ptr<Buffer>> buffers;
+  };
+
+  std::shared_ptr<Idle> idle_ = std::make_shared<Idle>();
 };
 
 }  // namespace offramp::runtime
