@@ -128,10 +128,11 @@ TEST_F(Compiles, ForAmpere) {
   compile_all(ampere);
 }
 
-TEST_F(Compiles, ForTuringWithoutTheTensorCoreKernels) {
+TEST_F(Compiles, ForTuring) {
   for (const Case& one : route_cases()) {
     if (one.name == "bottleneck" || one.name == "masked_attention") {
       collect(one, {turing, Precision::Bf16}, SIZE_MAX);
+      collect(one, {turing, Precision::Fp16}, 1);
     }
   }
   compile_all(turing);

@@ -1,6 +1,7 @@
 #include <thread>
 
 #include "backends/cuda/execution/gpu.hpp"
+#include "backends/cuda/execution/modules.hpp"
 #include "cuda/gpu.hpp"
 #include "harness/cases.hpp"
 #include "harness/layers.hpp"
@@ -62,6 +63,12 @@ TEST_F(CudaDevice, ServesSeveralThreadsAtChangingShapes) {
         }
       });
     }
+  }
+}
+
+TEST_F(CudaDevice, CompilesNothingForNewShapes) {
+  for (const Precision precision : {Precision::Fp32, Precision::Fp16}) {
+    expect_new_shapes_compile_nothing(open(precision), precision, cuda::Modules::count_built);
   }
 }
 

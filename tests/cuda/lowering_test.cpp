@@ -18,11 +18,12 @@ namespace {
 using ir::BinaryKind;
 using ir::ValueId;
 
-std::string steps_of(const std::string& case_name, Precision precision) {
+std::string steps_of(const std::string& case_name, Precision precision,
+                     const cuda::Architecture& architecture = hopper) {
   const Cases cases = route_cases();
   const TestGraph graph = std::ranges::find(cases, case_name, &Case::name)->graph();
   std::vector<std::string> names;
-  const std::vector<gpu::Plan> plans = plan_offline(graph, {hopper, precision});
+  const std::vector<gpu::Plan> plans = plan_offline(graph, {architecture, precision});
   for (const gpu::Step& step : plans.at(0).steps) {
     names.push_back(step.name);
   }
@@ -45,6 +46,23 @@ TEST(CudaLowering, MergesTheProjectionsOfAttention) {
 TEST(CudaLowering, CopiesNoHeadsWhenTheSequenceComesFirst) {
   EXPECT_EQ(steps_of("sequence_first_attention", Precision::Fp16),
             "layer norm, matmul, attention, copy, matmul, softmax, copy");
+}
+
+TEST(CudaLowering, CopiesNoPartOfADenseBlock) {
+  EXPECT_EQ(steps_of("dense_block", Precision::Fp16),
+            "copy, conv 3x3, conv 3x3, conv 1x1, conv 3x3, conv 2x3, copy");
+}
+
+TEST(CudaLowering, ShiftsAndCutsUpWindowsInOneStep) {
+  EXPECT_EQ(steps_of("shifted_windows", Precision::Fp16), "copy, matmul, gather, gather, matmul");
+}
+
+TEST(CudaLowering, MakesAttentionOneKernelAtEachPrecisionAndOnTuring) {
+  for (const Precision precision : {Precision::Fp32, Precision::Tf32}) {
+    EXPECT_EQ(steps_of("head_sizes", precision), "attention, attention, attention, attention");
+  }
+  const std::string steps = steps_of("head_sizes", Precision::Fp16, turing);
+  EXPECT_EQ(steps.find("softmax"), std::string::npos) << steps;
 }
 
 /// How a value that `make` computes from a narrow one is stored, where two other kernels read it.

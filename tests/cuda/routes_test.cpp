@@ -8,6 +8,7 @@
 #include "harness/cases.hpp"
 #include "harness/layers.hpp"
 #include "ir/ops/activation.hpp"
+#include "support/ranges.hpp"
 
 namespace offramp::testing {
 namespace {
@@ -59,12 +60,13 @@ void nan_through_relu(TestGraph& g) {
 }
 
 std::vector<Routes::ParamType> cases_at_each_precision() {
-  std::vector<Routes::ParamType> all = {{Precision::Fp32, {"nan_through_relu", nan_through_relu}}};
+  std::vector<Routes::ParamType> all;
   for (const Precision precision :
        {Precision::Fp32, Precision::Tf32, Precision::Fp16, Precision::Bf16}) {
-    for (const Case& one : route_cases()) {
+    for (const Case& one : joined(route_cases(), tiled_cases())) {
       all.emplace_back(precision, one);
     }
+    all.emplace_back(precision, Case{"nan_through_relu", nan_through_relu});
     all.emplace_back(precision, Case{"quantized_layers", quantized_layers});
   }
   return all;

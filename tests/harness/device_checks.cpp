@@ -2,6 +2,7 @@
 
 #include "harness/guarded_device.hpp"
 #include "harness/layers.hpp"
+#include "ir/ops/attention.hpp"
 #include "ir/ops/gather.hpp"
 #include "ir/ops/softmax.hpp"
 #include "passes/simplify.hpp"
@@ -45,6 +46,27 @@ void expect_division_by_zero_is_reported(std::shared_ptr<device::Device> device)
   const auto program = load_on(g, std::move(device));
   const std::string message = message_of<InputError>([&] { program->run(g.inputs(0)); });
   EXPECT_TRUE(message.ends_with("integer division by zero")) << message;
+}
+
+void expect_new_shapes_compile_nothing(std::shared_ptr<device::Device> device, Precision precision,
+                                       const std::function<std::size_t()>& count_kernels) {
+  TestGraph g;
+  const Dim width = g.symbol("width", {16, 24, 32, 9, 131, 70, 300});
+  const ir::ValueId image = conv(g, g.input({1, 8, 3, width}), 16, square(3, 1, 1));
+  ir::Builder b = g.builder();
+  const ir::ValueId tokens = b.transpose(b.reshape(image, {1, 1, 16, 3 * width}), {0, 1, 3, 2});
+  const ir::ValueId mask = g.input({1, 1, 1, 3 * width});
+  g.output(g.add(ir::Softmax{2}, {g.add(ir::Attention{0.25}, {tokens, tokens, tokens, mask})}));
+  g.output(g.add(ir::Softmax{3}, {mask}));
+  const std::size_t before = count_kernels();
+  const auto program = load_unguarded(g, std::move(device));
+  for (int run = 0; run < 3; ++run) {
+    program->run(g.inputs(run));
+  }
+  const std::size_t prepared = count_kernels();
+  EXPECT_GT(prepared, before);
+  expect_matches_reference(*program, g, tolerance_of(precision));
+  EXPECT_EQ(count_kernels(), prepared);
 }
 
 void expect_bytes_come_back(const device::Device& device, std::size_t mebibytes) {

@@ -39,7 +39,7 @@ endforeach()
 file(CONFIGURE OUTPUT generated/device_headers.inc CONTENT "@entries@" @ONLY)
 
 offramp_layer(cuda FOLDERS codegen lowering nvidia execution
-              LINKS offramp_gpu ${CMAKE_DL_LIBS} COLD)
+              LINKS offramp_gpu ${CMAKE_DL_LIBS})
 target_include_directories(offramp_cuda SYSTEM PUBLIC ${include_dirs})
 target_include_directories(offramp_cuda PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
 offramp_module(cuda SOURCES module.cpp LINKS offramp_cuda)

@@ -1,1 +1,1 @@
-offramp_layer(gpu FOLDERS . LINKS offramp_device offramp_passes COLD)
+offramp_layer(gpu FOLDERS . LINKS offramp_device offramp_passes)

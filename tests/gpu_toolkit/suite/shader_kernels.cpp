@@ -228,6 +228,15 @@ TEST_P(ShaderKernels, AreChosenByTiming) {
   expect_matches_reference(*load_on(g, device), g, tolerance_of(Precision::Fp32));
 }
 
+TEST_P(ShaderKernels, AreNotCompiledForNewShapes) {
+  if (!is_quick(*GetParam().backend)) {
+    GTEST_SKIP() << "a software driver takes too long to compile these; set OFFRAMP_SLOW_TESTS";
+  }
+  expect_new_shapes_compile_nothing(
+      GetParam().backend->open({GetParam().name, "0", Precision::Fp32, 0, {{"tuned_shapes", "3"}}}),
+      Precision::Fp32, [&] { return gpu_->pipeline_count(); });
+}
+
 TEST_P(ShaderKernels, ReportALostDevice) {
   TestGraph g;
   g.output(g.add(ir::Unary{ir::UnaryKind::Neg}, {g.input({8})}));

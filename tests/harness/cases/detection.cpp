@@ -37,6 +37,13 @@ void suppression(TestGraph& g) {
                  {boxes, scores, g.scalar(40, DType::Int64), g.scalar(0.25), g.scalar(10)}));
 }
 
+/// Too many for a table of all pairs.
+void suppression_of_many_boxes(TestGraph& g) {
+  g.output(g.add(NonMaxSuppression{}, {whole_numbers(g, {1, 12000, 4}, {0, 20}),
+                                       whole_numbers(g, {1, 1, 12000}, {0, 100}),
+                                       g.scalar(90, DType::Int64), g.scalar(0.25), g.scalar(97)}));
+}
+
 void suppression_with_limits_as_inputs(TestGraph& g) {
   g.plant({nan, infinity, -infinity});
   const ValueId boxes = whole_numbers(g, {1, 150, 4}, {1, 12});
@@ -84,6 +91,7 @@ Cases detection_cases() {
           {"suppression", suppression},
           {"suppression_with_limits_as_inputs", suppression_with_limits_as_inputs},
           {"suppression_after_a_threshold", suppression_after_a_threshold},
+          {"suppression_of_many_boxes", suppression_of_many_boxes},
           {"adaptive_roi_align", adaptive_roi_align}};
 }
 

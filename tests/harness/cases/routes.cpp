@@ -11,6 +11,7 @@
 #include "ir/ops/pool.hpp"
 #include "ir/ops/reduce.hpp"
 #include "ir/ops/softmax.hpp"
+#include "ir/ops/views.hpp"
 
 namespace offramp::testing {
 namespace {
@@ -51,6 +52,44 @@ void other_ranks(TestGraph& g) {
   const ir::Window doubling = {{3, 3}, {2, 2}, {1, 1}, {1, 1}, {0, 0}};
   g.output(g.add(ir::ConvTranspose{doubling},
                  {g.input({2, 16, 6, 5}), g.weight({16, 8, 3, 3}), g.weight({8})}));
+}
+
+/// Each layer reads a part of one Concat, whose channels fill no whole step.
+void dense_block(TestGraph& g) {
+  ir::ValueIds parts = {
+      conv(g, g.input({2, 16, g.symbol("height", {19, 8}), 35}), 64, square(3, 1, 1))};
+  for (const ir::Window& window : {square(3, 1, 1), square(1), square(3, 1, 2, 2)}) {
+    const ValueId grown = conv(g, g.builder().concat(parts, 1), 40, window);
+    parts.push_back(activate(g, ActivationKind::Relu, grown));
+  }
+  g.output(conv(g, g.builder().concat(parts, 1), 264, {{2, 3}, {1, 1}, {1, 1}, {0, 0}, {1, 1}}));
+}
+
+void sound_and_video(TestGraph& g) {
+  const ValueId sound = conv(g, g.input({2, 1, 1503}), 96, {{10}, {5}, {1}, {0}, {0}});
+  g.output(conv(g, sound, 24, {{7}, {1}, {3}, {9}, {9}}));
+  g.output(conv(g, sound, 72, {{8}, {1}, {1}, {4}, {3}}, 2));
+  const ValueId frames = conv(g, g.input({1, 3, 5, 18, 11}), 45,
+                              {{1, 3, 3}, {1, 2, 2}, {1, 1, 1}, {0, 1, 1}, {0, 1, 1}});
+  g.output(conv(g, activate(g, ActivationKind::Silu, frames), 16,
+                {{3, 1, 1}, {1, 1, 1}, {1, 1, 1}, {1, 0, 0}, {1, 0, 0}}));
+}
+
+/// Rolls a map of tokens, and cuts it into windows.
+void shifted_windows(TestGraph& g) {
+  ir::Builder b = g.builder();
+  ValueId x = linear(g, g.input({2, 6, 4, 16}), 24);
+  for (const int axis : {1, 2}) {
+    const Dim size = b.shape(x)[axis];
+    x = b.concat({b.narrow(x, axis, 1, size - 1), b.narrow(x, axis, 0, 1)}, axis);
+  }
+  x = b.reshape(b.transpose(b.reshape(x, {2, 2, 3, 2, 2, 24}), {0, 1, 3, 2, 4, 5}), {8, 6, 24});
+  g.output(linear(g, x, 8));
+  const ValueId y = g.input({5, 6, 8});
+  const auto alternate = [&](int first) {
+    return g.add(ir::Slice{{0, first, 0}, {1, 2, 1}, {5, 3, 8}}, {y});
+  };
+  g.output(b.concat({alternate(1), alternate(0)}, 2));
 }
 
 void depthwise(TestGraph& g) {
@@ -114,6 +153,13 @@ void masked_attention(TestGraph& g) {
                                         g.input({2, 2, 70, 128}), lowest_float_mask(g, 70)}));
 }
 
+void head_sizes(TestGraph& g) {
+  for (const std::int64_t size : {15, 80, 160, 256}) {
+    const auto heads = [&](std::int64_t tokens) { return g.input({1, 2, tokens, size}); };
+    g.output(g.add(ir::Attention{2 / std::sqrt(size)}, {heads(83), heads(150), heads(150)}));
+  }
+}
+
 void masked_scores(TestGraph& g) {
   const ValueId scores = sum(g, linear(g, g.input({2, 2, 9, 16}), 24), lowest_float_mask(g, 24));
   g.output(g.add(ir::Softmax{3}, {scores}));
@@ -136,6 +182,10 @@ Cases route_cases() {
   return {{"bottleneck", bottleneck},
           {"uneven_windows", uneven_windows},
           {"other_ranks", other_ranks},
+          {"dense_block", dense_block},
+          {"sound_and_video", sound_and_video},
+          {"shifted_windows", shifted_windows},
+          {"head_sizes", head_sizes},
           {"depthwise", depthwise},
           {"feed_forward", feed_forward},
           {"batched_products", batched_products},

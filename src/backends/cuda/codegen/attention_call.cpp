@@ -1,26 +1,44 @@
 #include "backends/cuda/codegen/attention_call.hpp"
 
+#include <algorithm>
+#include <array>
+
 #include "backends/cuda/codegen/dialect.hpp"
+#include "backends/cuda/codegen/warpgroup.hpp"
 #include "backends/cuda/device/parameters.cuh"
 #include "support/checked.hpp"
 #include "support/format.hpp"
+#include "tensor/dtype.hpp"
 
 namespace offramp::cuda {
 namespace {
 
-/// These mirror device/attention.cuh.
-constexpr int keys_per_tile = 64;
-constexpr int queries_per_warp = 16;
-constexpr int head_chunk_elements = 8;
+using Products = AttentionTiling::Products;
 
-constexpr const char* attention_source = R"(#include "attention.cuh"
-extern "C" __global__ void __launch_bounds__({warps} * 32)
+constexpr int queries_per_warp = 16;
+/// The kernel pads heads to a multiple of this.
+constexpr int head_step = 16;
+/// These have registers for the sums of so wide a head.
+constexpr int widest_head = 256;
+constexpr int widest_head_of_warpgroups = 160;
+
+constexpr const char* attention_source = R"({prelude}#include "attention.cuh"
+using Products = {products}Products<HeadTiles<{type}, {key_size}, {value_size}, {keys}>>;
+extern "C" __global__ void __launch_bounds__({warps} * 32, {resident})
 kernel(const AttentionShape shape, const {type}* q, const {type}* k, const {type}* v,
        const {mask}* mask, const {keep}* keep, const {ends}* ends, {out}* out) {{
-  attention<{type}, {key_size}, {value_size}, {warps}, {mask_width}>(shape, q, k, v, mask, keep,
-                                                                    ends, out);
+  attention<Products, {warps}, {aligned}, {mask_width}>(shape, q, k, v, mask, keep, ends, out);
 }}
 )";
+
+int shared_bytes_of(const AttentionTiling& tiling, DType dtype, std::int64_t key_size,
+                    std::int64_t value_size) {
+  const std::int64_t step = dtype == DType::Float32 ? head_step : 4 * head_step;
+  const std::int64_t key_bytes = round_up(key_size, step) * element_size(dtype);
+  const std::int64_t value_bytes = round_up(value_size, step) * element_size(dtype);
+  return static_cast<int>((2 * tiling.keys * (key_bytes + value_bytes)) +
+                          (tiling.warps * queries_per_warp * key_bytes));
+}
 
 HeadStrides strides_of(const View& view) {
   const auto stride = [&](int axis) { return view.shape[axis] == 1 ? 0 : view.strides[axis]; };
@@ -59,33 +77,81 @@ AttentionShape shape_of(const AttentionProblem& attention) {
 
 }  // namespace
 
-bool AttentionProblem::takes_head_size(const Dim& size) {
-  return size.is_constant() && size.value() > 0 && size.value() <= 128 &&
-         size.value() % head_chunk_elements == 0;
-}
-
-bool AttentionProblem::can_read(const View& view) {
+bool AttentionProblem::is_aligned(const View& view) {
   const HeadStrides strides = strides_of(view);
+  const std::int64_t steps = view.shape[3] | strides.batch | strides.head | strides.position;
   return strides.element == 1 && gpu::is_aligned(view) &&
-         (strides.batch | strides.head | strides.position) % head_chunk_elements == 0;
+         steps * element_size(view.dtype) % gpu::vector_bytes == 0;
 }
 
-KernelCall attention_call(const AttentionProblem& attention, int warps) {
-  const auto& [op, q, k, v, mask, keep, out, ends] = attention;
-  const std::int64_t key_size = round_up(k.shape[3], 16);
-  const std::int64_t value_size = round_up(v.shape[3], 16);
-  const auto row_bytes = [](std::int64_t size) {
-    return static_cast<int>(size + head_chunk_elements) * 2;
+std::vector<AttentionTiling> propose_attention(DType dtype, bool tf32, std::int64_t key_size,
+                                               std::int64_t value_size,
+                                               const Architecture& architecture) {
+  const bool is_float32 = dtype == DType::Float32;
+  const bool on_tensor_cores = dtype == DType::Float16
+                                   ? architecture.multiplies_halves()
+                                   : architecture.has_tensor_cores() && (tf32 || !is_float32);
+  const std::int64_t widest = std::max(key_size, value_size);
+  if (gpu::arithmetic_type(dtype) != DType::Float32 || (!is_float32 && !on_tensor_cores) ||
+      std::min(key_size, value_size) == 0 || widest > widest_head) {
+    return {};
+  }
+  std::vector<AttentionTiling> tilings;
+  const auto add = [&](AttentionTiling tiling) {
+    const auto fits = [&] {
+      return shared_bytes_of(tiling, dtype, key_size, value_size) <= architecture.shared_bytes;
+    };
+    while (tiling.keys > 16 && !fits()) {
+      tiling.keys /= 2;
+    }
+    if (fits()) {
+      tilings.push_back(tiling);
+    }
   };
+  if (architecture.has_warpgroups() && !is_float32 && widest <= widest_head_of_warpgroups) {
+    add({Products::Warpgroup, 4, 64});
+    add({Products::Warpgroup, 8, 64});
+    add({Products::Warpgroup, 8, 128});
+    add({Products::Warpgroup, 4, 128});
+    add({Products::Warpgroup, 12, 128});
+  }
+  const int keys = is_float32 || widest > 128 ? 32 : 64;
+  for (const int warps : {4, 8, 2}) {
+    add({on_tensor_cores ? Products::Warp : Products::Float, warps, keys});
+  }
+  return tilings;
+}
+
+std::string to_string(const AttentionTiling& tiling) {
+  return fmt::format("{}x{}{}", tiling.warps * queries_per_warp, tiling.keys,
+                     tiling.products == Products::Warpgroup ? " by warpgroups" : "");
+}
+
+KernelCall attention_call(const AttentionProblem& attention, const AttentionTiling& tiling) {
+  const auto& [op, q, k, v, mask, keep, out, ends] = attention;
+  const auto value_size = static_cast<int>(round_up(v.shape[3], head_step));
+  const int warps = tiling.warps;
+  std::string prelude;
+  if (tiling.products == Products::Warpgroup) {
+    prelude = print_warpgroup_product(q.dtype, tiling.keys, Factors::LeftInRegisters) +
+              print_warpgroup_product(q.dtype, value_size, Factors::RightTransposed);
+  }
+  // While one warpgroup takes exponentials, others can multiply.
+  const int sums = tiling.keys + value_size;
+  const int resident_warps = prelude.empty() || mask || sums > 192 ? 1 : sums > 128 ? 12 : 16;
+  constexpr std::array names = {"Warp", "Warpgroup", "Float"};
   KernelCall call;
-  call.source = fmt::format(fmt::runtime(attention_source), fmt::arg("warps", warps),
-                            fmt::arg("type", type_name(q.dtype)),
-                            fmt::arg("mask", mask ? type_name(mask->dtype) : "NoMask"),
-                            fmt::arg("keep", keep ? "bool" : "NoMask"),
-                            fmt::arg("ends", ends ? "long long" : "NoMask"),
-                            fmt::arg("mask_width", mask && has_aligned_pairs(*mask) ? 2 : 1),
-                            fmt::arg("out", type_name(out.dtype)), fmt::arg("key_size", key_size),
-                            fmt::arg("value_size", value_size));
+  call.source = fmt::format(
+      fmt::runtime(attention_source), fmt::arg("prelude", prelude),
+      fmt::arg("products", names[static_cast<int>(tiling.products)]), fmt::arg("warps", warps),
+      fmt::arg("resident", std::max(resident_warps / warps, 1)), fmt::arg("keys", tiling.keys),
+      fmt::arg("type", type_name(q.dtype)),
+      fmt::arg("aligned", std::ranges::all_of(std::array{q, k, v}, AttentionProblem::is_aligned)),
+      fmt::arg("mask", mask ? type_name(mask->dtype) : "NoMask"),
+      fmt::arg("keep", keep ? "bool" : "NoMask"), fmt::arg("ends", ends ? "long long" : "NoMask"),
+      fmt::arg("mask_width", tiling.pairs_mask && mask && has_aligned_pairs(*mask) ? 2 : 1),
+      fmt::arg("out", type_name(out.dtype)), fmt::arg("key_size", round_up(k.shape[3], head_step)),
+      fmt::arg("value_size", value_size));
   call.arguments = {Argument::of(shape_of(attention)),
                     Argument::pointer(q.location),
                     Argument::pointer(k.location),
@@ -96,8 +162,7 @@ KernelCall attention_call(const AttentionProblem& attention, int warps) {
                     Argument::pointer(out.location)};
   call.blocks = q.shape[0] * q.shape[1] * divide_up(q.shape[2], warps * queries_per_warp);
   call.threads = warps * 32;
-  call.shared_bytes = (2 * keys_per_tile * (row_bytes(key_size) + row_bytes(value_size))) +
-                      (warps * queries_per_warp * row_bytes(key_size));
+  call.shared_bytes = shared_bytes_of(tiling, q.dtype, k.shape[3], v.shape[3]);
   return call;
 }
 

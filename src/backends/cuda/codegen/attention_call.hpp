@@ -1,5 +1,6 @@
 #pragma once
 
+#include "backends/cuda/codegen/architecture.hpp"
 #include "backends/cuda/codegen/call.hpp"
 #include "ir/ops/kv_cache.hpp"
 
@@ -18,13 +19,31 @@ struct AttentionProblem {
   /// None if all keys count, and every query sees them.
   std::optional<View> ends = {};
 
-  /// Whether the kernel has registers for heads of this size.
-  static bool takes_head_size(const Dim& size);
-  /// Whether the kernel can read queries, keys or values as they lie.
-  static bool can_read(const View& view);
+  /// Whether the kernel can copy queries, keys or values as they lie, in whole chunks.
+  static bool is_aligned(const View& view);
 };
 
-/// Each warp of a block takes 16 queries.
-KernelCall attention_call(const AttentionProblem& attention, int warps);
+/// All that the kernel's code depends on, apart from the types of its tensors.
+struct AttentionTiling {
+  /// The classes of device/attention_products.cuh.
+  enum class Products : std::uint8_t { Warp, Warpgroup, Float };
+
+  Products products;
+  /// Each takes 16 queries.
+  int warps;
+  int keys;
+  /// Whether it loads the mask in pairs, if it has an even number of keys.
+  bool pairs_mask = true;
+};
+
+/// Those worth timing, the most promising first; none if there is no kernel for such heads.
+/// `tf32` lets tensor cores multiply float32.
+std::vector<AttentionTiling> propose_attention(DType dtype, bool tf32, std::int64_t key_size,
+                                               std::int64_t value_size,
+                                               const Architecture& architecture);
+
+std::string to_string(const AttentionTiling& tiling);
+
+KernelCall attention_call(const AttentionProblem& attention, const AttentionTiling& tiling);
 
 }  // namespace offramp::cuda

@@ -9,8 +9,7 @@ namespace offramp::cuda {
 namespace {
 
 std::string describe(const LibraryEpilogue& epilogue) {
-  return fmt::format("{} {} {}", epilogue.bias.has_value(), epilogue.residual.has_value(),
-                     epilogue.relu);
+  return fmt::format("{} {}", epilogue.bias.has_value(), epilogue.residual.has_value());
 }
 
 std::string describe(const Matrices& matrices) {

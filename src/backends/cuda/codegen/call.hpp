@@ -47,13 +47,13 @@ struct KernelCall {
   int cluster = 1;
 };
 
-/// What the libraries can do to a result before they store it.
+/// What the libraries do to a result before they store it. Their ReLU is not used, because some of
+/// their kernels turn NaN into zero.
 struct LibraryEpilogue {
   /// One value per output channel, of the result's type.
   std::optional<Location> bias = {};
   /// Laid out as the result is.
   std::optional<Location> residual = {};
-  bool relu = false;
 };
 
 /// A batch of matrices whose rows, or else whose columns, are contiguous.

@@ -13,6 +13,7 @@ class Dialect final : public gpu::Dialect {
   /// `narrow_results` allows functions that are only as exact as 16-bit floats need.
   explicit Dialect(bool narrow_results) : narrow_results_(narrow_results) {}
 
+  int variant() const override { return narrow_results_ ? -1 : -2; }
   std::string type(DType dtype) const override { return type_name(dtype); }
   std::string constant(double value, DType dtype) const override;
   std::string unary(ir::UnaryKind kind, DType dtype, Text x) const override;

@@ -1,14 +1,13 @@
 #pragma once
 
-#include "backends/cuda/codegen/architecture.hpp"
 #include "backends/cuda/codegen/call.hpp"
-#include "backends/cuda/device/parameters.cuh"
+#include "backends/cuda/codegen/tiling.hpp"
 
 namespace offramp::cuda {
 
 /// A product for device/gemm.cuh.
 struct Gemm {
-  /// The tiling fills in `column_tiles` and `steps_per_split`.
+  /// The tiling fills in `column_tiles`, the steps and the patch.
   GemmShape shape;
   bool windows;
   /// Of the input. If that is Int8 or UInt8, the weights are Int8, and `shape` counts pairs of
@@ -22,25 +21,9 @@ struct Gemm {
   /// `a` is [rows, depth] and `b` [depth, columns]. None if the kernel cannot read them.
   static std::optional<Gemm> of(const View& a, const View& b, const gpu::Result& result,
                                 const AxisOrder& order);
-  /// The same for a dense, channels-last, 2-D convolution.
-  static std::optional<Gemm> of(const gpu::Convolution& convolution);
+  /// The same for a channels-last convolution whose windows span at most two axes.
+  static std::optional<Gemm> of(const gpu::Convolution& convolution, std::int64_t pixel_stride);
 };
-
-struct Tiling {
-  int rows;
-  int columns;
-  int warp_rows;
-  int warp_columns;
-  int stages;
-  /// The blocks that share one tile.
-  int splits = 1;
-};
-
-/// Such as "64x32" or "64x32 split 4".
-std::string to_string(const Tiling& tiling);
-
-/// Tilings worth timing, the most promising first.
-std::vector<Tiling> propose_tilings(const Gemm& gemm, const Architecture& architecture);
 
 KernelCall gemm_call(const Gemm& gemm, const Tiling& tiling);
 

@@ -14,8 +14,8 @@ bool stores_only_narrow_floats(const gpu::Kernel& kernel) {
   });
 }
 
-Argument index_argument(const gpu::Kernel& kernel, std::int64_t value) {
-  return kernel.needs_wide_indices() ? Argument::of(value) : Argument::of(static_cast<int>(value));
+Argument index_argument(bool is_wide, std::int64_t value) {
+  return is_wide ? Argument::of(value) : Argument::of(static_cast<int>(value));
 }
 
 /// Threads past the last item redo it without storing, because a group's barriers need them all.
@@ -36,29 +36,31 @@ extern "C" __global__ void __launch_bounds__({threads}) kernel({parameters}, ind
 Fragment print_fragment(const gpu::Kernel& kernel, const gpu::Schedule& schedule,
                         const gpu::PrintOptions& options) {
   gpu::Body body = print(kernel, schedule, Dialect(stores_only_narrow_floats(kernel)), options);
-  std::vector<std::string> parameters;
+  std::string parameters;
   std::vector<Argument> arguments;
+  arguments.reserve(kernel.accesses().size() + body.sizes.size() + 3);
   // No pointer is __restrict__, which would let loads move above the wait for the previous kernel.
   for (const gpu::Access& access : kernel.accesses()) {
-    parameters.push_back(fmt::format("{}{}* buffer{}", access.is_store ? "" : "const ",
-                                     type_name(access.dtype), parameters.size()));
+    parameters.append(access.is_store ? ", " : ", const ").append(type_name(access.dtype));
+    parameters.append("* buffer").append(std::to_string(arguments.size()));
     arguments.push_back(Argument::pointer(access.location));
   }
+  const bool is_wide = kernel.needs_wide_indices();
   for (std::size_t i = 0; i < body.sizes.size(); ++i) {
-    parameters.push_back(fmt::format("index_t size{}", i));
-    arguments.push_back(index_argument(kernel, body.sizes[i]));
+    parameters.append(", index_t size").append(std::to_string(i));
+    arguments.push_back(index_argument(is_wide, body.sizes[i]));
   }
   if (kernel.checks_data()) {
-    parameters.emplace_back("FaultRecord* faults, int site");
+    parameters.append(", FaultRecord* faults, int site");
     arguments.push_back({Argument::Kind::Faults});
     arguments.push_back({Argument::Kind::FaultSite});
   }
-  return {std::move(body.text), join(parameters), std::move(arguments)};
+  return {std::move(body.text), parameters.erase(0, 2), std::move(arguments)};
 }
 
 KernelCall loop_call(const gpu::Kernel& kernel, const gpu::Schedule& schedule, bool bake_sizes) {
   Fragment fragment = print_fragment(kernel, schedule, {.bake_sizes = bake_sizes});
-  fragment.arguments.push_back(index_argument(kernel, schedule.items));
+  fragment.arguments.push_back(index_argument(kernel.needs_wide_indices(), schedule.items));
   return {fmt::format(fmt::runtime(loop_source),
                       fmt::arg("index", kernel.needs_wide_indices() ? "long long" : "int"),
                       fmt::arg("threads", schedule.workgroup), fmt::arg("group", schedule.group),

@@ -1,43 +1,13 @@
 #pragma once
 
-#include "scalar.cuh"
-#include "tensor_core.cuh"
+#include "attention_products.cuh"
 
-// 16-bit attention in one kernel. Each warp takes 16 queries and goes through the keys a tile at a
-// time, with a running maximum and sum, so that the scores never leave its registers. Scores, masks
-// and statistics are float32.
-
-constexpr int keys_per_tile = 64;
+// Attention in one kernel. Each warp takes 16 queries and goes through the keys a tile at a time,
+// with a running maximum and sum, so that the scores never leave its registers. Scores, masks and
+// statistics are float32.
 
 /// Stands for the mask's element type where there is none.
 struct NoMask {};
-
-/// Rows of `Size` elements in shared memory. The padding avoids bank conflicts.
-template <int Size>
-struct SharedRows {
-  static constexpr int row_bytes = (Size + 8) * 2;
-  unsigned base;
-
-  __device__ unsigned at(int row, int element) const {
-    return base + row * row_bytes + element * 2;
-  }
-
-  /// Starts copying `Count` rows from `first` on. What lies past `rows` or `size` becomes zero.
-  template <int Count, int Threads, class T>
-  __device__ void fill(const T* from, long long stride, int first, int rows, int size) const {
-    constexpr int chunks = Size / 8;
-#pragma unroll
-    for (int pass = 0; pass < (Count * chunks + Threads - 1) / Threads; ++pass) {
-      const int i = pass * Threads + threadIdx.x;
-      const int row = i / chunks;
-      const int element = i % chunks * 8;
-      const bool valid = first + row < rows && element < size;
-      if (Count * chunks % Threads == 0 || row < Count) {
-        copy_async(at(row, element), from + (valid ? (first + row) * stride + element : 0), valid);
-      }
-    }
-  }
-};
 
 __device__ __forceinline__ float minus_infinity() {
   return __uint_as_float(0xff800000);
@@ -96,22 +66,20 @@ struct MaskRows {
 };
 
 /// One warp's queries. A lane holds parts of two rows, laid out as `multiply_add` says.
-template <class T, int KeySize, int ValueSize>
+template <class Products>
 class WarpAttention {
+  using T = typename Products::Element;
+  using Keys = typename Products::Keys;
+  using Values = typename Products::Values;
+  static constexpr int keys_per_tile = Products::keys_per_tile;
+
  public:
-  __device__ void load_queries(const SharedRows<KeySize>& rows) {
-#pragma unroll
-    for (int i = 0; i < KeySize / 16; ++i) {
-      load_matrices(queries_[i],
-                    rows.at(threadIdx.x / 32 * 16 + lane() % 16, i * 16 + lane() / 16 * 8));
-    }
-  }
+  __device__ explicit WarpAttention(const Keys& queries) : products_(queries) {}
 
   /// Keys from `count` on are left out. In a cache, the lane's first query stands `ahead` rows
   /// after the tile's first key.
   template <bool IsCache, class Mask, class Keep>
-  __device__ __forceinline__ void add_tile(const SharedRows<KeySize>& keys,
-                                           const SharedRows<ValueSize>& values, int count,
+  __device__ __forceinline__ void add_tile(const Keys& keys, const Values& values, int count,
                                            int ahead, const AttentionShape& shape, const Mask& mask,
                                            const Keep& keep) {
     // The mask is asked for first, so that it arrives while the products are computed.
@@ -121,12 +89,7 @@ class WarpAttention {
       mask.read(biases[j], j * 8 + lane() % 4 * 2, count);
     }
     float scores[keys_per_tile / 8][4] = {};
-#pragma unroll
-    for (int j = 0; j < keys_per_tile / 8; j += 2) {
-      if (j * 8 < count) {
-        score(scores[j], scores[j + 1], keys, j * 8);
-      }
-    }
+    products_.score(scores, keys, count);
 #pragma unroll
     for (int j = 0; j < keys_per_tile / 8; ++j) {
 #pragma unroll
@@ -143,40 +106,39 @@ class WarpAttention {
     }
     exponentiate<0>(scores);
     exponentiate<1>(scores);
-#pragma unroll
-    for (int j = 0; j < keys_per_tile / 8; j += 2) {
-      if (j * 8 < count) {
-        weigh(scores[j], scores[j + 1], values, j * 8);
-      }
-    }
+    products_.weigh(sums_, scores, values, count);
   }
 
   /// Writes this lane's part of its first or second row, if `valid`. The whole warp must call it.
-  template <int Half, class Out>
+  template <int Half, bool Aligned, class Out>
   __device__ void write(Out* row, bool valid, const AttentionShape& shape, const T* values) const {
     float total = total_[Half];
     total += __shfl_xor_sync(~0u, total, 1);
     total += __shfl_xor_sync(~0u, total, 2);
     if (total != total && shape.zero_nan_rows) {
-      for (int column = lane() % 4 * 2; valid && column < shape.value_size; column += 8) {
-        store(row + column, weigh_by_zero(values + column, shape),
-              weigh_by_zero(values + column + 1, shape));
+      for (int column = lane() % 4; valid && column < shape.value_size; column += 4) {
+        store(row + column, weigh_by_zero(values + column, shape));
       }
       return;
     }
     const float factor = total == 0 && shape.zero_masked_rows ? 0 : 1 / total;
 #pragma unroll
-    for (int j = 0; j < ValueSize / 8; ++j) {
-      if (valid && j * 8 < shape.value_size) {
-        store(row + j * 8 + lane() % 4 * 2, sums_[j][Half * 2] * factor,
-              sums_[j][Half * 2 + 1] * factor);
+    for (int j = 0; j < Values::size / 8; ++j) {
+      const int column = j * 8 + lane() % 4 * 2;
+      const float first = sums_[j][Half * 2] * factor;
+      const float second = sums_[j][Half * 2 + 1] * factor;
+      if (Aligned && valid && column < shape.value_size) {
+        store(row + column, first, second);
+      } else if (valid && column < shape.value_size) {
+        store(row + column, first);
+        if (column + 1 < shape.value_size) {
+          store(row + column + 1, second);
+        }
       }
     }
   }
 
  private:
-  __device__ static int lane() { return threadIdx.x % 32; }
-
   /// Zero, unless one of a column of values is NaN or infinite.
   __device__ static float weigh_by_zero(const T* column, const AttentionShape& shape) {
     float sum = 0;
@@ -185,18 +147,6 @@ class WarpAttention {
       sum += 0 * widen(column[key * shape.v.position]);
     }
     return sum;
-  }
-
-  /// The products with 16 keys.
-  __device__ void score(float (&low)[4], float (&high)[4], const SharedRows<KeySize>& keys,
-                        int first) const {
-#pragma unroll
-    for (int i = 0; i < KeySize / 16; ++i) {
-      unsigned b[4];
-      load_matrices(b, keys.at(first + lane() / 16 * 8 + lane() % 8, i * 16 + lane() / 8 % 2 * 8));
-      multiply_add<T>(low, queries_[i], b[0], b[1]);
-      multiply_add<T>(high, queries_[i], b[2], b[3]);
-    }
   }
 
   /// Turns one row's scores into weights, and rescales what earlier tiles gave.
@@ -227,38 +177,27 @@ class WarpAttention {
     }
   }
 
-  /// Adds 16 values, each by its weight.
-  __device__ void weigh(const float (&low)[4], const float (&high)[4],
-                        const SharedRows<ValueSize>& values, int first) {
-    const unsigned weights[4] = {pack<T>(low[0], low[1]), pack<T>(low[2], low[3]),
-                                 pack<T>(high[0], high[1]), pack<T>(high[2], high[3])};
-#pragma unroll
-    for (int j = 0; j < ValueSize / 8; j += 2) {
-      unsigned b[4];
-      load_matrices_transposed(b, values.at(first + lane() % 16, j * 8 + lane() / 16 * 8));
-      multiply_add<T>(sums_[j], weights, b[0], b[1]);
-      multiply_add<T>(sums_[j + 1], weights, b[2], b[3]);
-    }
-  }
-
-  unsigned queries_[KeySize / 16][4];
-  float sums_[ValueSize / 8][4] = {};
+  Products products_;
+  float sums_[Values::size / 8][4] = {};
   float largest_[2] = {minus_infinity(), minus_infinity()};
   float total_[2] = {};
 };
 
-/// `KeySize` and `ValueSize` are the shape's, rounded up to 16. The grid has a block for every
-/// `Warps * 16` queries of every head. Shared memory holds those, and two tiles of keys and values.
-template <class T, int KeySize, int ValueSize, int Warps, int MaskWidth, class Mask, class Keep,
+/// The grid has a block for every `Warps * 16` queries of every head. Shared memory holds those,
+/// and two tiles of keys and values. `Aligned` says that heads are whole, aligned chunks.
+template <class Products, int Warps, bool Aligned, int MaskWidth, class T, class Mask, class Keep,
           class End, class Out>
 __device__ __forceinline__ void attention(AttentionShape shape, const T* q, const T* k, const T* v,
                                           const Mask* mask, const Keep* keep, const End* ends,
                                           Out* out) {
+  using Keys = typename Products::Keys;
+  using Values = typename Products::Values;
+  constexpr int keys_per_tile = Products::keys_per_tile;
   constexpr bool is_cache = !same<End, NoMask>;
   constexpr int threads = Warps * 32;
   constexpr int block_queries = Warps * 16;
-  constexpr int key_bytes = keys_per_tile * SharedRows<KeySize>::row_bytes;
-  constexpr int tile_bytes = key_bytes + keys_per_tile * SharedRows<ValueSize>::row_bytes;
+  constexpr int key_bytes = keys_per_tile * Keys::row_bytes;
+  constexpr int tile_bytes = key_bytes + keys_per_tile * Values::row_bytes;
   const unsigned blocks_per_head = (shape.queries + block_queries - 1) / block_queries;
   const int first_query = blockIdx.x % blocks_per_head * block_queries;
   const int head = blockIdx.x / blocks_per_head % shape.heads;
@@ -273,18 +212,16 @@ __device__ __forceinline__ void attention(AttentionShape shape, const T* q, cons
   MaskRows<Mask, MaskWidth> mask_rows(mask, shape.mask, batch, head, query, shape.queries);
   MaskRows<Keep, 1> keep_rows(keep, shape.keep, batch, head, query, shape.queries);
 
-  const SharedRows<KeySize> queries{shared_base() + 2 * tile_bytes};
-  const auto keys = [](int tile) {
-    return SharedRows<KeySize>{shared_base() + tile % 2 * tile_bytes};
-  };
-  const auto values = [&](int tile) { return SharedRows<ValueSize>{keys(tile).base + key_bytes}; };
+  const Keys queries{shared_base() + 2 * tile_bytes};
+  const auto keys = [](int tile) { return Keys{shared_base() + tile % 2 * tile_bytes}; };
+  const auto values = [&](int tile) { return Values{keys(tile).base + key_bytes}; };
   const auto fetch = [&](int tile) {
     const int first = tile * keys_per_tile;
     if (first < shape.keys) {
-      keys(tile).template fill<keys_per_tile, threads>(k, shape.k.position, first, shape.keys,
-                                                       shape.key_size);
-      values(tile).template fill<keys_per_tile, threads>(v, shape.v.position, first, shape.keys,
-                                                         shape.value_size);
+      keys(tile).template fill<keys_per_tile, threads, Aligned>(k, shape.k.position, first,
+                                                                shape.keys, shape.key_size);
+      values(tile).template fill<keys_per_tile, threads, Aligned>(v, shape.v.position, first,
+                                                                  shape.keys, shape.value_size);
     }
     commit_copies();
   };
@@ -297,16 +234,16 @@ __device__ __forceinline__ void attention(AttentionShape shape, const T* q, cons
       shape.keys = min(shape.keys, first_row + first_query + block_queries);
     }
   }
-  queries.template fill<block_queries, threads>(q, shape.q.position, first_query, shape.queries,
-                                                shape.key_size);
+  queries.template fill<block_queries, threads, Aligned>(q, shape.q.position, first_query,
+                                                         shape.queries, shape.key_size);
   fetch(0);
   fetch(1);
   wait_for_copies<1>();
-  __syncthreads();
-  WarpAttention<T, KeySize, ValueSize> warp;
-  warp.load_queries(queries);
+  Products::sync();
+  WarpAttention<Products> warp(queries);
 
-  const bool has_queries = first_query + threadIdx.x / 32 * 16 < shape.queries;
+  constexpr int team = Products::threads;
+  const bool has_queries = first_query + threadIdx.x / team * (team / 2) < shape.queries;
   for (int tile = 0, first = 0; first < shape.keys; ++tile, first += keys_per_tile) {
     const int ahead = first_row + query - first;
     // A whole tile gets code of its own, free of bounds checks.
@@ -320,10 +257,11 @@ __device__ __forceinline__ void attention(AttentionShape shape, const T* q, cons
     mask_rows.advance(keys_per_tile);
     keep_rows.advance(keys_per_tile);
     wait_for_copies<0>();
-    __syncthreads();
+    Products::sync();
     fetch(tile + 2);
   }
-  warp.template write<0>(out + query * shape.out.position, query < shape.queries, shape, v);
-  warp.template write<1>(out + (query + 8) * shape.out.position, query + 8 < shape.queries, shape,
-                         v);
+  warp.template write<0, Aligned>(out + query * shape.out.position, query < shape.queries, shape,
+                                  v);
+  warp.template write<1, Aligned>(out + (query + 8) * shape.out.position, query + 8 < shape.queries,
+                                  shape, v);
 }

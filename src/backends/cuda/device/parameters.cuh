@@ -28,6 +28,21 @@ struct WindowAxis {
   int pad;
 };
 
+/// Who multiplies a tile: warps, or on compute capability 9.0 groups of four. Those can also read
+/// the windows of a convolution from patches.
+enum class TileKind : unsigned char { Warps, Warpgroups, Patches };
+
+/// The part of an image that the windows of one tile cover.
+struct PatchShape {
+  Divisor taps;
+  Divisor tiles_across;
+  Divisor tiles_down;
+  Divisor width;
+  int pixels;
+  int plane_bytes;
+  int is_line;
+};
+
 /// [rows, depth] times the transpose of [columns, depth].
 struct GemmShape {
   int rows;
@@ -35,14 +50,19 @@ struct GemmShape {
   int depth;
   /// Elements from one row of the left factor to the next; in a convolution, from pixel to pixel.
   int row_stride;
+  /// Each group of a convolution has its own columns, and reads its own channels.
+  int group_columns;
+  Divisor group_tiles;
   Divisor column_tiles;
-  /// The steps along the depth that each block of a cluster takes.
+  /// The steps along the depth, and those that each block of a cluster takes.
+  int steps;
   int steps_per_split;
   // Only for a convolution, whose rows are output pixels and whose depth is taps by channels.
   Divisor channels;
   Divisor kernel_width;
   WindowAxis y;
   WindowAxis x;
+  PatchShape patch;
 };
 
 /// The strides of a [batch, head, position, element] tensor.
@@ -74,6 +94,25 @@ struct AttentionShape {
   HeadStrides mask;
   HeadStrides keep;
   HeadStrides out;
+};
+
+/// The strides of a tensor of up to four axes.
+struct Strides4 {
+  long long at[4];
+};
+
+struct RecurrenceShape {
+  int steps;
+  int samples;
+  int directions;
+  int hidden;
+  int is_reversed;
+  Strides4 projected;
+  Strides4 weights;
+  Strides4 reset_bias;
+  Strides4 lengths;
+  Strides4 state;
+  Strides4 memory;
 };
 
 }  // namespace offramp::cuda

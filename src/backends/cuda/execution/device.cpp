@@ -58,7 +58,7 @@ class Device final : public gpu::Device {
 
   /// From several threads at once, and without a queue's pinned memory.
   void upload(gpu::Constants& constants) const override {
-    constants.flush([&](const Tensor& from, const Buffer& to) { gpu_->write(from, to); });
+    constants.flush([&](const Tensor& from, device::Region to) { gpu_->write(from, to); });
   }
 
   std::vector<gpu::CompiledSteps> build(std::span<const Request> requests) const override {

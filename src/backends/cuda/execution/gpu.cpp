@@ -97,7 +97,7 @@ Owned<std::byte*> Gpu::allocate_pinned(std::size_t bytes) const {
   return {static_cast<std::byte*>(memory), {context_}};
 }
 
-void Gpu::write(const Tensor& from, const Buffer& to) const {
+void Gpu::write(const Tensor& from, device::Region to) const {
   if (from.size() > 0) {
     const ContextScope scope(context_);
     check(driver().cuMemcpyHtoDAsync(device_pointer(to.address()), from.bytes(), from.byte_size(),

@@ -4,6 +4,7 @@
 
 #include "backends/cuda/codegen/architecture.hpp"
 #include "backends/cuda/nvidia/driver.hpp"
+#include "device/device.hpp"
 #include "offramp/tensor.hpp"
 #include "tensor/buffer.hpp"
 
@@ -33,7 +34,7 @@ class Gpu final : public MemorySpace {
   Owned<std::byte*> allocate_pinned(std::size_t bytes) const;
 
   /// Copies a contiguous tensor, and waits for that.
-  void write(const Tensor& from, const Buffer& to) const;
+  void write(const Tensor& from, device::Region to) const;
 
  private:
   explicit Gpu(int ordinal);

@@ -37,15 +37,6 @@ gpu::CompiledSteps Launches::prepare(const gpu::StepCompiler::Request& request, 
   auto calls = request.route->code<std::vector<Call>>();
   const auto library = std::ranges::find_if(
       calls, [](const Call& call) { return !std::holds_alternative<KernelCall>(call); });
-  LibraryPlans libraries = {nullptr};
-  if (library != calls.end()) {
-    const auto* blas = std::get_if<BlasCall>(&*library);
-    libraries = blas != nullptr ? plan_call(*blas, gpu.context(), request.algorithms)
-                                : plan_call(std::get<DnnCall>(*library), dnn, request.algorithms);
-  }
-  if (libraries.empty()) {
-    return {};
-  }
   Launches launches;
   launches.kernels_before_library_ = library - calls.begin();
   launches.overlaps_ = gpu.architecture().overlaps_launches();
@@ -58,10 +49,20 @@ gpu::CompiledSteps Launches::prepare(const gpu::StepCompiler::Request& request, 
       if (std::ranges::count(kernel->arguments, Argument::Kind::FaultSite, &Argument::kind) > 0) {
         launches.fault_site_ = gpu::fault_site(step.name, step.sources);
       }
-      const Module& module = modules.request(kernel->source);
+      const Module* module =
+          request.is_hurried ? modules.find(kernel->source) : &modules.request(kernel->source);
+      if (module == nullptr) {
+        return {};
+      }
       std::string().swap(kernel->source);
-      launches.kernels_.push_back({&module, std::move(*kernel)});
+      launches.kernels_.push_back({module, std::move(*kernel)});
     }
+  }
+  LibraryPlans libraries = {nullptr};
+  if (library != calls.end() && request.algorithms > 0) {
+    const auto* blas = std::get_if<BlasCall>(&*library);
+    libraries = blas != nullptr ? plan_call(*blas, gpu.context(), request.algorithms)
+                                : plan_call(std::get<DnnCall>(*library), dnn, request.algorithms);
   }
   gpu::CompiledSteps variants;
   for (const auto& algorithm : libraries) {

@@ -31,6 +31,11 @@ const Module& Modules::request(const std::string& source) {
   return entry.second;
 }
 
+const Module* Modules::find(const std::string& source) const {
+  const auto found = modules_.find(source);
+  return found != modules_.end() && found->second.function != nullptr ? &found->second : nullptr;
+}
+
 void Modules::build() {
   const auto batch = std::exchange(requested_, {});
   run_in_parallel(batch.size(), [&](std::size_t i) { build(batch[i]->first, batch[i]->second); });
@@ -53,7 +58,13 @@ void Modules::build(const std::string& source, Module& module) const {
   check(driver().cuFuncSetAttribute(function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
                                     gpu_->architecture().shared_bytes - fixed_bytes),
         "allow a kernel all shared memory");
+  if (gpu_->architecture().has_clusters()) {
+    check(driver().cuFuncSetAttribute(function, CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED,
+                                      1),
+          "allow a kernel large clusters");
+  }
   module.function = function;
+  ++built_;
 }
 
 }  // namespace offramp::cuda

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <string>
 #include <unordered_map>
 
@@ -25,11 +26,17 @@ class Modules {
 
   /// The module lives as long as this, and works after the next `build`.
   const Module& request(const std::string& source);
+  /// Null unless it is built.
+  const Module* find(const std::string& source) const;
   /// Compiles what has been requested, in parallel. Throws a CompileError.
   void build();
+  /// How many this process has compiled or loaded.
+  static std::size_t count_built() { return built_; }
 
  private:
   void build(const std::string& source, Module& module) const;
+
+  static inline std::atomic<std::size_t> built_ = 0;
 
   const Gpu* gpu_;
   device::DiskCache cache_{"cuda-kernels"};

@@ -2,18 +2,15 @@
 
 #include <algorithm>
 #include <cstring>
-#include <span>
+#include <utility>
 
-#include "platform/parallel.hpp"
 #include "support/checked.hpp"
 #include "toolkits/gpu/host/faults.hpp"
-#include "toolkits/gpu/host/host_copy.hpp"
 
 namespace offramp::cuda {
 namespace {
 
 constexpr std::size_t upload_piece_bytes = std::size_t{256} << 10;
-constexpr std::size_t download_piece_bytes = std::size_t{1} << 20;
 constexpr std::size_t slab_bytes = std::size_t{4} << 20;
 /// A transfer beyond these waits for its start to end, and reuses the memory.
 constexpr std::size_t most_slabs = 32;
@@ -47,6 +44,7 @@ bool Stream::is_staging_full(std::size_t bytes) const {
 
 std::byte* Stream::stage(std::size_t bytes) {
   if (is_staging_full(bytes)) {
+    deliver_early(next_event_);
     check(driver().cuStreamSynchronize(handle()), "finish its work");
     deliver(next_event_);
   }
@@ -79,19 +77,20 @@ void Stream::upload(const std::byte* from, device::Region to, std::size_t bytes)
                                        piece_at(at), handle()),
             "copy to the GPU");
     };
-    run_in_parallel(staged.size(), send, gpu::threads_to_copy(done - first));
+    copier().share(staged.size(), done - first, send);
   }
 }
 
 void Stream::download(device::Region from, std::byte* to, std::size_t bytes) {
   const ContextScope scope(gpu_->context());
-  for (std::size_t done = 0; done < bytes; done += download_piece_bytes) {
-    const std::size_t piece = std::min(download_piece_bytes, bytes - done);
+  for (std::size_t done = 0; done < bytes; done += slab_bytes) {
+    const std::size_t piece = std::min(slab_bytes, bytes - done);
     std::byte* staged = stage(piece);
     check(
         driver().cuMemcpyDtoHAsync(staged, device_pointer(from.address() + done), piece, handle()),
         "copy from the GPU");
-    arrivals_.push_back({next_event_, staged, to + done, piece});
+    arrivals_.push_back({next_event_, staged, to + done, piece,
+                         bytes > slab_bytes ? mark_now() : Owned<CUevent>()});
   }
 }
 
@@ -104,17 +103,22 @@ void Stream::copy(device::Region from, device::Region to, std::size_t bytes) {
   }
 }
 
-Stream::Event Stream::record() {
-  const ContextScope scope(gpu_->context());
+Owned<CUevent> Stream::mark_now() {
   if (spare_events_.empty()) {
     spare_events_.push_back(gpu_->create_event(false));
   }
-  marks_.push_back({next_event_, std::move(spare_events_.back())});
+  Owned<CUevent> event = std::move(spare_events_.back());
   spare_events_.pop_back();
   // If this fails the GPU is lost, which `wait` reports after it has let go of the caller's memory.
-  if (driver().cuEventRecord(marks_.back().handle.get(), handle()) != CUDA_SUCCESS) {
-    marks_.back().handle.reset();
+  if (driver().cuEventRecord(event.get(), handle()) != CUDA_SUCCESS) {
+    event.reset();
   }
+  return event;
+}
+
+Stream::Event Stream::record() {
+  const ContextScope scope(gpu_->context());
+  marks_.push_back({next_event_, mark_now()});
   return next_event_++;
 }
 
@@ -131,18 +135,23 @@ void Stream::follow(void* callers_stream) {
         "follow the caller's stream");
 }
 
-void Stream::deliver(Event event) {
-  const auto later =
-      std::ranges::find_if(arrivals_, [&](const Arrival& it) { return it.event > event; });
-  const std::span due(arrivals_.begin(), later);
-  std::size_t bytes = 0;
-  for (const Arrival& arrival : due) {
-    bytes += arrival.bytes;
+void Stream::deliver_early(Event event) {
+  for (Arrival& it : arrivals_) {
+    if (it.event <= event && it.arrived &&
+        driver().cuEventSynchronize(it.arrived.get()) == CUDA_SUCCESS) {
+      copier().copy(it.staged, it.to, std::exchange(it.bytes, 0));
+      spare_events_.push_back(std::move(it.arrived));
+    }
   }
-  run_in_parallel(
-      due.size(), [&](std::size_t i) { std::memcpy(due[i].to, due[i].staged, due[i].bytes); },
-      gpu::threads_to_copy(bytes));
-  arrivals_.erase(arrivals_.begin(), later);
+}
+
+void Stream::deliver(Event event) {
+  std::erase_if(arrivals_, [&](const Arrival& it) {
+    if (it.event <= event) {
+      copier().copy(it.staged, it.to, it.bytes);
+    }
+    return it.event <= event;
+  });
   if (event >= last_staging_) {
     staged_bytes_ = 0;
   }
@@ -154,6 +163,7 @@ void Stream::wait(Event event) {
     return;
   }
   const ContextScope scope(gpu_->context());
+  deliver_early(event);
   const CUresult result = mark->handle ? driver().cuEventSynchronize(mark->handle.get())
                                        : driver().cuStreamSynchronize(handle());
   std::for_each(marks_.begin(), mark + 1, [&](Mark& it) {

@@ -37,6 +37,8 @@ class Stream : public gpu::Queue {
     const std::byte* staged;
     std::byte* to;
     std::size_t bytes;
+    /// Follows a piece of a large download.
+    Owned<CUevent> arrived;
   };
   struct Mark {
     Event event;
@@ -46,6 +48,10 @@ class Stream : public gpu::Queue {
   /// Whether staging `bytes` more has to wait for the earlier transfers, to reuse their memory.
   bool is_staging_full(std::size_t bytes) const;
   std::byte* stage(std::size_t bytes);
+  /// An event after the work so far; null if the GPU is lost.
+  Owned<CUevent> mark_now();
+  /// Passes on the pieces of large downloads up to `event`, each as it arrives.
+  void deliver_early(Event event);
   /// Completes the downloads up to `event`, whose work has ended.
   void deliver(Event event);
 

@@ -1,6 +1,7 @@
 #include "backends/cuda/codegen/attention_call.hpp"
 #include "backends/cuda/lowering/routes.hpp"
-#include "support/format.hpp"
+#include "support/ranges.hpp"
+#include "tensor/dtype.hpp"
 #include "toolkits/gpu/lower/cached_attention.hpp"
 
 namespace offramp::cuda {
@@ -14,31 +15,45 @@ DType factor_type_of(gpu::Site& site) {
 }
 
 bool is_readable(gpu::Site& site, const View& heads) {
-  return heads.dtype == factor_type_of(site) && AttentionProblem::can_read(heads);
+  // No copy would align heads of such a size.
+  const bool is_ragged = heads.shape[3] * element_size(heads.dtype) % gpu::vector_bytes != 0;
+  return heads.dtype == factor_type_of(site) &&
+         (is_ragged ? heads.strides[3] == 1 : AttentionProblem::is_aligned(heads));
 }
 
 View readable(gpu::Site& site, const View& heads) {
   return is_readable(site, heads) ? heads : site.copied(heads, row_major(4), factor_type_of(site));
 }
 
-std::vector<Route> attention_routes(const AttentionProblem& attention, const Settings& settings) {
-  std::vector<Route> routes;
-  for (const int warps : {4, 8, 2}) {
-    const KernelCall call = attention_call(attention, warps);
-    if (call.shared_bytes <= settings.architecture.shared_bytes) {
-      routes.push_back({fmt::format("{} warps", warps), [=] { return Calls{call}; }});
-    }
+std::vector<AttentionTiling> tilings_of(const ir::Graph& graph, const ir::Node& node,
+                                        const Settings& settings) {
+  const ir::Type& queries = graph.type(node.inputs[0]);
+  const std::optional<Shape> sizes =
+      constants_of(Dims{queries.shape[3], graph.type(node.inputs[2]).shape[3]});
+  if (!sizes) {
+    return {};
   }
+  return propose_attention(settings.factor_type(node, queries.dtype), settings.allows_tf32(node),
+                           (*sizes)[0], (*sizes)[1], settings.architecture);
+}
+
+std::vector<Route> attention_routes(gpu::Site& site, AttentionProblem attention) {
+  const PlanBuilder& builder = PlanBuilder::of(site);
+  const auto shared = std::make_shared<const AttentionProblem>(std::move(attention));
+  const auto route_of = [&](const AttentionTiling& tiling) {
+    return Route{to_string(tiling), [=] { return Calls{attention_call(*shared, tiling)}; }};
+  };
+  std::vector<AttentionTiling> tilings = tilings_of(site.graph(), site.node(), builder.settings());
+  auto routes = transformed<std::vector<Route>>(tilings, route_of);
+  tilings.front().pairs_mask = false;
+  routes.emplace_back(route_of(tilings.front())).use = Route::Use::Reserve;
   return routes;
 }
 
 }  // namespace
 
 bool has_attention_kernel(const ir::Graph& graph, const ir::Node& node, const Settings& settings) {
-  const DType dtype = settings.factor_type(node, graph.type(node.inputs[0]).dtype);
-  return settings.architecture.has_tensor_cores() && gpu::arithmetic_type(dtype) != dtype &&
-         AttentionProblem::takes_head_size(graph.type(node.inputs[0]).shape[3]) &&
-         AttentionProblem::takes_head_size(graph.type(node.inputs[2]).shape[3]);
+  return !tilings_of(graph, node, settings).empty();
 }
 
 void lower_attention(gpu::Site& site) {
@@ -51,8 +66,7 @@ void lower_attention(gpu::Site& site) {
       site.has_input(3) ? std::optional(site.input(3)) : std::nullopt,
       site.has_input(4) ? std::optional(site.input(4)) : std::nullopt,
       site.result(gpu::order_for_readers(site), device::LayoutPlanner::Gaps::Forbidden).view};
-  builder.add_step("attention", attention_routes(attention, builder.settings()),
-                   attention.q.shape[2] > 32);
+  builder.add_step("attention", attention_routes(site, attention), attention.q.shape[2] > 32);
 }
 
 void lower_cached_attention(gpu::Site& site) {
@@ -64,16 +78,17 @@ void lower_cached_attention(gpu::Site& site) {
   if (has_attention_kernel(site.graph(), site.node(), builder.settings()) && !it.sinks &&
       it.op.softcap <= 0 &&
       (!is_decoding || (is_readable(site, it.k) && is_readable(site, it.v)))) {
-    routes = attention_routes({it.op, readable(site, it.q), readable(site, it.k),
-                               readable(site, it.v), it.mask, it.keep, it.result.view, it.ends},
-                              builder.settings());
+    routes =
+        attention_routes(site, {it.op, readable(site, it.q), readable(site, it.k),
+                                readable(site, it.v), it.mask, it.keep, it.result.view, it.ends});
   }
   if (is_decoding || routes.empty()) {
     const View scores = it.scores_in(site);
-    routes.push_back({"two passes", [first = builder.deferred_call(it.score_kernel(scores)),
-                                     second = builder.deferred_call(it.mix_kernel(scores))] {
-                        return Calls{first(), second()};
-                      }});
+    routes.push_back(
+        {"two passes", [first = builder.deferred_call([=] { return it.score_kernel(scores); }),
+                        second = builder.deferred_call([=] { return it.mix_kernel(scores); })] {
+           return Calls{first(), second()};
+         }});
   }
   builder.add_step("cached attention", std::move(routes));
 }

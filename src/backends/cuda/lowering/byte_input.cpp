@@ -111,8 +111,8 @@ std::optional<Gemm> ByteInput::as_matrices(const gpu::Result& result,
 void ByteInput::add(Routes& routes, std::optional<Gemm> gemm) const {
   gpu::Formula formula = site_->data();
   formula.inputs[0] = bytes_;
-  routes.precede_all(
-      PlanBuilder::of(*site_).deferred_call(elementwise_kernel(std::move(formula), real_)));
+  routes.precede_all(PlanBuilder::of(*site_).deferred_call(
+      [formula, to = real_] { return elementwise_kernel(formula, to); }));
   if (gemm) {
     gemm->dtype = bytes_.dtype;
     routes.add_integer(*std::move(gemm));
@@ -132,7 +132,7 @@ void ByteInput::add_routes(Routes& routes, const gpu::Convolution& convolution,
   paired.x.shape[1] /= 2;
   paired.weights.shape[1] /= 2;
   paired.result = rescaling(convolution.result, 2);
-  add(routes, Gemm::of(paired));
+  add(routes, Gemm::of(paired, paired.x.shape[1]));
 }
 
 void ByteInput::add_routes(Routes& routes, const gpu::Result& product) const {

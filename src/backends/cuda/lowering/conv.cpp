@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "backends/cuda/lowering/byte_input.hpp"
+#include "backends/cuda/lowering/pad_channels.hpp"
 #include "ir/ops/conv.hpp"
 #include "support/checked.hpp"
 #include "support/format.hpp"
@@ -13,9 +14,6 @@ namespace {
 using gpu::Convolution;
 using gpu::Site;
 using gpu::Window;
-
-/// Tensor cores read the channels of 16-bit images in vectors of this many.
-constexpr std::int64_t channel_vector = 8;
 
 bool all_equal(const Shape& values, std::int64_t expected) {
   return std::ranges::count(values, expected) == std::ssize(values);
@@ -32,17 +30,17 @@ bool is_pointwise(const Convolution& it) {
 bool needs_unfolding(const Site& site, DType dtype) {
   const auto* conv = gpu::anchor_of(site.node()).as<ir::Conv>();
   const Shape shape = site.input_shape(0);
-  return conv != nullptr && conv->groups == 1 && shape.size() == 4 && shape[1] < channel_vector &&
-         shape[2] * shape[3] > 1 && dtype != DType::Float32 && site.is_constant(1);
+  return conv != nullptr && conv->groups == 1 && shape[1] < channel_vector &&
+         element_count(shape) > shape[0] * shape[1] && dtype != DType::Float32 &&
+         site.is_constant(1);
 }
 
-/// [O, C, rows, columns] as [O, columns * C and zeros, rows, 1].
+/// [O, C, ..., columns] as [O, columns * C and zeros, ..., 1].
 Tensor unfolded_weights(const Tensor& weights, const Shape& shape) {
   Tensor unfolded(weights.dtype(), shape);
-  const Strides& strides = unfolded.strides();
-  copy_elements(
-      weights, strided_view(unfolded, 0, weights.shape(),
-                            {strides[0], strides[1], strides[2], strides[1] * weights.shape()[1]}));
+  Strides strides = unfolded.strides();
+  strides.back() = strides[1] * weights.shape()[1];
+  copy_elements(weights, strided_view(unfolded, 0, weights.shape(), strides));
   return unfolded;
 }
 
@@ -50,29 +48,51 @@ Tensor unfolded_weights(const Tensor& weights, const Shape& shape) {
 Convolution unfolded(Site& site, DType dtype) {
   PlanBuilder& builder = PlanBuilder::of(site);
   const View x = site.input(0);
+  const AxisOrder order = channels_last(x.rank());
   const ir::ValueId weights_id = site.node().inputs[1];
   const Tensor& weights = *site.graph().constant(weights_id);
   const Window window = Window::of(site.op<ir::Conv>().window, site.bindings());
-  const std::int64_t channels = round_up(x.shape[1] * window.kernel[1], channel_vector);
+  const auto with_columns = [&](Shape shape, std::int64_t columns) {
+    shape[1] = round_up(x.shape[1] * window.kernel.back(), channel_vector);
+    shape.back() = columns;
+    return shape;
+  };
 
-  const View columns = site.temporary(
-      dtype, {x.shape[0], channels, x.shape[2], site.output_shape()[3]}, channels_last(4));
+  const View columns =
+      site.temporary(dtype, with_columns(x.shape, site.output_shape().back()), order);
   builder.launch("unfold columns", unfold_columns_kernel(x, window, columns));
-  const Shape shape = {weights.shape()[0], channels, window.kernel[0], 1};
-  Convolution convolution =
-      Convolution::of(site, columns,
-                      builder.derived_constant(fmt::format("unfolded {}", index(weights_id)), shape,
-                                               channels_last(4), dtype,
-                                               [&] { return unfolded_weights(weights, shape); }));
+  const Shape shape = with_columns(weights.shape(), 1);
+  Convolution convolution = Convolution::of(
+      site, columns,
+      builder.derived_constant(fmt::format("unfolded {}", index(weights_id)), shape, order, dtype,
+                               [&] { return unfolded_weights(weights, shape); }));
   Window& rest = convolution.window;
-  rest.kernel[1] = rest.strides[1] = rest.dilations[1] = 1;
-  rest.pads_before[1] = rest.pads_after[1] = 0;
+  rest.kernel.back() = rest.strides.back() = rest.dilations.back() = 1;
+  rest.pads_before.back() = rest.pads_after.back() = 0;
   return convolution;
+}
+
+/// The elements from one pixel to the next, if channels lie in aligned vectors and pixels are
+/// evenly spaced, as they also are in a part of a Concat.
+std::optional<std::int64_t> pixel_stride(const View& x) {
+  const View pixels = x.transposed(channels_last(x.rank()));
+  const std::int64_t channels = x.shape[1];
+  if (x.is_dense(channels_last(x.rank()))) {
+    return gpu::is_aligned(x) ? std::optional(channels) : std::nullopt;
+  }
+  const auto strides =
+      reshape_strides(pixels.shape, pixels.strides, {x.size() / channels, channels});
+  const bool is_even = strides && (*strides)[1] == 1 && (*strides)[0] > channels &&
+                       ((*strides)[0] | channels) % channel_vector == 0 && gpu::is_aligned(x);
+  return is_even ? std::optional((*strides)[0]) : std::nullopt;
 }
 
 Convolution packed(Site& site, DType dtype, const std::optional<ByteInput>& bytes) {
   const AxisOrder order = channels_last(static_cast<int>(site.output_shape().size()));
-  View x = bytes ? bytes->real() : site.input(0, order, dtype);
+  View x = bytes ? bytes->real() : site.input(0);
+  if (x.dtype != dtype || !pixel_stride(x)) {
+    x = site.input(0, order, dtype);
+  }
   View weights = site.input(1, order, dtype);
   return Convolution::of(site, std::move(x), std::move(weights));
 }
@@ -122,13 +142,51 @@ void add_pointwise_routes(Routes& routes, const Convolution& it, bool tf32, bool
   const std::int64_t depth = it.x.shape[1];
   const std::int64_t rows = it.x.size() / depth;
   const std::int64_t columns = it.weights.shape[0];
-  routes.add(BlasCall{dtype, tf32, 1, rows, columns, depth, Matrices{it.x.location, true, depth},
+  const std::int64_t stride = pixel_stride(it.x).value();
+  routes.add(BlasCall{dtype, tf32, 1, rows, columns, depth, Matrices{it.x.location, true, stride},
                       Matrices{it.weights.location, false, depth}});
   if (constant_weights) {
-    routes.add(Gemm::of({dtype, {rows, depth}, {depth, 1}, it.x.location},
+    routes.add(Gemm::of({dtype, {rows, depth}, {stride, 1}, it.x.location},
                         {dtype, {depth, columns}, {1, depth}, it.weights.location}, it.result,
                         channels_last(it.x.rank())));
   }
+}
+
+/// A transposed convolution as a product, and sums of what that gives.
+void add_share_routes(Site& site, Routes& routes, const Convolution& it) {
+  constexpr std::int64_t most_shares = 1 << 27;
+  const Shape all = shares_shape(it);
+  const DType dtype = it.x.dtype;
+  const std::int64_t depth = it.x.shape[1];
+  const std::int64_t rows = it.x.size() / depth;
+  const std::int64_t columns = it.weights.size() / depth;
+  if (it.groups != 1 || dtype == DType::Float32 || depth % channel_vector != 0 ||
+      element_count(all) > most_shares) {
+    return;
+  }
+  // The depth of the product comes last, and its columns before that.
+  AxisOrder order = channels_last(static_cast<int>(site.input_shape(1).size()));
+  std::ranges::rotate(order, order.begin() + 1);
+  const View weights = site.input(1, order, dtype);
+  const View shares = site.temporary(DType::Float32, all, row_major(static_cast<int>(all.size())));
+  routes.add(
+      Gemm::of({dtype, {rows, depth}, {pixel_stride(it.x).value(), 1}, it.x.location},
+               {dtype, {depth, columns}, {1, depth}, weights.location},
+               gpu::Result::of({shares.dtype, {rows, columns}, {columns, 1}, shares.location}),
+               {0, 1}),
+      PlanBuilder::of(site).deferred_call([=] { return sum_of_shares_kernel(it, shares); }));
+}
+
+/// cuDNN reads only dense images.
+void add_dnn_routes(Site& site, Routes& routes, DnnCall call) {
+  const AxisOrder order = channels_last(call.x.rank());
+  std::function<Call()> copy;
+  if (const View given = call.x; !given.is_dense(order)) {
+    call.x = site.temporary(given.dtype, given.shape, order);
+    copy = PlanBuilder::of(site).deferred_call(
+        [given, to = call.x] { return gpu::copy_kernel(given, to); });
+  }
+  routes.add(call, copy);
 }
 
 }  // namespace
@@ -153,16 +211,18 @@ void lower_conv(Site& site) {
                 it.weights.size() / it.result.view.shape[1]);
   if (is_pointwise(it)) {
     add_pointwise_routes(routes, it, tf32, site.is_constant(1));
+  } else if (site.is_constant(1) && it.transposed) {
+    add_share_routes(site, routes, it);
   } else if (site.is_constant(1)) {
-    routes.add(Gemm::of(it));
+    routes.add(Gemm::of(it, pixel_stride(it.x).value()));
   }
   if (const std::optional<Window> window = dnn_window(it)) {
-    routes.add(DnnCall{tf32, it.transposed, *window, it.x, it.weights});
+    add_dnn_routes(site, routes, {tf32, it.transposed, *window, it.x, it.weights});
   }
   if (bytes) {
     bytes->add_routes(routes, it, is_pointwise(it));
   }
-  routes.finish(name, direct_kernel(it));
+  routes.finish(name, [it] { return direct_kernel(it); });
 }
 
 }  // namespace offramp::cuda

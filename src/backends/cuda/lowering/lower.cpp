@@ -1,12 +1,14 @@
 #include "backends/cuda/lowering/lower.hpp"
 
 #include "backends/cuda/codegen/loop_call.hpp"
+#include "backends/cuda/lowering/pad_channels.hpp"
 #include "backends/cuda/lowering/quantized_graph.hpp"
 #include "backends/cuda/lowering/routes.hpp"
 #include "ir/ops/conv.hpp"
 #include "ir/ops/kv_cache.hpp"
 #include "ir/ops/matmul.hpp"
 #include "toolkits/gpu/passes/block_matmul.hpp"
+#include "toolkits/gpu/passes/recurrence.hpp"
 
 namespace offramp::cuda {
 namespace {
@@ -42,6 +44,9 @@ std::variant<Lowering, std::string> find_lowering(const ir::Graph& graph, const 
     if (op.is<ir::Conv>() || op.is<ir::ConvTranspose>()) {
       return lower_conv;
     }
+    if (op.is<gpu::Recurrence>()) {
+      return cuda::lower_recurrence;
+    }
     if (op.is<ir::MatMul>()) {
       return lower_matmul;
     }
@@ -63,9 +68,11 @@ std::vector<Route> PlanBuilder::loop_routes(const std::string& name, gpu::Kernel
                           });
 }
 
-std::function<Call()> PlanBuilder::deferred_call(gpu::Kernel kernel) const {
-  const Route route = loop_routes("", std::move(kernel)).front();
-  return [route] { return route.code<Calls>().front(); };
+std::function<Call()> PlanBuilder::deferred_call(std::function<gpu::Kernel()> make) const {
+  return [make = std::move(make), hardware = settings().architecture.hardware()] {
+    const gpu::Kernel kernel = make();
+    return loop_call(kernel, propose_schedules(kernel, hardware).front(), false);
+  };
 }
 
 DType Settings::factor_type(const ir::Node& node, DType dtype) const {
@@ -88,6 +95,7 @@ std::optional<std::string> refusal(const ir::Graph& graph, const ir::Node& node,
 
 gpu::FusedGraph prepare(ir::Graph accepted, const Settings& settings) {
   lower_quantization(accepted, settings.architecture.has_tensor_cores());
+  pad_channels(accepted, settings);
   return {std::move(accepted), settings.precision,
           [&](const ir::Graph& graph, const ir::Node& node) {
             return is_expanded(graph, node, settings);

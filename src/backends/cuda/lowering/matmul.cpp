@@ -100,7 +100,7 @@ void lower_matmul(gpu::Site& site) {
   if (bytes) {
     bytes->add_routes(routes, product.result);
   }
-  routes.finish("matmul", direct_kernel(product));
+  routes.finish("matmul", [product] { return direct_kernel(product); });
 }
 
 }  // namespace offramp::cuda

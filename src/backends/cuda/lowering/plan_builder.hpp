@@ -17,7 +17,7 @@ class PlanBuilder final : public gpu::PlanBuilder {
   int cores() const override { return settings_->architecture.multiprocessors; }
   std::vector<Route> loop_routes(const std::string& name, gpu::Kernel kernel) const override;
   /// Makes the call of a kernel under its most promising schedule.
-  std::function<Call()> deferred_call(gpu::Kernel kernel) const;
+  std::function<Call()> deferred_call(std::function<gpu::Kernel()> make) const;
 
  private:
   std::variant<gpu::Lowering, std::string> lowering_of(const ir::Node& node) const override;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "support/ranges.hpp"
+
 namespace offramp::cuda {
 namespace {
 
@@ -13,20 +15,9 @@ using Kind = Expr::Step::Kind;
 constexpr double direct_is_best_below = 1e6;
 constexpr double direct_is_hopeless_above = 3e8;
 constexpr double libraries_are_best_above = 2e9;
+constexpr double worth_planning_above = 2e10;
 
-/// The operand of `Max(operand, 0)`; or `step` itself.
-Expr::Ref without_relu(const Expr& expr, Expr::Ref step) {
-  const Expr::Step& max = expr.steps()[step];
-  if (max.kind == Kind::Binary && max.binary == ir::BinaryKind::Max) {
-    for (const int side : {0, 1}) {
-      const Expr::Step& bound = expr.steps()[max.operands[side]];
-      if (bound.kind == Kind::Constant && bound.constant == 0) {
-        return max.operands[1 - side];
-      }
-    }
-  }
-  return step;
-}
+constexpr std::size_t usual_routes = 24;
 
 /// Lists the inputs that `step` is the sum of; false if it is anything else, or of more than three.
 bool collect_addends(const Expr& expr, Expr::Ref step, std::vector<int>& inputs) {
@@ -44,8 +35,19 @@ bool is_dense_and_aligned(const View& view, const AxisOrder& order) {
   return view.is_dense(order) && gpu::is_aligned(view);
 }
 
-void append(std::vector<Route>& to, const std::vector<Route>& more) {
-  to.insert(to.end(), more.begin(), more.end());
+void append(std::vector<Route>& to, std::vector<Route>& more) {
+  std::ranges::move(more, std::back_inserter(to));
+}
+
+/// Makes the route begin with this call, if there is one.
+void precede(Route& route, const std::function<Call()>& first) {
+  if (first) {
+    route.generate = [first, rest = std::exchange(route.generate, {})] {
+      auto calls = std::any_cast<Calls>(rest());
+      calls.insert(calls.begin(), first());
+      return calls;
+    };
+  }
 }
 
 }  // namespace
@@ -62,16 +64,12 @@ Routes::Routes(gpu::Site& site, const gpu::Result& result, AxisOrder order, DTyp
 std::optional<LibraryEpilogue> Routes::library_epilogue() {
   const View& out = result_->view;
   const Expr& expr = result_->epilogue;
-  // The ReLU of some library kernels turns NaN into zero, which float32 must not.
-  const bool is_exact =
-      factor_type_ == DType::Float32 && !builder_->settings().allows_tf32(site_->node());
-  const Expr::Ref sum = is_exact ? expr.result() : without_relu(expr, expr.result());
   std::vector<int> addends;
-  if (!is_dense_and_aligned(out, order_) || !collect_addends(expr, sum, addends) ||
+  if (!is_dense_and_aligned(out, order_) || !collect_addends(expr, expr.result(), addends) ||
       std::erase(addends, 0) != 1) {
     return std::nullopt;
   }
-  LibraryEpilogue epilogue{.relu = sum != expr.result()};
+  LibraryEpilogue epilogue;
   for (const int input : addends) {
     const View& operand = result_->operands[input - 1];
     const ir::ValueId value = result_->operand_values[input - 1];
@@ -108,16 +106,18 @@ void Routes::add_library(const std::string& name, LibraryCall call, bool can_fus
     LibraryCall fused = call;
     fused.out = result_->view;
     fused.epilogue = *epilogue;
-    library_.push_back({name, [fused] { return Calls{fused}; }});
-    if (!epilogue->bias && !epilogue->residual && !epilogue->relu &&
-        fused.out.dtype == factor_type_) {
+    library_.push_back({name, [fused = std::move(fused)] { return Calls{fused}; }});
+    if (!epilogue->bias && !epilogue->residual && result_->view.dtype == factor_type_) {
       return;
     }
   }
   call.out = raw_result();
-  const auto finish =
-      builder_->deferred_call(elementwise_kernel(result_->after(call.out), result_->view));
-  library_.push_back({name + " + elementwise", [=] { return Calls{call, finish()}; }});
+  auto finish = builder_->deferred_call([result = *result_, raw = call.out] {
+    return elementwise_kernel(result.after(raw), result.view);
+  });
+  library_.push_back(
+      {name + " + elementwise",
+       [call = std::move(call), finish = std::move(finish)] { return Calls{call, finish()}; }});
 }
 
 void Routes::add(const BlasCall& call) {
@@ -125,24 +125,35 @@ void Routes::add(const BlasCall& call) {
   add_library("cuBLASLt", call, stored == factor_type_ || stored == DType::Float32);
 }
 
-void Routes::add(const DnnCall& call) {
+void Routes::add(const DnnCall& call, const std::function<Call()>& first) {
   const bool is_bare = result_->epilogue.steps().size() == 1;
+  const std::size_t others = library_.size();
   add_library("cuDNN", call, result_->view.dtype == factor_type_ && (is_bare || !call.transposed));
+  for (Route& route : std::span(library_).subspan(others)) {
+    precede(route, first);
+  }
 }
 
 std::vector<Route> Routes::tiled_routes(const std::string& name, Gemm gemm) const {
   const auto shared = std::make_shared<const Gemm>(std::move(gemm));
   std::vector<Route> routes;
-  for (const Tiling& tiling : propose_tilings(*shared, builder_->settings().architecture)) {
+  routes.reserve(usual_routes);
+  for (const Tiling& tiling :
+       propose_tilings(shared->shape, shared->dtype, builder_->settings().architecture)) {
     routes.push_back(
         {name + " " + to_string(tiling), [=] { return Calls{gemm_call(*shared, tiling)}; }});
   }
+  routes.back().use = Route::Use::Reserve;
   return routes;
 }
 
-void Routes::add(std::optional<Gemm> gemm) {
-  if (gemm && builder_->settings().architecture.has_tensor_cores()) {
-    append(tiled_, tiled_routes("tiled", *std::move(gemm)));
+void Routes::add(std::optional<Gemm> gemm, const std::function<Call()>& last) {
+  const Architecture& gpu = builder_->settings().architecture;
+  if (gemm && (gemm->dtype == DType::Float16 ? gpu.multiplies_halves() : gpu.has_tensor_cores())) {
+    tiled_ = tiled_routes("tiled", *std::move(gemm));
+  }
+  for (Route& route : last ? std::span(tiled_) : std::span<Route>()) {
+    route.generate = [last, product = route] { return joined(product.code<Calls>(), {last()}); };
   }
 }
 
@@ -152,24 +163,38 @@ void Routes::add_integer(Gemm gemm) {
   tiled_.resize(std::min<std::size_t>(tiled_.size(), 1));
 }
 
-void Routes::finish(std::string name, gpu::Kernel direct) {
-  std::vector<Route> plain = builder_->loop_routes("direct", std::move(direct));
-  for (Route& route : plain) {
-    route.is_last_resort = flops_ > direct_is_hopeless_above;
-  }
+void Routes::finish(std::string name, std::function<gpu::Kernel()> direct) {
   const bool is_tiny = flops_ < direct_is_best_below;
-  const bool is_large = flops_ > libraries_are_best_above;
-  std::vector<Route> routes = is_large ? library_ : tiled_;
-  append(routes, is_large ? tiled_ : library_);
-  routes.insert(is_tiny ? routes.begin() : routes.end(), plain.begin(), plain.end());
-  for (Route& route : prelude_ ? std::span(routes) : std::span<Route>()) {
-    route.generate = [first = prelude_, rest = route] {
-      auto calls = rest.code<Calls>();
-      calls.insert(calls.begin(), first());
-      return calls;
-    };
+  const bool is_hopeless = flops_ > direct_is_hopeless_above;
+  std::vector<Route> plain;
+  // Most of the time that planning takes would go into schedules that never win.
+  if (is_hopeless || (!is_tiny && !tiled_.empty())) {
+    plain.push_back({"direct",
+                     [call = builder_->deferred_call(std::move(direct))] { return Calls{call()}; },
+                     is_hopeless ? Route::Use::LastResort : Route::Use::IfTimed});
+  } else {
+    plain = builder_->loop_routes("direct", direct());
   }
-  routes.insert(routes.begin(), integer_.begin(), integer_.end());
+  const bool is_large = flops_ > libraries_are_best_above;
+  // A library takes up to milliseconds to plan a call.
+  for (Route& route :
+       tiled_.empty() || flops_ > worth_planning_above ? std::span<Route>() : library_) {
+    route.use = Route::Use::IfTimed;
+  }
+  std::vector<Route> routes = std::move(integer_);
+  routes.reserve(usual_routes);
+  const std::size_t on_integers = routes.size();
+  if (is_tiny) {
+    append(routes, plain);
+  }
+  append(routes, is_large ? library_ : tiled_);
+  append(routes, is_large ? tiled_ : library_);
+  if (!is_tiny) {
+    append(routes, plain);
+  }
+  for (Route& route : std::span(routes).subspan(on_integers)) {
+    precede(route, prelude_);
+  }
   builder_->add_step(std::move(name), std::move(routes), !is_tiny);
 }
 

@@ -15,13 +15,15 @@ class Routes {
 
   /// The routes fill in the calls' `out` and `epilogue`.
   void add(const BlasCall& call);
-  void add(const DnnCall& call);
-  void add(std::optional<Gemm> gemm);
+  /// It comes after the others. `first`, if given, makes its input.
+  void add(const DnnCall& call, const std::function<Call()>& first);
+  /// `last`, if given, makes the result from what the product gives.
+  void add(std::optional<Gemm> gemm, const std::function<Call()>& last = {});
   /// Makes every route in floats begin with this call.
   void precede_all(std::function<Call()> call) { prelude_ = std::move(call); }
   void add_integer(Gemm gemm);
   /// Appends the step. `direct` computes it without a library.
-  void finish(std::string name, gpu::Kernel direct);
+  void finish(std::string name, std::function<gpu::Kernel()> direct);
 
  private:
   template <class LibraryCall>
@@ -51,6 +53,7 @@ bool is_accelerated(DType dtype);
 
 void lower_conv(gpu::Site& site);
 void lower_matmul(gpu::Site& site);
+void lower_recurrence(gpu::Site& site);
 /// Whether one kernel computes this Attention or CachedAttention.
 bool has_attention_kernel(const ir::Graph& graph, const ir::Node& node, const Settings& settings);
 void lower_attention(gpu::Site& site);

@@ -100,10 +100,8 @@ struct Problem {
         CUDA_R_32F));
     set(product, CUBLASLT_MATMUL_DESC_TRANSA, call.b.row_major ? CUBLAS_OP_N : CUBLAS_OP_T);
     set(product, CUBLASLT_MATMUL_DESC_TRANSB, call.a.row_major ? CUBLAS_OP_N : CUBLAS_OP_T);
-    const bool relu = call.epilogue.relu;
     set(product, CUBLASLT_MATMUL_DESC_EPILOGUE,
-        call.epilogue.bias ? (relu ? CUBLASLT_EPILOGUE_RELU_BIAS : CUBLASLT_EPILOGUE_BIAS)
-                           : (relu ? CUBLASLT_EPILOGUE_RELU : CUBLASLT_EPILOGUE_DEFAULT));
+        call.epilogue.bias ? CUBLASLT_EPILOGUE_BIAS : CUBLASLT_EPILOGUE_DEFAULT);
   }
 
   Matrices out;

@@ -12,26 +12,21 @@
 namespace offramp::cuda {
 namespace {
 
-/// A call as a cuDNN graph: the convolution, then the residual, the bias and the ReLU, which is the
+/// A call as a cuDNN graph: the convolution, then the residual and the bias, which is the
 /// order that its precompiled kernels fuse.
 class OperationGraph {
  public:
   OperationGraph(const DnnCall& call, cudnnHandle_t handle)
       : call_(&call),
-        pending_(int{call.epilogue.residual.has_value()} + int{call.epilogue.bias.has_value()} +
-                 int{call.epilogue.relu}) {
+        pending_(int{call.epilogue.residual.has_value()} + int{call.epilogue.bias.has_value()}) {
     Descriptor value = convolve();
     if (call.epilogue.residual) {
-      value =
-          pointwise(CUDNN_POINTWISE_ADD, value, in_memory(call.out.shape, *call.epilogue.residual));
+      value = add(value, in_memory(call.out.shape, *call.epilogue.residual));
     }
     if (call.epilogue.bias) {
       Shape per_channel(call.out.shape.size(), 1);
       per_channel[1] = call.out.shape[1];
-      value = pointwise(CUDNN_POINTWISE_ADD, value, in_memory(per_channel, *call.epilogue.bias));
-    }
-    if (call.epilogue.relu) {
-      pointwise(CUDNN_POINTWISE_RELU_FWD, value, std::nullopt);
+      add(value, in_memory(per_channel, *call.epilogue.bias));
     }
     graph.set(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE, handle)
         .set(CUDNN_ATTR_OPERATIONGRAPH_OPS, operations_)
@@ -114,20 +109,17 @@ class OperationGraph {
     return result;
   }
 
-  Descriptor pointwise(cudnnPointwiseMode_t mode, const Descriptor& x,
-                       const std::optional<Descriptor>& addend) {
+  Descriptor add(const Descriptor& x, const Descriptor& addend) {
     Descriptor function(CUDNN_BACKEND_POINTWISE_DESCRIPTOR);
-    function.set(CUDNN_ATTR_POINTWISE_MODE, CUDNN_TYPE_POINTWISE_MODE, mode)
+    function.set(CUDNN_ATTR_POINTWISE_MODE, CUDNN_TYPE_POINTWISE_MODE, CUDNN_POINTWISE_ADD)
         .set(CUDNN_ATTR_POINTWISE_MATH_PREC, CUDNN_TYPE_DATA_TYPE, CUDNN_DATA_FLOAT)
         .finalize();
     Descriptor result = next_result();
     Descriptor operation(CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR);
     operation.set(CUDNN_ATTR_OPERATION_POINTWISE_PW_DESCRIPTOR, function)
         .set(CUDNN_ATTR_OPERATION_POINTWISE_XDESC, x)
-        .set(CUDNN_ATTR_OPERATION_POINTWISE_YDESC, result);
-    if (addend) {
-      operation.set(CUDNN_ATTR_OPERATION_POINTWISE_BDESC, *addend);
-    }
+        .set(CUDNN_ATTR_OPERATION_POINTWISE_YDESC, result)
+        .set(CUDNN_ATTR_OPERATION_POINTWISE_BDESC, addend);
     operations_.push_back(operation.finalize());
     return result;
   }

@@ -7,6 +7,7 @@
 #include <mutex>
 #include <vector>
 
+#include "backends/cuda/codegen/architecture.hpp"
 #include "backends/cuda/nvidia/driver.hpp"
 #include "device/device.hpp"
 #include "support/fail.hpp"
@@ -121,7 +122,8 @@ std::string compile_kernel(const std::string& source, int architecture) {
   const int target = nearest_known(architecture);
   const bool is_native = target == architecture;
   const std::string target_option =
-      fmt::format("-arch={}_{}", is_native ? "sm" : "compute", target);
+      fmt::format("-arch={}_{}{}", is_native ? "sm" : "compute", target,
+                  Architecture{architecture}.has_warpgroups() ? "a" : "");
   std::vector<const char*> options = {target_option.c_str(), "-std=c++17", "-default-device", "-w"};
   if (nvrtc_version() >= 12040) {
     options.push_back("-minimal");  // Leaves out built-ins that take long to parse.

@@ -7,7 +7,6 @@
 #include "backends/vulkan/driver/recorder.hpp"
 #include "support/checked.hpp"
 #include "support/log.hpp"
-#include "toolkits/gpu/host/host_copy.hpp"
 
 namespace offramp::vulkan {
 namespace {
@@ -72,7 +71,7 @@ class Queue final : public shader::Queue {
   void upload(const std::byte* from, Region to, std::size_t bytes) override {
     if (bytes > 0) {
       const Place stage = staging_.take(bytes);
-      gpu::copy_on_host(from, stage.block->mapped + stage.offset, bytes);
+      copier().copy(from, stage.block->mapped + stage.offset, bytes);
       transfer(stage, place_of(to), bytes, false);
     }
   }
@@ -240,7 +239,7 @@ class Queue final : public shader::Queue {
     const VkResult result = wait_for(event);
     std::erase_if(deliveries_, [&](const Delivery& it) {
       if (it.event <= event && result == VK_SUCCESS) {
-        gpu::copy_on_host(it.from, it.to, it.bytes);
+        copier().copy(it.from, it.to, it.bytes);
       }
       return it.event <= event;
     });

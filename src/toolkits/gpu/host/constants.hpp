@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "device/device.hpp"
 #include "tensor/buffer.hpp"
 #include "tensor/shape.hpp"
 
@@ -15,7 +16,7 @@ namespace offramp::gpu {
 /// out at once and filled later, all together, because converting is what takes the time.
 class Constants {
  public:
-  using Writer = std::function<void(const Tensor& from, const Buffer& to)>;
+  using Writer = std::function<void(const Tensor& from, device::Region to)>;
 
   explicit Constants(MemorySpace& space) : space_(&space) {}
 
@@ -24,6 +25,9 @@ class Constants {
   /// The same, but kept: `make` is called only the first time that `name` is asked for like this.
   std::shared_ptr<Buffer> find_or_add(const std::string& name, const AxisOrder& order, DType dtype,
                                       const std::function<Tensor()>& make);
+  /// The same for a tensor that outlives this. Views that give the same bytes share their memory,
+  /// as tied embeddings do.
+  std::shared_ptr<Buffer> find_or_add(const Tensor& tensor, const AxisOrder& order, DType dtype);
   /// Writes what has been added since the last call. `write` is called from several threads.
   void flush(const Writer& write);
 

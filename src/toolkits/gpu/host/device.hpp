@@ -20,7 +20,7 @@ class Device : public device::Device, private StepCompiler {
 
   std::string name() const final { return name_; }
   MemorySpace& memory() const final { return *memory_; }
-  std::unique_ptr<device::Stream> create_stream() const final { return create_queue(); }
+  std::unique_ptr<device::Stream> create_stream() const final;
   std::unique_ptr<device::Executable> compile(ir::Graph partition) const final;
 
  protected:
@@ -44,6 +44,7 @@ class Device : public device::Device, private StepCompiler {
   std::optional<std::size_t> forced_route_;
   mutable std::mutex mutex_;
   mutable Tuner tuner_;
+  std::shared_ptr<HostCopier> copier_;
 };
 
 }  // namespace offramp::gpu

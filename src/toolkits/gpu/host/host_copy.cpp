@@ -3,22 +3,38 @@
 #include <algorithm>
 #include <cstring>
 
-#include "platform/parallel.hpp"
+#include "platform/machine.hpp"
 #include "support/checked.hpp"
 
 namespace offramp::gpu {
+namespace {
 
-std::size_t threads_to_copy(std::size_t bytes) {
-  return std::clamp<std::size_t>(bytes / (std::size_t{2} << 20), 1, 8);
+/// These fill the fastest bus.
+constexpr int most_threads = 12;
+/// Less is copied before a sleeping thread has woken.
+constexpr std::size_t worth_sharing = std::size_t{2} << 20;
+constexpr std::size_t piece_bytes = std::size_t{128} << 10;
+
+}  // namespace
+
+HostCopier::HostCopier(int threads)
+    : pool_(std::min(threads > 0 ? threads : usable_cores(), most_threads)) {}
+
+void HostCopier::share(std::size_t count, std::size_t bytes, FunctionRef<void(std::size_t)> task) {
+  if (bytes >= worth_sharing) {
+    Team(pool_).run(static_cast<std::int64_t>(count), [&](std::int64_t i, int) { task(i); });
+    return;
+  }
+  for (std::size_t i = 0; i < count; ++i) {
+    task(i);
+  }
 }
 
-void copy_on_host(const std::byte* from, std::byte* to, std::size_t bytes) {
-  constexpr std::size_t piece_bytes = std::size_t{1} << 20;
-  const auto copy_piece = [&](std::size_t piece) {
+void HostCopier::copy(const std::byte* from, std::byte* to, std::size_t bytes) {
+  share(divide_up(bytes, piece_bytes), bytes, [&](std::size_t piece) {
     const std::size_t at = piece * piece_bytes;
     std::memcpy(to + at, from + at, std::min(piece_bytes, bytes - at));
-  };
-  run_in_parallel(divide_up(bytes, piece_bytes), copy_piece, threads_to_copy(bytes));
+  });
 }
 
 }  // namespace offramp::gpu

@@ -2,13 +2,23 @@
 
 #include <cstddef>
 
+#include "platform/thread_pool.hpp"
+
 namespace offramp::gpu {
 
-/// How many threads should share a copy to or from staging memory. One core copies what is not in
-/// its caches far slower than the bus takes it.
-std::size_t threads_to_copy(std::size_t bytes);
+/// Shares large copies to and from staging memory among threads, since one core copies what is not
+/// in its caches far slower than the bus takes it. Any thread may use it.
+class HostCopier {
+ public:
+  /// `threads` is as in `Options`.
+  explicit HostCopier(int threads);
 
-/// `memcpy` on that many threads.
-void copy_on_host(const std::byte* from, std::byte* to, std::size_t bytes);
+  /// Runs `count` tasks that copy `bytes` in all.
+  void share(std::size_t count, std::size_t bytes, FunctionRef<void(std::size_t)> task);
+  void copy(const std::byte* from, std::byte* to, std::size_t bytes);
+
+ private:
+  ThreadPool pool_;
+};
 
 }  // namespace offramp::gpu

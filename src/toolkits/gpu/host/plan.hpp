@@ -13,13 +13,26 @@ namespace offramp::gpu {
 
 /// One way to do a step.
 struct Route {
+  enum class Use : std::uint8_t {
+    Any,
+    /// So slow to set up that a shape that is not timed passes it over.
+    IfTimed,
+    /// Too slow to be worth timing; taken only where no other route works.
+    LastResort,
+    /// Never timed. Its code suits all sizes, so it serves a new shape whose better routes would
+    /// have to be compiled.
+    Reserve,
+  };
+
   /// Such as "cuDNN"; may be empty.
   std::string name;
   /// Gives the code, in the back end's own type. Most routes are never taken, so it is made on
   /// demand.
   std::function<std::any()> generate;
-  /// Too slow to be worth timing; taken only where no other route works.
-  bool is_last_resort = false;
+  Use use = Use::Any;
+
+  bool is_timed() const { return use == Use::Any || use == Use::IfTimed; }
+  bool suits_new_shapes() const { return use == Use::Any || use == Use::Reserve; }
 
   template <class Code>
   Code code() const {
@@ -34,6 +47,8 @@ struct Step {
   std::vector<Route> routes;
   /// False for a step so small that any route takes as long as its launch.
   bool is_worth_timing = true;
+  /// Of its node's result. It tells most steps apart without their code.
+  std::int64_t elements = 0;
 };
 
 /// Where the tensors of a partition lie at one shape.

@@ -25,11 +25,13 @@ Plan PlanBuilder::build(const Bindings& bindings, std::size_t alignment,
   for (const ir::NodeId id : graph.nodes()) {
     const ir::Node& node = graph.node(id);
     sources_ = node.sources;
+    elements_ = 0;
     if (!planner.try_alias(node)) {
       lower_node(node, planner);
     }
   }
   sources_ = {};
+  elements_ = 0;
   const auto bytes_of = [&](const ir::Port& port) {
     return storage_size(graph.type(port.value).dtype, element_count(planner.shape(port.value)));
   };
@@ -48,7 +50,8 @@ void PlanBuilder::lower_node(const ir::Node& node, device::LayoutPlanner& planne
   if (const auto* reason = std::get_if<std::string>(&found)) {
     fail<device::CompileError>("{}: {}", describe(node), *reason);
   }
-  if (element_count(shape) == 0) {
+  elements_ = element_count(shape);
+  if (elements_ == 0) {
     site.result(row_major(static_cast<int>(shape.size())));
   } else {
     std::get<Lowering>(found)(site);
@@ -57,7 +60,10 @@ void PlanBuilder::lower_node(const ir::Node& node, device::LayoutPlanner& planne
 }
 
 void PlanBuilder::add_step(std::string name, std::vector<Route> routes, bool is_worth_timing) {
-  plan_.steps.push_back({std::move(name), sources_, std::move(routes), is_worth_timing});
+  if (partition_->is_static) {
+    std::erase_if(routes, [](const Route& it) { return it.use == Route::Use::Reserve; });
+  }
+  plan_.steps.push_back({std::move(name), sources_, std::move(routes), is_worth_timing, elements_});
 }
 
 void PlanBuilder::launch(std::string name, Kernel kernel) {
@@ -76,18 +82,24 @@ std::vector<Route> PlanBuilder::scheduled_routes(const std::string& name, Kernel
   const auto shared = std::make_shared<const Kernel>(std::move(kernel));
   std::vector<Route> routes;
   for (const Schedule& schedule : schedules) {
-    const std::string shape = fmt::format("{}{}x{} per thread", name.empty() ? "" : name + " ",
-                                          schedule.tile, schedule.lanes);
-    routes.push_back({schedules.size() > 1 ? shape : name,
+    routes.push_back({schedules.size() == 1
+                          ? name
+                          : fmt::format("{}{}x{} per thread", name.empty() ? "" : name + " ",
+                                        schedule.tile, schedule.lanes),
                       [=] { return generate(*shared, schedule, bake_sizes); }});
+  }
+  if (!partition_->is_static) {
+    for (const Schedule& schedule : reserve_schedules(*shared, schedules.front())) {
+      routes.push_back(
+          {name, [=] { return generate(*shared, schedule, false); }, Route::Use::Reserve});
+    }
   }
   return routes;
 }
 
 std::shared_ptr<Buffer> PlanBuilder::constant_buffer(ir::ValueId value, const AxisOrder& order,
                                                      DType dtype) {
-  return constants_->find_or_add(std::to_string(index(value)), order, dtype,
-                                 [&] { return *partition_->graph.constant(value); });
+  return constants_->find_or_add(*partition_->graph.constant(value), order, dtype);
 }
 
 View PlanBuilder::constant(ir::ValueId value, const AxisOrder& order, DType dtype) {

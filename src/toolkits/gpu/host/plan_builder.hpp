@@ -41,7 +41,7 @@ class PlanBuilder : public StepSink {
   virtual std::vector<Route> loop_routes(const std::string& name, Kernel kernel) const = 0;
 
  protected:
-  /// One for each schedule.
+  /// One for each schedule, and reserves if the sizes may change.
   std::vector<Route> scheduled_routes(const std::string& name, Kernel kernel,
                                       std::span<const Schedule> schedules,
                                       const Generator& generate) const;
@@ -57,6 +57,7 @@ class PlanBuilder : public StepSink {
   Constants* constants_;
   Plan plan_;
   ir::Sources sources_;
+  std::int64_t elements_ = 0;
 };
 
 }  // namespace offramp::gpu

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "toolkits/gpu/host/faults.hpp"
+#include "toolkits/gpu/host/host_copy.hpp"
 #include "toolkits/gpu/host/plan.hpp"
 
 namespace offramp::gpu {
@@ -55,6 +56,14 @@ class Queue : public device::Stream {
   virtual std::vector<double> compare(const Batch& candidates);
   /// A number that stands for a buffer's memory in recordings, and is aligned as its start is.
   virtual std::uint64_t identify(const Buffer& buffer) const = 0;
+
+  void copy_with(std::shared_ptr<HostCopier> copier) { copier_ = std::move(copier); }
+
+ protected:
+  HostCopier& copier() const { return *copier_; }
+
+ private:
+  std::shared_ptr<HostCopier> copier_ = std::make_shared<HostCopier>(1);
 };
 
 /// A queue whose kernels report bad data in a buffer, which it reads back with each event.

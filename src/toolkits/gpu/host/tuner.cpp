@@ -82,15 +82,29 @@ std::pair<std::size_t, bool> race(Queue& queue, const Batch& candidates) {
   return {std::ranges::min_element(seconds) - seconds.begin(), !contains(seconds, never)};
 }
 
+/// Puts the last algorithm that each request gave in its step's place.
+void fill_in(CompiledSteps& steps, const Plan& plan, std::span<const Request> requests,
+             const std::vector<CompiledSteps>& built) {
+  for (std::size_t i = 0; i < built.size(); ++i) {
+    steps[requests[i].step - plan.steps.data()] = built[i].empty() ? nullptr : built[i].back();
+  }
+}
+
 }  // namespace
 
-CompiledSteps Tuner::choose(const Plan& plan, bool may_time) {
+CompiledSteps Tuner::choose(const Plan& plan, Effort effort) {
+  if (effort == Effort::Hurried) {
+    return choose_in_a_hurry(plan);
+  }
   std::vector<std::string> keys;
   std::vector<const Step*> untuned;
   std::unordered_map<std::string, std::size_t> untuned_keys;
   for (const Step& step : plan.steps) {
     const std::string& key = keys.emplace_back(key_of(step));
-    if (may_time && !key.empty() && !recall(key) &&
+    if (effort == Effort::Timed) {
+      timed_sizes_.insert(step.elements);
+    }
+    if (effort == Effort::Timed && !key.empty() && !recall(key) &&
         untuned_keys.try_emplace(key, untuned.size()).second) {
       untuned.push_back(&step);
     }
@@ -111,6 +125,46 @@ CompiledSteps Tuner::choose(const Plan& plan, bool may_time) {
   return compile(plan, chosen);
 }
 
+CompiledSteps Tuner::choose_in_a_hurry(const Plan& plan) const {
+  std::vector<Choice> chosen(plan.steps.size());
+  std::vector<const Step*> open;
+  for (std::size_t i = 0; i < chosen.size(); ++i) {
+    const Step& step = plan.steps[i];
+    if (const auto timed = choices_.find(timed_sizes_.contains(step.elements) ? key_of(step) : "");
+        timed != choices_.end()) {
+      chosen[i] = timed->second;
+    } else {
+      open.push_back(&step);
+    }
+  }
+  CompiledSteps steps(chosen.size());
+  for (std::size_t route = 0; !open.empty(); ++route) {
+    std::vector<Request> requests;
+    for (const Step* step : open) {
+      if (step->routes[route].suits_new_shapes()) {
+        requests.push_back({step, &step->routes[route], 1, true});
+      }
+    }
+    fill_in(steps, plan, requests, build(requests));
+    std::erase_if(open, [&](const Step* step) {
+      return steps[step - plan.steps.data()] || route + 1 == step->routes.size();
+    });
+  }
+  return compile(plan, chosen, std::move(steps));
+}
+
+void Tuner::prepare_for_new_shapes(const Plan& plan) const {
+  std::vector<Request> requests;
+  for (const Step& step : plan.steps) {
+    for (const Route& route : step.routes) {
+      if (route.suits_new_shapes()) {
+        requests.push_back({&step, &route, 0});
+      }
+    }
+  }
+  sparing_failures<Request>(requests, CompiledSteps(), [&](auto some) { return build(some); });
+}
+
 CompiledSteps Tuner::force(const Plan& plan, std::size_t route) const {
   std::vector<Choice> chosen(plan.steps.size());
   std::ranges::transform(plan.steps, chosen.begin(), [&](const Step& step) {
@@ -121,7 +175,7 @@ CompiledSteps Tuner::force(const Plan& plan, std::size_t route) const {
 
 /// Empty for a step with nothing to choose.
 std::string Tuner::key_of(const Step& step) const {
-  if (!step.is_worth_timing || step.routes.size() < 2) {
+  if (!step.is_worth_timing || std::ranges::count_if(step.routes, &Route::is_timed) < 2) {
     return {};
   }
   std::string text = step.name + compiler_->signature(step.routes.front());
@@ -149,7 +203,7 @@ std::vector<Tuner::Choice> Tuner::fastest(std::span<const Step* const> steps,
   std::vector<Request> requests;
   for (const Step* step : steps) {
     for (const Route& route : step->routes) {
-      if (!route.is_last_resort) {
+      if (route.is_timed()) {
         requests.push_back({step, &route, algorithms_to_time});
       }
     }
@@ -187,8 +241,9 @@ std::vector<Tuner::Choice> Tuner::fastest(std::span<const Step* const> steps,
   return winners;
 }
 
-CompiledSteps Tuner::compile(const Plan& plan, std::span<const Choice> choices) const {
-  CompiledSteps steps(choices.size());
+CompiledSteps Tuner::compile(const Plan& plan, std::span<const Choice> choices,
+                             CompiledSteps steps) const {
+  steps.resize(choices.size());
   for (std::size_t tried = 0; contains(steps, nullptr); ++tried) {
     std::vector<Request> requests;
     for (std::size_t i = 0; i < steps.size(); ++i) {
@@ -201,10 +256,7 @@ CompiledSteps Tuner::compile(const Plan& plan, std::span<const Choice> choices) 
                             tried == 0 ? choices[i].algorithm + 1 : 1});
       }
     }
-    const std::vector<CompiledSteps> built = build(requests);
-    for (std::size_t i = 0; i < built.size(); ++i) {
-      steps[requests[i].step - plan.steps.data()] = built[i].empty() ? nullptr : built[i].back();
-    }
+    fill_in(steps, plan, requests, build(requests));
   }
   return steps;
 }
@@ -212,7 +264,7 @@ CompiledSteps Tuner::compile(const Plan& plan, std::span<const Choice> choices) 
 std::vector<CompiledSteps> Tuner::build(std::span<const Request> requests) const {
   std::vector<CompiledSteps> built = compiler_->build(requests);
   for (std::size_t i = 0; i < built.size(); ++i) {
-    const auto& [step, route, algorithms] = requests[i];
+    const auto& [step, route, algorithms, is_hurried] = requests[i];
     for (const auto& compiled : built[i]) {
       compiled->info = {
           route->name.empty() ? step->name : fmt::format("{} ({})", step->name, route->name),

@@ -4,6 +4,7 @@
 #include <span>
 #include <string>
 #include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 #include "device/disk_cache.hpp"
@@ -17,8 +18,11 @@ class StepCompiler {
   struct Request {
     const Step* step;
     const Route* route;
-    /// How many of its algorithms are wanted, if the route calls a library.
+    /// How many of its algorithms are wanted, if the route calls a library. With none, only the
+    /// back end's own kernels are compiled.
     std::size_t algorithms;
+    /// Whether to give nothing rather than compile.
+    bool is_hurried = false;
   };
 
   virtual ~StepCompiler() = default;
@@ -39,9 +43,19 @@ class Tuner {
   Tuner(const StepCompiler& compiler, MemorySpace& memory, std::string machine)
       : compiler_(&compiler), memory_(&memory), machine_(std::move(machine)) {}
 
-  /// A step that has never been timed is timed if `may_time`, and otherwise takes its first route.
-  /// A candidate that fails to compile or to run is passed over.
-  CompiledSteps choose(const Plan& plan, bool may_time);
+  /// What a step that has never been timed takes.
+  enum class Effort : std::uint8_t {
+    /// The fastest route. A candidate that fails to compile or to run is passed over.
+    Timed,
+    /// The first.
+    Estimated,
+    /// The first that needs no compiling, if there is one.
+    Hurried,
+  };
+
+  CompiledSteps choose(const Plan& plan, Effort effort);
+  /// Compiles all that a hurried choice might take at other sizes.
+  void prepare_for_new_shapes(const Plan& plan) const;
   /// Takes for each step its route number `route`, or its last, so that tests can reach them all.
   CompiledSteps force(const Plan& plan, std::size_t route) const;
 
@@ -56,8 +70,10 @@ class Tuner {
   std::string key_of(const Step& step) const;
   std::optional<Choice> recall(const std::string& key);
   std::vector<Choice> fastest(std::span<const Step* const> steps, const Places& places) const;
-  /// Each choice, or the next route whose library takes the work.
-  CompiledSteps compile(const Plan& plan, std::span<const Choice> choices) const;
+  CompiledSteps choose_in_a_hurry(const Plan& plan) const;
+  /// Fills the gaps in `steps` with each choice, or the next route whose library takes the work.
+  CompiledSteps compile(const Plan& plan, std::span<const Choice> choices,
+                        CompiledSteps steps = {}) const;
   std::vector<CompiledSteps> build(std::span<const StepCompiler::Request> requests) const;
 
   const StepCompiler* compiler_;
@@ -65,6 +81,8 @@ class Tuner {
   std::string machine_;
   device::DiskCache disk_{"gpu-choices"};
   std::unordered_map<std::string, Choice> choices_;
+  /// The `elements` of the steps that may have one.
+  std::unordered_set<std::int64_t> timed_sizes_;
 };
 
 }  // namespace offramp::gpu

@@ -16,6 +16,11 @@ class Dialect {
 
   virtual ~Dialect() = default;
 
+  /// Equal only for dialects that print alike: those of different classes must differ.
+  virtual int variant() const = 0;
+  /// What the reductions printed so far need to be declared, each like "float sums[64]".
+  virtual std::vector<std::string> shared_arrays() const { return {}; }
+
   /// `dtype` is an arithmetic type or `index_type`.
   virtual std::string type(DType dtype) const = 0;
   /// An integer saturates to its type.

@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "support/checked.hpp"
+#include "support/ranges.hpp"
 #include "tensor/dtype.hpp"
 
 namespace offramp::gpu {
@@ -62,11 +63,18 @@ std::vector<int> Kernel::reads(int expr) const {
 }
 
 std::vector<bool> Kernel::varies_along(int axis) const {
+  const std::vector<Term> no_terms;
   std::vector<bool> varies(exprs_.size());
-  for (int id = 0; id < exprs_.size(); ++id) {
-    const bool reduces_it = std::ranges::count(exprs_[id].axes, axis) > 0;
-    const bool inherits = std::ranges::any_of(reads(id), [&](int read) { return varies[read]; });
-    varies[id] = id == axis || (inherits && !reduces_it);
+  for (int id = std::max(axis, 0); id < exprs_.size(); ++id) {
+    const Expr& expr = exprs_[id];
+    bool inherits = false;
+    for (const int operand : expr.operands) {
+      inherits = inherits || (operand >= 0 && varies[operand]);
+    }
+    for (const Term& term : expr.access >= 0 ? accesses_[expr.access].terms : no_terms) {
+      inherits = inherits || varies[term.index];
+    }
+    varies[id] = id == axis || (inherits && !contains(expr.axes, axis));
   }
   return varies;
 }
@@ -110,7 +118,9 @@ bool Kernel::needs_wide_indices() const {
 }
 
 Scalar Kernel::add(Expr expr) {
+  constexpr std::size_t usual_exprs = 32;
   reach_ = std::max(reach_, std::abs(expr.integer));
+  exprs_.reserve(usual_exprs);
   exprs_.push_back(std::move(expr));
   return {this, static_cast<int>(exprs_.size()) - 1};
 }
@@ -195,6 +205,7 @@ Scalar Kernel::within(Scalar index, std::int64_t extent) {
 int Kernel::add_access(const View& view, const Index& index, bool is_store) {
   Access access{view.dtype, view.location, {}, is_store};
   const std::size_t skipped = index.size() - view.shape.size();
+  access.terms.reserve(view.shape.size());
   std::int64_t reach = 0;
   for (int position = 0; position < view.rank(); ++position) {
     const Scalar at = index[skipped + position];

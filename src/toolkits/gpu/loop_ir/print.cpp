@@ -1,6 +1,7 @@
 #include "toolkits/gpu/loop_ir/print.hpp"
 
 #include <algorithm>
+#include <bit>
 
 #include "support/format.hpp"
 #include "support/ranges.hpp"
@@ -11,6 +12,7 @@ namespace {
 
 using ir::BinaryKind;
 using Kind = Expr::Kind;
+using Of = SizeOrigin::Of;
 
 /// One of the positions that a thread handles side by side.
 struct Point {
@@ -30,8 +32,9 @@ using Points = std::vector<Point>;
 class Printer {
  public:
   Printer(const Kernel& kernel, const Schedule& schedule, const Dialect& dialect,
-          const PrintOptions& options)
+          const PrintOptions& options, std::vector<SizeOrigin>& origins)
       : kernel_(&kernel),
+        origins_(&origins),
         schedule_(schedule),
         dialect_(&dialect),
         code_(dialect, kernel.needs_wide_indices(), options.bake_sizes, "size", options.first_size),
@@ -55,15 +58,35 @@ class Printer {
       evaluate(needed_for({stop}), points_[0]);
       code_.line(guarded(points_[0].values[stop].text(), "break;"));
     }
-    return {code_.text(), code_.sizes()};
+    return {code_.text(), code_.sizes(), dialect_->shared_arrays()};
   }
 
  private:
   const Expr& expr(int id) const { return kernel_->exprs()[id]; }
 
-  Symbolic extent(int axis) {
-    return code_.size(fmt::format("extent {}", axis), expr(axis).integer);
+  static std::string purpose_of(const SizeOrigin& origin) {
+    return fmt::format("{} {} {}", static_cast<int>(origin.of), origin.id, origin.term);
   }
+
+  Symbolic size(const SizeOrigin& origin) {
+    Symbolic name = code_.size(purpose_of(origin), origin.value_in(*kernel_, schedule_));
+    origins_->resize(code_.sizes().size(), origin);
+    return name;
+  }
+
+  Symbolic divide(const Symbolic& index, SizeOrigin origin) {
+    Symbolic quotient =
+        code_.divide(index, purpose_of(origin), origin.value_in(*kernel_, schedule_));
+    if (code_.sizes().size() == origins_->size() + 2) {
+      origin.part = SizeOrigin::Part::Multiplier;
+      origins_->push_back(origin);
+      origin.part = SizeOrigin::Part::Shift;
+    }
+    origins_->resize(code_.sizes().size(), origin);
+    return quotient;
+  }
+
+  Symbolic extent(int axis) { return size({Of::Expression, axis}); }
 
   /// Finds an item's position along each parallel axis.
   void add_points(int item) {
@@ -74,10 +97,8 @@ class Printer {
       const int unroll = schedule_.unroll(*axis);
       Symbolic position = rest;
       if (*axis != axes.front()) {
-        const std::string purpose = fmt::format("steps {}", *axis);
-        const std::int64_t steps = expr(*axis).integer / unroll;
-        rest = code_.divide(position, purpose + " divisor", steps);
-        position = code_.subtract(position, code_.multiply(rest, code_.size(purpose, steps)));
+        rest = divide(position, {Of::Steps, *axis});
+        position = code_.subtract(position, code_.multiply(rest, size({Of::Steps, *axis})));
       }
       points[0].values[*axis] = code_.multiply(position, {"", unroll});
     }
@@ -280,9 +301,8 @@ class Printer {
       case Kind::Constant:
         return it.dtype == index_type ? Symbolic{"", static_cast<std::int64_t>(it.real)}
                                       : Symbolic{dialect_->constant(it.real, it.dtype)};
-      case Kind::Size: return code_.size(fmt::format("size {}", id), it.integer);
-      case Kind::Quotient:
-        return code_.divide(point.values[it.operands[0]], fmt::format("size {}", id), it.integer);
+      case Kind::Size: return size({Of::Expression, id});
+      case Kind::Quotient: return divide(point.values[it.operands[0]], {Of::Expression, id});
       case Kind::Team: return {"team"};
       case Kind::Trip: return {"trip"};
       case Kind::Given: return {fmt::format("given[{}][{}]", point.item, point.lane)};
@@ -323,9 +343,7 @@ class Printer {
     Symbolic sum;
     for (std::size_t i = 0; i < terms.size(); ++i) {
       const Symbolic stride =
-          terms[i].stride == 1
-              ? Symbolic{"", 1}
-              : code_.size(fmt::format("stride {} {}", access, i), terms[i].stride);
+          terms[i].stride == 1 ? Symbolic{"", 1} : size({Of::Stride, access, static_cast<int>(i)});
       sum = code_.add(sum, code_.multiply(point.values[terms[i].index], stride));
     }
     return sum;
@@ -348,6 +366,7 @@ class Printer {
   }
 
   const Kernel* kernel_;
+  std::vector<SizeOrigin>* origins_;
   Schedule schedule_;
   const Dialect* dialect_;
   Code code_;
@@ -359,10 +378,21 @@ class Printer {
 
 }  // namespace
 
-Body print(const Kernel& kernel, const Schedule& schedule, const Dialect& dialect,
-           const PrintOptions& options) {
-  return kernel.phases().empty() ? Printer(kernel, schedule, dialect, options).print()
-                                 : print_phases(kernel, schedule, dialect);
+std::int64_t SizeOrigin::value_in(const Kernel& kernel, const Schedule& schedule) const {
+  const std::int64_t value =
+      of == Of::Stride ? kernel.accesses()[id].terms[term].stride
+                       : kernel.exprs()[id].integer / (of == Of::Steps ? schedule.unroll(id) : 1);
+  if (part == Part::Value) {
+    return value;
+  }
+  const Reciprocal reciprocal = reciprocal_of(value);
+  return part == Part::Shift ? reciprocal.shift
+                             : std::bit_cast<std::int32_t>(reciprocal.multiplier);
+}
+
+Body print_anew(const Kernel& kernel, const Schedule& schedule, const Dialect& dialect,
+                const PrintOptions& options, std::vector<SizeOrigin>& origins) {
+  return Printer(kernel, schedule, dialect, options, origins).print();
 }
 
 }  // namespace offramp::gpu

@@ -29,10 +29,30 @@ struct PrintOptions {
 struct Body {
   std::string text;
   std::vector<std::int64_t> sizes;
+  /// The dialect's `shared_arrays` afterwards.
+  std::vector<std::string> shared = {};
 };
 
+/// Where one of a body's sizes comes from.
+struct SizeOrigin {
+  enum class Of : std::uint8_t { Expression, Steps, Stride };
+  enum class Part : std::uint8_t { Value, Multiplier, Shift };
+
+  Of of;
+  /// The expression, the parallel axis, or the access.
+  int id;
+  int term = 0;
+  Part part = Part::Value;
+
+  std::int64_t value_in(const Kernel& kernel, const Schedule& schedule) const;
+};
+
+/// Remembers the text, so that a kernel which differs only in its sizes is not printed again.
 Body print(const Kernel& kernel, const Schedule& schedule, const Dialect& dialect,
            const PrintOptions& options);
+/// For a kernel without phases. Appends to `origins` one for each size.
+Body print_anew(const Kernel& kernel, const Schedule& schedule, const Dialect& dialect,
+                const PrintOptions& options, std::vector<SizeOrigin>& origins);
 /// What `print` gives for a kernel of phases.
 Body print_phases(const Kernel& kernel, const Schedule& schedule, const Dialect& dialect);
 

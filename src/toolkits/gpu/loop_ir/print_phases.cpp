@@ -35,8 +35,9 @@ Body print_phases(const Kernel& kernel, const Schedule& schedule, const Dialect&
   for (std::size_t i = 0; i < kernel.phases().size(); ++i) {
     const Kernel& phase = kernel.phases()[i];
     const Schedule& own = schedule.phases.at(i);
-    const Body body =
-        print(phase, own, dialect, {.first_buffer = buffers, .first_size = sizes.size()});
+    std::vector<SizeOrigin> unused;
+    const Body body = print_anew(phase, own, dialect,
+                                 {.first_buffer = buffers, .first_size = sizes.size()}, unused);
     buffers += phase.accesses().size();
     sizes.insert(sizes.end(), body.sizes.begin(), body.sizes.end());
     if (phase.stop() >= 0) {
@@ -52,7 +53,7 @@ Body print_phases(const Kernel& kernel, const Schedule& schedule, const Dialect&
   }
   return {
       fmt::format(fmt::runtime(trips_source), fmt::arg("index", index), fmt::arg("phases", text)),
-      std::move(sizes)};
+      std::move(sizes), dialect.shared_arrays()};
 }
 
 }  // namespace offramp::gpu

@@ -23,8 +23,11 @@ std::int64_t extent(const Kernel& kernel, int axis) {
 
 std::int64_t count_items(const Kernel& kernel, const Schedule& schedule) {
   std::int64_t items = 1;
-  for (const int axis : kernel.axes(AxisRole::Parallel)) {
-    items = checked_multiply(items, extent(kernel, axis) / schedule.unroll(axis));
+  for (int id = 0; id < kernel.exprs().size(); ++id) {
+    if (const Expr& it = kernel.exprs()[id];
+        it.kind == Expr::Kind::Axis && it.role == AxisRole::Parallel) {
+      items = checked_multiply(items, it.integer / schedule.unroll(id));
+    }
   }
   return items;
 }
@@ -67,7 +70,8 @@ class Scheduler {
       : kernel_(&kernel),
         hardware_(hardware),
         busy_threads_(std::int64_t{hardware.cores} * busy_threads_per_core),
-        parallel_(kernel.axes(AxisRole::Parallel)) {}
+        parallel_(kernel.axes(AxisRole::Parallel)),
+        widest_(parallel_.empty() ? 1 : useful_lanes(kernel, parallel_.back())) {}
 
   std::vector<Schedule> propose() const {
     const std::vector<int> rows = kernel_->axes(AxisRole::Row);
@@ -90,7 +94,7 @@ class Scheduler {
     Schedule schedule{.workgroup = base_workgroup};
     if (!parallel_.empty()) {
       schedule.vector_axis = parallel_.back();
-      schedule.lanes = std::min(lane_limit, useful_lanes(*kernel_, schedule.vector_axis));
+      schedule.lanes = std::min(lane_limit, widest_);
     }
     schedule.items = count_items(*kernel_, schedule);
     return schedule;
@@ -162,6 +166,8 @@ class Scheduler {
   Hardware hardware_;
   std::int64_t busy_threads_;
   std::vector<int> parallel_;
+  /// The useful lanes along the innermost of them.
+  int widest_;
 };
 
 /// To a phase, its team is a GPU of one core.
@@ -184,6 +190,26 @@ std::int64_t Schedule::workgroups() const {
 std::vector<Schedule> propose_schedules(const Kernel& kernel, const Hardware& hardware) {
   return kernel.phases().empty() ? Scheduler(kernel, hardware).propose()
                                  : std::vector{team_schedule(kernel, hardware)};
+}
+
+std::vector<Schedule> reserve_schedules(const Kernel& kernel, const Schedule& best) {
+  if (!kernel.phases().empty()) {
+    return {};
+  }
+  Schedule plain{.vector_axis = best.vector_axis, .workgroup = base_workgroup};
+  if (const std::vector<int> rows = kernel.axes(AxisRole::Row); !rows.empty()) {
+    plain.spacing = has_stride_along(kernel, rows[0], 1) ? 1 : 8;
+    plain.group = base_workgroup / plain.spacing;
+  }
+  std::vector<Schedule> schedules;
+  for (const int lanes : {best.lanes, 1}) {
+    plain.lanes = lanes;
+    plain.items = count_items(kernel, plain);
+    if (plain != best && !contains(schedules, plain)) {
+      schedules.push_back(plain);
+    }
+  }
+  return schedules;
 }
 
 Schedule epilogue_schedule(const Kernel& kernel, int lanes) {

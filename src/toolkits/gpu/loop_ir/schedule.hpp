@@ -51,6 +51,9 @@ struct Schedule {
 /// Schedules worth timing, the most promising first.
 std::vector<Schedule> propose_schedules(const Kernel& kernel, const Hardware& hardware);
 
+/// Schedules that depend less on the sizes than `best` does. The last does not depend on them.
+std::vector<Schedule> reserve_schedules(const Kernel& kernel, const Schedule& best);
+
 /// For an epilogue: one thread takes `lanes` neighbours along the innermost axis.
 Schedule epilogue_schedule(const Kernel& kernel, int lanes);
 

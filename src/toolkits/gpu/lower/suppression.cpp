@@ -11,6 +11,8 @@
 // Non-maximum suppression. The boxes above the threshold are listed and sorted. Then a team for
 // each sample and class takes them a batch at a time: it finds what hides each box of the batch,
 // and keeps those that no kept box hides. So the time goes with the number of boxes that count.
+// Where all pairs fit a table of bits, the whole GPU compares them first, and a team only reads
+// that.
 
 namespace offramp::gpu {
 namespace {
@@ -23,6 +25,7 @@ constexpr int box_batch = 32;
 constexpr int words_per_load = 4;
 /// Candidates that are sorted by comparing all pairs.
 constexpr int box_run = 256;
+constexpr double most_tabled_pairs = 1 << 27;
 
 /// Makes the kernels, whose *rows* are the pairs of a sample and a class.
 class Suppression {
@@ -66,10 +69,19 @@ class Suppression {
     target.launch("list", list(candidates));
     target.launch("sort", sort_runs());
     target.launch("merge", merge_runs());
+    const bool has_table =
+        static_cast<double>(rows_ * length_) * static_cast<double>(length_) <= most_tabled_pairs;
+    stayed_ = per_row(DType::UInt32, trips);
+    if (has_table) {
+      overlaps_ = site_->temporary(DType::UInt32,
+                                   {rows_, std::max<std::int64_t>(length_, 2), stayed_.shape[1]},
+                                   row_major(3));
+      target.launch("compare pairs", compare_pairs());
+    }
     // A launch ends long before a watchdog would end it.
     constexpr std::int64_t trips_per_launch = 96;
-    launch_trips(*site_, "suppress", {stop(), find_hiders(), keep()}, rows_, trips,
-                 trips_per_launch);
+    launch_trips(*site_, "suppress", {stop(), has_table ? look_up_hiders() : find_hiders(), keep()},
+                 rows_, trips, trips_per_launch);
     target.launch("fill slots", fill_slots());
   }
 
@@ -258,6 +270,48 @@ class Suppression {
     return kernel;
   }
 
+  /// Bit j of word w is set if box j of batch w is better than this one and overlaps it.
+  Kernel compare_pairs() const {
+    Kernel kernel;
+    const Index at = kernel.parallel_axes(overlaps_.shape, row_major(3));
+    const Scalar first = at[2] * kernel.literal(box_batch);
+    const Scalar matters = (at[1] < candidate_count(kernel, at[0])) &
+                           kernel.binary(BinaryKind::LessEqual, first, at[1]);
+    const Scalar better = kernel.binary(BinaryKind::Min, at[1] - first, kernel.literal(box_batch));
+    const Scalar rival = kernel.axis_below(kernel.select(matters, better, kernel.literal(0)),
+                                           box_batch, AxisRole::Serial);
+    const Box theirs = box(kernel, at[0], position(kernel.load(sorted_, {at[0], first + rival})));
+    const Box mine = box(kernel, at[0], position(kernel.load(sorted_, {at[0], at[1]}, matters)));
+    const Scalar bit = kernel.binary(BinaryKind::ShiftLeft,
+                                     kernel.cast(hides(kernel, theirs, mine), DType::UInt32),
+                                     kernel.cast(rival, DType::UInt32));
+    kernel.store(overlaps_, at, kernel.reduce(ReduceKind::Sum, bit, {rival}), matters);
+    return kernel;
+  }
+
+  /// As `find_hiders`, from the table.
+  Kernel look_up_hiders() const {
+    Kernel kernel;
+    const Scalar row = kernel.team();
+    const Scalar own = kernel.axis(box_batch);
+    const Scalar trip = kernel.trip();
+    const Scalar rank = (trip * kernel.literal(box_batch)) + own;
+    const Scalar exists = rank < candidate_count(kernel, row);
+    const Scalar batch = kernel.axis_below(kernel.select(exists, trip, kernel.literal(0)),
+                                           box_batch / 2, AxisRole::Row);
+    const Scalar overlaps = kernel.load(overlaps_, {row, rank, batch});
+    const Scalar kept_hiders =
+        kernel.reduce(ReduceKind::Max, overlaps & kernel.load(stayed_, {row, batch}), {batch});
+    const Scalar may_stay =
+        exists & kernel.binary(BinaryKind::Equal, kept_hiders, kernel.constant(0, DType::UInt32));
+    kernel.store(hiders_, {row, own},
+                 kernel.select(may_stay, kernel.load(overlaps_, {row, rank, trip}, exists),
+                               kernel.constant(UINT32_MAX, DType::UInt32)));
+    kernel.store(kept_counts_, {row, kernel.literal(1)}, kept_count(kernel, row),
+                 own < kernel.literal(1));
+    return kernel;
+  }
+
   /// Each box goes through the whole batch by itself.
   Kernel keep() const {
     Kernel kernel;
@@ -282,6 +336,7 @@ class Suppression {
     kernel.store(kept_, {row, place}, kernel.load(sorted_, {row, rank}, stays), stays);
     kernel.store(kept_counts_, {row, kernel.literal(0)}, place + position(stays),
                  kernel.literal(box_batch - 2) < own);
+    kernel.store(stayed_, {row, kernel.trip()}, staying, own < kernel.literal(1));
     return kernel;
   }
 
@@ -318,6 +373,9 @@ class Suppression {
   /// The count of kept boxes, and a copy that the phase which updates it reads.
   View kept_counts_;
   View hiders_;
+  /// A bit for each pair of candidates, and one for each that is kept.
+  View overlaps_;
+  View stayed_;
 };
 
 }  // namespace

@@ -184,14 +184,16 @@ Kernel sum_of_shares_kernel(const Convolution& convolution, const View& shares) 
 
 Kernel unfold_columns_kernel(const View& x, const Window& window, const View& to) {
   Kernel kernel;
-  const Index index = kernel.parallel_axes(to.shape, channels_last(4));
-  const Index tap = kernel.unflatten(index[1], {window.kernel[1], x.shape[1]});
-  const Scalar column = (index[3] * kernel.literal(window.strides[1])) +
-                        (tap[0] * kernel.literal(window.dilations[1])) -
-                        kernel.size(window.pads_before[1]);
-  const Scalar inside =
-      kernel.within(column, x.shape[3]) & (tap[0] < kernel.literal(window.kernel[1]));
-  kernel.store(to, index, kernel.load(x, {index[0], tap[1], index[2], column}, inside));
+  const Index index = kernel.parallel_axes(to.shape, channels_last(to.rank()));
+  const Index tap = kernel.unflatten(index[1], {window.kernel.back(), x.shape[1]});
+  Index source = index;
+  source[1] = tap[1];
+  source.back() = (index.back() * kernel.literal(window.strides.back())) +
+                  (tap[0] * kernel.literal(window.dilations.back())) -
+                  kernel.size(window.pads_before.back());
+  const Scalar inside = kernel.within(source.back(), x.shape.back()) &
+                        (tap[0] < kernel.literal(window.kernel.back()));
+  kernel.store(to, index, kernel.load(x, source, inside));
   return kernel;
 }
 

@@ -46,8 +46,9 @@ Kernel direct_kernel(const Convolution& convolution);
 Shape shares_shape(const Convolution& convolution);
 Kernel sum_of_shares_kernel(const Convolution& convolution, const View& shares);
 
-/// Lays the columns that each window of a 2-D convolution covers side by side as channels, so that
-/// an image with few channels fills whole vectors. `to` is [N, columns * C and zeros, H, windows].
+/// Lays the columns that each window of a convolution covers side by side as channels, so that
+/// an image with few channels fills whole vectors. `to` is [N, columns * C and zeros, ...,
+/// windows].
 Kernel unfold_columns_kernel(const View& x, const Window& window, const View& to);
 
 }  // namespace offramp::gpu

@@ -4,6 +4,7 @@
 #include "ir/builder.hpp"
 #include "ir/ops/elementwise.hpp"
 #include "ir/ops/matmul.hpp"
+#include "platform/parallel.hpp"
 #include "tensor/storage.hpp"
 #include "toolkits/gpu/passes/fuse.hpp"
 
@@ -20,7 +21,8 @@ struct Projection {
 
 std::optional<Projection> match_projection(const ir::Graph& graph, const ir::Node& node) {
   const Tensor* weights = node.op.is<ir::MatMul>() ? graph.constant(node.inputs[1]) : nullptr;
-  if (weights == nullptr || weights->rank() != 2 || node.keep_precision) {
+  if (weights == nullptr || weights->rank() != 2 || node.keep_precision ||
+      graph.constant(node.inputs[0]) != nullptr) {
     return std::nullopt;
   }
   Projection projection{weights, nullptr, node.output(), node.sources};
@@ -40,7 +42,11 @@ std::optional<Projection> match_projection(const ir::Graph& graph, const ir::Nod
   return graph.is_output(projection.result) ? std::nullopt : std::optional(projection);
 }
 
-void merge(ir::Graph& graph, ir::ValueId input, const std::vector<Projection>& projections) {
+/// Pairs of a tensor and where it is to be copied.
+using Copies = std::vector<std::pair<Tensor, Tensor>>;
+
+void merge(ir::Graph& graph, ir::ValueId input, const std::vector<Projection>& projections,
+           Copies& copies) {
   std::int64_t width = 0;
   ir::Sources sources;
   for (const Projection& projection : projections) {
@@ -53,7 +59,7 @@ void merge(ir::Graph& graph, ir::ValueId input, const std::vector<Projection>& p
   std::vector<std::int64_t> starts = {0};
   for (const Projection& projection : projections) {
     const std::int64_t columns = projection.weights->shape()[1];
-    copy_elements(*projection.weights, narrowed_view(weights, 1, starts.back(), columns));
+    copies.emplace_back(*projection.weights, narrowed_view(weights, 1, starts.back(), columns));
     if (projection.bias != nullptr) {
       copy_elements(*projection.bias, narrowed_view(bias, 0, starts.back(), columns));
     }
@@ -84,11 +90,14 @@ void merge_matmuls(ir::Graph& graph) {
       families[first].push_back(*std::move(projection));
     }
   }
+  Copies copies;
   for (const auto& [first, projections] : families) {
     if (projections.size() > 1) {
-      merge(graph, graph.node(first).inputs[0], projections);
+      merge(graph, graph.node(first).inputs[0], projections, copies);
     }
   }
+  run_in_parallel(copies.size(),
+                  [&](std::size_t i) { copy_elements(copies[i].first, copies[i].second); });
   graph.compact();
 }
 

@@ -134,6 +134,7 @@ ir::Patch normalize_groups_in_place(ir::Builder& builder, const ir::Node& node) 
 }  // namespace
 
 void move_views(ir::Graph& graph) {
+  ir::rewrite_graph(graph, gather_rows);
   const std::array<ir::Rewrite, 3> rewrites = {split_before_transposing, combine_before_viewing,
                                                normalize_groups_in_place};
   ir::rewrite_graph(graph, rewrites);

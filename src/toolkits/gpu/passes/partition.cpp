@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/rewrite.hpp"
+#include "passes/nest_concats.hpp"
 #include "toolkits/gpu/passes/fuse.hpp"
 #include "toolkits/gpu/passes/move_views.hpp"
 #include "toolkits/gpu/passes/recurrence.hpp"
@@ -33,6 +34,7 @@ FusedGraph::FusedGraph(ir::Graph accepted, Precision precision, const Expands& i
   });
   split_recurrent_layers(graph, precision);
   move_views(graph);
+  passes::nest_concats(graph);
   merge_matmuls(graph);
   fuse_kernels(graph);
   storage_types = choose_storage_types(graph, narrowed(precision));

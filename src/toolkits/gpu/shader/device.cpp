@@ -55,7 +55,7 @@ class Device final : public gpu::Device {
 
   std::vector<gpu::CompiledSteps> build(std::span<const Request> requests) const override {
     std::vector<std::shared_ptr<CompiledLaunch>> steps(requests.size());
-    run_in_parallel(requests.size(), [&](std::size_t i) {
+    const auto generate = [&](std::size_t i) {
       steps[i] = std::make_shared<CompiledLaunch>();
       steps[i]->launch = requests[i].route->code<Launch>();
       for (Launch& launch : std::exchange(steps[i]->launch.earlier, {})) {
@@ -64,7 +64,9 @@ class Device final : public gpu::Device {
       if (steps[i]->launch.checks_data) {
         steps[i]->fault_site = gpu::fault_site(requests[i].step->name, requests[i].step->sources);
       }
-    });
+    };
+    const bool is_hurried = std::ranges::all_of(requests, &Request::is_hurried);
+    run_in_parallel(requests.size(), generate, is_hurried ? 1 : most_compiler_threads);
     std::vector<CompiledLaunch*> all;
     for (const auto& step : steps) {
       all.push_back(step.get());
@@ -72,13 +74,18 @@ class Device final : public gpu::Device {
         all.push_back(&earlier);
       }
     }
-    const std::vector<const Pipeline*> pipelines = gpu_->pipelines(
-        transformed<std::vector<const Shader*>>(all, [](auto* it) { return &it->launch.shader; }));
+    const auto shaders =
+        transformed<std::vector<const Shader*>>(all, [](auto* it) { return &it->launch.shader; });
+    const auto find = [&](const Shader* shader) { return gpu_->find_pipeline(*shader); };
+    const auto pipelines = is_hurried ? transformed<std::vector<const Pipeline*>>(shaders, find)
+                                      : gpu_->pipelines(shaders);
     for (std::size_t i = 0; i < all.size(); ++i) {
       all[i]->pipeline = pipelines[i];
       std::string().swap(all[i]->launch.shader.body);
     }
-    const auto fits = [](const CompiledLaunch& it) { return it.pipeline->fits; };
+    const auto fits = [](const CompiledLaunch& it) {
+      return it.pipeline != nullptr && it.pipeline->fits;
+    };
     return transformed<std::vector<gpu::CompiledSteps>>(steps, [&](const auto& step) {
       return gpu::CompiledSteps(fits(*step) && std::ranges::all_of(step->earlier, fits) ? 1 : 0,
                                 step);

@@ -17,11 +17,14 @@ class Dialect final : public gpu::Dialect {
 
   /// The functions that printed code calls, to follow a back end's prelude.
   static std::string library(const Capabilities& capabilities);
-  /// What the reductions printed so far need.
-  std::vector<std::string> shared_arrays() const;
   /// The bits of `values` as they lie in memory, of type `vector_type`.
   std::string pack(DType stored, const std::vector<std::string>& values) const;
 
+  int variant() const override {
+    const int subgroup = capabilities_->shuffles ? capabilities_->hardware.subgroup : 1;
+    return (2 * subgroup) + (capabilities_->keeps_denormals ? 1 : 0);
+  }
+  std::vector<std::string> shared_arrays() const override;
   std::string type(DType dtype) const override;
   std::string constant(double value, DType dtype) const override;
   std::string unary(ir::UnaryKind kind, DType dtype, Text x) const override;

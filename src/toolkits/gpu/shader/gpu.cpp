@@ -26,4 +26,11 @@ std::vector<const Pipeline*> Gpu::pipelines(std::span<const Shader* const> shade
       keys, [&](Fingerprint key) { return pipelines_[key].get(); });
 }
 
+const Pipeline* Gpu::find_pipeline(const Shader& shader) {
+  const Fingerprint key = fingerprint(shader.key());
+  const std::scoped_lock lock(mutex_);
+  const auto found = pipelines_.find(key);
+  return found != pipelines_.end() ? found->second.get() : nullptr;
+}
+
 }  // namespace offramp::shader

@@ -26,6 +26,12 @@ class Gpu : public MemorySpace {
   /// One for each shader, compiled at most once. They live as long as the Gpu. Throws a
   /// CompileError if one cannot be built.
   std::vector<const Pipeline*> pipelines(std::span<const Shader* const> shaders);
+  /// Null unless it has been compiled.
+  const Pipeline* find_pipeline(const Shader& shader);
+  std::size_t pipeline_count() {
+    const std::scoped_lock lock(mutex_);
+    return pipelines_.size();
+  }
 
  protected:
   /// For a destructor that must release the pipelines before the device.

@@ -75,7 +75,7 @@ Launch loop_launch(const gpu::Kernel& kernel, const gpu::Schedule& schedule,
       fmt::format(fmt::runtime(loop_source), fmt::arg("threads", schedule.workgroup),
                   fmt::arg("group", schedule.group), fmt::arg("spacing", schedule.spacing),
                   fmt::arg("body", body.text));
-  launch.shader.shared = dialect.shared_arrays();
+  launch.shader.shared = body.shared;
   launch.shader.threads = schedule.workgroup;
   launch.workgroups = schedule.workgroups();
   const std::size_t steps = kernel.phases().empty() ? kernel.exprs().size() : usual_steps;

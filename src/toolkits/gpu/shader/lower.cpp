@@ -156,10 +156,16 @@ class PlanBuilder final : public gpu::PlanBuilder {
       return routes;
     }
     const auto shared = std::make_shared<const Gemm>(*std::move(gemm));
+    const auto add = [&](const Tiling& tiling, Route::Use use) {
+      routes.push_back(
+          {to_string(tiling),
+           [=, device = capabilities_] { return gemm_launch(*shared, tiling, *device); }, use});
+    };
     for (const Tiling& tiling : propose_tilings(*shared, dtype, *capabilities_)) {
-      routes.push_back({to_string(tiling), [=, capabilities = capabilities_] {
-                          return gemm_launch(*shared, tiling, *capabilities);
-                        }});
+      add(tiling, Route::Use::Any);
+    }
+    if (const std::optional<Tiling> reserve = reserve_tiling(*shared, dtype, *capabilities_)) {
+      add(*reserve, Route::Use::Reserve);
     }
     return routes;
   }

@@ -138,6 +138,16 @@ std::optional<Tiling> with_threads(Tiling tiling, const Capabilities& capabiliti
   return tiling.threads <= capabilities.max_threads ? std::optional(tiling) : std::nullopt;
 }
 
+std::optional<Tiling> reserve_tiling(const Gemm& gemm, DType factor_type,
+                                     const Capabilities& capabilities) {
+  constexpr std::int64_t typical = 256;
+  Gemm usual = gemm;
+  usual.rows = usual.columns = typical;
+  usual.batches = 1;
+  const std::vector<Tiling> tilings = propose_tilings(usual, factor_type, capabilities);
+  return tilings.empty() ? std::nullopt : std::optional(tilings.front());
+}
+
 std::vector<Tiling> propose_tilings(const Gemm& gemm, DType factor_type,
                                     const Capabilities& capabilities) {
   if (factor_type == DType::Int32) {

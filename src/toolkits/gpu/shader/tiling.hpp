@@ -54,4 +54,8 @@ std::vector<Tiling> propose_tilings(const Gemm& gemm, DType factor_type,
 
 Launch gemm_launch(const Gemm& gemm, const Tiling& tiling, const Capabilities& capabilities);
 
+/// One that does not depend on the numbers of rows and columns.
+std::optional<Tiling> reserve_tiling(const Gemm& gemm, DType factor_type,
+                                     const Capabilities& capabilities);
+
 }  // namespace offramp::shader
