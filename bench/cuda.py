@@ -3,8 +3,9 @@
     cmake --build build/release --target gpu_timer
     python bench/cuda.py [NAME...] [--precision fp16] [--batch 1 32] [--unfrozen]
 
-A name is one of bench/zoo.py's, or any torchvision classifier. It needs an NVIDIA GPU, and a CUDA
-build of PyTorch with torchvision and transformers.
+A name is "zoo", "architectures" or "unseen" for a whole table; or a model of bench/zoo.py or of
+bench/architectures.py; or any torchvision classifier. It needs an NVIDIA GPU, and a CUDA
+build of PyTorch with torchvision, timm and transformers.
 
 Each engine has a process of its own, and tunes itself while the GPU is otherwise idle. They take
 turns in short bursts between device events, and a ratio is the median of the rounds' ratios.
@@ -29,20 +30,31 @@ from typing import Any
 import numpy as np
 
 HERE = Path(__file__).resolve().parent
-MODELS = ["resnet50", "mobilenetv2", "efficientnet_b0", "vit_b16", "bert_base"]
+TABLES = {
+    "zoo": "resnet50 mobilenetv2 efficientnet_b0 vit_b16 bert_base",
+    "architectures": "unet swin_t dinov2_b esrgan deeplabv3 yolov8s rt_detr r2plus1d "
+    "whisper_base wav2vec2 hifigan bilstm",
+    "unseen": "maxvit_t segformer depth_anything s3d",
+}
+ZOO_BATCHES = [1, 32]
+# The other architectures take one sample, but for these. A U-Net runs with and without its prompt.
+BATCHES = {"unet": 2, "swin_t": 8, "bilstm": 16}
 ROUNDS = 9
 BURST_MILLISECONDS = 40
 LEAST_SIMILARITY = {"fp32": 0.999999, "tf32": 0.999, "fp16": 0.999, "bf16": 0.99}
 
 
 def load_zoo() -> Any:
-    """Imports zoo.py without this folder on the path, where this file hides NVIDIA's `cuda`."""
+    """Leaves this folder off the path, where this file hides NVIDIA's `cuda`."""
     sys.path[:] = [entry for entry in sys.path if Path(entry).resolve() != HERE]
-    spec = importlib.util.spec_from_file_location("zoo", HERE / "zoo.py")
-    assert spec is not None
-    assert spec.loader is not None
-    sys.modules["zoo"] = zoo = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(zoo)
+    for name in ("zoo", "architectures"):
+        spec = importlib.util.spec_from_file_location(name, HERE / f"{name}.py")
+        assert spec is not None
+        assert spec.loader is not None
+        sys.modules[name] = module = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(module)
+    zoo = sys.modules["zoo"]
+    zoo.MODELS.update(module.MODELS)
     return zoo
 
 
@@ -72,12 +84,23 @@ def compile_peer(model: Any, inputs: list[Any], precision: str) -> tuple[Any, An
     dtype = {"fp16": torch.float16, "bf16": torch.bfloat16}.get(precision, torch.float32)
     torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = precision != "fp32"
     torch.backends.cudnn.benchmark = True
-    model = model.to(dtype=dtype, memory_format=torch.channels_last)
+
+    def layout_of(x: Any) -> Any:
+        return {4: torch.channels_last, 5: torch.channels_last_3d}.get(
+            x.ndim, torch.preserve_format
+        )
+
+    for parameter in model.to(dtype).parameters():
+        parameter.data = parameter.to(memory_format=layout_of(parameter))
     inputs[:] = [
-        x.to(dtype=dtype, memory_format=torch.channels_last) if x.is_floating_point() else x
+        x.to(dtype=dtype, memory_format=layout_of(x)) if x.is_floating_point() else x
         for x in inputs
     ]
-    compiled = torch.compile(model, backend=compile_and_wait)
+    if any(isinstance(layer, torch.nn.RNNBase) for layer in model.modules()):
+        compiled = model  # torch.compile leaves these to cuDNN.
+        wait_for_the_gpu()
+    else:
+        compiled = torch.compile(model, backend=compile_and_wait)
     stream = torch.cuda.Stream()
     stream.wait_stream(torch.cuda.current_stream())
     with torch.cuda.stream(stream):
@@ -96,22 +119,24 @@ def serve_peer(name: str, batch: int, precision: str, folder: Path) -> None:
 
     zoo.MODELS.setdefault(name, zoo.image_model(name))
     model, example = zoo.build(name, batch)
-    zoo.export(model, {key: x[:2] for key, x in example.items()}, folder / "model.onnx")
+    traced = {key: x[:2] for key, x in example.items()} if model.open_axes() else example
+    zoo.export(model, traced, folder / "model.onnx")
     np.savez(folder / "inputs.npz", **{key: x.numpy() for key, x in example.items()})
     inputs = [x.cuda() for x in example.values()]
     with torch.no_grad():
         torch.backends.cudnn.allow_tf32 = False
-        model.cuda()(*inputs).cpu().numpy().tofile(folder / "expected")
+        model.finish(model.cuda()(*inputs)).cpu().numpy().tofile(folder / "expected")
         graph, output = compile_peer(model, inputs, precision)
     graph.replay()
-    output.float().cpu().numpy().tofile(folder / "peer")
-    print(0, flush=True)
+    model.finish(output).float().cpu().numpy().tofile(folder / "peer")
+    print(model.detection_width, flush=True)
     for line in sys.stdin:
         count = int(line.split()[1])
         first, last = (torch.cuda.Event(enable_timing=True) for _ in range(2))
         first.record()
         for _ in range(count):
             graph.replay()
+            model.finish(output)
         last.record()
         last.synchronize()
         print(first.elapsed_time(last) / count, flush=True)
@@ -156,26 +181,36 @@ def start_offramp(timer: Path, precision: str, folder: Path) -> Engine:
     return Engine(command, {**os.environ, "OFFRAMP_CACHE_DIR": str(folder / "cache")})
 
 
-def similarity(folder: Path, engine: str) -> float:
-    """The cosine between an engine's output and eager PyTorch's in float32."""
+def similarity(folder: Path, engine: str, width: int) -> float:
+    """The cosine between an engine's output and eager PyTorch's in float32.
+
+    Rounding changes the number and the order of detections, which are rows of `width` numbers. So
+    each is compared with the nearest that the engine found.
+    """
     found, expected = (
         np.fromfile(folder / name, np.float32).astype(np.float64) for name in (engine, "expected")
     )
+    if width:
+        rows = found.reshape(-1, width)
+        distances = np.linalg.norm(expected.reshape(-1, 1, width) - rows, axis=2)
+        found = rows[distances.argmin(1)].ravel()
     return float(found @ expected / (np.linalg.norm(found) * np.linalg.norm(expected)))
 
 
 def compare(label: str, peer: Engine, timer: Path, precision: str, folder: Path) -> float:
     """Prints one row, and returns how many times as fast Offramp is."""
-    peer.ask("tune")
+    width = int(peer.ask("tune"))
     cold = start_offramp(timer, precision, folder)
     cold_seconds = cold.answer()
     cold.close()
     ours = start_offramp(timer, precision, folder)
     try:
         warm_seconds = ours.answer()
-        cosines = similarity(folder, "offramp"), similarity(folder, "peer")
+        cosines = [similarity(folder, engine, width) for engine in ("offramp", "peer")]
         agreement = f"{cosines[0]:.6f} / {cosines[1]:.6f}"
-        if not cosines[0] >= LEAST_SIMILARITY[precision]:
+        # Seeded weights make some networks so sensitive that PyTorch misses the bound as well.
+        least = LEAST_SIMILARITY[precision]
+        if not cosines[0] >= (least if cosines[1] >= least else 1 - 2 * (1 - cosines[1])):
             raise RuntimeError(f"the output is wrong: cosines {agreement}")
         rounds = [(ours.burst(), peer.burst()) for _ in range(ROUNDS)]
         host = statistics.median(ours.burst("host") for _ in range(3))
@@ -199,10 +234,20 @@ def start_peer(precision: str, name: str, batch: int, folder: Path, threads: int
     return Engine([*command, "--peer", str(folder)], {**os.environ, **limits})
 
 
+def batches_of(name: str) -> list[int]:
+    is_other = any(name in names.split() for table, names in TABLES.items() if table != "zoo")
+    return [BATCHES.get(name, 1)] if is_other else ZOO_BATCHES
+
+
 def run_all(arguments: argparse.Namespace, work: Path) -> int:
     # As an option of torch.compile it would come too late, when the weights are already inputs.
     os.environ["TORCHINDUCTOR_FREEZING"] = "0" if arguments.unfrozen else "1"
-    rows = list(itertools.product(arguments.precision, arguments.names, arguments.batch))
+    rows = [
+        (precision, name, batch)
+        for precision, given in itertools.product(arguments.precision, arguments.names)
+        for name in TABLES.get(given, given).split()
+        for batch in arguments.batch or batches_of(name)
+    ]
     folders = [work / str(number) for number in range(len(rows))]
     threads = max(1, len(os.sched_getaffinity(0)) // len(rows))
     peers = [start_peer(*row, folder, threads) for row, folder in zip(rows, folders, strict=True)]
@@ -230,8 +275,8 @@ def run_all(arguments: argparse.Namespace, work: Path) -> int:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description="Times Offramp against compiled PyTorch on a GPU.")
-    parser.add_argument("names", nargs="*", metavar="NAME", default=MODELS)
-    parser.add_argument("--batch", type=int, nargs="+", default=[1, 32])
+    parser.add_argument("names", nargs="*", metavar="NAME", default=list(TABLES))
+    parser.add_argument("--batch", type=int, nargs="+", help="in place of each model's own")
     parser.add_argument("--precision", choices=list(LEAST_SIMILARITY), nargs="+", default=["fp16"])
     parser.add_argument("--unfrozen", action="store_true", help="PyTorch does not fold its weights")
     parser.add_argument("--timer", type=Path, default=HERE.parent / "build/release/bin/gpu_timer")

@@ -5,8 +5,11 @@
 //
 // The files hold raw elements. It prints the seconds that loading took, and writes the first
 // output. Then, for each line "resident COUNT" or "host COUNT" that it reads, it prints the
-// milliseconds per run of that many runs: by device events, and by the host's clock.
+// milliseconds per run of that many runs: by device events, and by the host's clock. A model whose
+// sizes depend on data cannot be replayed, so its resident runs are whole ones with inputs on the
+// GPU.
 
+#include <algorithm>
 #include <fstream>
 #include <iostream>
 #include <sstream>
@@ -17,6 +20,7 @@
 #include "support/fail.hpp"
 #include "support/timing.hpp"
 #include "tensor/dtype.hpp"
+#include "tensor/storage.hpp"
 
 #ifdef OFFRAMP_TIMER_HAS_CUDA
 #include "backends/cuda/execution/stream.hpp"
@@ -55,9 +59,7 @@ class Resident {
       return device::Region{buffers_.emplace_back(device.memory().allocate(bytes)).get()};
     };
     for (const Value& input : inputs) {
-      const Tensor& tensor = input.tensor();
-      stream_->upload(tensor.bytes(), inputs_.emplace_back(allocate(tensor.byte_size())),
-                      tensor.byte_size());
+      inputs_.push_back(runtime::region_of(input.tensor()));
     }
     for (const ir::Port& port : graph.outputs()) {
       const ir::Type& type = graph.type(port.value);
@@ -115,14 +117,29 @@ class Resident {
   device::Region scratch_;
 };
 
-void serve(const runtime::Program& program, Resident& resident, const std::vector<Value>& inputs) {
+std::vector<Value> uploaded(const device::Device& device, const std::vector<Value>& inputs) {
+  const std::unique_ptr<device::Stream> stream = device.create_stream();
+  std::vector<Value> copies;
+  for (const Value& input : inputs) {
+    const Tensor& tensor = input.tensor();
+    const std::shared_ptr<Buffer> buffer = device.memory().allocate(tensor.byte_size());
+    stream->upload(tensor.bytes(), {buffer.get()}, tensor.byte_size());
+    copies.emplace_back(Storage::make(buffer, 0, tensor.dtype(), tensor.shape(), tensor.strides()));
+  }
+  stream->wait(stream->record());
+  return copies;
+}
+
+void serve(const runtime::Program& program, std::optional<Resident>& resident,
+           const std::vector<Value>& inputs, const std::vector<Value>& on_gpu) {
   std::string command;
   for (int count = 0; std::cin >> command >> count;) {
+    const bool replays = resident && command != "host";
     const Stopwatch on_host;
-    for (int i = 0; command == "host" && i < count; ++i) {
-      program.run(inputs);
+    for (int i = 0; !replays && i < count; ++i) {
+      program.run(command == "host" ? inputs : on_gpu);
     }
-    const double milliseconds = command == "host" ? on_host.seconds() * 1000 : resident.run(count);
+    const double milliseconds = replays ? resident->run(count) : on_host.seconds() * 1000;
     std::cout << milliseconds / count << '\n' << std::flush;
   }
 }
@@ -151,10 +168,15 @@ void time_model(const std::vector<std::string>& words) {
   const Tensor output = program.run(inputs).at(0).tensor().contiguous();
   std::ofstream(words.at(3), std::ios::binary)
       .write(reinterpret_cast<const char*>(output.bytes()), output.byte_size());
-  Resident resident(*environment->devices.front(), graph, inputs);
-  resident.run(3);
+  const device::Device& device = *environment->devices.front();
+  const std::vector<Value> on_gpu = uploaded(device, inputs);
+  std::optional<Resident> resident;
+  if (std::ranges::all_of(graph.nodes(),
+                          [&](ir::NodeId id) { return graph.symbols_of(id).empty(); })) {
+    resident.emplace(device, graph, on_gpu).run(3);
+  }
   std::cout << load_seconds << '\n' << std::flush;
-  serve(program, resident, inputs);
+  serve(program, resident, inputs, on_gpu);
 }
 
 }  // namespace

@@ -26,6 +26,12 @@ class Exportable(torch.nn.Module):  # type: ignore[misc]
     """A network with plain tensors in and out."""
 
     outputs: tuple[str, ...] = ("y",)
+    # Above zero if the output is rows of so many numbers, in an order that rounding may change.
+    detection_width = 0
+
+    def finish(self, found: Any) -> Any:
+        """The steps after `forward` whose sizes depend on data, which no CUDA graph can hold."""
+        return found
 
     def example(self, batch: int) -> Example:
         raise NotImplementedError
@@ -35,10 +41,15 @@ class Exportable(torch.nn.Module):  # type: ignore[misc]
 
 
 class Vision(Exportable):
+    calibration_batch = 8
+
     def __init__(self, net: Any, size: int = 224) -> None:
         super().__init__()
-        self.net = net
         self.size = size
+        self.adopt(net)
+
+    def adopt(self, net: Any) -> None:
+        self.net = net
         for parameter in net.parameters():
             # torchvision starts ViT's head at zero, which would make any output check pass.
             if parameter.ndim > 1 and not parameter.any():
@@ -56,7 +67,8 @@ class Vision(Exportable):
 
     def _calibrate_batch_norm(self) -> None:
         """Gives batch norm real statistics; with the defaults, activations vanish."""
-        norms = [layer for layer in self.modules() if isinstance(layer, torch.nn.BatchNorm2d)]
+        kinds = torch.nn.BatchNorm2d, torch.nn.BatchNorm3d
+        norms = [layer for layer in self.modules() if isinstance(layer, kinds)]
         self.eval()
         for layer in norms:
             layer.momentum = None
@@ -65,7 +77,7 @@ class Vision(Exportable):
             torch.nn.init.normal_(layer.bias, std=0.1)
         if norms:
             with torch.no_grad():
-                self(**self.example(8))
+                self(*self.example(self.calibration_batch).values())
 
 
 class Detector(Vision):
@@ -236,7 +248,8 @@ def export(model: Exportable, example: Example, path: Path) -> None:
     import numpy as np
 
     partial = path.with_suffix(".partial")
-    with warnings.catch_warnings():
+    finishing = model.register_forward_hook(lambda _model, _inputs, found: model.finish(found))
+    with warnings.catch_warnings(), finishing:
         warnings.simplefilter("ignore")
         torch.onnx.export(
             model,
