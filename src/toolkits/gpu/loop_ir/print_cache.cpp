@@ -83,7 +83,9 @@ Body print(const Kernel& kernel, const Schedule& schedule, const Dialect& dialec
   if (texts->size() == most_texts) {
     texts->clear();
   }
-  return texts->emplace(key, std::move(printed)).first->second.body;
+  // Another thread may have stored the same text meanwhile, with other sizes.
+  texts->emplace(key, printed);
+  return std::move(printed.body);
 }
 
 }  // namespace offramp::gpu
