@@ -240,6 +240,16 @@ __device__ __forceinline__ void attention(AttentionShape shape, const T* q, cons
   fetch(1);
   wait_for_copies<1>();
   Products::sync();
+  if constexpr (same<T, float>) {
+    // Shrinking comes before the product, which might otherwise overflow.
+    if (fabsf(shape.scale) < 1) {
+      for (int i = threadIdx.x; i < block_queries * Keys::size; i += threads) {
+        in_shared<float>(queries.base)[i] *= shape.scale;
+      }
+      shape.scale = 1;
+      __syncthreads();
+    }
+  }
   WarpAttention<Products> warp(queries);
 
   constexpr int team = Products::threads;
