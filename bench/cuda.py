@@ -181,7 +181,7 @@ def start_offramp(timer: Path, precision: str, folder: Path) -> Engine:
     return Engine(command, {**os.environ, "OFFRAMP_CACHE_DIR": str(folder / "cache")})
 
 
-def similarity(folder: Path, engine: str, width: int) -> float:
+def similarity(folder: Path, engine: str, width: int = 0) -> float:
     """The cosine between an engine's output and eager PyTorch's in float32.
 
     Rounding changes the number and the order of detections, which are rows of `width` numbers. So
