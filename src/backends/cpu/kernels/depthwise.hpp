@@ -41,19 +41,11 @@ struct DepthwiseRun {
     for (int tap = 0; tap < taps; ++tap, weight += row.weight_stride) {
       weights[tap] = loader.weights(weight);
     }
-    // Inputs a window apart meet different sums, so no addition waits for the one before it. The
-    // widest window has enough sums for each input, and no registers to spare.
-    constexpr int phases = taps < 7 ? taps : 1;
-    const Index leap = phases * row.input_stride;
     OFFRAMP_UNROLL
-    for (int phase = 0; phase < phases; ++phase, input += row.input_stride) {
-      const float* pixel = input;
-      OFFRAMP_UNROLL
-      for (int x = phase; x < span; x += phases, pixel += leap) {
-        if ((x >= taps / 2 || first + x >= 0) &&
-            (x < span - taps / 2 || first + x < row.input_width)) {
-          add_input<taps, step>(x, loader.input(pixel), weights);
-        }
+    for (int x = 0; x < span; ++x, input += row.input_stride) {
+      if ((x >= taps / 2 || first + x >= 0) &&
+          (x < span - taps / 2 || first + x < row.input_width)) {
+        add_input<taps, step>(x, loader.input(input), weights);
       }
     }
   }
