@@ -106,9 +106,11 @@ std::vector<Tensor> arrange_outputs(
     }
     for (const NamedValues* others : {&inputs, &given}) {
       for (const auto& other : *others) {
-        if (&other != &entry && overlaps(value.tensor(), other.second) &&
-            !(others == &inputs && is_same(value.tensor(), other.second) &&
-              may_share(other.first, name))) {
+        const auto is_shared_cache = [&] {
+          return others == &inputs && is_same(value.tensor(), other.second) &&
+                 may_share(other.first, name);
+        };
+        if (&other != &entry && overlaps(value.tensor(), other.second) && !is_shared_cache()) {
           fail<InputError>("the tensor given for output '{}' overlaps '{}'", name, other.first);
         }
       }

@@ -17,6 +17,8 @@ struct Behaviour {
   bool compiles = true;
 };
 
+using Effort = gpu::Tuner::Effort;
+
 struct TimedStep final : gpu::CompiledStep {
   double seconds = 0;
 };
@@ -74,6 +76,10 @@ class Tuning : public ::testing::Test, public gpu::StepCompiler {
     std::vector<gpu::CompiledSteps> built;
     for (const Request& request : requests) {
       const auto [seconds, compiles] = request.route->code<Behaviour>();
+      if (!compiles && request.is_hurried) {
+        built.emplace_back();
+        continue;
+      }
       if (!compiles) {
         throw device::CompileError("it failed to compile");
       }
@@ -92,7 +98,7 @@ class Tuning : public ::testing::Test, public gpu::StepCompiler {
   }
 
   /// What each of two equal steps takes as a new tuner compiles them.
-  double choose(const std::vector<Behaviour>& routes, bool may_time = true) {
+  double choose(const std::vector<Behaviour>& routes, Effort effort = Effort::Timed) {
     gpu::Plan plan;
     plan.places.input_bytes = {(std::size_t{1} << 20) + 64};
     gpu::Step& step = plan.steps.emplace_back(gpu::Step{"step", {}, {}});
@@ -100,7 +106,7 @@ class Tuning : public ::testing::Test, public gpu::StepCompiler {
       step.routes.push_back({"route", [=] { return behaviour; }});
     }
     plan.steps.emplace_back(step);
-    const auto chosen = gpu::Tuner(*this, host_memory(), machine_).choose(plan, may_time);
+    const auto chosen = gpu::Tuner(*this, host_memory(), machine_).choose(plan, effort);
     EXPECT_EQ(chosen.at(0)->info.kernel, "step (route)");
     return static_cast<const TimedStep&>(*chosen.at(1)).seconds;
   }
@@ -113,14 +119,14 @@ class Tuning : public ::testing::Test, public gpu::StepCompiler {
 
 TEST_F(Tuning, TakesTheFastestAlgorithmAndRecallsIt) {
   const std::vector<Behaviour> routes = {{{5}}, {{4, 2, 3}}};
-  EXPECT_EQ(choose(routes, false), 5);
+  EXPECT_EQ(choose(routes, Effort::Estimated), 5);
   EXPECT_EQ(races_, 0);
   EXPECT_EQ(choose(routes), 2);
   EXPECT_EQ(std::exchange(races_, 0), 2) << "one round to warm up, and one for both steps";
   EXPECT_EQ(choose(routes), 2);
   EXPECT_EQ(races_, 0);
   machine_ = "another";
-  EXPECT_EQ(choose(routes, false), 5);
+  EXPECT_EQ(choose(routes, Effort::Estimated), 5);
 }
 
 TEST_F(Tuning, PassesOverCandidatesThatFailToCompileOrToRun) {
@@ -128,8 +134,13 @@ TEST_F(Tuning, PassesOverCandidatesThatFailToCompileOrToRun) {
 }
 
 TEST_F(Tuning, TakesTheNextRouteIfALibraryOffersNothing) {
-  EXPECT_EQ(choose({{{}}, {{3}}}, false), 3);
-  EXPECT_THROW(choose({{{}}, {{}}}, false), device::CompileError);
+  EXPECT_EQ(choose({{{}}, {{3}}}, Effort::Estimated), 3);
+  EXPECT_THROW(choose({{{}}, {{}}}, Effort::Estimated), device::CompileError);
+}
+
+TEST_F(Tuning, TakesTheFirstRouteThatIsReadyWhenHurried) {
+  EXPECT_EQ(choose({{{1}, false}, {{7}}, {{2}}}, Effort::Hurried), 7);
+  EXPECT_EQ(races_, 0);
 }
 
 TEST_F(Tuning, RemembersNothingIfEveryCandidateFails) {

@@ -53,7 +53,7 @@ class RowTracer {
     }
     source = value;
     row = std::exchange(shape.back(), 1);
-    const Tensor rows = uninitialized(DType::Int32, shape);
+    Tensor rows = uninitialized(DType::Int32, shape);
     std::iota(rows.data<std::int32_t>().begin(), rows.data<std::int32_t>().end(), 0);
     return rows;
   }
