@@ -63,8 +63,8 @@ void lower_attention(gpu::Site& site) {
       readable(site, site.input(0)),
       readable(site, site.input(1)),
       readable(site, site.input(2)),
-      site.has_input(3) ? std::optional(site.input(3)) : std::nullopt,
-      site.has_input(4) ? std::optional(site.input(4)) : std::nullopt,
+      site.optional_input(3),
+      site.optional_input(4),
       site.result(gpu::order_for_readers(site), device::LayoutPlanner::Gaps::Forbidden).view};
   builder.add_step("attention", attention_routes(site, attention), attention.q.shape[2] > 32);
 }

@@ -58,18 +58,15 @@ void lower_recurrence(gpu::Site& site) {
     return;
   }
   const auto& [layer, factor_type] = site.op<Recurrence>();
-  const auto optional = [&](int i) {
-    return site.has_input(i) ? std::optional(site.input(i)) : std::nullopt;
-  };
-  const std::optional<View> projected = optional(Recurrence::Projected);
+  const std::optional<View> projected = site.optional_input(Recurrence::Projected);
   const std::optional weights = site.input(Recurrence::Weights, row_major(3), factor_type);
   const std::optional<View> bias =
       site.has_input(Recurrence::ResetBias)
           ? std::optional(site.input(Recurrence::ResetBias, row_major(2), DType::Float32))
           : std::nullopt;
-  const std::optional<View> lengths = optional(Recurrence::Lengths);
-  const std::optional<View> state = optional(Recurrence::State);
-  const std::optional<View> memory = optional(Recurrence::Memory);
+  const std::optional<View> lengths = site.optional_input(Recurrence::Lengths);
+  const std::optional<View> state = site.optional_input(Recurrence::State);
+  const std::optional<View> memory = site.optional_input(Recurrence::Memory);
   const std::optional out = site.result(row_major(4), device::LayoutPlanner::Gaps::Forbidden).view;
   const Shape& shape = out->shape;
   const auto hidden = static_cast<int>(round_up(shape[3], units_per_block));
