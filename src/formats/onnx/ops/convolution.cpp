@@ -1,7 +1,6 @@
 // Convolutions and pools.
 
 #include "formats/onnx/ops/activation.hpp"
-#include "formats/onnx/ops/state_window.hpp"
 #include "formats/onnx/ops/table.hpp"
 #include "formats/onnx/ops/window.hpp"
 #include "ir/ops/conv.hpp"
@@ -58,48 +57,6 @@ Outputs nhwc_conv(Node& node) {
   return convolve(node, node.input(0).move_axis(-1, 1), node.input(1).move_axis(-1, 1),
                   node.optional_input(2))
       .move_axis(1, -1);
-}
-
-Outputs causal_conv_with_state(Node& node) {
-  if (node.integer("ndim", 1) != 1) {
-    fail<UnsupportedError>("only one axis is supported");
-  }
-  const StateWindow states(node);
-  const bool is_last = node.flag("channels_last");
-  const Wire input = node.input(0);
-  const auto channels_second = [&](Wire x) {
-    return is_last ? x.reshape({x.size(0), x.size(1), product(x.sizes_from(2))}).transposed()
-                   : x.of_rank(3);
-  };
-  const auto as_given = [&](Wire x) {
-    return is_last ? x.transposed().reshape(joined({x.size(0), x.size(2)}, input.sizes_from(2)))
-                   : x;
-  };
-  const Wire x = channels_second(input);
-  const Wire weights = node.input(1).of_rank(3);
-  const ir::Window window{
-      {Node::fixed(weights.size(2))}, {1}, {node.integer("dilation", 1)}, {0}, {0}};
-  window.check(1);
-  const Dim kept = window.extent(0) - 1;
-  const Wire past = node.has_input(3) ? channels_second(states.latest(node.input(3)))
-                                      : x.scalar(0).broadcast({x.size(0), x.size(1), kept});
-  const Wire all = concat({past, x}, 2);
-  // With no new positions the window would not fit, so one is made up and dropped again.
-  ir::Conv conv{window, Node::fixed(weights.size(0))};
-  conv.window.pads_after = {x.size(2) == 0 ? 1 : 0};
-  const Wire y = all.apply(conv, {weights, node.optional_input(2)}).narrow(2, 0, x.size(2));
-  const bool gated =
-      node.choice<bool>("activation", {{"none", false}, {"silu", true}, {"swish", true}});
-  const auto state_after = [&](const Dim& count) { return as_given(all.narrow(2, count, kept)); };
-  Wires present;
-  for (std::int64_t back = states.size() - 1; back > 0; --back) {
-    const Dim count = max(x.size(2) - back, 0);
-    const Wire is_from_this_run = node.wire(node.dim_value(0)) < node.wire(node.dim_value(count));
-    present.push_back(where(is_from_this_run, state_after(count), x.scalar(0)).unsqueeze(0));
-  }
-  const Wire last = state_after(x.size(2));
-  return {as_given(gated ? y * y.apply(UnaryKind::Sigmoid) : y),
-          states.size() == 0 ? last : concat(joined(present, {last.unsqueeze(0)}), 0)};
 }
 
 ir::Pool pool_over(const Node& node, Wire x, ir::PoolKind kind) {
@@ -170,14 +127,12 @@ Outputs nhwc_max_pool(Node& node) {
 
 constexpr OpEntry convolution_table[] = {
     {"AveragePool", average_pool},
-    {"CausalConvWithState", in_float32<causal_conv_with_state>},
     {"Col2Im", in_float32<col2im>},
     {"Conv", conv},
     {"ConvTranspose", conv_transpose},
     {"LpPool", lp_pool},
     {"MaxPool", max_pool},
     {"MaxUnpool", max_unpool},
-    {"CausalConvWithState", in_float32<causal_conv_with_state>, microsoft_domain},
     {"FusedConv", in_float32<fused_conv>, microsoft_domain},
     {"NhwcConv", nhwc_conv, microsoft_domain},
     {"NhwcMaxPool", nhwc_max_pool, microsoft_domain},

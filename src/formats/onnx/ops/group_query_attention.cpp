@@ -1,30 +1,19 @@
 // GroupQueryAttention: the attention of the decoders that ONNX Runtime's tools write.
 
+#include "formats/onnx/ops/cache_coding.hpp"
 #include "formats/onnx/ops/heads.hpp"
-#include "formats/onnx/ops/packing.hpp"
 #include "formats/onnx/ops/table.hpp"
 #include "ir/ops/gather.hpp"
 #include "ir/ops/kv_cache.hpp"
 #include "ir/ops/norm.hpp"
 #include "ir/ops/pad.hpp"
-#include "ir/ops/quantize.hpp"
 #include "ir/ops/softmax.hpp"
 
 namespace offramp::onnx {
 namespace {
 
 Heads group_query_inputs(Node& node) {
-  const Dim query_heads = node.integer("num_heads");
-  const Dim key_heads = node.integer("kv_num_heads");
-  Heads heads;
-  if (node.has_input(1)) {
-    heads = {split_heads(node.input(0), query_heads), split_heads(node.input(1), key_heads),
-             split_heads(node.input(2), key_heads)};
-  } else {
-    const Wire all = split_heads(node.input(0), query_heads + (2 * key_heads));
-    heads = {all.narrow(1, 0, query_heads), all.narrow(1, query_heads, key_heads),
-             all.narrow(1, query_heads + key_heads, key_heads)};
-  }
+  Heads heads = grouped_heads(node, node.input(0), node.optional_input(1), node.optional_input(2));
   const double epsilon = node.real("qk_norm_epsilon", 1e-6F);
   const ir::Norm query_norm{3, node.real("q_norm_epsilon", epsilon), false};
   const ir::Norm key_norm{3, node.real("k_norm_epsilon", epsilon), false};
@@ -49,64 +38,6 @@ Wire rotary_positions(Node& node, Wire places, const Dim& total) {
   const Wire is_first_prompt = equal(places.scalar_of(length), places.scalar_of(total));
   return where(is_first_prompt, given.flatten().at(0, 0) + places.iota(length), given);
 }
-
-/// How a cache stores its rows: as they are, or as multiples of a scale in 8 or 4 bits.
-class CacheCoding {
- public:
-  /// `which` is 0 for the keys and 1 for the values. `rows` are the new ones.
-  CacheCoding(Node& node, int which, Wire rows) : node_(&node), dtype_(rows.dtype()) {
-    is_packed_ = node.integer("kv_cache_bit_width", 8) == 4;
-    if (!node.choice<bool>(which == 0 ? "k_quant_type" : "v_quant_type",
-                           {{"NONE", false}, {"PER_TENSOR", true}, {"PER_CHANNEL", true}})) {
-      return;
-    }
-    const Wire given = node.input(12 + which).widened();
-    scale_ =
-        product(given.shape()) == 1 ? given.item() : given.reshape({rows.size(1), 1, rows.size(3)});
-    stored_ = node.has_input(3) ? node.input(3 + which).dtype()
-              : is_packed_      ? DType::UInt8
-                                : DType::Int8;
-  }
-
-  Wire encode(Wire rows) const {
-    if (!scale_) {
-      return rows;
-    }
-    const Wire steps = rows.widened() / scale_;
-    if (stored_ == DType::Float8E4M3FN) {
-      return steps.apply(ir::Quantize{stored_}, {steps.scalar(1)});
-    }
-    const double half = is_packed_ ? middle_nibble : 128;
-    const Wire codes = steps.apply(UnaryKind::Round)
-                           .apply(BinaryKind::Max, -half)
-                           .apply(BinaryKind::Min, half - 1);
-    if (!is_packed_) {
-      return codes.cast(stored_);
-    }
-    const auto nibble = [&](int i) {
-      return codes.stride(3, i, 2, floor_div(codes.size(3), 2)) + middle_nibble;
-    };
-    return (nibble(0) + (nibble(1) * 16)).cast(stored_);
-  }
-
-  Wire decode(Wire cache) const {
-    if (!scale_) {
-      return cache;
-    }
-    const Wire codes =
-        is_packed_ ? to_digits(*node_, cache.cast(DType::Int32), 16, 2) + -middle_nibble : cache;
-    return (codes.cast(scale_.dtype()) * scale_).cast(dtype_);
-  }
-
- private:
-  static constexpr double middle_nibble = 8;
-
-  Node* node_;
-  DType dtype_;
-  DType stored_ = DType::Undefined;
-  bool is_packed_ = false;
-  Wire scale_;
-};
 
 /// How many of its first `count` positions a sliding cache has dropped. When it overflows, it drops
 /// all that the window no longer needs.
@@ -207,7 +138,7 @@ Outputs group_query_attention(Node& node) {
   Wires presents;
   for (const int i : {0, 1}) {
     const Wire rows = i == 0 ? k : v;
-    const CacheCoding coding(node, i, rows);
+    const CacheCoding coding(node, i, rows, 12, node.integer("kv_cache_bit_width", 8) == 4);
     const Wire cache = coding.encode(rows).apply(ir::CacheAppend{length},
                                                  {row_of(earlier), node.optional_input(3 + i)});
     caches.push_back(coding.decode(cache));

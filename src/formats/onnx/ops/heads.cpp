@@ -28,6 +28,17 @@ Wire merge_heads(Wire x) {
   return x.transpose({0, 2, 1, 3}).reshape({x.size(0), x.size(2), x.size(1) * x.size(3)});
 }
 
+Heads grouped_heads(const Node& node, Wire q, Wire k, Wire v) {
+  const Dim query_heads = node.integer("num_heads");
+  const Dim key_heads = node.integer("kv_num_heads");
+  if (k || v) {
+    return {split_heads(q, query_heads), split_heads(k, key_heads), split_heads(v, key_heads)};
+  }
+  const Wire all = split_heads(q, query_heads + (2 * key_heads));
+  return {all.narrow(1, 0, query_heads), all.narrow(1, query_heads, key_heads),
+          all.narrow(1, query_heads + key_heads, key_heads)};
+}
+
 double attention_scale(const Node& node, Wire q) {
   const double given = node.real("scale", 0);
   return given != 0 ? given : 1 / std::sqrt(static_cast<double>(Node::fixed(q.size(-1))));

@@ -21,6 +21,8 @@ struct Heads {
 /// [B, S, H * D] to [B, H, S, D], and back. A tensor of rank 4 is split already.
 Wire split_heads(Wire x, const Dim& heads);
 Wire merge_heads(Wire x);
+/// Splits by the node's `num_heads` and `kv_num_heads`. Without `k` and `v`, `q` holds all three.
+Heads grouped_heads(const Node& node, Wire q, Wire k, Wire v);
 
 /// The `scale` attribute, or else one over the root of the size of a head of `q`.
 double attention_scale(const Node& node, Wire q);

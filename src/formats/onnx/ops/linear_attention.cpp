@@ -4,6 +4,7 @@
 
 #include "formats/onnx/ops/heads.hpp"
 #include "formats/onnx/ops/nesting.hpp"
+#include "formats/onnx/ops/packed_sequences.hpp"
 #include "formats/onnx/ops/state_window.hpp"
 #include "formats/onnx/ops/table.hpp"
 #include "ir/ops/attention.hpp"
@@ -11,7 +12,9 @@
 namespace offramp::onnx {
 namespace {
 
-/// One token. The state is [B, H, Dk, Dv], and each captured input is [B, H, T, ...].
+/// One token. The state is [B, H, Dk, Dv], and each captured input is [B, H, T, ...]. Gives the
+/// condition, the state, the output, and the value that the state took in; those two as [B, H *
+/// Dv].
 Wires linear_attention_step(const Iteration& now) {
   const auto row = [&](int i) { return now.captured[i].gather(2, now.number).unsqueeze(2); };
   Wire state = now.carried[0];
@@ -26,7 +29,8 @@ Wires linear_attention_step(const Iteration& now) {
   state = (state + (k.transposed() * v)).reshape(now.carried[0].shape());
   const Wire q = row(0);
   const Wire groups = q.reshape({q.size(0), k.size(1), floor_div(q.size(1), k.size(1)), q.size(3)});
-  return {now.condition, state, matmul(groups, state).reshape({q.size(0), q.size(1) * v.size(3)})};
+  return {now.condition, state, matmul(groups, state).reshape({q.size(0), q.size(1) * v.size(3)}),
+          v.reshape({v.size(0), v.size(1) * v.size(3)})};
 }
 
 /// Whether the state decays, and whether what it holds for a key is taken out of the update.
@@ -63,6 +67,7 @@ Outputs linear_attention(Node& node) {
   }
   const auto step = [keeps_states = node.has_output(2)](const Iteration& now) {
     Wires results = linear_attention_step(now);
+    results.pop_back();
     if (now.carried.size() > 1) {
       const Wire recent = now.carried[1];
       results.insert(results.begin() + 2,
@@ -105,25 +110,84 @@ Wire log_decays(Node& node, Wire raw) {
              : (rates * x).apply(UnaryKind::Sigmoid) * node.real("gate_lower_bound", -5);
 }
 
-/// The same recurrence over sequences of one length, with its tokens first and its state
-/// transposed.
+/// Runs the recurrence from `state` over the captured `inputs` of its step. Gives [B * T, width],
+/// with each token's output and, if `records`, the value that it stored; and then the last state.
+Wires run_delta_net(Wire state, const Wires& inputs, bool records) {
+  const auto step = [&](const Iteration& now) {
+    const Wires all = linear_attention_step(now);
+    return Wires{all[0], all[1], records ? concat({all[2], all[3]}, 1) : all[2]};
+  };
+  ir::Builder& builder = state.builder();
+  const Dim length = inputs[0].size(2);
+  const Wires results =
+      add_loop(builder, {{builder, builder.dim_value(length)}, {}, {state}, inputs, step});
+  const Wire rows = results[1].move_axis(0, 1);
+  return {rows.reshape({state.size(0) * length, rows.size(2)}), results[0]};
+}
+
+/// The same for `inputs` of one sample, which holds a sequence for each of the `states`.
+Wires run_delta_net_by_sequence(const PackedSequences& sequences, Wire states, const Wires& inputs,
+                                bool records) {
+  const auto run_one = [&](Wire sequence, Wire tokens, const Wires& all) {
+    const auto own = transformed<Wires>(std::span(all).subspan(1),
+                                        [&](Wire x) { return x ? x.gather(2, tokens) : x; });
+    return run_delta_net(all[0].gather(0, sequence.unsqueeze(0)), own, records);
+  };
+  const Dim width = states.size(1) * states.size(3) * (records ? 2 : 1);
+  const Wires results = for_each_sequence(sequences, {states.dtype(), {inputs[0].size(2), width}},
+                                          joined(Wires{states}, inputs), run_one);
+  return {results[0], results[1].reshape(states.shape())};
+}
+
+/// The `state_update` output. Each of the `factors` has a row for each token.
+Wire recorded_updates(Node& node, const PackedSequences& sequences, const Wires& factors) {
+  const std::int64_t capacity = update_capacity(node);
+  Wire counts = node.input(9);
+  if (node.has_input(10)) {
+    const Wire active = node.input(10).item();
+    counts = where(equal(active, active.scalar(0)), counts.scalar(0), counts);
+  }
+  const auto first_of = [&](Wire rows) {
+    return first_rows(sequences, rows, counts, capacity)
+        .reshape({counts.size(0), capacity * rows.size(1)});
+  };
+  return concat(transformed<Wires>(factors, first_of), 1);
+}
+
+/// [B, H, Dk, Dv]. Without an initial state, `sequences` that are packed start from zeros.
+Wire delta_net_state(Node& node, const PackedSequences& sequences) {
+  if (node.has_input(6) || !sequences.starts) {
+    return node.input(6).of_rank(4).transposed();
+  }
+  const Wire v = node.input(2).of_rank(3);
+  return v.widened().scalar(0).broadcast(
+      {sequences.starts.size(0), v.size(1), node.input(0).size(-1), v.size(2)});
+}
+
+/// The recurrence of LinearAttention, with its tokens first and its state transposed.
 Outputs gated_delta_net(Node& node) {
   node.ignore({"chunk_size", "gate_activation", "gate_lower_bound", "beta_activation"});
-  if (node.has_input(3) || node.integer("state_update_capacity", 0) != 0) {
-    fail<UnsupportedError>(
-        "sequences of different lengths, and captured updates, are not supported");
-  }
   const auto [is_gated, is_delta] = update_rule_of(node);
-  const Wire state = node.input(6).of_rank(4).transposed();
-  const auto& [batch, heads, key_size, value_size] =
-      std::array{state.size(0), state.size(1), state.size(2), state.size(3)};
+  const bool is_ragged = node.has_input(3);
   const bool is_packed = !node.has_input(1);
   const int leading = node.input(0).rank() - (is_packed ? 1 : 2);
   const Dims tokens = node.input(0).sizes(0, resolve_axis(leading, node.input(0).rank()));
-  const Dim length = leading == 2 ? tokens[1] : floor_div(product(tokens), max(batch, 1));
+  PackedSequences sequences;
+  if (is_ragged) {
+    require_count(tokens.size(), 1, "axis of tokens with cu_seqlens");
+    sequences = sequences_at_offsets(node.input(3), tokens[0]);
+  }
+  const Wire state = delta_net_state(node, sequences);
+  const auto& [batch, heads, key_size, value_size] =
+      std::array{state.size(0), state.size(1), state.size(2), state.size(3)};
+  if (is_ragged) {
+    node.require_equal(batch, sequences.starts.size(0), "the number of initial states");
+  }
+  const Dim samples = is_ragged ? 1 : batch;
+  const Dim length = leading == 2 ? tokens[1] : floor_div(product(tokens), max(samples, 1));
   const auto by_token = [&](int i) {
     const Wire x = node.input(i).widened();
-    return x.reshape({state.size(0), length, product(x.sizes_from(leading))});
+    return x.reshape({samples, length, product(x.sizes_from(leading))});
   };
   Heads all{by_token(0), {}, {}};
   if (is_packed) {
@@ -141,19 +205,39 @@ Outputs gated_delta_net(Node& node) {
     if (node.flag("qk_l2_norm")) {
       *x = *x / (sum(*x * *x, {3}) + epsilon).apply(UnaryKind::Sqrt);
     }
-    *x = node.wire(ir::repeat_heads(node, x->id(), heads));
   }
   const Wire decays = is_gated ? log_decays(node, split_heads(by_token(4), heads)) : Wire();
   Wire rates = is_delta ? split_heads(by_token(5), heads) : Wire();
   if (rates && node.choice<bool>("beta_activation", {{"none", false}, {"sigmoid", true}})) {
     rates = rates.apply(UnaryKind::Sigmoid);
   }
-  const Wires captured = {all.q * attention_scale(node, all.q), all.k, split_heads(all.v, heads),
-                          decays, rates};
-  const Wires results = add_loop(
-      node, {node.wire(node.dim_value(length)), {}, {state}, captured, linear_attention_step});
-  const Wire y = results[1].move_axis(0, 1).reshape(joined(tokens, {heads, value_size}));
-  return {y.cast(node.input(0).dtype()), results[0].transposed()};
+  const auto for_each_state = [&](Wire x) {
+    return node.wire(ir::repeat_heads(node, x.id(), state.size(1)));
+  };
+  const Wires inputs = {for_each_state(all.q) * attention_scale(node, all.q), for_each_state(all.k),
+                        split_heads(all.v, heads), decays, rates};
+  const bool records = update_capacity(node) > 0;
+  const Wires results = is_ragged ? run_delta_net_by_sequence(sequences, state, inputs, records)
+                                  : run_delta_net(state, inputs, records);
+  const Dim width = heads * value_size;
+  const Wire y = results[0].narrow(1, 0, width).reshape(joined(tokens, {heads, value_size}));
+  Wire updates = state.scalar(0).broadcast({batch, 0});
+  if (records) {
+    const auto rows_of = [&](Wire x) {
+      return merge_heads(x).reshape({samples * length, x.size(1) * x.size(3)});
+    };
+    const Wire retained = decays ? rows_of(decays).apply(UnaryKind::Exp)
+                                 : state.scalar(1).broadcast({samples * length, heads});
+    if (!is_ragged) {
+      sequences = sequences_of_lengths(node.wire(node.dim_value(length)).broadcast({batch}),
+                                       batch * length);
+    }
+    updates = recorded_updates(node, sequences,
+                               {retained, rows_of(all.k), results[0].narrow(1, width, width)});
+  } else {
+    node.ignore_inputs({10});
+  }
+  return {y.cast(node.input(0).dtype()), results[1].transposed(), updates};
 }
 
 Outputs linear_attention_gate(Node& node) {

@@ -10,12 +10,6 @@
 namespace offramp::onnx {
 namespace {
 
-void refuse_if(bool present, std::string_view feature) {
-  if (present) {
-    fail<UnsupportedError>("{} is not supported", feature);
-  }
-}
-
 /// Which keys count: from lengths, from ends and starts, or from a mask of rank 2 to 4.
 Wire allowed_keys(Wire mask, const Heads& heads) {
   const Dim batch = heads.q.size(0);
@@ -176,7 +170,8 @@ Outputs multi_head_attention(Node& node) {
 }
 
 Outputs microsoft_rotary_embedding(Node& node) {
-  refuse_if(node.flag("is_packed_batching"), "is_packed_batching");
+  // It only lets the input be longer than the tables, which is always allowed here.
+  node.ignore({"is_packed_batching"});
   node.ignore({"scale"});  // ONNX Runtime, which defines the op, does not apply it.
   const Wire input = node.input(0);
   const std::int64_t stated = node.integer("num_heads", 0);
@@ -198,8 +193,7 @@ Outputs microsoft_rotary_embedding(Node& node) {
 
 /// Each pair of a head turns by one of three positions: in time, in height or in width.
 Outputs multimodal_rotary_embedding(Node& node) {
-  refuse_if(node.flag("is_packed_batching") || node.real("scale", 1) != 1,
-            "is_packed_batching or a scale");
+  node.ignore({"is_packed_batching"});  // As for RotaryEmbedding.
   const Wire input = node.input(0);
   const Ints sections = node.integers("mrope_section");
   require_count(sections.size(), 3, "sections");
@@ -215,7 +209,8 @@ Outputs multimodal_rotary_embedding(Node& node) {
     return equal(pair.apply(BinaryKind::Mod, 3), pair.scalar(i)) & is_below(Dim(sections[i]) * 3);
   };
   const auto angles = [&](int i) {
-    const Wire all = node.input(i).narrow(1, 0, pairs).gather(0, node.input(1).of_rank(3));
+    const Wire rows = node.input(i).narrow(1, 0, pairs).gather(0, node.input(1).of_rank(3));
+    const Wire all = rows.widened() * node.real("scale", 1);
     return node.flag("mrope_layout")
                ? where(takes_turn(1), all.at(0, 1),
                        where(takes_turn(2), all.at(0, 2), all.at(0, 0)))
