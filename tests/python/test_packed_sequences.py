@@ -67,6 +67,16 @@ def test_captured_updates(sizes, active, width, offsets, counts, captured):
     check(model, feeds, [y, state, np.where(is_specified | (not active), updates, 0)])
 
 
+@pytest.mark.parametrize("rule", ["linear", "gated", "delta"])
+def test_captured_updates_of_the_other_rules(rule):
+    parts = [noise(8, 2, 8), noise(8, 2, 8, seed=1), noise(8, 4, 6), np.int32([0, 5, 8])]
+    decay = -np.abs(noise(8, 4)) if rule == "gated" else None
+    beta = np.abs(noise(8, 4)) / 3 if rule == "delta" else None
+    inputs = [*parts, decay, beta, noise(2, 4, 6, 8), None, None, np.int32([2, 2])]
+    settings = {"update_rule": rule, "qk_l2_norm": 1, "state_update_capacity": 2}
+    check(*one_node("GatedDeltaNet", inputs, fed=10, outputs=3, **settings, **MICROSOFT))
+
+
 @pytest.mark.parametrize(("op", "state"), [(convolution, "x4"), (delta_net, "x6")])
 def test_an_empty_sequence_keeps_its_state(op, state):
     model, feeds = op(np.int32([0, 5, 5, 6, 8, 8]))

@@ -76,7 +76,9 @@ def test_against_onnxruntime(open_sizes, is_packed, length, totals, settings):
         y, *caches = in_onnxruntime(*sparse(alone, **settings))
         for found, *kept in results:
             assert_close(found[sample], y[0])
-            assert_close([it[sample, :, :total] for it in kept], [it[0, :, :total] for it in caches])
+            assert_close(
+                [it[sample, :, :total] for it in kept], [it[0, :, :total] for it in caches]
+            )
 
 
 def test_a_padded_prompt_gives_what_the_short_one_does():

@@ -60,7 +60,7 @@ Outputs varlen_causal_conv_with_state(Node& node) {
   refuse_if(node.has_input(6) || node.has_input(7), "a kernel_delta or previous_mask");
   node.ignore({"delta_offset", "group_size"});  // They only describe a kernel_delta.
   const Wire x = node.input(0).of_rank(2);
-  const Dim channels = x.size(1);
+  const Dim& channels = x.size(1);
   const PackedSequences sequences = sequences_at_offsets(node.input(2), x.size(0));
   const Dim batch = sequences.starts.size(0);
   const Wire weights = node.input(1).of_rank(3).squeeze(1);

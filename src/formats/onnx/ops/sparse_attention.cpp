@@ -42,7 +42,7 @@ Wire keys_in_layout(Node& node, Wire q, Wire firsts, const Dim& total, const Dim
   node.require_at_least(block, 1, "the sparse_block_size");
   const Wire offsets = node.input(5).of_rank(2);
   const Wire columns = node.input(6).of_rank(2);
-  const Dim layouts = offsets.size(0);
+  const Dim& layouts = offsets.size(0);
   const Dim blocks = max(offsets.size(1) - 1, 0);
   node.require_at_least(layouts, 1, "the number of layouts");
   node.require_equal(columns.size(0), layouts, "the number of layouts in block_col_indices");
