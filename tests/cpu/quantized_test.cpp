@@ -315,6 +315,20 @@ TEST(Quantize, RoundsTiesToEvenAndSaturates) {
   rig.check_all(rig.b.narrow(rig.data({5, 4500}, s8), 1, 3, 4400), "dequantize");
 }
 
+TEST(Quantize, RoundsQuotientsBesideTiesAsDivisionDoes) {
+  for (const float scale : {0.0071F, 3.0F, 0.99999994F, 1e-17F, 1e-30F, 7e17F}) {
+    std::vector<float> values = {infinity, -infinity, 3e38F, -3e38F, 1e-44F};
+    for (int level = -130; level < 130; ++level) {
+      const float tie = (static_cast<float>(level) + 0.5F) * scale;
+      values.insert(values.end(),
+                    {std::nextafter(tie, -infinity), tie, std::nextafter(tie, infinity)});
+    }
+    QuantizedRig rig;
+    const ValueId x = rig.input(Tensor::of<float>({std::ssize(values)}, values));
+    rig.check_all(rig.quantize(x, scale, 0, s8), "quantize", 0);
+  }
+}
+
 TEST(ByteFormula, DecodesComputesAndEncodesInOneStep) {
   QuantizedRig rig;
   const ValueId sum =

@@ -120,10 +120,17 @@ class Copy {
     const std::byte* from = from_.block < 0 ? zero.data() : frame.at<std::byte>(from_);
     auto* to = frame.at<std::byte>(to_);
     grid_.for_each(frame, 1, [&](const BlockGrid::Block& block, int /*thread*/) {
-      copy_block(from + grid_.offset(block, 0) * bytes_,
-                 {grid_.row_stride(0), grid_.column_stride(0)},
-                 to + grid_.offset(block, 1) * bytes_,
-                 {grid_.row_stride(1), grid_.column_stride(1)}, block.rows, block.columns, bytes_);
+      const std::byte* source = from + grid_.offset(block, 0) * bytes_;
+      std::byte* target = to + grid_.offset(block, 1) * bytes_;
+      const BlockStrides from_strides{grid_.row_stride(0), grid_.column_stride(0)};
+      const BlockStrides to_strides{grid_.row_stride(1), grid_.column_stride(1)};
+      if (bytes_ == 4 && from_strides.row == 1 && to_strides.column == 1 &&
+          std::min(block.rows, block.columns) >= max_lanes) {
+        frame.kernels().transpose(
+            {source, from_strides.column, target, to_strides.row, block.rows, block.columns});
+      } else {
+        copy_block(source, from_strides, target, to_strides, block.rows, block.columns, bytes_);
+      }
     });
   }
 

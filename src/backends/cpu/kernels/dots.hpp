@@ -103,6 +103,9 @@ struct WideningDot {
 };
 
 struct VnniDot : PackedOperands {
+  /// So it needs no registers of its own.
+  static constexpr bool is_one_instruction = true;
+
   static HWY_INLINE Ints add(Ints sums, Ints a, Ints b) {
 #if HWY_TARGET == HWY_AVX2
     asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums.raw.raw) : "x"(a.raw.raw), "x"(b.raw.raw));

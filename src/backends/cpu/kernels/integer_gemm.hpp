@@ -145,12 +145,20 @@ void multiply_byte_panel(const BytePanelGemm& p) {
   const Prefetcher prefetcher{reinterpret_cast<const char*>(p.upcoming),
                               std::min(step, cache_line)};
   const Index in_tiles = tiles * byte_tile_rows;
-  if (p.a.table == nullptr && p.depth % (2 * quad) == 0) {
-    multiply_byte_tiles<Dot, byte_tile_rows, vectors, vectors == Dot::vectors>(p, 0, in_tiles,
-                                                                               prefetcher);
-  } else {
-    multiply_byte_tiles<Dot, byte_tile_rows, vectors>(p, 0, in_tiles, prefetcher);
+  const bool is_plain = p.a.table == nullptr && p.depth % (2 * quad) == 0;
+  Index in_tall_tiles = 0;
+  if constexpr (vectors == 4 && requires { Dot::is_one_instruction; }) {
+    // These spare the second-level cache a third of its reads.
+    constexpr int tall = 6;
+    in_tall_tiles = p.rows / (2 * tall) * (2 * tall);
+    (is_plain ? multiply_byte_tiles<Dot, tall, vectors, true>
+              : multiply_byte_tiles<Dot, tall, vectors>)(p, 0, in_tall_tiles,
+                                                         {prefetcher.address,
+                                                          std::min(step * 3 / 2, cache_line)});
   }
+  (is_plain
+       ? multiply_byte_tiles<Dot, byte_tile_rows, vectors, vectors == Dot::vectors>
+       : multiply_byte_tiles<Dot, byte_tile_rows, vectors>)(p, in_tall_tiles, in_tiles, prefetcher);
   if (in_tiles < p.rows) {
     multiply_byte_tiles<Dot, 1, vectors>(p, in_tiles, p.rows, prefetcher);
   }

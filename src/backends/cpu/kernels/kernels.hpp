@@ -297,6 +297,17 @@ struct FourierPass {
   Index stride = 1;
 };
 
+/// Four-byte elements whose rows are adjacent in `from`, and whose columns are in `to`. There are
+/// at least `max_lanes` of each. Any alignment will do.
+struct WordTransposition {
+  const std::byte* from;
+  Index from_stride;
+  std::byte* to;
+  Index to_stride;
+  Index rows;
+  Index columns;
+};
+
 /// All null unless the instruction set converts 16-bit floats itself. Any alignment will do.
 struct Conversions {
   using Widen = void (*)(const std::byte* from, Index count, float* to);
@@ -324,7 +335,8 @@ struct Kernels {
   void (*multiply_integers64)(const TypedPanelGemm&);
   void (*depthwise_row)(const DepthwiseRow&);
   /// The same for groups that divide a vector: three taps, a step of 1 or 2, up to one pixel of
-  /// padding, and whole vectors. Each tap of a group has a vector of weights per input channel.
+  /// padding, and at least a vector of channels. Each tap of a group has a vector of weights per
+  /// input channel.
   void (*narrow_groups_row)(const DepthwiseRow&, Index group_size, Index group_stride);
 
   /// Transforms the patch whose pixels are listed row by row. Writes whole vectors.
@@ -358,6 +370,7 @@ struct Kernels {
   void (*best_rows)(const RowSet& rows, float sign, float* best, float* out);
   std::array<void (*)(const CellRow&), cell_kind_count> cells;
   void (*fourier_pass)(const FourierPass&);
+  void (*transpose)(const WordTransposition&);
   Conversions conversions;
 
   MapFunction map(MapKind kind) const { return maps[static_cast<std::size_t>(kind)]; }

@@ -40,7 +40,8 @@ void narrow_groups_fixed(const DepthwiseRow& shared, Index group_stride) {
   for (Index start = 0; start < row.output_width; start += narrow_group_run) {
     const Index x = std::min(start, row.output_width - narrow_group_run);
     const Index first = x * step - row.padding;
-    for (Index channel = 0; channel < row.channels; channel += V::lanes) {
+    for (Index done = 0; done < row.channels; done += V::lanes) {
+      const Index channel = std::min(done, row.channels - V::lanes);
       DepthwiseRun<V, narrow_group_run> run;
       run.start(load_bias<V>(row.finish, channel, V::lanes));
       for (const DepthwiseRow::Source& source : row.sources) {

@@ -224,13 +224,35 @@ inline void decode(const Conversion<Byte, float>& shared) {
   }
 }
 
+/// Divides by a scale in five instructions, where AVX-512's own division takes the time of twenty.
+/// One correction of the product by the reciprocal rounds it as the quotient is (Brisebarre, Muller
+/// and Raina). Values beyond any byte are cut short first, so that nothing overflows.
+struct QuickDivider {
+  static HWY_INLINE bool suits(float scale) {
+    return Vector::lanes == max_lanes && scale > 0x1p-60F && scale < 0x1p60F;
+  }
+
+  HWY_INLINE Four operator()(Four x) const {
+    x = at_most(at_least(x, Four::all(-512 * scale)), Four::all(512 * scale));
+    const Four rough = x * Four::all(reciprocal);
+    return mul_add(mul_add(rough, Four::all(-scale), x), Four::all(reciprocal), rough);
+  }
+
+  float scale;
+  float reciprocal = 1 / scale;
+};
+
 inline void encode(const Conversion<float, Byte>& shared) {
   const Conversion<float, Byte> c = joined_rows(shared);
   const Rounder rounder = Rounder::of(c.encoding);
+  const QuickDivider divider{c.encoding.scale};
   for (Index row = 0; row < c.rows; ++row) {
     const float* from = c.from + row * c.from_stride;
     Byte* to = c.to + row * c.to_stride;
     Index i = 0;
+    for (; QuickDivider::suits(divider.scale) && i + Four::lanes <= c.columns; i += Four::lanes) {
+      rounder.store(divider(Four::load(from + i)), to + i);
+    }
     for (; i + Four::lanes <= c.columns; i += Four::lanes) {
       rounder.store(Four::load(from + i) / Four::all(c.encoding.scale), to + i);
     }

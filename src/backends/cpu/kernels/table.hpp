@@ -10,6 +10,7 @@
 #include "backends/cpu/kernels/maps.hpp"
 #include "backends/cpu/kernels/narrow_groups.hpp"
 #include "backends/cpu/kernels/normalize.hpp"
+#include "backends/cpu/kernels/transpose.hpp"
 #include "backends/cpu/kernels/typed_gemm.hpp"
 #include "backends/cpu/kernels/winograd.hpp"
 
@@ -63,6 +64,7 @@ constexpr Kernels make_table(std::string_view name) {
       .best_rows = best_rows<V>,
       .cells = cell_functions<V>(std::make_index_sequence<cell_kind_count>()),
       .fourier_pass = fourier_pass<V>,
+      .transpose = transpose_squares<V>,
       .conversions = conversions,
   };
 }

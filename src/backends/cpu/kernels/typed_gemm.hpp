@@ -8,18 +8,23 @@ namespace offramp::cpu::HWY_NAMESPACE {
 template <class V>
 inline constexpr Index typed_vector_bytes = std::max(V::lanes * 4, 16);
 
-/// Tiles of four rows by two of the compiler's own vectors.
+/// Tiles of some rows by two of the compiler's own vectors.
 template <class V, class T>
 void multiply_typed_panel(const TypedPanelGemm& p) {
-  constexpr int height = 4;
+  constexpr int height = V::registers / 4;
   using Lanes [[gnu::vector_size(typed_vector_bytes<V>)]] = T;
   Lanes bias[2] = {};
   if (p.bias != nullptr) {
     std::memcpy(bias, p.bias, p.columns * sizeof(T));
   }
   for (Index row = 0; row < p.rows; row += height) {
-    Lanes left[height] = {bias[0], bias[0], bias[0], bias[0]};
-    Lanes right[height] = {bias[1], bias[1], bias[1], bias[1]};
+    Lanes left[height];
+    Lanes right[height];
+    OFFRAMP_UNROLL
+    for (int r = 0; r < height; ++r) {
+      left[r] = bias[0];
+      right[r] = bias[1];
+    }
     const std::byte* b = p.b;
     for (Index segment = 0; segment < p.segments; ++segment) {
       const T* a[height];
@@ -41,8 +46,10 @@ void multiply_typed_panel(const TypedPanelGemm& p) {
     }
     OFFRAMP_UNROLL
     for (int r = 0; r < height; ++r) {
-      if (row + r < p.rows) {
-        const Lanes sums[2] = {left[r], right[r]};
+      const Lanes sums[2] = {left[r], right[r]};
+      if (row + r < p.rows && p.columns * sizeof(T) == sizeof(sums)) {
+        std::memcpy(p.c + (row + r) * p.c_stride, sums, sizeof(sums));
+      } else if (row + r < p.rows) {
         std::memcpy(p.c + (row + r) * p.c_stride, sums, p.columns * sizeof(T));
       }
     }

@@ -46,7 +46,7 @@ bool has_narrow_groups(const ConvPlan& conv) {
   const WindowGeometry::Axis& x = conv.geometry.x;
   const bool fills_vectors = layout.depth == layout.columns && layout.columns >= min_narrow_group &&
                              layout.lanes % layout.columns == 0 &&
-                             conv.out_channels % layout.lanes == 0;
+                             conv.out_channels >= layout.lanes;
   return !conv.is_depthwise && layout.matrices > 1 && fills_vectors && x.kernel == 3 &&
          x.stride <= 2 && x.dilation == 1 && x.output >= narrow_group_run && x.before <= 1 &&
          x.source(x.output - 1, 2) <= x.input && conv.geometry.taps() / 3 <= max_tap_rows;
@@ -102,7 +102,8 @@ void compute_depthwise_line(const Frame& frame, const ConvPlan& conv, Index line
 
 void plan_depthwise(Planner& planner, ConvPlan conv, const Matrix& out) {
   // On small images the convolution before this one gave each thread some channels; so does this.
-  const Index vectors = divide_up(conv.out_channels, max_lanes);
+  // A part of a vector goes with the last whole one, which its kernel can then overlap.
+  const Index vectors = std::max<Index>(conv.out_channels / max_lanes, 1);
   const bool by_channels = conv.geometry.input_pixels() * 4 < conv.out_channels;
   const Index threads = planner.target().threads;
   // Channels are also divided where there are fewer lines than threads.
@@ -118,7 +119,7 @@ void plan_depthwise(Planner& planner, ConvPlan conv, const Matrix& out) {
       return in + line * geometry.x.input * conv.in.stride;
     };
     const auto first_channel = [&](Index band) {
-      return std::min(conv.out_channels, start_of_part(vectors, bands, band) * max_lanes);
+      return band == bands ? conv.out_channels : start_of_part(vectors, bands, band) * max_lanes;
     };
     const Index lines = geometry.output_lines();
     const Index cost = geometry.x.output * conv.out_channels / bands * geometry.taps() / 4;

@@ -54,19 +54,19 @@ struct RunningSums {
   template <int width>
   void add(Index column, double* carried) const {
     std::array<double, width> totals;
-#pragma GCC unroll 4
+#pragma GCC unroll 16
     for (int i = 0; i < width; ++i) {
       totals[i] = carried[column + i];
     }
     for (Index row = 0, at = column; row < rows; ++row, at += step) {
-#pragma GCC unroll 4
+#pragma GCC unroll 16
       for (int i = 0; i < width; ++i) {
         const double before = totals[i];
         totals[i] += in[at + i];
         out[at + i] = static_cast<float>(exclusive ? before : totals[i]);
       }
     }
-#pragma GCC unroll 4
+#pragma GCC unroll 16
     for (int i = 0; i < width; ++i) {
       carried[column + i] = totals[i];
     }
@@ -79,20 +79,24 @@ struct RunningSums {
   bool exclusive;
 };
 
+template <int... less_one>
+constexpr auto adders_by_width(std::integer_sequence<int, less_one...> /*unused*/) {
+  return std::array{&RunningSums::add<less_one + 1>...};
+}
+
 /// A few rows at a time, so that they stay in cache from one group of columns to the next.
 void sum_strip(const RunningSums& all, Index columns) {
+  // Each sum waits for its last addition, so many go side by side: as many as fit the registers.
+  constexpr Index widest = 12;
+  static constexpr auto adders = adders_by_width(std::make_integer_sequence<int, widest>());
   const Index rows_at_once = 2048 / columns;
   std::array<double, scan_width> totals;
   std::fill_n(totals.begin(), columns, 0);
   for (Index row = 0; row < all.rows; row += rows_at_once) {
     const RunningSums some{all.in + row * all.step, all.out + row * all.step,
                            std::min(rows_at_once, all.rows - row), all.step, all.exclusive};
-    Index column = 0;
-    for (; column + 4 <= columns; column += 4) {
-      some.add<4>(column, totals.data());
-    }
-    for (; column < columns; ++column) {
-      some.add<1>(column, totals.data());
+    for (Index column = 0; column < columns; column += widest) {
+      (some.*adders[std::min(widest, columns - column) - 1])(column, totals.data());
     }
   }
 }
