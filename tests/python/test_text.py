@@ -8,6 +8,7 @@ import subprocess
 import sys
 
 import decoders
+import ml_dtypes
 import numpy as np
 import onnx
 import pytest
@@ -135,12 +136,16 @@ def test_the_context_bounds_prompt_and_answer(llm):
         ({"top_p": 0.8}, [0.5, 0.25, 0.15, 0]),
         ({"top_p": 0.01}, [1, 0, 0, 0]),
         ({"min_p": 0.4}, [0.5, 0.25, 0, 0]),
+        ({"min_p": 1}, [1, 0, 0, 0]),
+        ({"temperature": 1e-300}, [1, 0, 0, 0]),
+        ({"temperature": 1e300}, [1, 1, 1, 1]),
         ({"repetition_penalty": 2}, [0.25, 0.25, 0.15, 0.1]),
     ],
 )
-def test_sampling_follows_its_distribution(settings, expected):
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+def test_sampling_follows_its_distribution(settings, expected, dtype):
     places = [700, 3, 256, 999]
-    logits = np.full(1000, -np.inf, np.float32)
+    logits = np.full(1000, -np.inf, dtype)
     logits[places] = np.log([0.5, 0.25, 0.15, 0.1])
     neutral = {"temperature": 1, "top_k": 0, "top_p": 1, "min_p": 0, "repetition_penalty": 1}
     sampler = Sampler(**neutral | settings, seed=0)
@@ -148,6 +153,16 @@ def test_sampling_follows_its_distribution(settings, expected):
     assert set(counts) == {place for place, share in zip(places, expected, strict=True) if share}
     found = [counts[place] / 3000 for place in places]
     np.testing.assert_allclose(found, np.divide(expected, sum(expected)), atol=0.03)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16, ml_dtypes.bfloat16])
+def test_the_likeliest_token_is_found_in_any_float_type(dtype):
+    greedy = Sampler(0, 0, 1, 0, 1, None)
+    for logits in ([-3, 1, 2.5, -9], [-3, -2, -0.5, -np.inf], [-1, -2, 0, -7], [0, 1, 2, 2]):
+        assert greedy.choose(np.array(logits, dtype), []) == 2
+    for bad in (np.nan, -np.nan, np.inf):
+        with pytest.raises(offramp.Error, match="gave a logit"):
+            greedy.choose(np.array([1, bad, 3], dtype), [])
 
 
 @pytest.mark.parametrize(

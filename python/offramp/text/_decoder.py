@@ -1,11 +1,9 @@
 """Feeds tokens to a session as a decoder's inputs want them."""
 
 from collections.abc import Callable, Sequence
-from functools import cache
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 import offramp
 from offramp._errors import InputError, ModelError
@@ -64,22 +62,6 @@ class Decoder:
 
     def extend(self, tokens: Sequence[int]) -> Logits:
         inputs = {name: make(tokens, len(self.tokens)) for name, make in self._inputs.items()}
-        logits = self._session.run(inputs, logits_to_keep=1)["logits"]
+        logits: Logits = self._session.run(inputs, logits_to_keep=1)["logits"]
         self.tokens += tokens
-        return _widened(logits.reshape(-1, logits.shape[-1])[-1])
-
-
-def _widened(logits: NDArray[Any]) -> Logits:
-    if logits.dtype == np.float16:
-        logits = _half_widener().run({"x": logits})["y"]
-    return logits.astype(np.float32, copy=False)
-
-
-@cache
-def _half_widener() -> offramp.Model:
-    """NumPy converts float16 an element at a time, which is slow beside a token on a GPU."""
-    graph = offramp.Graph()
-    graph.add_input("x", np.float16, ["tokens"])
-    graph.add_node("Cast", ["x"], ["y"], {"to": np.float32})
-    graph.add_output("y")
-    return offramp.load(graph, "cpu", threads=1)
+        return logits.reshape(-1, logits.shape[-1])[-1]

@@ -4,17 +4,17 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Real
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from offramp._errors import Error, InputError
 from offramp._options import whole
+from offramp.text._weights import Weights, likeliest, widened
 
-Logits = NDArray[np.float32]
-
-# A running sum is slow, so one over blocks finds the block, and one within it the token.
-_BLOCK = 256
+# Of any float type.
+Logits = NDArray[Any]
 
 
 @dataclass
@@ -41,40 +41,39 @@ class Sampler:
         self._random = np.random.default_rng(seed)
 
     def choose(self, logits: Logits, history: Sequence[int]) -> int:
-        """Overwrites the logits."""
+        """May overwrite the logits."""
         if self.repetition_penalty != 1:
-            seen = np.unique(history)
+            logits, seen = widened(logits), np.unique(history)
             logits[seen] *= self.repetition_penalty ** -np.sign(logits[seen])
-        best = int(logits.argmax())
+        best = likeliest(logits)
         if not math.isfinite(logits[best]):
             raise Error(f"the model gave a logit of {logits[best]}")
         if self.temperature == 0:
             return best
         if 0 < self.top_k < logits.size:
+            logits = widened(logits)
             tokens = np.flatnonzero(logits >= np.partition(logits, -self.top_k)[-self.top_k])
-            return int(tokens[self._sample(logits[tokens], logits[best])])
-        return self._sample(logits, logits[best])
+            return int(
+                tokens[self._sample(Weights(logits[tokens], logits[best], self.temperature))]
+            )
+        return self._sample(Weights(logits, logits[best], self.temperature))
 
-    def _sample(self, logits: Logits, largest: np.float32) -> int:
+    def _sample(self, weights: Weights) -> int:
         """Draws from the nucleus without sorting: a token outside it rules out all less likely."""
-        logits -= largest
-        with np.errstate(over="ignore"):
-            logits /= max(self.temperature, 1e-30)
-        weights = np.exp(logits, out=logits)
-        nucleus = self.top_p * weights.sum() if self.top_p < 1 else math.inf
+        floor = 0.0
+        sums = weights.sums_above(floor)
+        nucleus = self.top_p * sums.sum()
         while True:
-            token = self._draw(weights)
-            if nucleus == math.inf and weights[token] >= self.min_p:
+            # A running sum is slow, so one finds the block, and a second the token in it.
+            block = self._pick(sums)
+            place = self._pick(np.where(weights.blocks[block] > floor, weights.blocks[block], 0))
+            token, floor = block * weights.BLOCK + place, float(weights.blocks[block, place])
+            if self.top_p == 1 and floor >= self.min_p:
                 return token
-            likelier = weights * (weights > weights[token])
-            if weights[token] >= self.min_p and likelier.sum() < nucleus:
+            sums = weights.sums_above(floor)
+            if floor >= self.min_p and sums.sum() < nucleus:
                 return token
-            weights = likelier
 
-    def _draw(self, weights: Logits) -> int:
-        start = _BLOCK * self._pick(np.add.reduceat(weights, np.arange(0, weights.size, _BLOCK)))
-        return start + self._pick(weights[start : start + _BLOCK])
-
-    def _pick(self, weights: Logits) -> int:
+    def _pick(self, weights: NDArray[np.float32]) -> int:
         sums = weights.cumsum(dtype=np.float64)
         return int(sums.searchsorted(self._random.random() * sums[-1], side="right"))
