@@ -79,7 +79,7 @@ TEST_F(Compiles, TheDifferentialSuite) {
 }
 
 TEST_F(Compiles, TheKernelsOfDecodersAndOfIrregularOps) {
-  for (const Cases& cases : {decoder_cases(), irregular_cases(), long_row_cases()}) {
+  for (const Cases& cases : {decoder_cases(), irregular_cases(), long_row_cases(), tiled_cases()}) {
     for (const Case& one : cases) {
       collect(one, {hopper, Precision::Fp16}, 1);
     }

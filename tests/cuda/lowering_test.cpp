@@ -10,6 +10,7 @@
 #include "ir/ops/norm.hpp"
 #include "ir/ops/softmax.hpp"
 #include "support/format.hpp"
+#include "support/ranges.hpp"
 #include "toolkits/gpu/loop_ir/code.hpp"
 
 namespace offramp::testing {
@@ -20,7 +21,7 @@ using ir::ValueId;
 
 std::string steps_of(const std::string& case_name, Precision precision,
                      const cuda::Architecture& architecture = hopper) {
-  const Cases cases = route_cases();
+  const Cases cases = joined(route_cases(), decoder_cases());
   const TestGraph graph = std::ranges::find(cases, case_name, &Case::name)->graph();
   std::vector<std::string> names;
   const std::vector<gpu::Plan> plans = plan_offline(graph, {architecture, precision});
@@ -41,6 +42,39 @@ TEST(CudaLowering, FusesAFeedForwardBlockIntoFourSteps) {
 
 TEST(CudaLowering, MergesTheProjectionsOfAttention) {
   EXPECT_EQ(steps_of("self_attention", Precision::Fp16), "copy, matmul, attention");
+}
+
+TEST(CudaLowering, RotatesAndWritesBothCachesInOneStep) {
+  for (const char* name : {"rotary_and_cache_writes", "interleaved_rotary_and_half_caches"}) {
+    EXPECT_TRUE(steps_of(name, Precision::Fp32)
+                    .ends_with("elementwise, rotary and cache write, cached attention"));
+  }
+}
+
+TEST(CudaLowering, ReadsLevelsAsDenormalsOnlyForRowsOfHalves) {
+  const Cases cases = decoder_cases();
+  const TestGraph graph =
+      std::ranges::find(cases, "blocks_by_large_and_small_rows", &Case::name)->graph();
+  for (const Precision precision : {Precision::Fp32, Precision::Fp16, Precision::Bf16}) {
+    const auto calls = plan_offline(graph, {hopper, precision})
+                           .at(0)
+                           .steps.back()
+                           .routes.at(0)
+                           .code<cuda::Calls>();
+    const std::string& source = std::get<cuda::KernelCall>(calls.at(0)).source;
+    EXPECT_EQ(source.find("__uint_as_float(t") != std::string::npos, precision == Precision::Fp16);
+  }
+}
+
+TEST(CudaLowering, TilesProductsOfIntegers) {
+  const Cases cases = tiled_cases();
+  const TestGraph graph =
+      std::ranges::find(cases, "computed_integer_factors", &Case::name)->graph();
+  const std::vector<gpu::Plan> plans = plan_offline(graph, {hopper, Precision::Fp32});
+  const auto is_tiled = [](const gpu::Step& step) {
+    return std::ranges::count(step.routes, "int32 tiled", &gpu::Route::name) == 1;
+  };
+  EXPECT_EQ(std::ranges::count_if(plans.at(0).steps, is_tiled), 2);
 }
 
 TEST(CudaLowering, CopiesNoHeadsWhenTheSequenceComesFirst) {

@@ -1,6 +1,8 @@
 #include "cuda/offline.hpp"
 
+#include "ir/ops/kv_cache.hpp"
 #include "ir/ops/recurrent.hpp"
+#include "ir/ops/rotary.hpp"
 #include "passes/simplify.hpp"
 #include "runtime/program.hpp"
 
@@ -59,7 +61,9 @@ std::vector<gpu::Plan> plan_offline(const TestGraph& graph, const cuda::Settings
   environment->fallback = Fallback::Forbid;
   ir::Graph simplified = graph.graph();
   const auto takes = [&](const ir::Graph& it, ir::NodeId id) {
-    return it.node(id).op.is<ir::Recurrent>() && !cuda::refusal(it, it.node(id), settings);
+    const ir::Op& op = it.node(id).op;
+    return (op.is<ir::Recurrent>() || op.is<ir::Rotary>() || op.is<ir::CachedAttention>()) &&
+           !cuda::refusal(it, it.node(id), settings);
   };
   passes::simplify(simplified, {.keeps_layer = takes});
   const runtime::Program program(std::move(simplified), environment);

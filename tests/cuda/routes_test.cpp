@@ -66,6 +66,9 @@ std::vector<Routes::ParamType> cases_at_each_precision() {
     for (const Case& one : joined(route_cases(), tiled_cases())) {
       all.emplace_back(precision, one);
     }
+    for (const Case& one : precision == Precision::Tf32 ? Cases() : decoder_cases()) {
+      all.emplace_back(precision, one);
+    }
     all.emplace_back(precision, Case{"nan_through_relu", nan_through_relu});
     all.emplace_back(precision, Case{"quantized_layers", quantized_layers});
   }

@@ -98,7 +98,9 @@ def test_the_cache_is_written_in_place_on_the_device(form, device):
     model = loaded(form, device)
     inputs = tokens_after(proto(form), 0, 1) | Stateless(None, proto(form), 1).state
     steps = [(it.device, it.kernel.split(" (")[0]) for it in model.profile(inputs, 1).steps]
-    assert steps.count((device, "cache write")) == (2 if form == "spelled" else 4)
+    merged = steps.count((device, "rotary and cache write"))
+    assert steps.count((device, "cache write")) + 2 * merged == (2 if form == "spelled" else 4)
+    assert merged == 2 or device == "cpu" or form == "spelled"
     assert any("int4" in kernel for _, kernel in steps) == (form == "four_bits")
     assert not [it for it in model.explain().transfers if "past" in it.value]
 

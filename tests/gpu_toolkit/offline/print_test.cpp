@@ -25,6 +25,7 @@ class MeetingDialect final : public gpu::Dialect {
     return a;
   }
   std::string cast(DType /*from*/, DType /*to*/, Text x) const override { return x; }
+  std::string from_bits(Text word) const override { return word; }
   std::string multiply_high(Text a, Text /*b*/) const override { return a; }
   std::string vector_type(DType /*stored*/, int /*width*/) const override { return "v"; }
   std::string load(DType /*stored*/, int /*width*/, Text buffer, Text /*offset*/,

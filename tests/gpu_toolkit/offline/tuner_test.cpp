@@ -72,10 +72,10 @@ class Tuning : public ::testing::Test, public gpu::StepCompiler {
     std::filesystem::remove_all(folder_);
   }
 
-  std::vector<gpu::CompiledSteps> build(std::span<const Request> requests) const override {
+  std::vector<gpu::CompiledSteps> build(std::span<Request> requests) const override {
     std::vector<gpu::CompiledSteps> built;
     for (const Request& request : requests) {
-      const auto [seconds, compiles] = request.route->code<Behaviour>();
+      const auto [seconds, compiles] = std::any_cast<Behaviour>(request.code);
       if (!compiles && request.is_hurried) {
         built.emplace_back();
         continue;
@@ -106,7 +106,8 @@ class Tuning : public ::testing::Test, public gpu::StepCompiler {
       step.routes.push_back({"route", [=] { return behaviour; }});
     }
     plan.steps.emplace_back(step);
-    const auto chosen = gpu::Tuner(*this, host_memory(), machine_).choose(plan, effort);
+    ThreadPool pool(2);
+    const auto chosen = gpu::Tuner(*this, host_memory(), pool, machine_).choose(plan, effort);
     EXPECT_EQ(chosen.at(0)->info.kernel, "step (route)");
     return static_cast<const TimedStep&>(*chosen.at(1)).seconds;
   }

@@ -48,7 +48,7 @@ ValueId cache_up_to(TestGraph& g, const std::vector<std::int64_t>& ends, std::in
 }
 
 void attend_to_cache(TestGraph& g, const CachedAttention& op, std::int64_t group, std::int64_t size,
-                     DType dtype = DType::Float32, bool has_extras = false) {
+                     DType dtype = DType::Float32, bool has_masks = false, bool has_sinks = false) {
   const std::vector<std::int64_t> ends = {150, 3, 999};
   const Dim tokens = g.symbol("tokens", {1, 3, 70});
   ValueIds inputs = {g.input({3, 2 * group, tokens, size}),
@@ -57,12 +57,42 @@ void attend_to_cache(TestGraph& g, const CachedAttention& op, std::int64_t group
                      ValueId::None,
                      ValueId::None,
                      row_numbers(g, ends)};
-  if (has_extras) {
+  if (has_masks) {
     inputs[3] = g.input({3, 1, tokens, 160});
     inputs[4] = g.input({1, 2 * group, 1, 160}, DType::Bool, {0, 1});
+  }
+  if (has_sinks) {
     inputs.push_back(g.input({2 * group}));
   }
   g.output(g.add(op, inputs));
+}
+
+/// As a decoder's layer has it: the queries, keys and values are parts of one projection.
+void rotate_and_attend(TestGraph& g, bool interleaved, std::int64_t key_heads, DType cache_type) {
+  constexpr std::int64_t heads = 4;
+  const Dim tokens = g.symbol("tokens", {1, 5, 0});
+  // Products of these are exact, so a fused multiply-add cannot round a key another way.
+  const auto short_floats = [&](const Dims& shape) {
+    return g.builder().cast(g.input(shape, DType::Float16), DType::Float32);
+  };
+  const ValueId all =
+      g.add(Transpose{{0, 2, 1, 3}}, {short_floats({2, tokens, heads + (2 * key_heads), 16})});
+  const ValueId cosines = short_floats({2, tokens, 8});
+  const ValueId sines = short_floats({2, tokens, 8});
+  const ValueId starts = row_numbers(g, {3, 99});
+  const auto rotated = [&](std::int64_t first, std::int64_t count) {
+    return g.add(Rotary{interleaved}, {g.builder().narrow(all, 1, first, count), cosines, sines});
+  };
+  const auto written = [&](ValueId rows) {
+    const ValueId cache = g.add(CacheWrite{}, {g.builder().cast(rows, cache_type), starts,
+                                               g.input({2, key_heads, 12, 16}, cache_type)});
+    g.output(cache);
+    return cache;
+  };
+  g.output(g.add(CachedAttention{{0.25, ZeroRows::Masked}, true},
+                 {rotated(0, heads), written(rotated(heads, key_heads)),
+                  written(g.builder().narrow(all, 1, heads + key_heads, key_heads)), ValueId::None,
+                  ValueId::None, row_numbers(g, {8, 12})}));
 }
 
 void masked_cache(TestGraph& g) {
@@ -91,6 +121,20 @@ void block_weights(TestGraph& g, DType dtype, const Shape& shape, std::int64_t b
   g.output(g.add(Binary{BinaryKind::Add}, {product, g.weight({shape[1]})}));
 }
 
+/// At `fp16` the rows are stored as halves, for which CUDA reads the levels as denormals.
+void blocks_by_large_and_small_rows(TestGraph& g) {
+  for (const DType dtype : {DType::UInt4, DType::UInt8}) {
+    for (const double size : {1e-2, 6e4}) {
+      const double largest = (1 << bit_width(dtype)) - 1;
+      const ValueId weights = g.add(Dequantize{DType::Float32, 0, 32},
+                                    {g.weight({64, 8}, dtype, {0, largest}), g.weight({2, 8})});
+      const ValueId x =
+          g.add(Unary{UnaryKind::Abs}, {g.input({1, 64}, DType::Float32, {-size, size})});
+      g.output(g.add(MatMul{}, {x, weights}));
+    }
+  }
+}
+
 }  // namespace
 
 Cases decoder_cases() {
@@ -98,19 +142,28 @@ Cases decoder_cases() {
   return {
       {"rotary", rotary},
       {"cache_write", cache_write},
+      {"rotary_and_cache_writes",
+       [](TestGraph& g) { rotate_and_attend(g, false, 2, DType::Float32); }},
+      {"interleaved_rotary_and_half_caches",
+       [](TestGraph& g) { rotate_and_attend(g, true, 1, DType::Float16); }},
       {"causal_cache", [=](TestGraph& g) { attend_to_cache(g, {plain, true}, 4, 64); }},
       {"half_cache_with_window",
        [=](TestGraph& g) { attend_to_cache(g, {plain, true, 40}, 3, 32, DType::Float16); }},
       {"cache_with_cap_masks_and_sinks",
        [](TestGraph& g) {
-         attend_to_cache(g, {{1.5, ZeroRows::Masked, -3}, false, 0, 2}, 1, 11, DType::Float32,
+         attend_to_cache(g, {{1.5, ZeroRows::Masked, -3}, false, 0, 2}, 1, 11, DType::Float32, true,
                          true);
+       }},
+      {"cache_with_masks",
+       [](TestGraph& g) {
+         attend_to_cache(g, {{1.5, ZeroRows::Masked, -3}}, 2, 40, DType::Float16, true);
        }},
       {"masked_cache", masked_cache},
       {"int4_blocks",
        [](TestGraph& g) { block_weights(g, DType::Int4, {256, 72}, 32, false, DType::BFloat16); }},
       {"uint4_blocks_with_zeros",
        [](TestGraph& g) { block_weights(g, DType::UInt4, {192, 38}, 128, true); }},
+      {"blocks_by_large_and_small_rows", blocks_by_large_and_small_rows},
       {"uint2_blocks_cut_short",
        [](TestGraph& g) { block_weights(g, DType::UInt2, {45, 7}, 16, true); }},
       {"int8_blocks", [](TestGraph& g) { block_weights(g, DType::Int8, {96, 20}, 16, true); }}};

@@ -72,6 +72,14 @@ void integer_products(TestGraph& g) {
                  {bytes({1, 9, 6, 7}), weights({10, 9, 3, 3}), bytes({})}));
 }
 
+void computed_integer_factors(TestGraph& g) {
+  const auto bytes = [&](const Dims& shape) { return g.input(shape, DType::UInt8, {0, 255}); };
+  g.output(g.add(IntegerProduct{}, {bytes({2, 3, 70, 33}), bytes({2, 3, 33, 65}), bytes({})}));
+  const ValueId sums = g.add(IntegerProduct{Conv{square(3, 2, 1), 2}},
+                             {bytes({2, 6, 13, 15}), bytes({140, 3, 3, 3}), bytes({}), bytes({})});
+  g.output(g.add(Binary{BinaryKind::Add}, {sums, g.weight({140, 1, 1}, DType::Int32, {-9, 9})}));
+}
+
 }  // namespace
 
 Cases tiled_cases() {
@@ -80,7 +88,8 @@ Cases tiled_cases() {
           {"attention_with_rows_that_are_not_finite", attention_with_rows_that_are_not_finite},
           {"prompt_through_a_cache", prompt_through_a_cache},
           {"deep_transposed_convs", deep_transposed_convs},
-          {"integer_products", integer_products}};
+          {"integer_products", integer_products},
+          {"computed_integer_factors", computed_integer_factors}};
 }
 
 }  // namespace offramp::testing

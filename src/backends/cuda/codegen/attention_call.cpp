@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 
 #include "backends/cuda/codegen/dialect.hpp"
 #include "backends/cuda/codegen/warpgroup.hpp"
@@ -28,6 +29,14 @@ extern "C" __global__ void __launch_bounds__({warps} * 32, {resident})
 kernel(const AttentionShape shape, const {type}* q, const {type}* k, const {type}* v,
        const {mask}* mask, const {keep}* keep, const {ends}* ends, {out}* out) {{
   attention<Products, {warps}, {aligned}, {mask_width}>(shape, q, k, v, mask, keep, ends, out);
+}}
+)";
+
+constexpr const char* decoding_source = R"(#include "decoding_attention.cuh"
+extern "C" __global__ void __launch_bounds__({warps} * 32)
+kernel(const AttentionShape shape, const {query}* q, const {type}* k, const {type}* v,
+       const {mask}* mask, const {keep}* keep, const long long* ends, {out}* out) {{
+  decoding_attention<{warps}, {lanes}>(shape, q, k, v, mask, keep, ends, out);
 }}
 )";
 
@@ -73,6 +82,24 @@ AttentionShape shape_of(const AttentionProblem& attention) {
           .mask = mask ? strides_of(*mask) : HeadStrides{},
           .keep = keep ? strides_of(*keep) : HeadStrides{},
           .out = strides_of(out)};
+}
+
+std::vector<Argument> arguments_of(const AttentionProblem& attention) {
+  const auto& [op, q, k, v, mask, keep, out, ends] = attention;
+  return {Argument::of(shape_of(attention)),
+          Argument::pointer(q.location),
+          Argument::pointer(k.location),
+          Argument::pointer(v.location),
+          mask ? Argument::pointer(mask->location) : Argument::of(std::uint64_t{0}),
+          keep ? Argument::pointer(keep->location) : Argument::of(std::uint64_t{0}),
+          ends ? Argument::pointer(ends->location) : Argument::of(std::uint64_t{0}),
+          Argument::pointer(out.location)};
+}
+
+/// The threads that share a key in the kernel for decoding.
+int lanes_per_key(const View& k) {
+  const auto bytes = static_cast<std::uint64_t>(k.shape[3] * element_size(k.dtype));
+  return static_cast<int>(std::min<std::uint64_t>(std::bit_ceil(bytes / gpu::vector_bytes), 64));
 }
 
 }  // namespace
@@ -152,18 +179,32 @@ KernelCall attention_call(const AttentionProblem& attention, const AttentionTili
       fmt::arg("mask_width", tiling.pairs_mask && mask && has_aligned_pairs(*mask) ? 2 : 1),
       fmt::arg("out", type_name(out.dtype)), fmt::arg("key_size", round_up(k.shape[3], head_step)),
       fmt::arg("value_size", value_size));
-  call.arguments = {Argument::of(shape_of(attention)),
-                    Argument::pointer(q.location),
-                    Argument::pointer(k.location),
-                    Argument::pointer(v.location),
-                    mask ? Argument::pointer(mask->location) : Argument::of(std::uint64_t{0}),
-                    keep ? Argument::pointer(keep->location) : Argument::of(std::uint64_t{0}),
-                    ends ? Argument::pointer(ends->location) : Argument::of(std::uint64_t{0}),
-                    Argument::pointer(out.location)};
+  call.arguments = arguments_of(attention);
   call.blocks = q.shape[0] * q.shape[1] * divide_up(q.shape[2], warps * queries_per_warp);
   call.threads = warps * 32;
   call.shared_bytes = shared_bytes_of(tiling, q.dtype, k.shape[3], v.shape[3]);
   return call;
+}
+
+bool has_decoding_kernel(const AttentionProblem& attention) {
+  const auto& [op, q, k, v, mask, keep, out, ends] = attention;
+  const auto is_float32_or_narrower = [](const View& view) {
+    return gpu::arithmetic_type(view.dtype) == DType::Float32;
+  };
+  return ends && is_float32_or_narrower(q) && is_float32_or_narrower(k) && k.dtype == v.dtype &&
+         k.shape[3] == v.shape[3] && AttentionProblem::is_aligned(k) &&
+         AttentionProblem::is_aligned(v) && lanes_per_key(k) <= 32;
+}
+
+KernelCall decoding_call(const AttentionProblem& attention, int warps) {
+  const auto& [op, q, k, v, mask, keep, out, ends] = attention;
+  return {fmt::format(fmt::runtime(decoding_source), fmt::arg("warps", warps),
+                      fmt::arg("lanes", lanes_per_key(k)), fmt::arg("query", type_name(q.dtype)),
+                      fmt::arg("type", type_name(k.dtype)),
+                      fmt::arg("mask", mask ? type_name(mask->dtype) : "NoMask"),
+                      fmt::arg("keep", keep ? "bool" : "NoMask"),
+                      fmt::arg("out", type_name(out.dtype))),
+          arguments_of(attention), q.shape[0] * q.shape[1] * q.shape[2], warps * 32};
 }
 
 }  // namespace offramp::cuda

@@ -46,4 +46,9 @@ std::string to_string(const AttentionTiling& tiling);
 
 KernelCall attention_call(const AttentionProblem& attention, const AttentionTiling& tiling);
 
+/// Whether device/decoding_attention.cuh can read the tensors as they lie.
+bool has_decoding_kernel(const AttentionProblem& attention);
+/// `warps` is 8 or 16.
+KernelCall decoding_call(const AttentionProblem& attention, int warps);
+
 }  // namespace offramp::cuda

@@ -19,6 +19,7 @@ class Dialect final : public gpu::Dialect {
   std::string unary(ir::UnaryKind kind, DType dtype, Text x) const override;
   std::string binary(ir::BinaryKind kind, DType dtype, Text a, Text b) const override;
   std::string cast(DType from, DType to, Text x) const override;
+  std::string from_bits(Text word) const override { return "__uint_as_float(" + word + ")"; }
   std::string multiply_high(Text a, Text b) const override;
   std::string vector_type(DType stored, int width) const override;
   std::string load(DType stored, int width, Text buffer, Text offset, Text only_if) const override;

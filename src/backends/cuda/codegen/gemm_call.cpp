@@ -26,19 +26,6 @@ std::string element_name(DType dtype) {
                                : type_name(dtype);
 }
 
-WindowAxis window_axis(const gpu::Convolution& convolution, int axis) {
-  const gpu::Window& window = convolution.window;
-  return {static_cast<int>(convolution.x.shape[axis + 2]),
-          divisor_of(convolution.result.view.shape[axis + 2]),
-          static_cast<int>(window.strides[axis]), static_cast<int>(window.dilations[axis]),
-          static_cast<int>(window.pads_before[axis])};
-}
-
-/// The kernel indexes with 32 bits, and reaches a little past the ends.
-bool fits_indices(std::int64_t elements) {
-  return elements < (std::int64_t{1} << 30);
-}
-
 /// Fills in the axes of the windows, if they span at most two. One that they do not span becomes
 /// part of the batch or of the next axis.
 bool describe_windows(const gpu::Convolution& convolution, GemmShape& shape) {
@@ -63,6 +50,18 @@ bool describe_windows(const gpu::Convolution& convolution, GemmShape& shape) {
 }
 
 }  // namespace
+
+WindowAxis window_axis(const gpu::Convolution& convolution, int axis) {
+  const gpu::Window& window = convolution.window;
+  return {static_cast<int>(convolution.x.shape[axis + 2]),
+          divisor_of(convolution.result.view.shape[axis + 2]),
+          static_cast<int>(window.strides[axis]), static_cast<int>(window.dilations[axis]),
+          static_cast<int>(window.pads_before[axis])};
+}
+
+bool fits_indices(std::int64_t elements) {
+  return elements < (std::int64_t{1} << 30);
+}
 
 std::optional<Gemm> Gemm::of(const View& a, const View& b, const gpu::Result& result,
                              const AxisOrder& order) {
@@ -117,12 +116,12 @@ KernelCall gemm_call(const Gemm& gemm, const Tiling& tiling) {
   const char* reader = tiling.kind == TileKind::Patches ? "Patch"
                        : gemm.windows                   ? "Window"
                                                         : "Matrix";
+  const std::string_view product =
+      by_warps ? std::string_view()
+               : print_warpgroup_product(gemm.dtype, tiling.columns, Factors::Shared);
   KernelCall call;
   call.source = fmt::format(
-      fmt::runtime(gemm_source),
-      fmt::arg(
-          "product",
-          by_warps ? "" : print_warpgroup_product(gemm.dtype, tiling.columns, Factors::Shared)),
+      fmt::runtime(gemm_source), fmt::arg("product", product),
       // One block finishes its tile while another multiplies, if the registers hold both.
       fmt::arg("threads", threads),
       fmt::arg("resident", !by_warps && sums_per_thread <= 80 ? 2 : 1),

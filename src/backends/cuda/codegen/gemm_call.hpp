@@ -27,4 +27,8 @@ struct Gemm {
 
 KernelCall gemm_call(const Gemm& gemm, const Tiling& tiling);
 
+WindowAxis window_axis(const gpu::Convolution& convolution, int axis);
+/// The tiled kernels index with 32 bits, and reach a little past the ends.
+bool fits_indices(std::int64_t elements);
+
 }  // namespace offramp::cuda

@@ -4,7 +4,6 @@
 #include <array>
 
 #include "support/checked.hpp"
-#include "support/format.hpp"
 #include "tensor/dtype.hpp"
 #include "toolkits/gpu/loop_ir/code.hpp"
 
@@ -126,8 +125,10 @@ Divisor divisor_of(std::int64_t value) {
 
 std::string to_string(const Tiling& tiling) {
   constexpr std::array kinds = {"", " by warpgroups", " from patches"};
-  return fmt::format("{}x{}{}{}", tiling.rows, tiling.columns, kinds[static_cast<int>(tiling.kind)],
-                     tiling.splits > 1 ? fmt::format(" split {}", tiling.splits) : "");
+  // Each new shape names some twenty tilings for each product, so this avoids `format`.
+  return std::to_string(tiling.rows) + 'x' + std::to_string(tiling.columns) +
+         kinds[static_cast<int>(tiling.kind)] +
+         (tiling.splits > 1 ? " split " + std::to_string(tiling.splits) : "");
 }
 
 std::vector<Tiling> propose_tilings(const GemmShape& shape, DType dtype,

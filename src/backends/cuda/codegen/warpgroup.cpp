@@ -1,5 +1,8 @@
 #include "backends/cuda/codegen/warpgroup.hpp"
 
+#include <map>
+#include <mutex>
+#include <tuple>
 #include <vector>
 
 #include "support/format.hpp"
@@ -16,9 +19,7 @@ constexpr const char* product_source = R"(__device__ __forceinline__ void start_
 }}
 )";
 
-}  // namespace
-
-std::string print_warpgroup_product(DType dtype, int columns, Factors factors) {
+std::string print_product(DType dtype, int columns, Factors factors) {
   const int count = columns / 2;
   std::vector<std::string> sums;
   std::vector<std::string> outputs;
@@ -41,6 +42,20 @@ std::string print_warpgroup_product(DType dtype, int columns, Factors factors) {
       fmt::arg("outputs", join(outputs)),
       fmt::arg("inputs",
                is_shared ? R"("l"(a))" : R"("r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]))"));
+}
+
+}  // namespace
+
+const std::string& print_warpgroup_product(DType dtype, int columns, Factors factors) {
+  // Printing these was a third of the work of planning BERT at a new length.
+  static std::mutex mutex;
+  static auto* const texts = new std::map<std::tuple<DType, int, Factors>, std::string>;
+  const std::scoped_lock lock(mutex);
+  std::string& text = (*texts)[{dtype, columns, factors}];
+  if (text.empty()) {
+    text = print_product(dtype, columns, factors);
+  }
+  return text;
 }
 
 }  // namespace offramp::cuda

@@ -1,23 +1,11 @@
 #pragma once
 
 #include "attention_products.cuh"
+#include "softmax.cuh"
 
 // Attention in one kernel. Each warp takes 16 queries and goes through the keys a tile at a time,
 // with a running maximum and sum, so that the scores never leave its registers. Scores, masks and
 // statistics are float32.
-
-/// Stands for the mask's element type where there is none.
-struct NoMask {};
-
-__device__ __forceinline__ float minus_infinity() {
-  return __uint_as_float(0xff800000);
-}
-
-__device__ __forceinline__ float quick_exp(float x) {
-  float result;
-  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(x * 1.44269504f));
-  return result;
-}
 
 /// The two rows of the mask that a lane needs. `Width` is 2 if pairs of keys are aligned vectors.
 template <class T, int Width>

@@ -65,6 +65,32 @@ struct GemmShape {
   PatchShape patch;
 };
 
+/// The rows, and the columns, of a tile of 32-bit integers.
+inline constexpr int integer_tile = 64;
+
+/// Of a batch of matrices. A line is a row, a pixel, or a column of the right factor.
+struct MatrixStrides {
+  int batch;
+  int line;
+  int element;
+};
+
+/// As GemmShape. To the kernel, a matrix is an image of one line whose windows are single pixels.
+struct IntegerGemmShape {
+  int rows;
+  int columns;
+  int depth;
+  Divisor row_tiles;
+  Divisor column_tiles;
+  Divisor channels;
+  Divisor kernel_width;
+  WindowAxis y;
+  WindowAxis x;
+  MatrixStrides a;
+  MatrixStrides b;
+  MatrixStrides out;
+};
+
 /// The strides of a [batch, head, position, element] tensor.
 struct HeadStrides {
   long long batch;

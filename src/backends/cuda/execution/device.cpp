@@ -53,7 +53,7 @@ class Device final : public gpu::Device {
 
   gpu::Plan lower(const gpu::FusedGraph& partition, const Bindings& bindings,
                   gpu::Constants& constants) const override {
-    return cuda::lower(partition, bindings, constants, settings_);
+    return cuda::lower(partition, bindings, constants, settings_, &pool());
   }
 
   /// From several threads at once, and without a queue's pinned memory.
@@ -61,11 +61,11 @@ class Device final : public gpu::Device {
     constants.flush([&](const Tensor& from, device::Region to) { gpu_->write(from, to); });
   }
 
-  std::vector<gpu::CompiledSteps> build(std::span<const Request> requests) const override {
+  std::vector<gpu::CompiledSteps> build(std::span<Request> requests) const override {
     const ContextScope scope(gpu_->context());
-    auto built = transformed<std::vector<gpu::CompiledSteps>>(
-        requests,
-        [&](const Request& request) { return Launches::prepare(request, *gpu_, modules_, dnn_); });
+    auto built = transformed<std::vector<gpu::CompiledSteps>>(requests, [&](Request& request) {
+      return Launches::prepare(request, *gpu_, modules_, dnn_);
+    });
     modules_.build();
     for (gpu::CompiledSteps& algorithms : built) {
       std::erase_if(algorithms, [](const auto& it) { return !static_cast<Launches&>(*it).fits(); });

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "support/fail.hpp"
+#include "support/ranges.hpp"
 
 namespace offramp::cuda {
 namespace {
@@ -31,10 +32,10 @@ CUlaunchConfig config_of(const KernelCall& call, bool overlaps,
 
 }  // namespace
 
-gpu::CompiledSteps Launches::prepare(const gpu::StepCompiler::Request& request, const Gpu& gpu,
+gpu::CompiledSteps Launches::prepare(gpu::StepCompiler::Request& request, const Gpu& gpu,
                                      Modules& modules, DnnHandle& dnn) {
   const gpu::Step& step = *request.step;
-  auto calls = request.route->code<std::vector<Call>>();
+  auto calls = std::any_cast<std::vector<Call>>(std::move(request.code));
   const auto library = std::ranges::find_if(
       calls, [](const Call& call) { return !std::holds_alternative<KernelCall>(call); });
   Launches launches;
@@ -75,13 +76,20 @@ gpu::CompiledSteps Launches::prepare(const gpu::StepCompiler::Request& request, 
 
 bool Launches::fits() const {
   return std::ranges::all_of(kernels_, [](const OwnKernel& kernel) {
+    const std::pair needs(kernel.call.cluster, kernel.call.shared_bytes);
+    if (kernel.call.cluster == 1 || contains(kernel.module->fitting, needs)) {
+      return true;
+    }
     int clusters = 0;
     std::array<CUlaunchAttribute, 2> attributes{};
     const CUlaunchConfig config = config_of(kernel.call, false, attributes);
-    return kernel.call.cluster == 1 ||
-           (driver().cuOccupancyMaxActiveClusters(&clusters, kernel.module->function, &config) ==
-                CUDA_SUCCESS &&
-            clusters > 0);
+    if (driver().cuOccupancyMaxActiveClusters(&clusters, kernel.module->function, &config) !=
+            CUDA_SUCCESS ||
+        clusters == 0) {
+      return false;
+    }
+    kernel.module->fitting.push_back(needs);
+    return true;
   });
 }
 

@@ -13,7 +13,7 @@ class Launches final : public gpu::CompiledStep {
  public:
   /// One for each algorithm that is asked for and that the route's library has, or just one if it
   /// uses none. They work once `modules` has been built. The context must be current.
-  static gpu::CompiledSteps prepare(const gpu::StepCompiler::Request& request, const Gpu& gpu,
+  static gpu::CompiledSteps prepare(gpu::StepCompiler::Request& request, const Gpu& gpu,
                                     Modules& modules, DnnHandle& dnn);
 
   /// Whether the GPU can hold the kernels' clusters, which a slice of one may not.

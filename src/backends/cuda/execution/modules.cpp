@@ -1,11 +1,10 @@
 #include "backends/cuda/execution/modules.hpp"
 
-#include <utility>
+#include <vector>
 
 #include "backends/cuda/nvidia/nvrtc.hpp"
 #include "device/device.hpp"
 #include "platform/parallel.hpp"
-#include "support/ranges.hpp"
 
 namespace offramp::cuda {
 
@@ -24,21 +23,22 @@ Modules::Modules(const Gpu& gpu)
     : gpu_(&gpu), compiler_(compiler_signature(gpu.architecture().version)) {}
 
 const Module& Modules::request(const std::string& source) {
-  auto& entry = *modules_.try_emplace(source).first;
-  if (entry.second.function == nullptr && !contains(requested_, &entry)) {
-    requested_.push_back(&entry);
+  Module& module = modules_[fingerprint(source)];
+  if (module.function == nullptr) {
+    requested_.try_emplace(&module, source);
   }
-  return entry.second;
+  return module;
 }
 
 const Module* Modules::find(const std::string& source) const {
-  const auto found = modules_.find(source);
+  const auto found = modules_.find(fingerprint(source));
   return found != modules_.end() && found->second.function != nullptr ? &found->second : nullptr;
 }
 
 void Modules::build() {
-  const auto batch = std::exchange(requested_, {});
-  run_in_parallel(batch.size(), [&](std::size_t i) { build(batch[i]->first, batch[i]->second); });
+  const std::vector<std::pair<Module*, std::string>> batch(requested_.begin(), requested_.end());
+  requested_.clear();
+  run_in_parallel(batch.size(), [&](std::size_t i) { build(batch[i].second, *batch[i].first); });
 }
 
 void Modules::build(const std::string& source, Module& module) const {

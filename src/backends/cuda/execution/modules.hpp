@@ -1,11 +1,13 @@
 #pragma once
 
 #include <atomic>
+#include <map>
 #include <string>
-#include <unordered_map>
+#include <vector>
 
 #include "backends/cuda/execution/gpu.hpp"
 #include "device/disk_cache.hpp"
+#include "support/hash.hpp"
 
 namespace offramp::cuda {
 
@@ -14,6 +16,8 @@ struct Module {
   Owned<CUmodule> code;
   /// Null until the module is built.
   CUfunction function = nullptr;
+  /// The sizes of cluster and of shared memory with which it is known to fit the GPU.
+  mutable std::vector<std::pair<int, int>> fitting;
 };
 
 /// Throws a CompileError if the driver cannot take what NVRTC made.
@@ -41,8 +45,9 @@ class Modules {
   const Gpu* gpu_;
   device::DiskCache cache_{"cuda-kernels"};
   std::string compiler_;
-  std::unordered_map<std::string, Module> modules_;
-  std::vector<std::pair<const std::string, Module>*> requested_;
+  /// By their sources.
+  std::map<Fingerprint, Module> modules_;
+  std::map<Module*, std::string> requested_;
 };
 
 }  // namespace offramp::cuda

@@ -1,5 +1,6 @@
 #include "backends/cuda/codegen/attention_call.hpp"
 #include "backends/cuda/lowering/routes.hpp"
+#include "support/format.hpp"
 #include "support/ranges.hpp"
 #include "tensor/dtype.hpp"
 #include "toolkits/gpu/lower/cached_attention.hpp"
@@ -73,14 +74,22 @@ void lower_cached_attention(gpu::Site& site) {
   PlanBuilder& builder = PlanBuilder::of(site);
   const auto it = gpu::CachedAttentionProblem::of(site);
   const bool is_decoding = it.q.shape[2] <= max_decoding_queries;
+  const bool has_plain_softmax = !it.sinks && it.op.softcap <= 0;
   std::vector<Route> routes;
   // A token cannot afford a copy of the cache.
-  if (has_attention_kernel(site.graph(), site.node(), builder.settings()) && !it.sinks &&
-      it.op.softcap <= 0 &&
+  if (has_attention_kernel(site.graph(), site.node(), builder.settings()) && has_plain_softmax &&
       (!is_decoding || (is_readable(site, it.k) && is_readable(site, it.v)))) {
     routes =
         attention_routes(site, {it.op, readable(site, it.q), readable(site, it.k),
                                 readable(site, it.v), it.mask, it.keep, it.result.view, it.ends});
+  }
+  if (const AttentionProblem as_given{it.op, it.q, it.k, it.v, it.mask, it.keep, it.result.view,
+                                      it.ends};
+      is_decoding && has_plain_softmax && has_decoding_kernel(as_given)) {
+    for (const int warps : {8, 16}) {
+      routes.insert(routes.begin(), {fmt::format("a query to {} warps", warps),
+                                     [=] { return Calls{decoding_call(as_given, warps)}; }});
+    }
   }
   if (is_decoding || routes.empty()) {
     const View scores = it.scores_in(site);

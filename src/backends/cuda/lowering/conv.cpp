@@ -5,6 +5,7 @@
 #include "ir/ops/conv.hpp"
 #include "support/checked.hpp"
 #include "support/format.hpp"
+#include "tensor/dtype.hpp"
 #include "tensor/storage.hpp"
 #include "toolkits/gpu/lower/lower.hpp"
 
@@ -31,7 +32,7 @@ bool needs_unfolding(const Site& site, DType dtype) {
   const auto* conv = gpu::anchor_of(site.node()).as<ir::Conv>();
   const Shape shape = site.input_shape(0);
   return conv != nullptr && conv->groups == 1 && shape[1] < channel_vector &&
-         element_count(shape) > shape[0] * shape[1] && dtype != DType::Float32 &&
+         element_count(shape) > shape[0] * shape[1] && bit_width(dtype) == 16 &&
          site.is_constant(1);
 }
 
@@ -154,20 +155,16 @@ void add_pointwise_routes(Routes& routes, const Convolution& it, bool tf32, bool
 
 /// A transposed convolution as a product, and sums of what that gives.
 void add_share_routes(Site& site, Routes& routes, const Convolution& it) {
-  constexpr std::int64_t most_shares = 1 << 27;
   const Shape all = shares_shape(it);
   const DType dtype = it.x.dtype;
   const std::int64_t depth = it.x.shape[1];
   const std::int64_t rows = it.x.size() / depth;
   const std::int64_t columns = it.weights.size() / depth;
   if (it.groups != 1 || dtype == DType::Float32 || depth % channel_vector != 0 ||
-      element_count(all) > most_shares) {
+      element_count(all) > gpu::most_shares) {
     return;
   }
-  // The depth of the product comes last, and its columns before that.
-  AxisOrder order = channels_last(static_cast<int>(site.input_shape(1).size()));
-  std::ranges::rotate(order, order.begin() + 1);
-  const View weights = site.input(1, order, dtype);
+  const View weights = weights_for_shares(site, dtype);
   const View shares = site.temporary(DType::Float32, all, row_major(static_cast<int>(all.size())));
   routes.add(
       Gemm::of({dtype, {rows, depth}, {pixel_stride(it.x).value(), 1}, it.x.location},
@@ -209,20 +206,22 @@ void lower_conv(Site& site) {
   const bool tf32 = settings.allows_tf32(site.node());
   Routes routes(site, it.result, channels_last(it.x.rank()), dtype,
                 it.weights.size() / it.result.view.shape[1]);
-  if (is_pointwise(it)) {
+  if (dtype == DType::Int32) {
+    routes.add(IntegerGemm::of(it, pixel_stride(it.x).value()));
+  } else if (is_pointwise(it)) {
     add_pointwise_routes(routes, it, tf32, site.is_constant(1));
   } else if (site.is_constant(1) && it.transposed) {
     add_share_routes(site, routes, it);
   } else if (site.is_constant(1)) {
     routes.add(Gemm::of(it, pixel_stride(it.x).value()));
   }
-  if (const std::optional<Window> window = dnn_window(it)) {
+  if (const std::optional<Window> window = dnn_window(it); window && is_float(dtype)) {
     add_dnn_routes(site, routes, {tf32, it.transposed, *window, it.x, it.weights});
   }
   if (bytes) {
     bytes->add_routes(routes, it, is_pointwise(it));
   }
-  routes.finish(name, [it] { return direct_kernel(it); });
+  std::move(routes).finish(name, [it = std::move(it)] { return direct_kernel(it); });
 }
 
 }  // namespace offramp::cuda

@@ -103,8 +103,8 @@ gpu::FusedGraph prepare(ir::Graph accepted, const Settings& settings) {
 }
 
 gpu::Plan lower(const gpu::FusedGraph& partition, const Bindings& bindings,
-                gpu::Constants& constants, const Settings& settings) {
-  return PlanBuilder(partition, constants, settings).build(bindings, block_alignment);
+                gpu::Constants& constants, const Settings& settings, ThreadPool* pool) {
+  return PlanBuilder(partition, constants, settings, pool).build(bindings, block_alignment);
 }
 
 }  // namespace offramp::cuda

@@ -35,6 +35,6 @@ gpu::FusedGraph prepare(ir::Graph accepted, const Settings& settings);
 
 /// The plan reads constants that have yet to be flushed.
 gpu::Plan lower(const gpu::FusedGraph& partition, const Bindings& bindings,
-                gpu::Constants& constants, const Settings& settings);
+                gpu::Constants& constants, const Settings& settings, ThreadPool* pool = nullptr);
 
 }  // namespace offramp::cuda

@@ -89,18 +89,22 @@ void lower_matmul(gpu::Site& site) {
   const Factor b = make_factor(
       site, site.is_constant(1) ? site.input(1, gpu::column_major(b_rank), dtype) : site.input(1),
       is_one_matrix ? Shape(b_rank - 2, 1) : batch_shape, {batch, depth, columns}, dtype);
-  const gpu::GemmProblem product{a.whole, b.whole, site.result(order)};
+  gpu::GemmProblem product{a.whole, b.whole, site.result(order)};
 
   Routes routes(site, product.result, order, dtype, depth);
-  routes.add(BlasCall{dtype, settings.allows_tf32(site.node()), batch, rows, columns, depth,
-                      *as_matrices(a.stacked), *as_matrices(b.stacked)});
-  if (is_one_matrix && site.is_constant(1)) {
-    routes.add(Gemm::of(only_matrix(a.stacked), only_matrix(b.stacked), product.result, order));
+  if (dtype == DType::Int32) {
+    routes.add(IntegerGemm::of(a.stacked, b.stacked, product.result, order));
+  } else {
+    routes.add(BlasCall{dtype, settings.allows_tf32(site.node()), batch, rows, columns, depth,
+                        *as_matrices(a.stacked), *as_matrices(b.stacked)});
+    if (is_one_matrix && site.is_constant(1)) {
+      routes.add(Gemm::of(only_matrix(a.stacked), only_matrix(b.stacked), product.result, order));
+    }
   }
   if (bytes) {
     bytes->add_routes(routes, product.result);
   }
-  routes.finish("matmul", [product] { return direct_kernel(product); });
+  std::move(routes).finish("matmul", [it = std::move(product)] { return direct_kernel(it); });
 }
 
 }  // namespace offramp::cuda

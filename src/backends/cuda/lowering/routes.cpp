@@ -147,28 +147,40 @@ std::vector<Route> Routes::tiled_routes(const std::string& name, Gemm gemm) cons
   return routes;
 }
 
-void Routes::add(std::optional<Gemm> gemm, const std::function<Call()>& last) {
+void Routes::add(std::optional<Gemm> gemm, std::function<Call()> last) {
   const Architecture& gpu = builder_->settings().architecture;
   if (gemm && (gemm->dtype == DType::Float16 ? gpu.multiplies_halves() : gpu.has_tensor_cores())) {
-    tiled_ = tiled_routes("tiled", *std::move(gemm));
-  }
-  for (Route& route : last ? std::span(tiled_) : std::span<Route>()) {
-    route.generate = [last, product = route] { return joined(product.code<Calls>(), {last()}); };
+    gemm_ = std::move(gemm);
+    after_gemm_ = std::move(last);
   }
 }
 
-void Routes::add_integer(Gemm gemm) {
-  integer_ = tiled_routes("int8 tiled", std::move(gemm));
+std::vector<Route> Routes::take_tiled() {
+  if (integer_gemm_) {
+    return {
+        {"int32 tiled", [it = *std::move(integer_gemm_)] { return Calls{integer_gemm_call(it)}; }}};
+  }
+  if (!gemm_) {
+    return {};
+  }
+  std::vector<Route> routes = tiled_routes("tiled", *std::move(gemm_));
   // With twice the bytes and a copy to make, the same kernel in floats needs only a token trial.
-  tiled_.resize(std::min<std::size_t>(tiled_.size(), 1));
+  routes.resize(byte_gemm_ ? 1 : routes.size());
+  for (Route& route : after_gemm_ ? std::span(routes) : std::span<Route>()) {
+    route.generate = [last = after_gemm_, product = route] {
+      return joined(product.code<Calls>(), {last()});
+    };
+  }
+  return routes;
 }
 
-void Routes::finish(std::string name, std::function<gpu::Kernel()> direct) {
+std::vector<Route> Routes::take_ranked(std::function<gpu::Kernel()> direct) {
+  std::vector<Route> tiled = take_tiled();
   const bool is_tiny = flops_ < direct_is_best_below;
   const bool is_hopeless = flops_ > direct_is_hopeless_above;
   std::vector<Route> plain;
   // Most of the time that planning takes would go into schedules that never win.
-  if (is_hopeless || (!is_tiny && !tiled_.empty())) {
+  if (is_hopeless || (!is_tiny && !tiled.empty())) {
     plain.push_back({"direct",
                      [call = builder_->deferred_call(std::move(direct))] { return Calls{call()}; },
                      is_hopeless ? Route::Use::LastResort : Route::Use::IfTimed});
@@ -178,24 +190,36 @@ void Routes::finish(std::string name, std::function<gpu::Kernel()> direct) {
   const bool is_large = flops_ > libraries_are_best_above;
   // A library takes up to milliseconds to plan a call.
   for (Route& route :
-       tiled_.empty() || flops_ > worth_planning_above ? std::span<Route>() : library_) {
+       tiled.empty() || flops_ > worth_planning_above ? std::span<Route>() : library_) {
     route.use = Route::Use::IfTimed;
   }
-  std::vector<Route> routes = std::move(integer_);
+  std::vector<Route> routes =
+      byte_gemm_ ? tiled_routes("int8 tiled", *std::move(byte_gemm_)) : std::vector<Route>();
   routes.reserve(usual_routes);
-  const std::size_t on_integers = routes.size();
+  const std::size_t on_bytes = routes.size();
   if (is_tiny) {
     append(routes, plain);
   }
-  append(routes, is_large ? library_ : tiled_);
-  append(routes, is_large ? tiled_ : library_);
+  append(routes, is_large ? library_ : tiled);
+  append(routes, is_large ? tiled : library_);
   if (!is_tiny) {
     append(routes, plain);
   }
-  for (Route& route : std::span(routes).subspan(on_integers)) {
+  for (Route& route : std::span(routes).subspan(on_bytes)) {
     precede(route, prelude_);
   }
-  builder_->add_step(std::move(name), std::move(routes), !is_tiny);
+  return routes;
+}
+
+void Routes::finish(std::string name, std::function<gpu::Kernel()> direct) && {
+  PlanBuilder& builder = *builder_;
+  const bool is_worth_timing = flops_ >= direct_is_best_below;
+  builder.add_step(
+      std::move(name),
+      [all = std::move(*this), direct = std::move(direct)]() mutable {
+        return all.take_ranked(std::move(direct));
+      },
+      is_worth_timing);
 }
 
 std::optional<Matrices> as_matrices(const View& view) {
@@ -213,7 +237,7 @@ std::optional<Matrices> as_matrices(const View& view) {
 }
 
 bool is_accelerated(DType dtype) {
-  return gpu::arithmetic_type(dtype) == DType::Float32;
+  return gpu::arithmetic_type(dtype) == DType::Float32 || dtype == DType::Int32;
 }
 
 }  // namespace offramp::cuda

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "backends/cuda/codegen/gemm_call.hpp"
+#include "backends/cuda/codegen/integer_gemm_call.hpp"
 #include "backends/cuda/lowering/plan_builder.hpp"
 
 namespace offramp::cuda {
@@ -18,17 +19,21 @@ class Routes {
   /// It comes after the others. `first`, if given, makes its input.
   void add(const DnnCall& call, const std::function<Call()>& first);
   /// `last`, if given, makes the result from what the product gives.
-  void add(std::optional<Gemm> gemm, const std::function<Call()>& last = {});
+  void add(std::optional<Gemm> gemm, std::function<Call()> last = {});
+  void add(std::optional<IntegerGemm> gemm) { integer_gemm_ = std::move(gemm); }
   /// Makes every route in floats begin with this call.
   void precede_all(std::function<Call()> call) { prelude_ = std::move(call); }
-  void add_integer(Gemm gemm);
+  void add_integer(Gemm gemm) { byte_gemm_ = std::move(gemm); }
   /// Appends the step. `direct` computes it without a library.
-  void finish(std::string name, std::function<gpu::Kernel()> direct);
+  void finish(std::string name, std::function<gpu::Kernel()> direct) &&;
 
  private:
   template <class LibraryCall>
   void add_library(const std::string& name, LibraryCall call, bool can_fuse);
   std::vector<Route> tiled_routes(const std::string& name, Gemm gemm) const;
+  /// These two use neither the site nor the result.
+  std::vector<Route> take_tiled();
+  std::vector<Route> take_ranked(std::function<gpu::Kernel()> direct);
   std::optional<LibraryEpilogue> library_epilogue();
   const View& raw_result();
 
@@ -40,15 +45,17 @@ class Routes {
   double flops_;
   std::optional<View> raw_;
   std::vector<Route> library_;
-  std::vector<Route> tiled_;
-  std::vector<Route> integer_;
+  std::optional<Gemm> gemm_;
+  std::function<Call()> after_gemm_;
+  std::optional<Gemm> byte_gemm_;
+  std::optional<IntegerGemm> integer_gemm_;
   std::function<Call()> prelude_;
 };
 
 /// A view of rank 3 as matrices that cuBLASLt can read, if it is.
 std::optional<Matrices> as_matrices(const View& view);
 
-/// Whether the libraries and the tiled kernel multiply matrices of this type.
+/// Whether a library or a tiled kernel multiplies matrices of this type.
 bool is_accelerated(DType dtype);
 
 void lower_conv(gpu::Site& site);

@@ -86,6 +86,7 @@ class Translator {
       case Kind::Binary: return binary(it, operand(0), operand(1));
       case Kind::Select: return select(operand(0), operand(1), operand(2));
       case Kind::Cast: return Scalars::cast(it.dtype, operand(0));
+      case Kind::FromBits: return Halide::reinterpret<float>(operand(0));
       case Kind::Reduce: return reduced(id, values);
       case Kind::Checked: return operand(0);
       default: return 0;  // An axis that has one position.

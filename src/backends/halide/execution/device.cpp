@@ -48,7 +48,7 @@ class Device final : public gpu::Device {
     return halide::lower(partition, bindings, constants, machine_, overrides_);
   }
 
-  std::vector<gpu::CompiledSteps> build(std::span<const Request> requests) const override {
+  std::vector<gpu::CompiledSteps> build(std::span<Request> requests) const override {
     return compile_calls(requests, machine_);
   }
 

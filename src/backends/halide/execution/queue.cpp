@@ -122,8 +122,8 @@ std::vector<gpu::CompiledSteps> compile_calls(std::span<const gpu::StepCompiler:
                                               const Machine& machine) {
   std::vector<gpu::CompiledSteps> built;
   std::map<std::string, std::pair<ScheduledKernel, std::vector<Call*>>> alike;
-  for (const auto& [step, route, algorithms, is_hurried] : requests) {
-    const auto code = route->code<ScheduledKernel>();
+  for (const auto& [step, route, algorithms, is_hurried, generated] : requests) {
+    const auto& code = std::any_cast<const ScheduledKernel&>(generated);
     const auto call = std::make_shared<Call>();
     call->accesses = code.kernel.accesses();
     std::ranges::stable_partition(call->accesses,

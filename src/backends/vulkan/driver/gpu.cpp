@@ -12,6 +12,7 @@ namespace {
 /// A device may allow as few as 4096 allocations, so small buffers share blocks of this size. A
 /// block is freed with its last buffer.
 constexpr std::size_t shared_block_bytes = 16 << 20;
+constexpr std::size_t mapped_block_bytes = 1 << 20;
 
 class Slice final : public shader::GpuBuffer {
  public:
@@ -52,21 +53,23 @@ void Gpu::submit(const VkSubmitInfo& info) {
   check(vkQueueSubmit(queue_, 1, &info, nullptr), "start its work");
 }
 
-std::shared_ptr<Buffer> Gpu::allocate(std::size_t bytes) {
+std::shared_ptr<Buffer> Gpu::allocate(std::size_t bytes, Block::Place place) {
   const auto new_block = [&](std::size_t size) {
-    return std::make_shared<const Block>(*adapter_, device(), size, Block::Place::Device);
+    return std::make_shared<const Block>(*adapter_, device(), size, place);
   };
-  if (bytes > shared_block_bytes / 4) {
+  const std::size_t block_bytes =
+      place == Block::Place::Device ? shared_block_bytes : mapped_block_bytes;
+  if (bytes > block_bytes / 4) {
     return std::make_shared<Slice>(shared_from_this(), new_block(bytes), 0, bytes);
   }
   const std::scoped_lock lock(memory_mutex_);
-  std::shared_ptr<const Block> block = open_block_.lock();
+  OpenBlock& open = open_blocks_[place];
+  std::shared_ptr<const Block> block = open.block.lock();
   const std::size_t padded = round_up(bytes + 1, alignment());
-  if (!block || open_block_used_ + padded > block->size) {
-    open_block_ = block = new_block(shared_block_bytes);
-    open_block_used_ = 0;
+  if (!block || open.used + padded > block->size) {
+    open = {block = new_block(block_bytes)};
   }
-  const std::size_t offset = std::exchange(open_block_used_, open_block_used_ + padded);
+  const std::size_t offset = std::exchange(open.used, open.used + padded);
   return std::make_shared<Slice>(shared_from_this(), std::move(block), offset, bytes);
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+
 #include "backends/vulkan/driver/memory.hpp"
 #include "device/disk_cache.hpp"
 #include "toolkits/gpu/shader/gpu.hpp"
@@ -32,7 +34,10 @@ class Gpu final : public shader::Gpu, public std::enable_shared_from_this<Gpu> {
   /// To the one queue, from any thread.
   void submit(const VkSubmitInfo& info);
 
-  std::shared_ptr<Buffer> allocate(std::size_t bytes) override;
+  std::shared_ptr<Buffer> allocate(std::size_t bytes) override {
+    return allocate(bytes, Block::Place::Device);
+  }
+  std::shared_ptr<Buffer> allocate(std::size_t bytes, Block::Place place);
   std::size_t alignment() const override { return 256; }
 
   const shader::Capabilities& capabilities() const override { return adapter_->capabilities; }
@@ -43,6 +48,12 @@ class Gpu final : public shader::Gpu, public std::enable_shared_from_this<Gpu> {
  private:
   struct DeviceDestroyer {
     void operator()(VkDevice device) const { vkDestroyDevice(device, nullptr); }
+  };
+
+  /// A block that small buffers are being cut from.
+  struct OpenBlock {
+    std::weak_ptr<const Block> block;
+    std::size_t used = 0;
   };
 
   std::vector<std::unique_ptr<shader::Pipeline>> build(
@@ -60,9 +71,7 @@ class Gpu final : public shader::Gpu, public std::enable_shared_from_this<Gpu> {
   VkQueue queue_ = nullptr;
 
   std::mutex memory_mutex_;
-  /// The block that small buffers are being cut from.
-  std::weak_ptr<const Block> open_block_;
-  std::size_t open_block_used_ = 0;
+  std::map<Block::Place, OpenBlock> open_blocks_;
 };
 
 }  // namespace offramp::vulkan

@@ -14,13 +14,14 @@ std::vector<std::uint32_t> memory_types(const Adapter& adapter, std::uint32_t al
   // The others need features that are not enabled.
   constexpr VkMemoryPropertyFlags ordinary =
       mappable | VK_MEMORY_PROPERTY_HOST_CACHED_BIT | VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT;
-  using Wishes = std::array<VkMemoryPropertyFlags, 2>;
+  const VkMemoryPropertyFlags best = place == Block::Place::Host
+                                         ? VK_MEMORY_PROPERTY_HOST_CACHED_BIT
+                                         : VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT;
+  const VkMemoryPropertyFlags needed = place == Block::Place::Device ? 0 : mappable;
   VkPhysicalDeviceMemoryProperties memory;
   vkGetPhysicalDeviceMemoryProperties(adapter.handle, &memory);
   std::vector<std::uint32_t> types;
-  for (const VkMemoryPropertyFlags wanted :
-       place == Block::Place::Host ? Wishes{mappable | VK_MEMORY_PROPERTY_HOST_CACHED_BIT, mappable}
-                                   : Wishes{VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT, 0}) {
+  for (const VkMemoryPropertyFlags wanted : {needed | best, needed}) {
     for (std::uint32_t type = 0; type < memory.memoryTypeCount; ++type) {
       const auto& [flags, heap] = memory.memoryTypes[type];
       if (((allowed >> type) & 1) != 0 && (flags & wanted) == wanted &&
@@ -72,7 +73,7 @@ Block::Block(const Adapter& adapter, VkDevice device, std::size_t size, Place pl
   auto query = structure<VkBufferDeviceAddressInfo>(VK_STRUCTURE_TYPE_BUFFER_DEVICE_ADDRESS_INFO);
   query.buffer = buffer.get();
   address = vkGetBufferDeviceAddress(device, &query);
-  if (place == Place::Host) {
+  if (place != Place::Device) {
     check(vkMapMemory(device, memory.get(), 0, VK_WHOLE_SIZE, 0, reinterpret_cast<void**>(&mapped)),
           action);
   }

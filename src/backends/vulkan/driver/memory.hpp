@@ -11,6 +11,8 @@ struct Block {
     Device,
     /// It is mapped and coherent.
     Host,
+    /// The same, but in the device's own heap if that can be mapped. The host reads it slowly.
+    Upload,
   };
 
   /// Throws a DeviceError if there is not enough memory.

@@ -40,7 +40,7 @@ std::size_t overflow_bytes(std::span<const shader::Dispatch> dispatches, std::si
 
 }  // namespace
 
-Recorder::Recorder(const Gpu& gpu, VkCommandPool pool) : gpu_(&gpu), pool_(pool) {
+Recorder::Recorder(Gpu& gpu, VkCommandPool pool) : gpu_(&gpu), pool_(pool) {
   auto info =
       structure<VkCommandBufferAllocateInfo>(VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO);
   info.commandPool = pool;
@@ -84,9 +84,10 @@ void Recorder::push_parameters(const std::string& bytes) {
                        bytes.data());
     return;
   }
-  std::memcpy(overflow_->mapped + overflow_used_, bytes.data(), bytes.size());
+  const auto [block, offset] = place_of({overflow_.get(), overflow_used_});
+  std::memcpy(block->mapped + offset, bytes.data(), bytes.size());
   std::string address;
-  append_bytes(address, overflow_->address + overflow_used_);
+  append_bytes(address, block->address + offset);
   overflow_used_ += round_up(bytes.size(), parameter_alignment);
   push_parameters(address);
 }
@@ -96,7 +97,7 @@ void Recorder::dispatch(std::span<const shader::Dispatch> dispatches, VkQueryPoo
   const VkPhysicalDeviceLimits& limits = gpu_->adapter().properties.limits;
   if (const std::size_t bytes = overflow_bytes(dispatches, limits.maxPushConstantsSize);
       bytes > 0) {
-    overflow_.emplace(gpu_->adapter(), gpu_->device(), bytes, Block::Place::Host);
+    overflow_ = gpu_->allocate(bytes, Block::Place::Upload);
     overflow_used_ = 0;
   }
   if (timestamps != nullptr) {

@@ -7,7 +7,7 @@ namespace offramp::vulkan {
 /// A command buffer from a pool that outlives it.
 class Recorder {
  public:
-  Recorder(const Gpu& gpu, VkCommandPool pool);
+  Recorder(Gpu& gpu, VkCommandPool pool);
   Recorder(const Recorder&) = delete;
   Recorder& operator=(const Recorder&) = delete;
   ~Recorder();
@@ -30,11 +30,11 @@ class Recorder {
                VkAccessFlags to);
   void push_parameters(const std::string& bytes);
 
-  const Gpu* gpu_;
+  Gpu* gpu_;
   VkCommandPool pool_;
   VkCommandBuffer handle_ = nullptr;
   /// The parameters that are too large to push.
-  std::optional<Block> overflow_;
+  std::shared_ptr<Buffer> overflow_;
   std::size_t overflow_used_ = 0;
 };
 

@@ -58,8 +58,8 @@ Device::Device(const device::DeviceConfig& config, MemorySpace& memory, std::str
       memory_(&memory),
       tuned_shapes_(config.number("tuned_shapes", is_hardware ? 3 : 0)),
       forced_route_(forced_route),
-      tuner_(*this, memory, std::move(machine)),
-      copier_(std::make_shared<HostCopier>(config.threads)) {
+      copier_(std::make_shared<HostCopier>(config.threads)),
+      tuner_(*this, memory, pool(), std::move(machine)) {
   if (tuned_shapes_ < 0 || tuned_shapes_ > INT32_MAX ||
       tuned_shapes_ != std::floor(tuned_shapes_)) {
     fail<InputError>("the option {}.tuned_shapes must be a count, but is {}",

@@ -26,6 +26,8 @@ class Device : public device::Device, private StepCompiler {
  protected:
   using Request = StepCompiler::Request;
 
+  ThreadPool& pool() const { return copier_->pool(); }
+
  private:
   class Executable;
 
@@ -43,8 +45,8 @@ class Device : public device::Device, private StepCompiler {
   double tuned_shapes_;
   std::optional<std::size_t> forced_route_;
   mutable std::mutex mutex_;
-  mutable Tuner tuner_;
   std::shared_ptr<HostCopier> copier_;
+  mutable Tuner tuner_;
 };
 
 }  // namespace offramp::gpu

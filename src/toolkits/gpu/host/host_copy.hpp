@@ -16,6 +16,7 @@ class HostCopier {
   /// Runs `count` tasks that copy `bytes` in all.
   void share(std::size_t count, std::size_t bytes, FunctionRef<void(std::size_t)> task);
   void copy(const std::byte* from, std::byte* to, std::size_t bytes);
+  ThreadPool& pool() { return pool_; }
 
  private:
   ThreadPool pool_;

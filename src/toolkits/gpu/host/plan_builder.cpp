@@ -1,6 +1,7 @@
 #include "toolkits/gpu/host/plan_builder.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "support/fail.hpp"
 #include "tensor/dtype.hpp"
@@ -40,6 +41,12 @@ Plan PlanBuilder::build(const Bindings& bindings, std::size_t alignment,
   plan_.places.layout = planner.finish(largest_buffer);
   std::ranges::copy(plan_.places.layout.further_arenas(),
                     std::back_inserter(plan_.places.output_bytes));
+  if (pool_ != nullptr) {
+    Team(*pool_).run(std::ssize(proposals_), [&](std::int64_t i, int /*thread*/) {
+      auto& [step, propose] = proposals_[i];
+      set_routes(plan_.steps[step], std::exchange(propose, {})());
+    });
+  }
   return std::move(plan_);
 }
 
@@ -53,23 +60,41 @@ void PlanBuilder::lower_node(const ir::Node& node, device::LayoutPlanner& planne
   elements_ = element_count(shape);
   if (elements_ == 0) {
     site.result(row_major(static_cast<int>(shape.size())));
+    for (int i = 1; i < std::ssize(node.outputs); ++i) {
+      site.further_result(i, row_major(partition_->graph.type(node.outputs[i]).rank()));
+    }
   } else {
     std::get<Lowering>(found)(site);
   }
   planner.end_step();
 }
 
-void PlanBuilder::add_step(std::string name, std::vector<Route> routes, bool is_worth_timing) {
+void PlanBuilder::set_routes(Step& step, std::vector<Route> routes) const {
   if (partition_->is_static) {
     std::erase_if(routes, [](const Route& it) { return it.use == Route::Use::Reserve; });
   }
-  plan_.steps.push_back({std::move(name), sources_, std::move(routes), is_worth_timing, elements_});
+  step.routes = std::move(routes);
+}
+
+void PlanBuilder::add_step(std::string name, std::vector<Route> routes, bool is_worth_timing) {
+  plan_.steps.push_back({std::move(name), sources_, {}, is_worth_timing, elements_});
+  set_routes(plan_.steps.back(), std::move(routes));
+}
+
+void PlanBuilder::add_step(std::string name, Proposal propose, bool is_worth_timing) {
+  add_step(std::move(name), pool_ != nullptr ? std::vector<Route>() : propose(), is_worth_timing);
+  if (pool_ != nullptr) {
+    proposals_.emplace_back(plan_.steps.size() - 1, std::move(propose));
+  }
 }
 
 void PlanBuilder::launch(std::string name, Kernel kernel) {
   if (kernel.parallel_positions() > 0) {
     const bool is_worth_timing = is_large(kernel);
-    add_step(std::move(name), loop_routes("", std::move(kernel)), is_worth_timing);
+    add_step(
+        std::move(name),
+        [this, it = std::move(kernel)]() mutable { return loop_routes("", std::move(it)); },
+        is_worth_timing);
   }
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "platform/thread_pool.hpp"
 #include "toolkits/gpu/host/constants.hpp"
 #include "toolkits/gpu/host/plan.hpp"
 #include "toolkits/gpu/loop_ir/schedule.hpp"
@@ -18,8 +19,12 @@ class PlanBuilder : public StepSink {
   /// Gives the code of a route. `bake_sizes` is as for `print`.
   using Generator = std::function<std::any(const Kernel&, const Schedule&, bool bake_sizes)>;
 
-  PlanBuilder(const FusedGraph& partition, Constants& constants)
-      : partition_(&partition), constants_(&constants) {}
+  /// Lists the routes of a step. It may not use the site, and may run on any thread.
+  using Proposal = std::function<std::vector<Route>()>;
+
+  /// With a `pool`, its threads list the steps' routes once all nodes have been lowered.
+  PlanBuilder(const FusedGraph& partition, Constants& constants, ThreadPool* pool = nullptr)
+      : partition_(&partition), constants_(&constants), pool_(pool) {}
 
   /// Lowers every node. Blocks of the arena start at multiples of `alignment`. The steps read
   /// constants that have yet to be flushed.
@@ -31,6 +36,7 @@ class PlanBuilder : public StepSink {
   const ir::Sources& sources() const { return sources_; }
 
   void add_step(std::string name, std::vector<Route> routes, bool is_worth_timing = true);
+  void add_step(std::string name, Proposal propose, bool is_worth_timing = true);
   void launch(std::string name, Kernel kernel) final;
   View constant(ir::ValueId value, const AxisOrder& order, DType dtype) final;
   View table(const Tensor& tensor) final;
@@ -50,12 +56,16 @@ class PlanBuilder : public StepSink {
   /// As `find_lowering`, with the back end's own lowerings.
   virtual std::variant<Lowering, std::string> lowering_of(const ir::Node& node) const = 0;
 
+  void set_routes(Step& step, std::vector<Route> routes) const;
   void lower_node(const ir::Node& node, device::LayoutPlanner& planner);
   std::shared_ptr<Buffer> constant_buffer(ir::ValueId value, const AxisOrder& order, DType dtype);
 
   const FusedGraph* partition_;
   Constants* constants_;
+  ThreadPool* pool_;
   Plan plan_;
+  /// With the positions of their steps.
+  std::vector<std::pair<std::size_t, Proposal>> proposals_;
   ir::Sources sources_;
   std::int64_t elements_ = 0;
 };

@@ -147,7 +147,12 @@ CompiledSteps Tuner::choose_in_a_hurry(const Plan& plan) const {
     }
     fill_in(steps, plan, requests, build(requests));
     std::erase_if(open, [&](const Step* step) {
-      return steps[step - plan.steps.data()] || route + 1 == step->routes.size();
+      const bool is_ready = steps[step - plan.steps.data()] != nullptr;
+      const bool is_last = route + 1 == step->routes.size();
+      if (is_last && !is_ready) {
+        log(LogLevel::Debug, fmt::format("a new shape has to compile its {}", step->name));
+      }
+      return is_ready || is_last;
     });
   }
   return compile(plan, chosen, std::move(steps));
@@ -262,9 +267,14 @@ CompiledSteps Tuner::compile(const Plan& plan, std::span<const Choice> choices,
 }
 
 std::vector<CompiledSteps> Tuner::build(std::span<const Request> requests) const {
-  std::vector<CompiledSteps> built = compiler_->build(requests);
+  std::vector<Request> generated(requests.begin(), requests.end());
+  Team(*pool_).run(std::ssize(generated), [&](std::int64_t i, int /*thread*/) {
+    generated[i].code = generated[i].route->generate();
+  });
+  std::vector<CompiledSteps> built = compiler_->build(generated);
   for (std::size_t i = 0; i < built.size(); ++i) {
-    const auto& [step, route, algorithms, is_hurried] = requests[i];
+    const Step* step = requests[i].step;
+    const Route* route = requests[i].route;
     for (const auto& compiled : built[i]) {
       compiled->info = {
           route->name.empty() ? step->name : fmt::format("{} ({})", step->name, route->name),

@@ -23,13 +23,15 @@ class StepCompiler {
     std::size_t algorithms;
     /// Whether to give nothing rather than compile.
     bool is_hurried = false;
+    /// What the route has generated, for `build` to take.
+    std::any code = {};
   };
 
   virtual ~StepCompiler() = default;
 
   /// For each request the best algorithms first, or none if its library or the device cannot do
   /// the work. Leaves their `info` empty. Throws a CompileError.
-  virtual std::vector<CompiledSteps> build(std::span<const Request> requests) const = 0;
+  virtual std::vector<CompiledSteps> build(std::span<Request> requests) const = 0;
   /// Equal for routes that do the same work on different memory.
   virtual std::string signature(const Route& route) const = 0;
   virtual std::unique_ptr<Queue> create_queue() const = 0;
@@ -40,8 +42,9 @@ class StepCompiler {
 class Tuner {
  public:
   /// `machine` is all that the fastest route depends on, apart from the step.
-  Tuner(const StepCompiler& compiler, MemorySpace& memory, std::string machine)
-      : compiler_(&compiler), memory_(&memory), machine_(std::move(machine)) {}
+  /// Routes generate their code on the threads of `pool`.
+  Tuner(const StepCompiler& compiler, MemorySpace& memory, ThreadPool& pool, std::string machine)
+      : compiler_(&compiler), memory_(&memory), pool_(&pool), machine_(std::move(machine)) {}
 
   /// What a step that has never been timed takes.
   enum class Effort : std::uint8_t {
@@ -78,6 +81,7 @@ class Tuner {
 
   const StepCompiler* compiler_;
   MemorySpace* memory_;
+  ThreadPool* pool_;
   std::string machine_;
   device::DiskCache disk_{"gpu-choices"};
   std::unordered_map<std::string, Choice> choices_;

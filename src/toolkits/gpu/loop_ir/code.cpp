@@ -92,12 +92,15 @@ Symbolic Code::divide(const Symbolic& index, const std::string& purpose, std::in
   if (wide_indices_) {
     return define(index_type, index.text() + " / " + size(purpose, divisor).text());
   }
-  const Reciprocal reciprocal = reciprocal_of(divisor);
-  const Symbolic multiplier =
-      size(purpose + " multiplier", std::bit_cast<std::int32_t>(reciprocal.multiplier));
+  const auto [multiplier, shift] = reciprocal(purpose, divisor);
   const std::string high = dialect_->multiply_high(index.text(), multiplier.text());
-  return define(index_type, fmt::format("({} + {}) >> {}", high, index.text(),
-                                        size(purpose + " shift", reciprocal.shift).text()));
+  return define(index_type, fmt::format("({} + {}) >> {}", high, index.text(), shift.text()));
+}
+
+std::pair<Symbolic, Symbolic> Code::reciprocal(const std::string& purpose, std::int64_t divisor) {
+  const auto [multiplier, shift] = reciprocal_of(divisor);
+  return {size(purpose + " multiplier", std::bit_cast<std::int32_t>(multiplier)),
+          size(purpose + " shift", shift)};
 }
 
 Reciprocal reciprocal_of(std::int64_t divisor) {

@@ -46,6 +46,8 @@ class Code {
   /// `purpose` says which size this is. Sharing parameters by value instead would make the code
   /// depend on coincidences among the sizes.
   Symbolic size(const std::string& purpose, std::int64_t value);
+  /// The multiplier and the shift by which `divide` divides 32-bit indices.
+  std::pair<Symbolic, Symbolic> reciprocal(const std::string& purpose, std::int64_t divisor);
   Symbolic add(const Symbolic& a, const Symbolic& b);
   Symbolic subtract(const Symbolic& a, const Symbolic& b);
   Symbolic multiply(const Symbolic& a, const Symbolic& b);

@@ -29,6 +29,7 @@ class Dialect {
   virtual std::string binary(ir::BinaryKind kind, DType dtype, Text a, Text b) const = 0;
   /// Rounds to `to`, and gives the result in its arithmetic type.
   virtual std::string cast(DType from, DType to, Text x) const = 0;
+  virtual std::string from_bits(Text word) const = 0;
   /// The upper half of an unsigned 32-bit product.
   virtual std::string multiply_high(Text a, Text b) const = 0;
 

@@ -279,6 +279,10 @@ Scalar Kernel::cast(Scalar x, DType to) {
   return x.dtype() == to ? x : add({.kind = Kind::Cast, .dtype = to, .operands = {x.id, -1, -1}});
 }
 
+Scalar Kernel::from_bits(Scalar word) {
+  return add({.kind = Kind::FromBits, .dtype = DType::Float32, .operands = {word.id, -1, -1}});
+}
+
 Scalar Kernel::apply_binary(BinaryKind kind, Scalar a, Scalar b) {
   const bool divides =
       kind == BinaryKind::Div || kind == BinaryKind::Mod || kind == BinaryKind::Fmod;

@@ -74,8 +74,9 @@ struct Expr {
     Binary,
     Select,
     Cast,
-    Reduce,   ///< The operand over `axes`. Outside of them, it depends only on parallel axes.
-    Checked,  ///< The first operand. Where false, it raises `fault` with the other two.
+    FromBits,  ///< The float32 that has the operand's bits.
+    Reduce,    ///< The operand over `axes`. Outside of them, it depends only on parallel axes.
+    Checked,   ///< The first operand. Where false, it raises `fault` with the other two.
   };
 
   Kind kind;
@@ -180,6 +181,7 @@ class Kernel {
   /// With no condition, gives `if_true`.
   Scalar select(Scalar condition, Scalar if_true, Scalar if_false);
   Scalar cast(Scalar x, DType to);
+  Scalar from_bits(Scalar word);
   Scalar apply(const ir::ScalarExpr& formula, const std::vector<Scalar>& inputs);
   /// `kind` is not Mean.
   Scalar reduce(ir::ReduceKind kind, Scalar value, const Index& axes);

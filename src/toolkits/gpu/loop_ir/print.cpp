@@ -192,26 +192,34 @@ class Printer {
     const Expr& reduction = expr(id);
     const std::string array = code_.new_name();
     const std::string identity = dialect_->constant(identity_of(reduction.reduce), reduction.dtype);
-    code_.line(fmt::format("{} {}[{}] = {{{}}};", dialect_->type(reduction.dtype), array,
-                           points_.size(), join(std::vector(points_.size(), identity))));
+    // Lanes that would all reduce the same values share one total.
+    const int axis = schedule_.vector_axis;
+    const int sharers = axis >= 0 && expr(axis).role == AxisRole::Parallel &&
+                                !varies_by_lane_[reduction.operands[0]]
+                            ? schedule_.lanes
+                            : 1;
     Points steps = points_;
+    std::erase_if(steps, [&](const Point& point) { return point.origin % sharers != 0; });
+    const std::size_t totals = steps.size();
+    code_.line(fmt::format("{} {}[{}] = {{{}}};", dialect_->type(reduction.dtype), array, totals,
+                           join(std::vector(totals, identity))));
     const int loops = enter(steps, reduction.axes);
     const std::vector<int> needed = needed_for({reduction.operands[0]});
     for (Point& step : steps) {
       evaluate(needed, step);
-      const std::string total = fmt::format("{}[{}]", array, step.origin);
+      const std::string total = fmt::format("{}[{}]", array, step.origin / sharers);
       const std::string next = dialect_->binary(combiner(reduction.reduce), reduction.dtype, total,
                                                 step.values[reduction.operands[0]].text());
       code_.line(guarded(step.in_row, fmt::format("{} = {};", total, next)));
     }
     leave(loops);
-    const auto is_row = [&](int axis) { return expr(axis).role == AxisRole::Row; };
+    const auto is_row = [&](int it) { return expr(it).role == AxisRole::Row; };
     if (schedule_.group > 1 && std::ranges::any_of(reduction.axes, is_row)) {
       code_.line(dialect_->reduce_group(reduction.reduce, reduction.dtype, array,
-                                        static_cast<int>(points_.size()), schedule_));
+                                        static_cast<int>(totals), schedule_));
     }
     for (Point& point : points_) {
-      point.values[id] = {fmt::format("{}[{}]", array, point.origin)};
+      point.values[id] = {fmt::format("{}[{}]", array, point.origin / sharers)};
     }
   }
 
@@ -317,6 +325,7 @@ class Printer {
       case Kind::Cast:
         return code_.define(arithmetic_type(it.dtype),
                             dialect_->cast(operand_type(), it.dtype, operand(0)));
+      case Kind::FromBits: return code_.define(it.dtype, dialect_->from_bits(operand(0)));
       case Kind::Checked:
         code_.line(guarded("!" + operand(0), dialect_->raise(it.fault, operand(1), operand(2))));
         return point.values[it.operands[0]];

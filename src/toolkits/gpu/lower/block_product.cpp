@@ -115,8 +115,53 @@ class PackedBlocks {
   std::optional<View> zeros_;
 };
 
+/// Reads the levels out of words with as few instructions as can be, since those bound the speed of
+/// decoding. A level stays where it lies in its word, and the value that it meets is scaled
+/// instead.
+///
+/// The masked bits can also be taken for a denormal float, which saves the conversion. That needs
+/// float16 values, as only their range leaves room for the scaling.
+class LevelProducts {
+ public:
+  LevelProducts(Kernel& kernel, int bits, bool as_denormals)
+      : kernel_(&kernel), bits_(bits), as_denormals_(as_denormals) {}
+
+  /// The value times level number `place` of the word, in a unit that `rescaled` undoes.
+  Scalar product(Scalar value, Scalar word, int place) const {
+    int shift = place * bits_;
+    if (as_denormals_ && shift >= half_word) {
+      word = kernel_->binary(BinaryKind::ShiftRight, word, integer(half_word));
+      shift -= half_word;
+    }
+    const Scalar level =
+        kernel_->binary(BinaryKind::And, word, integer(std::ldexp((1 << bits_) - 1, shift)));
+    return as_denormals_ ? kernel_->from_bits(level) * (value * power(headroom - shift))
+                         : kernel_->cast(level, DType::Float32) * (value * power(-shift));
+  }
+
+  Scalar rescaled(Scalar sum) const {
+    return as_denormals_ ? sum * power(-least_exponent - headroom) : sum;
+  }
+
+ private:
+  static constexpr int half_word = 16;
+  static constexpr int least_exponent = -149;
+  /// No float16 times two to this power overflows, and none of its products is denormal.
+  static constexpr int headroom = 100;
+
+  Scalar integer(double value) const { return kernel_->constant(value, DType::UInt32); }
+  Scalar power(int exponent) const {
+    return kernel_->constant(std::ldexp(1, exponent), DType::Float32);
+  }
+
+  Kernel* kernel_;
+  int bits_;
+  bool as_denormals_;
+};
+
 /// `x` is dense and aligned, and its rows are whole chunks.
-Kernel matrix_vector_kernel(const PackedBlocks& packed, const View& x, const Result& result) {
+Kernel matrix_vector_kernel(const PackedBlocks& packed, const View& x, const Result& result,
+                            bool multiplies_denormals) {
   Kernel kernel;
   Index at = kernel.parallel_axes({x.shape.begin(), x.shape.end() - 1}, row_major(x.rank() - 1));
   Index place = kernel.parallel_axes({packed.tiles, packed.tile}, {0, 1});
@@ -126,23 +171,21 @@ Kernel matrix_vector_kernel(const PackedBlocks& packed, const View& x, const Res
     words[i] = packed.word(kernel, place, kernel.literal(i));
   }
   const auto run = static_cast<int>(vector_bytes / element_size(x.dtype));
+  const LevelProducts levels(kernel, packed.bits(),
+                             multiplies_denormals && x.dtype == DType::Float16);
   Scalar products = kernel.constant(0, DType::Float32);
   Scalar sum = products;
   at.emplace_back();
   for (int k = 0; k < packed.chunk;) {
     at.back() = (place[2] * kernel.literal(packed.chunk)) + kernel.literal(k);
     for (const Scalar value : kernel.load_run(x, at, run)) {
-      // Leaving the bits where they are, and scaling the value instead, saves each column a shift.
-      const int shift = static_cast<int>(k % packed.per_word) * packed.bits();
-      const double mask = std::ldexp((1 << packed.bits()) - 1, shift);
-      const Scalar level = kernel.binary(BinaryKind::And, words[k++ / packed.per_word],
-                                         kernel.constant(mask, DType::UInt32));
-      const Scalar scaled = value * kernel.constant(std::ldexp(1, -shift), DType::Float32);
-      products = products + (kernel.cast(level, DType::Float32) * scaled);
+      const auto place_in_word = static_cast<int>(k % packed.per_word);
+      products = products + levels.product(value, words[k++ / packed.per_word], place_in_word);
       sum = sum + value;
     }
   }
-  const Scalar term = (products - (packed.zero(kernel, place) * sum)) * packed.scale(kernel, place);
+  const Scalar term = (levels.rescaled(products) - (packed.zero(kernel, place) * sum)) *
+                      packed.scale(kernel, place);
   at.back() = (place[0] * kernel.literal(packed.tile)) + place[1];
   result.write(kernel, at, kernel.reduce(ir::ReduceKind::Sum, term, {place[2]}));
   return kernel;
@@ -171,8 +214,9 @@ void lower_block_matmul(Site& site, DType factor_type, Lowering lower_dense) {
   const AxisOrder order = row_major(static_cast<int>(shape.size()));
   if (element_count(shape) <= max_direct_rows * depth && depth % packed.chunk == 0) {
     const View x = site.input(0, order, site.input(0).dtype);
-    site.target().launch(fmt::format("matmul int{} blocks", packed.bits()),
-                         matrix_vector_kernel(packed, x, site.result(order)));
+    site.target().launch(
+        fmt::format("matmul int{} blocks", packed.bits()),
+        matrix_vector_kernel(packed, x, site.result(order), site.target().multiplies_denormals()));
     return;
   }
   const View reals = site.temporary(

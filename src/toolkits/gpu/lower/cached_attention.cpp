@@ -12,15 +12,6 @@ using ir::BinaryKind;
 
 constexpr double hidden_score = -std::numeric_limits<double>::infinity();
 
-/// A sample's number of rows, held to [0, most]. The tuner's data relies on that.
-Scalar clamped_row(Kernel& kernel, const View& rows, Scalar sample, std::int64_t most) {
-  const Scalar found =
-      kernel.binary(BinaryKind::Max, kernel.load(rows, {sample}), kernel.constant(0, DType::Int64));
-  return kernel.cast(
-      kernel.binary(BinaryKind::Min, found, kernel.cast(kernel.size(most), DType::Int64)),
-      index_type);
-}
-
 /// Whether the query at `at`, an index into the scores, sees that row.
 Scalar sees(Kernel& kernel, const CachedAttentionProblem& it, const Index& at) {
   const Scalar end = clamped_row(kernel, *it.ends, at[0], it.k.shape[2]);
@@ -42,6 +33,14 @@ Scalar key_head(Kernel& kernel, const CachedAttentionProblem& it, Scalar head) {
 }
 
 }  // namespace
+
+Scalar clamped_row(Kernel& kernel, const View& rows, Scalar sample, std::int64_t most) {
+  const Scalar found =
+      kernel.binary(BinaryKind::Max, kernel.load(rows, {sample}), kernel.constant(0, DType::Int64));
+  return kernel.cast(
+      kernel.binary(BinaryKind::Min, found, kernel.cast(kernel.size(most), DType::Int64)),
+      index_type);
+}
 
 CachedAttentionProblem CachedAttentionProblem::of(Site& site) {
   const auto* plain = anchor_of(site.node()).as<ir::Attention>();

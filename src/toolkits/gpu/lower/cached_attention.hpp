@@ -31,4 +31,7 @@ struct CachedAttentionProblem {
   Result result;
 };
 
+/// A sample's number of rows, held to [0, most]. The tuner's data relies on that.
+Scalar clamped_row(Kernel& kernel, const View& rows, Scalar sample, std::int64_t most);
+
 }  // namespace offramp::gpu

@@ -27,6 +27,7 @@
 #include "support/format.hpp"
 #include "tensor/dtype.hpp"
 #include "toolkits/gpu/passes/recurrence.hpp"
+#include "toolkits/gpu/passes/rotary_cache_write.hpp"
 
 namespace offramp::gpu {
 namespace {
@@ -75,6 +76,7 @@ const std::map<std::string_view, Lowering>& lowerings() {
       {Recurrence::name, lower_recurrence},
       {ir::Rotary::name, lower_rotary},
       {ir::CacheWrite::name, lower_cache_write},
+      {RotaryCacheWrite::name, lower_rotary_cache_write},
       {ir::CachedAttention::name, lower_cached_attention},
   };
   return table;

@@ -56,6 +56,7 @@ void lower_block_matmul(Site& site, DType factor_type, Lowering lower_dense);
 void lower_recurrence(Site& site);
 void lower_rotary(Site& site);
 void lower_cache_write(Site& site);
+void lower_rotary_cache_write(Site& site);
 void lower_cached_attention(Site& site);
 
 }  // namespace offramp::gpu

@@ -16,6 +16,8 @@ class StepSink {
 
   /// As in Hardware. With one, no kernel is split to fill more.
   virtual int cores() const { return 1; }
+  /// Whether float32 arithmetic takes denormals as they are, and at full speed.
+  virtual bool multiplies_denormals() const { return false; }
   /// Appends a step.
   virtual void launch(std::string name, Kernel kernel) = 0;
   /// A constant in device memory, dense in `order` and converted to `dtype`. It is packed once.
@@ -74,6 +76,10 @@ class Site {
   Formula data();
   Result result(const AxisOrder& order,
                 device::LayoutPlanner::Gaps gaps = device::LayoutPlanner::Gaps::Allowed);
+  /// Of a node with several results: result `i`, which has no epilogue.
+  View further_result(int i, const AxisOrder& order) {
+    return planner_->output(node_->outputs[i], order);
+  }
   /// Lives until the node is done.
   View temporary(DType dtype, const Shape& shape, const AxisOrder& order);
 

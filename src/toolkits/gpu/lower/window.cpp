@@ -1,5 +1,7 @@
 #include "toolkits/gpu/lower/window.hpp"
 
+#include <algorithm>
+
 #include "ir/ops/conv.hpp"
 #include "ir/ops/pool.hpp"
 #include "support/format.hpp"
@@ -166,6 +168,12 @@ Shape shares_shape(const Convolution& convolution) {
   Shape shape = permuted(convolution.x.shape, channels_last(convolution.x.rank()));
   shape.back() = convolution.groups;
   return joined(joined(shape, convolution.window.kernel), {convolution.weights.shape[1]});
+}
+
+View weights_for_shares(Site& site, DType dtype) {
+  AxisOrder order = channels_last(static_cast<int>(site.input_shape(1).size()));
+  std::ranges::rotate(order, order.begin() + 1);
+  return site.input(1, order, dtype);
 }
 
 Kernel sum_of_shares_kernel(const Convolution& convolution, const View& shares) {

@@ -44,6 +44,10 @@ Kernel direct_kernel(const Convolution& convolution);
 /// that it reaches, and then sums of those. The shares are [N, positions..., groups, taps...,
 /// outputs of a group].
 Shape shares_shape(const Convolution& convolution);
+/// The most shares that are kept in memory.
+inline constexpr std::int64_t most_shares = 1 << 27;
+/// The weights of the site as that product reads them: its columns, and then its depth.
+View weights_for_shares(Site& site, DType dtype);
 Kernel sum_of_shares_kernel(const Convolution& convolution, const View& shares);
 
 /// Lays the columns that each window of a convolution covers side by side as channels, so that

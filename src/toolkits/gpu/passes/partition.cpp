@@ -7,6 +7,7 @@
 #include "toolkits/gpu/passes/fuse.hpp"
 #include "toolkits/gpu/passes/move_views.hpp"
 #include "toolkits/gpu/passes/recurrence.hpp"
+#include "toolkits/gpu/passes/rotary_cache_write.hpp"
 #include "toolkits/gpu/passes/storage_types.hpp"
 
 namespace offramp::gpu {
@@ -36,6 +37,7 @@ FusedGraph::FusedGraph(ir::Graph accepted, Precision precision, const Expands& i
   move_views(graph);
   passes::nest_concats(graph);
   merge_matmuls(graph);
+  merge_rotary_and_cache_writes(graph);
   fuse_kernels(graph);
   storage_types = choose_storage_types(graph, narrowed(precision));
   is_static = std::ranges::all_of(graph.nodes(),

@@ -5,6 +5,7 @@
 
 #include "support/checked.hpp"
 #include "support/format.hpp"
+#include "toolkits/gpu/shader/template_text.hpp"
 #include "toolkits/gpu/shader/workers.hpp"
 
 // Attention as one kernel. A workgroup takes a tile of queries through the keys, a tile at a time.
@@ -143,32 +144,11 @@ class AttentionPrinter {
 
   Launch print() && {
     const Shape& shape = it_->q.shape;
-    const std::int64_t tiles = divide_up(shape[2], tiling_.rows);
-    const std::vector<Symbolic> place =
-        unflatten(code_, {"WORKGROUP"}, {{0, 0}, {tiles, 0}}, "tiles");
-    batch_ = place[0];
-    head_ = unflatten(code_, batch_, {{shape[0], 0}, {shape[1], 0}}, "heads");
-    code_.line(fmt::format("const int first_query = {} * ROWS;", place[1].text()));
-    code_.line(start_source);
-    print_visible_keys();
-    // Defined here, these stay out of the loop.
-    const std::string adjust = adjustments();
-    code_.open("for (int first_key = key_start; first_key < key_end; first_key += COLUMNS)");
-    print_scores();
-    print_mixing(adjust);
-    code_.close();
-    print_result();
-
-    launch_.shader.body = with_macros(tiling_,
-                                      {{"SHARERS", tiling_.threads / tiling_.rows},
-                                       {"SPAN", span_of(tiling_)},
-                                       {"RUN", tiling_.chunk_elements()},
-                                       {"BLOCKS", blocks_of(*it_, tiling_)}},
-                                      code_.text());
+    launch_.shader.body = declare().get([&] { return print_body(); });
     launch_.shader.shared = {fmt::format("uvec4 tile[{}]", tiling_.shared_vectors()),
                              fmt::format("float peers[{}]", tiling_.threads)};
     launch_.shader.threads = tiling_.threads;
-    launch_.workgroups = shape[0] * shape[1] * tiles;
+    launch_.workgroups = shape[0] * shape[1] * tile_axes().back().size;
     launch_.operations = 2 * static_cast<double>(it_->q.size() + it_->result.view.size()) *
                          static_cast<double>(it_->k.shape[2]);
     launch_.add_scalar("queries", shape[2]);
@@ -182,33 +162,104 @@ class AttentionPrinter {
  private:
   std::string real(double value) const { return dialect_.constant(value, DType::Float32); }
 
-  /// Adds the buffer of [B, heads, ...], whose `lines` and `depth` are two of its axes.
-  Factor add_factor(const std::string& name, const View& view, int lines, int depth) {
+  Factor::Axes tile_axes() const { return {{0, 0}, {divide_up(it_->q.shape[2], tiling_.rows), 0}}; }
+  Factor::Axes head_axes() const { return {{it_->q.shape[0], 0}, {it_->q.shape[1], 0}}; }
+  int result_width() const { return std::min(factor_of(it_->result.view, 2, 3).vector_width(), 4); }
+
+  /// Of [B, heads, ...], whose `lines` and `depth` are two of its axes.
+  Factor factor_of(const View& view, int lines, int depth) const {
     const std::int64_t group = it_->q.shape[1] / view.shape[1];
-    Factor factor{*memory_of(view),
-                  {{view.shape[0], view.strides[0]}, {view.shape[1], view.strides[1]}, {group, 0}},
-                  {{view.shape[lines], view.strides[lines]}},
-                  {{view.shape[depth], view.strides[depth]}}};
-    factor.memory.is_store = &view == &it_->result.view;
-    launch_.add_buffer(name, factor.memory);
-    return factor;
+    return {{view.dtype, view.location, {}},
+            {{view.shape[0], view.strides[0]}, {view.shape[1], view.strides[1]}, {group, 0}},
+            {{view.shape[lines], view.strides[lines]}},
+            {{view.shape[depth], view.strides[depth]}}};
   }
 
-  /// The offset of `index` in a view that is broadcast.
+  Factor value_factor() const {
+    Factor v = factor_of(it_->v, 3, 2);
+    // The keys of a step may begin and end anywhere, so no vector runs along them.
+    v.depth.back().size = 1;
+    return v;
+  }
+
+  /// Adds the buffers and the sizes.
+  TemplateText declare() {
+    const ir::CachedAttention& op = it_->op;
+    TemplateText text(code_, "attention", tiling_, dialect_.variant());
+    text.note(op.plain.scale, op.plain.fill, op.plain.zero_rows, op.is_causal, op.window > 0,
+              op.softcap, blocks_of(*it_, tiling_), result_width());
+    text.declare(tile_axes(), "tiles");
+    text.declare(head_axes(), "heads");
+    const auto add_factor = [&](const char* name, const View& view, const Factor& factor) {
+      launch_.add_buffer(name, *memory_of(view));
+      text.declare(factor, name);
+    };
+    add_factor("q", it_->q, factor_of(it_->q, 2, 3));
+    add_factor("k", it_->k, factor_of(it_->k, 2, 3));
+    add_factor("v", it_->v, value_factor());
+    const auto add_view = [&](const char* name, const std::optional<View>& view) {
+      text.note(view ? view->dtype : DType::Undefined, view ? view->rank() : 0);
+      if (view) {
+        launch_.add_buffer(name, *memory_of(*view));
+      }
+      for (int axis = 0; view && axis < view->rank(); ++axis) {
+        stride(name, *view, axis);
+      }
+    };
+    add_view("ends", it_->ends);
+    add_view("sinks", it_->sinks);
+    add_view("keep", it_->keep);
+    add_view("mask", it_->mask);
+    add_view("result", it_->result.view);
+    launch_.bindings.back().is_written = true;
+    if (op.window > 0) {
+      window();
+    }
+    return text;
+  }
+
+  std::string print_body() {
+    const std::vector<Symbolic> place = unflatten(code_, {"WORKGROUP"}, tile_axes(), "tiles");
+    batch_ = place[0];
+    head_ = unflatten(code_, batch_, head_axes(), "heads");
+    code_.line(fmt::format("const int first_query = {} * ROWS;", place[1].text()));
+    code_.line(start_source);
+    print_visible_keys();
+    // Defined here, these stay out of the loop.
+    const std::string adjust = adjustments();
+    code_.open("for (int first_key = key_start; first_key < key_end; first_key += COLUMNS)");
+    print_scores();
+    print_mixing(adjust);
+    code_.close();
+    print_result();
+    return with_macros(tiling_,
+                       {{"SHARERS", tiling_.threads / tiling_.rows},
+                        {"SPAN", span_of(tiling_)},
+                        {"RUN", tiling_.chunk_elements()},
+                        {"BLOCKS", blocks_of(*it_, tiling_)}},
+                       code_.text());
+  }
+
+  Symbolic window() {
+    return code_.size("window", std::min(it_->op.window, it_->k.shape[2] + it_->q.shape[2]));
+  }
+
+  /// Zero along an axis that is broadcast.
+  Symbolic stride(const std::string& name, const View& view, int axis) {
+    return code_.size(numbered(name + " stride", axis),
+                      view.shape[axis] == 1 ? 0 : view.strides[axis]);
+  }
+
   Symbolic offset(const std::string& name, const View& view, const std::vector<Symbolic>& index) {
     Symbolic sum;
     for (int axis = 0; axis < std::min<int>(view.rank(), index.size()); ++axis) {
-      const Symbolic stride = code_.size(fmt::format("{} stride {}", name, axis),
-                                         view.shape[axis] == 1 ? 0 : view.strides[axis]);
-      sum = code_.add(sum, code_.multiply(index[axis], stride));
+      sum = code_.add(sum, code_.multiply(index[axis], stride(name, view, axis)));
     }
     return sum;
   }
 
-  /// Adds the view's buffer, and gives one element.
   std::string load(const std::string& name, const View& view, const std::string& offset,
-                   const std::string& only_if = "") {
-    launch_.add_buffer(name, *memory_of(view));
+                   const std::string& only_if = "") const {
     return dialect_.element(view.dtype,
                             "(" + dialect_.load(view.dtype, 1, name, offset, only_if) + ")", 0);
   }
@@ -216,8 +267,8 @@ class AttentionPrinter {
   /// The element of a mask for the thread's query and `key`.
   std::string load_mask(const std::string& name, const View& view) {
     const Symbolic row = offset(name, view, {head_[0], head_[1], {"query"}});
-    const Symbolic step = code_.size(name + " step", view.shape[3] == 1 ? 0 : view.strides[3]);
-    return load(name, view, fmt::format("{} + key * {}", row.text(), step.text()), "is_seen");
+    return load(name, view, fmt::format("{} + key * {}", row.text(), stride(name, view, 3).text()),
+                "is_seen");
   }
 
   /// Declares the keys that any query of the tile sees, and the row at which the thread's stands.
@@ -237,10 +288,8 @@ class AttentionPrinter {
     is_seen_ = op.is_causal ? "key < key_end && key <= past + query" : "key < key_end";
     std::string start = "0";
     if (op.window > 0) {
-      const Symbolic window =
-          code_.size("window", std::min(op.window, it_->k.shape[2] + it_->q.shape[2]));
-      start = fmt::format("max(past + first_query - {} + 1, 0)", window.text());
-      is_seen_ += fmt::format(" && past + query < key + {}", window.text());
+      start = fmt::format("max(past + first_query - {} + 1, 0)", window().text());
+      is_seen_ += fmt::format(" && past + query < key + {}", window().text());
     }
     code_.line(fmt::format("const int key_start = {};", start));
     if (it_->sinks) {
@@ -275,8 +324,8 @@ class AttentionPrinter {
   bool interleaves() const { return tiling_.multiplier != Multiplier::Matrices; }
 
   void print_scores() {
-    const Factor q = add_factor("q", it_->q, 2, 3);
-    const Factor k = add_factor("k", it_->k, 2, 3);
+    const Factor q = factor_of(it_->q, 2, 3);
+    const Factor k = factor_of(it_->k, 2, 3);
     code_.open("");
     TileLoader left(code_, dialect_, tiling_,
                     {"q",
@@ -297,9 +346,7 @@ class AttentionPrinter {
 
   /// Each block of values is fetched while the work before it goes on.
   void print_mixing(const std::string& adjust) {
-    Factor v = add_factor("v", it_->v, 3, 2);
-    // The keys of a step may begin and end anywhere, so no vector runs along them.
-    v.depth.back().size = 1;
+    const Factor v = value_factor();
     std::vector<TileLoader> blocks;
     blocks.reserve(blocks_of(*it_, tiling_));
     for (int block = 0; block < blocks_of(*it_, tiling_); ++block) {
@@ -348,9 +395,9 @@ class AttentionPrinter {
 
   void print_result() {
     const View& result = it_->result.view;
-    const int width = std::min(add_factor("result", result, 2, 3).vector_width(), 4);
+    const int width = result_width();
     const Symbolic row = offset("result", result, {head_[0], head_[1], {"query"}});
-    const Symbolic step = code_.size("result step", result.strides[3]);
+    const Symbolic step = stride("result", result, 3);
     const std::string store = dialect_.store(
         result.dtype, "result", fmt::format("{} + column * {}", row.text(), step.text()),
         elements(width, "mixed[block][", "] * share"));

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "platform/parallel.hpp"
 #include "support/format.hpp"
 #include "support/ranges.hpp"
 #include "toolkits/gpu/host/device.hpp"
@@ -50,23 +49,22 @@ class Device final : public gpu::Device {
 
   gpu::Plan lower(const gpu::FusedGraph& partition, const Bindings& bindings,
                   gpu::Constants& constants) const override {
-    return shader::lower(partition, bindings, constants, capabilities_);
+    return shader::lower(partition, bindings, constants, capabilities_, &pool());
   }
 
-  std::vector<gpu::CompiledSteps> build(std::span<const Request> requests) const override {
+  std::vector<gpu::CompiledSteps> build(std::span<Request> requests) const override {
     std::vector<std::shared_ptr<CompiledLaunch>> steps(requests.size());
-    const auto generate = [&](std::size_t i) {
+    for (std::size_t i = 0; i < requests.size(); ++i) {
       steps[i] = std::make_shared<CompiledLaunch>();
-      steps[i]->launch = requests[i].route->code<Launch>();
+      steps[i]->launch = std::any_cast<Launch>(std::move(requests[i].code));
       for (Launch& launch : std::exchange(steps[i]->launch.earlier, {})) {
         steps[i]->earlier.emplace_back().launch = std::move(launch);
       }
       if (steps[i]->launch.checks_data) {
         steps[i]->fault_site = gpu::fault_site(requests[i].step->name, requests[i].step->sources);
       }
-    };
+    }
     const bool is_hurried = std::ranges::all_of(requests, &Request::is_hurried);
-    run_in_parallel(requests.size(), generate, is_hurried ? 1 : most_compiler_threads);
     std::vector<CompiledLaunch*> all;
     for (const auto& step : steps) {
       all.push_back(step.get());

@@ -92,6 +92,11 @@ int Factor::vector_width() const {
   return 1 << std::countr_zero(static_cast<std::uint64_t>(steps));
 }
 
+bool Factor::runs_along_lines() const {
+  return !lines.empty() && !depth.empty() &&
+         std::abs(lines.back().stride) < std::abs(depth.back().stride);
+}
+
 std::optional<Gemm> Gemm::of(const gpu::GemmProblem& product) {
   const Shape& shape = product.result.view.shape;
   const int rank = static_cast<int>(shape.size());

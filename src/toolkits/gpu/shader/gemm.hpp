@@ -39,6 +39,8 @@ struct Factor {
 
   /// How many neighbours along the depth one aligned load can move.
   int vector_width() const;
+  /// Whether neighbouring lines lie closer in memory than neighbours along the depth.
+  bool runs_along_lines() const;
 };
 
 /// None if the view is too large for 32-bit indices.

@@ -3,6 +3,7 @@
 
 #include "support/checked.hpp"
 #include "support/format.hpp"
+#include "toolkits/gpu/shader/template_text.hpp"
 #include "toolkits/gpu/shader/workers.hpp"
 
 // The tiled implicit-GEMM template. See `Tiling` for its terms.
@@ -34,14 +35,20 @@ constexpr const char* gather_sums = R"(
       item[i] = active[i] ? (first_sum + row * row_step + column) / LANES : 0;
     }})";
 
-/// Declares where this workgroup's tile begins, and returns its place in the batch.
-Symbolic locate_tile(Code& code, const Gemm& gemm, const Tiling& tiling) {
+/// The axes that the workgroups are numbered over.
+Factor::Axes tiles_of(const Gemm& gemm, const Tiling& tiling) {
   Factor::Axes tiles = {{divide_up(gemm.columns, tiling.columns), 0},
                         {divide_up(gemm.rows, tiling.rows), 0}};
   if (gemm.batches > 1) {
     tiles.insert(tiles.begin(), {gemm.batches, 0});
   }
-  const std::vector<Symbolic> index = unflatten(code, {"WORKGROUP"}, tiles, "tiles");
+  return tiles;
+}
+
+/// Declares where this workgroup's tile begins, and returns its place in the batch.
+Symbolic locate_tile(Code& code, const Gemm& gemm, const Tiling& tiling) {
+  const std::vector<Symbolic> index =
+      unflatten(code, {"WORKGROUP"}, tiles_of(gemm, tiling), "tiles");
   Symbolic batch;
   std::string first_sum = "first_row * row_step + first_column";
   if (gemm.batches > 1) {
@@ -81,17 +88,26 @@ Launch gemm_launch(const Gemm& gemm, const Tiling& tiling, const Capabilities& c
       print(gemm.epilogue, gpu::epilogue_schedule(gemm.epilogue, lanes), dialect, {.batch = batch});
 
   Code code(dialect, false, false, "shape");
-  print_sums(code, dialect, gemm, tiling);
-  code.open("for (int first_run = 0; first_run < RUNS; first_run += BATCH * THREADS)");
-  const char* given = tiling.multiplier == Multiplier::Integers ? "int" : "float";
-  code.line(fmt::format(fmt::runtime(gather_sums), fmt::arg("given", given)));
-  code.line(epilogue.text);
-  code.close();
+  TemplateText text(code, "product", tiling, dialect.variant());
+  text.declare(tiles_of(gemm, tiling), "tiles");
+  text.declare(gemm.a, "left_factor");
+  text.declare(gemm.b, "right_factor");
+  if (gemm.batches > 1) {
+    code.size("batch step", gemm.batch_step);
+  }
+  text.note(lanes, fingerprint(epilogue.text));
 
   Launch launch;
-  launch.shader.body = with_macros(
-      tiling, {{"LANES", lanes}, {"BATCH", batch}, {"RUNS", tiling.rows * tiling.columns / lanes}},
-      code.text());
+  launch.shader.body = text.get([&] {
+    print_sums(code, dialect, gemm, tiling);
+    code.open("for (int first_run = 0; first_run < RUNS; first_run += BATCH * THREADS)");
+    const char* given = tiling.multiplier == Multiplier::Integers ? "int" : "float";
+    code.line(fmt::format(fmt::runtime(gather_sums), fmt::arg("given", given)));
+    code.line(epilogue.text);
+    code.close();
+    const int runs = tiling.rows * tiling.columns / lanes;
+    return with_macros(tiling, {{"LANES", lanes}, {"BATCH", batch}, {"RUNS", runs}}, code.text());
+  });
   launch.shader.shared = {fmt::format("uvec4 tile[{}]", tiling.shared_vectors())};
   launch.shader.threads = tiling.threads;
   launch.workgroups =

@@ -25,14 +25,12 @@ constexpr std::int64_t thin = 4;
 constexpr double direct_is_hopeless_above = 3e7;
 /// An image with fewer channels fills no vector in any layout, so it is read as it lies.
 constexpr std::int64_t channels_worth_packing = 8;
-/// The most shares of a transposed convolution that are kept in memory.
-constexpr std::int64_t most_shares = 1 << 27;
 
 class PlanBuilder final : public gpu::PlanBuilder {
  public:
   PlanBuilder(const gpu::FusedGraph& partition, gpu::Constants& constants,
-              const Capabilities& capabilities)
-      : gpu::PlanBuilder(partition, constants), capabilities_(&capabilities) {}
+              const Capabilities& capabilities, ThreadPool* pool)
+      : gpu::PlanBuilder(partition, constants, pool), capabilities_(&capabilities) {}
 
   int cores() const override { return capabilities_->hardware.cores; }
 
@@ -64,9 +62,9 @@ class PlanBuilder final : public gpu::PlanBuilder {
     const DType dtype = factor_type(site);
     View x = image(site);
     View weights = site.input(1, channels_last(x.rank()), dtype);
-    const auto it = gpu::Convolution::of(site, std::move(x), std::move(weights));
-    of(site).add_step(it.name(it.window.kernel),
-                      of(site).product_routes(Gemm::of(it), dtype, direct_kernel(it)));
+    auto it = gpu::Convolution::of(site, std::move(x), std::move(weights));
+    std::string name = it.name(it.window.kernel);
+    of(site).add_product(std::move(name), std::move(it), dtype);
   }
 
   static void lower_transposed_conv(Site& site) {
@@ -78,15 +76,13 @@ class PlanBuilder final : public gpu::PlanBuilder {
     }
     const DType dtype = factor_type(site);
     View x = image(site);
-    // The depth of the product comes last, and its columns before that.
-    AxisOrder order = channels_last(x.rank());
-    std::ranges::rotate(order, order.begin() + 1);
-    View weights = site.input(1, order, dtype);
+    View weights = weights_for_shares(site, dtype);
     const auto it = gpu::Convolution::of(site, std::move(x), std::move(weights));
     const std::string name = it.name(it.window.kernel);
     const Shape all = shares_shape(it);
     const std::int64_t count = element_count(all);
-    if (count <= most_shares && count * sizeof(float) <= of(site).capabilities_->max_buffer_bytes) {
+    if (count <= gpu::most_shares &&
+        count * sizeof(float) <= of(site).capabilities_->max_buffer_bytes) {
       const View shares =
           site.temporary(DType::Float32, all, row_major(static_cast<int>(all.size())));
       if (auto routes = of(site).tiled_routes(Gemm::of_shares(it, shares), dtype);
@@ -114,12 +110,11 @@ class PlanBuilder final : public gpu::PlanBuilder {
     }
     const DType dtype = factor_type(site);
     const int b_rank = static_cast<int>(site.input_shape(1).size());
-    const gpu::GemmProblem product{
+    gpu::GemmProblem product{
         site.input(0),
         site.is_constant(1) ? site.input(1, gpu::column_major(b_rank), dtype) : site.input(1),
         site.result(order_for_readers(site))};
-    of(site).add_step("matmul",
-                      of(site).product_routes(Gemm::of(product), dtype, direct_kernel(product)));
+    of(site).add_product("matmul", std::move(product), dtype);
   }
 
   static void lower_cached_attention(Site& site) {
@@ -170,6 +165,13 @@ class PlanBuilder final : public gpu::PlanBuilder {
     return routes;
   }
 
+  template <class Problem>
+  void add_product(std::string name, Problem problem, DType dtype) {
+    add_step(std::move(name), [this, it = std::move(problem), dtype] {
+      return product_routes(Gemm::of(it), dtype, direct_kernel(it));
+    });
+  }
+
   std::vector<Route> product_routes(std::optional<Gemm> gemm, DType dtype,
                                     gpu::Kernel direct) const {
     // A single row reuses no weight, so a tile has nothing to offer it.
@@ -206,8 +208,8 @@ gpu::FusedGraph prepare(ir::Graph accepted, Precision precision, const Capabilit
 }
 
 gpu::Plan lower(const gpu::FusedGraph& partition, const Bindings& bindings,
-                gpu::Constants& constants, const Capabilities& capabilities) {
-  return PlanBuilder(partition, constants, capabilities)
+                gpu::Constants& constants, const Capabilities& capabilities, ThreadPool* pool) {
+  return PlanBuilder(partition, constants, capabilities, pool)
       .build(bindings, block_alignment, capabilities.max_buffer_bytes);
 }
 

@@ -19,6 +19,7 @@ gpu::FusedGraph prepare(ir::Graph accepted, Precision precision, const Capabilit
 
 /// The plan reads constants that have yet to be flushed, and refers to `capabilities`.
 gpu::Plan lower(const gpu::FusedGraph& partition, const Bindings& bindings,
-                gpu::Constants& constants, const Capabilities& capabilities);
+                gpu::Constants& constants, const Capabilities& capabilities,
+                ThreadPool* pool = nullptr);
 
 }  // namespace offramp::shader

@@ -22,9 +22,6 @@ gpu::PlanBuilder& builder_of(gpu::Site& site) {
 }
 
 Routes fused_routes(const Attention& it, DType factor_type, const Capabilities& capabilities) {
-  if (it.q.shape[2] < least_tiled_queries) {
-    return {};
-  }
   const auto shared = std::make_shared<const Attention>(it);
   return transformed<Routes>(
       propose_tilings(it, factor_type, capabilities), [&](const Tiling& tiling) {
@@ -123,7 +120,10 @@ void lower_attention(gpu::Site& site, DType factor_type, const Capabilities& cap
                      const ProductRoutes& product_routes) {
   const auto it = Attention::of(site);
   const Shape& shape = it.q.shape;
-  Routes routes = fused_routes(it, factor_type, capabilities);
+  // If their number may change, few queries take the kernel that more have had compiled.
+  const bool are_always_few =
+      shape[2] < least_tiled_queries && site.graph().type(site.node().output()).shape[2].constant();
+  Routes routes = are_always_few ? Routes() : fused_routes(it, factor_type, capabilities);
   if (routes.empty()) {
     for (Routes& pass : separate_passes(site, it, factor_type, product_routes)) {
       builder_of(site).add_step("attention pass", std::move(pass));
@@ -141,11 +141,19 @@ void lower_attention(gpu::Site& site, DType factor_type, const Capabilities& cap
 
 void lower_cached_attention(gpu::Site& site, DType factor_type, const Capabilities& capabilities) {
   const auto it = Attention::of(site);
-  if (Routes routes = fused_routes(it, factor_type, capabilities); !routes.empty()) {
-    builder_of(site).add_step("cached attention", std::move(routes));
-  } else {
+  gpu::PlanBuilder& builder = builder_of(site);
+  Routes routes = fused_routes(it, factor_type, capabilities);
+  if (routes.empty()) {
     it.launch_passes(site);
+    return;
   }
+  if (it.q.shape[2] < least_tiled_queries) {
+    const View scores = it.scores_in(site);
+    const std::vector passes = {builder.loop_routes("", it.score_kernel(scores)),
+                                builder.loop_routes("", it.mix_kernel(scores))};
+    routes.insert(routes.begin(), in_turn("two passes", passes, 0));
+  }
+  builder.add_step("cached attention", std::move(routes));
 }
 
 }  // namespace offramp::shader

@@ -14,7 +14,7 @@ std::vector<Symbolic> unflatten(gpu::Code& code, Symbolic flat, const Factor::Ax
                                 const std::string& purpose) {
   std::vector<Symbolic> index(axes.size());
   for (int axis = static_cast<int>(axes.size()) - 1; axis > 0; --axis) {
-    const std::string name = fmt::format("{} {}", purpose, axis);
+    const std::string name = numbered(purpose, axis);
     Symbolic outer = code.divide(flat, name, axes[axis].size);
     index[axis] = code.subtract(flat, code.multiply(outer, code.size(name, axes[axis].size)));
     flat = std::move(outer);
@@ -58,7 +58,7 @@ Symbolic TileLoader::offset_along(const std::vector<Symbolic>& index, const Fact
   for (std::size_t i = 0; i < axes.size(); ++i) {
     const Symbolic stride = axes[i].stride == 1
                                 ? Symbolic{"", 1}
-                                : size(fmt::format("{} stride {}", purpose, i), axes[i].stride);
+                                : size(numbered(purpose + " stride", i), axes[i].stride);
     sum = code_->add(sum, code_->multiply(index[i], stride));
   }
   return sum;
@@ -66,10 +66,7 @@ Symbolic TileLoader::offset_along(const std::vector<Symbolic>& index, const Fact
 
 /// Neighbouring threads go along whichever of the depth and the lines lies closer in memory.
 TileLoader::Chunk TileLoader::place_chunk(int number) {
-  const Factor& factor = *side_.factor;
-  const bool along_lines =
-      !factor.lines.empty() && !factor.depth.empty() &&
-      std::abs(factor.lines.back().stride) < std::abs(factor.depth.back().stride);
+  const bool along_lines = side_.factor->runs_along_lines();
   const int period = along_lines ? side_.lines : tiling_.chunks;
   const int first = number * tiling_.threads;
   const int count = side_.lines * tiling_.chunks;
@@ -93,10 +90,9 @@ void TileLoader::locate_line(Chunk& chunk, const Symbolic& start) {
   const std::vector<Symbolic> index = unflatten(*code_, line, factor.lines, side_.name + " line");
   chunk.offset = code_->add(start, offset_along(index, factor.lines, "line"));
   for (const Factor::Bound& bound : factor.bounds) {
-    const Symbolic step = size(fmt::format("step {}", bound.line_axis), bound.step);
-    chunk.positions.push_back(
-        code_->subtract(code_->multiply(index[bound.line_axis], step),
-                        size(fmt::format("pad {}", bound.line_axis), bound.pad)));
+    const Symbolic step = size(numbered("step", bound.line_axis), bound.step);
+    chunk.positions.push_back(code_->subtract(code_->multiply(index[bound.line_axis], step),
+                                              size(numbered("pad", bound.line_axis), bound.pad)));
   }
 }
 
@@ -113,7 +109,7 @@ void TileLoader::fetch(const Symbolic& start, const Symbolic& depth) {
         const Symbolic position = code_->add(
             chunk.positions[i], code_->multiply(index[bound.depth_axis], {"", bound.dilation}));
         inside += fmt::format(" && AS(uint, {}) < AS(uint, {})", position.text(),
-                              size(fmt::format("extent {}", i), bound.extent).text());
+                              size(numbered("extent", i), bound.extent).text());
       }
       const Symbolic offset = code_->add(chunk.offset, offset_along(index, factor.depth, "depth"));
       code_->line(fmt::format(

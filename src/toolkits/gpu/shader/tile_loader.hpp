@@ -6,6 +6,11 @@
 
 namespace offramp::shader {
 
+/// The purpose of one of several sizes.
+inline std::string numbered(const std::string& purpose, std::size_t number) {
+  return purpose + ' ' + std::to_string(number);
+}
+
 /// Positions along `axes` of the row-major position `flat`.
 std::vector<gpu::Symbolic> unflatten(gpu::Code& code, gpu::Symbolic flat, const Factor::Axes& axes,
                                      const std::string& purpose);
