@@ -31,7 +31,7 @@ Dim resolve_bound(Dim bound, const Dim& size, const Dim& low, const Dim& high) {
   if (bound.upper_bound() <= -open_end) {
     return low;
   }
-  if (bound == 0 && low == 0) {
+  if ((bound == 0 || bound == -size) && low == 0) {
     return 0;
   }
   if (bound.lower_bound() >= 0) {

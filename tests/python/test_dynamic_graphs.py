@@ -183,3 +183,18 @@ def test_a_seeded_series_goes_on_when_its_graph_is_built_again(runner):
 def test_the_last_of_two_initializers_counts(runner):
     run = runner("""g (float x) => (float y) <float w = {2}, float w = {5}> { y = Mul(x, w) }""")
     assert_close(run(x=np.float32(3)), np.float32(15))
+
+
+def test_the_last_rows_of_as_many_are_the_whole():
+    """T5 slices its position bias so, and its attention is found only if the size stays plain."""
+    model = load(
+        parse("""g (float[n, 2] x) => (float[] y) <int64[1] end = {9223372036854775807}> {
+            rows = Shape <end = 1> (x)
+            start = Neg(rows)
+            y = Slice(x, start, end)
+        }""")
+    )
+    assert model.outputs[0].shape == ("n", 2)
+    for rows in [3, 0, 1]:
+        x = noise(rows, 2)
+        assert_close(model.run({"x": x})["y"], x)
