@@ -45,6 +45,6 @@ def start_here(job: Job) -> Start:
 def start_afresh(job: Job) -> Start:
     """In a process that has imported both engines and used neither."""
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["numpy", "offramp", "onnxruntime"])
+    context.set_forkserver_preload(["numpy", "offramp._public", "onnxruntime"])
     with context.Pool(1) as pool:
         return pool.apply(start_here, (job,))
