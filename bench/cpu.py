@@ -191,7 +191,8 @@ class Bench:
     def startup(self) -> None:
         print("\n## File to first result, and peak memory")
         times = ["Offramp, ms", "ONNX Runtime, ms", "Times as fast"]
-        sizes = ["Offramp, MB", "ONNX Runtime, MB", "Offramp's MB over its weights and arena"]
+        overhead = "Offramp's peak, divided by its weights and arena"
+        sizes = ["Offramp, MB", "ONNX Runtime, MB", overhead]
         print_header(["Model", *times, *sizes])
         for name, job in self.jobs().items():
             pair = (job, replace(job, engine=ORACLE))
