@@ -17,13 +17,13 @@ from small_models import AFFINE, ENDLESS, SPLIT, needs_test_device, parse
 import offramp
 
 
-def conv_net(batch=2):
+def conv_net(batch=2, channels=4):
     graph = offramp.Graph()
     graph.add_input("x", np.float32, (batch, 3, 8, 8))
-    graph.add_constant("w", noise(4, 3, 3, 3))
+    graph.add_constant("w", noise(channels, 3, 3, 3))
     for name in ("scale", "bias", "mean", "var"):
-        graph.add_constant(name, 1 + noise(4, seed=len(name)) ** 2)
-    graph.add_constant("fc", noise(256, 10))
+        graph.add_constant(name, 1 + noise(channels, seed=len(name)) ** 2)
+    graph.add_constant("fc", noise(64 * channels, 10))
     graph.add_node("Conv", ["x", "w"], ["c"], {"pads": [1, 1, 1, 1]}, name="conv")
     graph.add_node("BatchNormalization", ["c", "scale", "bias", "mean", "var"], ["n"], name="norm")
     graph.add_node("Relu", ["n"], ["r"], name="relu")
@@ -80,7 +80,9 @@ def fused(model):
 
 
 def test_explain_says_what_was_fused():
-    assert any({"conv", "norm", "relu"} <= set(names) for names in fused(offramp.load(conv_net())))
+    # With AVX-512, four channels would take `conv planes`, which fuses no activation.
+    model = offramp.load(conv_net(channels=8))
+    assert any({"conv", "norm", "relu"} <= set(names) for names in fused(model))
 
 
 def test_a_fused_group_is_told_once_by_its_main_kernel():
@@ -121,7 +123,7 @@ def test_a_profile_sums_the_trips_of_a_loop():
 
 
 def test_explain_shows_the_devices_fusions_once_a_run_gave_the_shapes():
-    model = offramp.load(conv_net("n"), devices="cpu")
+    model = offramp.load(conv_net("n", channels=8), devices="cpu")
     assert ["conv", "norm"] in fused(model)
     model.run(X)
     assert any("relu" in names for names in fused(model))
