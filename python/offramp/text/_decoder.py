@@ -64,4 +64,4 @@ class Decoder:
         inputs = {name: make(tokens, len(self.tokens)) for name, make in self._inputs.items()}
         logits: Logits = self._session.run(inputs, logits_to_keep=1)["logits"]
         self.tokens += tokens
-        return logits.reshape(-1, logits.shape[-1])[-1]
+        return logits.reshape(-1)[-logits.shape[-1] :]
