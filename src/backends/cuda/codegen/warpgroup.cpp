@@ -47,7 +47,7 @@ std::string print_product(DType dtype, int columns, Factors factors) {
 }  // namespace
 
 const std::string& print_warpgroup_product(DType dtype, int columns, Factors factors) {
-  // Printing these was a third of the work of planning BERT at a new length.
+  // Every product asks again at each new shape, and the few texts are slow to print.
   static std::mutex mutex;
   static auto* const texts = new std::map<std::tuple<DType, int, Factors>, std::string>;
   const std::scoped_lock lock(mutex);

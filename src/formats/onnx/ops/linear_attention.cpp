@@ -13,8 +13,8 @@ namespace offramp::onnx {
 namespace {
 
 /// One token. The state is [B, H, Dk, Dv], and each captured input is [B, H, T, ...]. Gives the
-/// condition, the state, the output, and the value that the state took in; those two as [B, H *
-/// Dv].
+/// condition, the state, the output, and the value that the state took in. The last two have one
+/// row for each sample.
 Wires linear_attention_step(const Iteration& now) {
   const auto row = [&](int i) { return now.captured[i].gather(2, now.number).unsqueeze(2); };
   Wire state = now.carried[0];
