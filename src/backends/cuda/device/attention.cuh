@@ -100,9 +100,7 @@ class WarpAttention {
   /// Writes this lane's part of its first or second row, if `valid`. The whole warp must call it.
   template <int Half, bool Aligned, class Out>
   __device__ void write(Out* row, bool valid, const AttentionShape& shape, const T* values) const {
-    float total = total_[Half];
-    total += __shfl_xor_sync(~0u, total, 1);
-    total += __shfl_xor_sync(~0u, total, 2);
+    const float total = sum_across_lanes<1, 4>(total_[Half]);
     if (total != total && shape.zero_nan_rows) {
       for (int column = lane() % 4; valid && column < shape.value_size; column += 4) {
         store(row + column, weigh_by_zero(values + column, shape));
@@ -145,8 +143,7 @@ class WarpAttention {
     for (const auto& part : scores) {
       largest = fmaxf(largest, fmaxf(part[Half * 2], part[Half * 2 + 1]));
     }
-    largest = fmaxf(largest, __shfl_xor_sync(~0u, largest, 1));
-    largest = fmaxf(largest, __shfl_xor_sync(~0u, largest, 2));
+    largest = max_across_lanes<1, 4>(largest);
     const float shift = largest == minus_infinity() ? 0 : largest;
     const float rescale = quick_exp(largest_[Half] - shift);
     largest_[Half] = largest;

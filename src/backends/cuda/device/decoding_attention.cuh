@@ -42,16 +42,6 @@ struct RunningSum {
   }
 };
 
-/// Combines `value` over the lanes of a warp that differ in the bits from `First` up to `End`.
-template <int First, int End, class Combine>
-__device__ __forceinline__ float across_lanes(float value, Combine combine) {
-#pragma unroll
-  for (int distance = First; distance < End; distance *= 2) {
-    value = combine(value, __shfl_xor_sync(~0u, value, distance));
-  }
-  return value;
-}
-
 /// Keys and values have one size, and are whole, aligned vectors.
 template <int Warps, int Lanes, class Query, class T, class Mask, class Keep, class Out>
 __device__ __forceinline__ void decoding_attention(const AttentionShape& shape, const Query* q,
@@ -61,8 +51,6 @@ __device__ __forceinline__ void decoding_attention(const AttentionShape& shape, 
   constexpr int width = 16 / sizeof(T);
   constexpr int groups = Warps * 32 / Lanes;
   constexpr int in_flight = 4;
-  const auto add = [](float a, float b) { return a + b; };
-  const auto larger = [](float a, float b) { return fmaxf(a, b); };
   const int query = blockIdx.x % shape.queries;
   const int head = blockIdx.x / shape.queries % shape.heads;
   const int batch = blockIdx.x / shape.queries / shape.heads;
@@ -108,7 +96,7 @@ __device__ __forceinline__ void decoding_attention(const AttentionShape& shape, 
       for (int i = 0; i < width; ++i) {
         score += own[i] * widen(keys[j].at[i]);
       }
-      score = across_lanes<1, Lanes>(score, add) * (shrinks ? 1 : shape.scale);
+      score = sum_across_lanes<1, Lanes>(score) * (shrinks ? 1 : shape.scale);
       if constexpr (!same<Keep, NoMask>) {
         const bool counts =
             load<1>(keep + offset(shape.keep) + row * shape.keep.element, row < end).at[0];
@@ -126,21 +114,21 @@ __device__ __forceinline__ void decoding_attention(const AttentionShape& shape, 
   __shared__ float totals[Warps];
   __shared__ float sums[Warps][Lanes * width];
   const int warp = threadIdx.x / 32;
-  const float warp_largest = across_lanes<Lanes, 32>(running.largest, larger);
+  const float warp_largest = max_across_lanes<Lanes, 32>(running.largest);
   if (threadIdx.x % 32 == 0) {
     largest[warp] = warp_largest;
   }
   __syncthreads();
-  running.rescale_to(across_lanes<1, Warps>(largest[threadIdx.x % Warps], larger));
+  running.rescale_to(max_across_lanes<1, Warps>(largest[threadIdx.x % Warps]));
   const bool speaks_for_warp = threadIdx.x % 32 < Lanes;
 #pragma unroll
   for (int i = 0; i < width; ++i) {
-    const float sum = across_lanes<Lanes, 32>(running.sums[i], add);
+    const float sum = sum_across_lanes<Lanes, 32>(running.sums[i]);
     if (speaks_for_warp) {
       sums[warp][column + i] = sum;
     }
   }
-  const float warp_total = across_lanes<Lanes, 32>(running.total, add);
+  const float warp_total = sum_across_lanes<Lanes, 32>(running.total);
   if (threadIdx.x % 32 == 0) {
     totals[warp] = warp_total;
   }

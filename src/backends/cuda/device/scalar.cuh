@@ -172,21 +172,39 @@ __device__ __forceinline__ T softplus(T x) {
 
 }  // namespace op
 
+/// Combines each value over the lanes of a warp that differ in the bits from `First` up to `End`.
+template <int First, int End, class T, int Count, class Combine>
+__device__ __forceinline__ void across_lanes(T (&values)[Count], Combine combine) {
+#pragma unroll
+  for (int distance = First; distance < End && distance < 32; distance *= 2) {
+#pragma unroll
+    for (T& value : values) {
+      value = combine(value, static_cast<T>(__shfl_xor_sync(~0u, +value, distance)));
+    }
+  }
+}
+
+template <int First, int End>
+__device__ __forceinline__ float sum_across_lanes(float value) {
+  float values[] = {value};
+  across_lanes<First, End>(values, [](float a, float b) { return a + b; });
+  return values[0];
+}
+
+/// It passes over a NaN.
+template <int First, int End>
+__device__ __forceinline__ float max_across_lanes(float value) {
+  float values[] = {value};
+  across_lanes<First, End>(values, [](float a, float b) { return fmaxf(a, b); });
+  return values[0];
+}
+
 /// Leaves in `values` their reduction over `Group` threads that lie `Spacing` apart. Every thread
 /// of the block, which has `Threads`, must call it.
 template <int Threads, int Group, int Spacing, class T, int Count, class Combine>
 __device__ __forceinline__ void reduce_group(T (&values)[Count], T identity, Combine combine) {
   constexpr int span = Group * Spacing;
-  const auto reduce_warp = [&] {
-#pragma unroll
-    for (int distance = Spacing; distance < span && distance < 32; distance *= 2) {
-#pragma unroll
-      for (T& value : values) {
-        value = combine(value, static_cast<T>(__shfl_xor_sync(~0u, +value, distance)));
-      }
-    }
-  };
-  reduce_warp();
+  across_lanes<Spacing, span>(values, combine);
   if constexpr (span > 32) {
     constexpr int warps = span / 32;
     __shared__ T partial[Count][Threads / 32][Spacing];
@@ -207,7 +225,7 @@ __device__ __forceinline__ void reduce_group(T (&values)[Count], T identity, Com
         values[i] = combine(values[i], partial[i][warp / warps * warps + peer][lane % Spacing]);
       }
     }
-    reduce_warp();
+    across_lanes<Spacing, span>(values, combine);
   }
 }
 
