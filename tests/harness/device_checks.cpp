@@ -4,6 +4,7 @@
 #include "harness/layers.hpp"
 #include "ir/ops/attention.hpp"
 #include "ir/ops/gather.hpp"
+#include "ir/ops/reduce.hpp"
 #include "ir/ops/softmax.hpp"
 #include "passes/simplify.hpp"
 
@@ -51,11 +52,16 @@ void expect_division_by_zero_is_reported(std::shared_ptr<device::Device> device)
 void expect_new_shapes_compile_nothing(std::shared_ptr<device::Device> device, Precision precision,
                                        const std::function<std::size_t()>& count_kernels) {
   TestGraph g;
+  // After the first three, each size is 1 or leaves it, and `rows` becomes long enough to split.
+  const Dim batch = g.symbol("batch", {1, 1, 1, 1, 3, 1, 2});
   const Dim width = g.symbol("width", {16, 24, 32, 9, 131, 70, 300});
-  const ir::ValueId image = conv(g, g.input({1, 8, 3, width}), 16, square(3, 1, 1));
+  const Dim rows = g.symbol("rows", {900, 70, 33, 1, 1, 5000, 4100});
+  const ir::ValueId image = conv(g, g.input({batch, 8, 3, width}), 16, square(3, 1, 1));
   ir::Builder b = g.builder();
-  const ir::ValueId tokens = b.transpose(b.reshape(image, {1, 1, 16, 3 * width}), {0, 1, 3, 2});
-  const ir::ValueId mask = g.input({1, 1, 1, 3 * width});
+  const ir::ValueId tokens = b.transpose(b.reshape(image, {batch, 1, 16, 3 * width}), {0, 1, 3, 2});
+  const ir::ValueId mask = g.input({batch, 1, 1, 3 * width});
+  const ir::ValueId features = linear(g, g.input({batch, rows, 16}), 32);
+  g.output(g.add(ir::Reduce{ir::ReduceKind::Mean, {1}}, {features}));
   g.output(g.add(ir::Softmax{2}, {g.add(ir::Attention{0.25}, {tokens, tokens, tokens, mask})}));
   g.output(g.add(ir::Softmax{3}, {mask}));
   const std::size_t before = count_kernels();

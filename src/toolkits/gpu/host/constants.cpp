@@ -14,6 +14,9 @@
 namespace offramp::gpu {
 
 std::shared_ptr<Buffer> Constants::add(const Tensor& tensor, const AxisOrder& order, DType dtype) {
+  if (space_ == nullptr) {
+    return nullptr;
+  }
   std::shared_ptr<Buffer> buffer = space_->allocate(storage_size(dtype, tensor.size()));
   pending_.push_back({transposed_view(tensor, order), dtype, buffer});
   return buffer;
@@ -22,7 +25,7 @@ std::shared_ptr<Buffer> Constants::add(const Tensor& tensor, const AxisOrder& or
 std::shared_ptr<Buffer> Constants::find_or_add(const std::string& name, const AxisOrder& order,
                                                DType dtype, const std::function<Tensor()>& make) {
   std::shared_ptr<Buffer>& buffer = kept_[fmt::format("{} {} {}", name, bracketed(order), dtype)];
-  if (!buffer) {
+  if (!buffer && space_ != nullptr) {
     buffer = add(make(), order, dtype);
   }
   return buffer;

@@ -19,6 +19,8 @@ class Constants {
   using Writer = std::function<void(const Tensor& from, device::Region to)>;
 
   explicit Constants(MemorySpace& space) : space_(&space) {}
+  /// For a plan that will never run: it hands out null, and makes nothing.
+  Constants() = default;
 
   /// Memory that will hold `tensor` dense in `order`, as `dtype`.
   std::shared_ptr<Buffer> add(const Tensor& tensor, const AxisOrder& order, DType dtype);
@@ -38,7 +40,7 @@ class Constants {
     std::shared_ptr<Buffer> buffer;
   };
 
-  MemorySpace* space_;
+  MemorySpace* space_ = nullptr;
   std::map<std::string, std::shared_ptr<Buffer>> kept_;
   std::vector<Pending> pending_;
 };

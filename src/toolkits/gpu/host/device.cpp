@@ -3,31 +3,31 @@
 #include <cmath>
 
 #include "support/fail.hpp"
+#include "support/log.hpp"
+#include "toolkits/gpu/host/probe_shapes.hpp"
 #include "toolkits/gpu/host/replay.hpp"
 
 namespace offramp::gpu {
 
 class Device::Executable final : public device::Executable {
  public:
-  Executable(const Device& device, FusedGraph partition)
-      : device_(&device), partition_(std::move(partition)), constants_(device.memory()) {}
+  Executable(const Device& device, ir::Graph accepted)
+      : device_(&device),
+        probes_(accepted),
+        partition_(device.prepare(std::move(accepted))),
+        constants_(device.memory()) {}
 
   std::unique_ptr<device::Kernel> specialise(const Bindings& bindings) const override {
     const Device& device = *device_;
     const std::scoped_lock lock(device.mutex_);
-    Plan plan = lower(bindings);
+    Plan plan = device.lower(partition_, bindings, constants_);
+    device.upload(constants_);
     CompiledSteps steps = device.forced_route_ ? device.tuner_.force(plan, *device.forced_route_)
                                                : choose(plan, bindings);
     return replay(std::move(steps), std::move(plan.places), device.memory());
   }
 
  private:
-  Plan lower(const Bindings& bindings) const {
-    Plan plan = device_->lower(partition_, bindings, constants_);
-    device_->upload(constants_);
-    return plan;
-  }
-
   CompiledSteps choose(const Plan& plan, const Bindings& bindings) const {
     Tuner& tuner = device_->tuner_;
     const auto wanted = static_cast<std::size_t>(device_->tuned_shapes_);
@@ -38,14 +38,26 @@ class Device::Executable final : public device::Executable {
     tuned_.push_back(bindings);
     // Not sooner, because most models only ever meet one shape.
     if (tuned_.size() == wanted && !partition_.is_static) {
-      for (const Bindings& earlier : tuned_) {
-        tuner.prepare_for_new_shapes(lower(earlier));
-      }
+      prepare(tuned_, &Tuner::prepare_for_new_shapes);
+      prepare(probes_.around(tuned_), &Tuner::prepare_for_new_forms);
     }
     return steps;
   }
 
+  /// A shape past the device's limits is an error only once it is asked for.
+  void prepare(std::span<const Bindings> shapes, void (Tuner::*compile)(const Plan&) const) const {
+    Constants none;
+    for (const Bindings& shape : shapes) {
+      try {
+        (device_->tuner_.*compile)(device_->lower(partition_, shape, none));
+      } catch (const Error& error) {
+        log(LogLevel::Debug, error.what());
+      }
+    }
+  }
+
   const Device* device_;
+  ProbeShapes probes_;
   FusedGraph partition_;
   // The device's mutex guards these.
   mutable Constants constants_;
@@ -74,7 +86,7 @@ std::unique_ptr<device::Stream> Device::create_stream() const {
 }
 
 std::unique_ptr<device::Executable> Device::compile(ir::Graph partition) const {
-  return std::make_unique<Executable>(*this, prepare(std::move(partition)));
+  return std::make_unique<Executable>(*this, std::move(partition));
 }
 
 void Device::upload(Constants& constants) const {

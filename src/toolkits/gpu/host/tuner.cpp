@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <limits>
+#include <ranges>
+#include <utility>
 
 #include "support/fail.hpp"
 #include "support/hash.hpp"
@@ -138,11 +140,20 @@ CompiledSteps Tuner::choose_in_a_hurry(const Plan& plan) const {
     }
   }
   CompiledSteps steps(chosen.size());
+  for (const Step* step : take_ready(plan, std::move(open), 1, steps)) {
+    log(LogLevel::Debug, fmt::format("a new shape has to compile its {}", step->name));
+  }
+  return compile(plan, chosen, std::move(steps));
+}
+
+std::vector<const Step*> Tuner::take_ready(const Plan& plan, std::vector<const Step*> open,
+                                           std::size_t algorithms, CompiledSteps& steps) const {
+  std::vector<const Step*> unready;
   for (std::size_t route = 0; !open.empty(); ++route) {
     std::vector<Request> requests;
     for (const Step* step : open) {
       if (step->routes[route].suits_new_shapes()) {
-        requests.push_back({step, &step->routes[route], 1, true});
+        requests.push_back({step, &step->routes[route], algorithms, true});
       }
     }
     fill_in(steps, plan, requests, build(requests));
@@ -150,24 +161,37 @@ CompiledSteps Tuner::choose_in_a_hurry(const Plan& plan) const {
       const bool is_ready = steps[step - plan.steps.data()] != nullptr;
       const bool is_last = route + 1 == step->routes.size();
       if (is_last && !is_ready) {
-        log(LogLevel::Debug, fmt::format("a new shape has to compile its {}", step->name));
+        unready.push_back(step);
       }
       return is_ready || is_last;
     });
   }
-  return compile(plan, chosen, std::move(steps));
+  return unready;
 }
 
 void Tuner::prepare_for_new_shapes(const Plan& plan) const {
   std::vector<Request> requests;
   for (const Step& step : plan.steps) {
-    for (const Route& route : step.routes) {
-      if (route.suits_new_shapes()) {
-        requests.push_back({&step, &route, 0});
+    for (const Route& route : step.routes | std::views::filter(&Route::suits_new_shapes)) {
+      requests.push_back({&step, &route, 0});
+    }
+  }
+  try_to_build(requests);
+}
+
+void Tuner::prepare_for_new_forms(const Plan& plan) const {
+  CompiledSteps ready(plan.steps.size());
+  auto all = transformed<std::vector<const Step*>>(plan.steps, [](const Step& it) { return &it; });
+  std::vector<Request> requests;
+  for (const Step* step : take_ready(plan, std::move(all), 0, ready)) {
+    bool is_first = true;
+    for (const Route& route : step->routes | std::views::filter(&Route::suits_new_shapes)) {
+      if (std::exchange(is_first, false) || route.use == Route::Use::Reserve) {
+        requests.push_back({step, &route, 0});
       }
     }
   }
-  sparing_failures<Request>(requests, CompiledSteps(), [&](auto some) { return build(some); });
+  try_to_build(requests);
 }
 
 CompiledSteps Tuner::force(const Plan& plan, std::size_t route) const {
@@ -213,8 +237,7 @@ std::vector<Tuner::Choice> Tuner::fastest(std::span<const Step* const> steps,
       }
     }
   }
-  const std::vector<CompiledSteps> built =
-      sparing_failures<Request>(requests, CompiledSteps(), [&](auto some) { return build(some); });
+  const std::vector<CompiledSteps> built = try_to_build(requests);
   std::size_t workspace_bytes = 0;
   for (const CompiledSteps& algorithms : built) {
     for (const auto& candidate : algorithms) {
@@ -282,6 +305,10 @@ std::vector<CompiledSteps> Tuner::build(std::span<const Request> requests) const
     }
   }
   return built;
+}
+
+std::vector<CompiledSteps> Tuner::try_to_build(std::span<const Request> requests) const {
+  return sparing_failures(requests, CompiledSteps(), [&](auto some) { return build(some); });
 }
 
 }  // namespace offramp::gpu

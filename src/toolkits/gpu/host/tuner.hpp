@@ -59,6 +59,9 @@ class Tuner {
   CompiledSteps choose(const Plan& plan, Effort effort);
   /// Compiles all that a hurried choice might take at other sizes.
   void prepare_for_new_shapes(const Plan& plan) const;
+  /// For each step that a hurried choice would have to compile, compiles its most promising route
+  /// and those in reserve.
+  void prepare_for_new_forms(const Plan& plan) const;
   /// Takes for each step its route number `route`, or its last, so that tests can reach them all.
   CompiledSteps force(const Plan& plan, std::size_t route) const;
 
@@ -74,10 +77,16 @@ class Tuner {
   std::optional<Choice> recall(const std::string& key);
   std::vector<Choice> fastest(std::span<const Step* const> steps, const Places& places) const;
   CompiledSteps choose_in_a_hurry(const Plan& plan) const;
+  /// Gives each of the `open` steps its first route that needs no compiling. Returns those that
+  /// have none. `algorithms` is as in a Request.
+  std::vector<const Step*> take_ready(const Plan& plan, std::vector<const Step*> open,
+                                      std::size_t algorithms, CompiledSteps& steps) const;
   /// Fills the gaps in `steps` with each choice, or the next route whose library takes the work.
   CompiledSteps compile(const Plan& plan, std::span<const Choice> choices,
                         CompiledSteps steps = {}) const;
   std::vector<CompiledSteps> build(std::span<const StepCompiler::Request> requests) const;
+  /// A request that fails gives nothing.
+  std::vector<CompiledSteps> try_to_build(std::span<const StepCompiler::Request> requests) const;
 
   const StepCompiler* compiler_;
   MemorySpace* memory_;
