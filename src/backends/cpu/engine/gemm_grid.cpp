@@ -235,7 +235,7 @@ void multiply_typed(const Kernels& kernels, const PanelLayout& layout, Index fir
 }
 
 GemmGrid::GemmGrid(const Processor& target, const PanelLayout& layout, Index count, Index rows,
-                   Index row_size, Index tile_rows)
+                   Index row_size, Index tile_rows, bool unpacks)
     : layout_(layout),
       count_(count),
       rows_(rows),
@@ -253,7 +253,9 @@ GemmGrid::GemmGrid(const Processor& target, const PanelLayout& layout, Index cou
   max_tasks_ = wanted < 2 ? 1 : wanted * 4;
   const Index threads = target.threads;
   if (!by_columns_) {
-    row_blocks_ = std::max(row_blocks_, std::min(divide_up(wanted, count), row_tiles_ / 4));
+    // Each block of rows unpacks narrow weights anew, so there the panels make most of the tasks.
+    const Index strips = unpacks || has_halves(layout) ? count * layout.panels() : count;
+    row_blocks_ = std::max(row_blocks_, std::min(divide_up(wanted, strips), row_tiles_ / 4));
   } else if (const Index strips = count * layout.panels();
              strips < 4 * threads && strips % threads != 0) {
     row_blocks_ = std::max(row_blocks_, std::min(threads, row_tiles_ / 2));

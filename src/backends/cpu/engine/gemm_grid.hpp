@@ -60,9 +60,10 @@ class GemmGrid {
     Index columns;
   };
 
-  /// `row_size` is the memory that one more row of A brings in, in floats.
+  /// `row_size` is the memory that one more row of A brings in, in floats. `unpacks` says that
+  /// each task first turns its weights into floats, as it does anyway with those of 16 bits.
   GemmGrid(const Processor& target, const PanelLayout& layout, Index count, Index rows,
-           Index row_size, Index tile_rows);
+           Index row_size, Index tile_rows, bool unpacks = false);
   GemmGrid(const Processor& target, const PanelLayout& layout, Index count, Index rows,
            Index row_size)
       : GemmGrid(target, layout, count, rows, row_size, target.kernels->tile_rows) {}

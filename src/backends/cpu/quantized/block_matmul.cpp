@@ -29,7 +29,7 @@ class BlockMatMulStep {
             epilogue.plan(planner, ir::ValueId::None, std::span(node.inputs).subspan(1), order)),
         out_(planner.matrix_output(node.output(), order)),
         grid_(planner.target(), layout(), 1, rows_, layout().depth / (allows_int8 ? 2 : 1),
-              allows_int8 ? block_tile_rows : planner.target().kernels->tile_rows),
+              allows_int8 ? block_tile_rows : planner.target().kernels->tile_rows, !allows_int8),
         blocks_at_once_(divide_up(unpacked_depth, weights.block_size())) {
     rounded_.limbs = limbs_for(rows_, allows_int8);
     rounded_.depth = weights.blocks() * weights.block_size();
