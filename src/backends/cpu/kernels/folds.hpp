@@ -202,5 +202,48 @@ void best_rows(const RowSet& shared, float sign, float* best, float* out) {
   }
 }
 
+/// Compilers keep these arrays in registers.
+template <class V>
+HWY_INLINE void sum_down_vector(const RunningSums& s, Index column, Index remaining,
+                                double* carried) {
+  double totals[V::lanes];
+  std::memcpy(totals, carried + column, sizeof(totals));
+  for (Index row = 0, at = column; row < s.rows; ++row, at += s.step) {
+    float values[V::lanes];
+    float before[V::lanes];
+    load_up_to<V>(s.in + at, remaining).store(values);
+    OFFRAMP_UNROLL
+    for (int i = 0; i < V::lanes; ++i) {
+      before[i] = static_cast<float>(totals[i]);
+      totals[i] += values[i];
+      values[i] = static_cast<float>(totals[i]);
+    }
+    store_up_to(s.exclusive ? V::load(before) : V::load(values), s.out + at, remaining);
+  }
+  std::memcpy(carried + column, totals, sizeof(totals));
+}
+
+template <class V>
+void running_sums(const RunningSums& shared, double* totals) {
+  const RunningSums s = shared;
+  Index column = 0;
+  for (; column + V::lanes <= s.columns; column += V::lanes) {
+    sum_down_vector<V>(s, column, V::lanes, totals);
+  }
+  // Part of a vector is slow to move, and repays that only for several columns.
+  if (s.columns - column >= 4) {
+    sum_down_vector<V>(s, column, s.columns - column, totals);
+    return;
+  }
+  for (; column < s.columns; ++column) {
+    double total = totals[column];
+    for (Index row = 0, at = column; row < s.rows; ++row, at += s.step) {
+      const double before = std::exchange(total, total + s.in[at]);
+      s.out[at] = static_cast<float>(s.exclusive ? before : total);
+    }
+    totals[column] = total;
+  }
+}
+
 }  // namespace offramp::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

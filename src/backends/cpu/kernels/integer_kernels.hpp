@@ -194,6 +194,8 @@ struct IntegerKernels {
   /// By NarrowSums. All but the first are null where they would be no faster.
   std::array<void (*)(const BytePanelGemm&), 3> multiply_panel;
   void (*rescale)(const Rescaling&);
+  /// Writes the corrected sums themselves, which wrap.
+  void (*correct)(const Rescaling&, std::int32_t* out);
   void (*decode)(const Conversion<Byte, float>&);
   /// Divides, rounds ties to even and saturates, as ONNX does.
   void (*encode)(const Conversion<float, Byte>&);

@@ -21,6 +21,7 @@ constexpr IntegerKernels make_integer_table(std::string_view name, std::string_v
       .input_shift = Dot::shift,
       .multiply_panel = {multiply_byte_panel<Dot>, multiply_byte_panel<NarrowDots>...},
       .rescale = rescale,
+      .correct = correct,
       .decode = decode,
       .encode = encode,
       .add_bytes = add_bytes,

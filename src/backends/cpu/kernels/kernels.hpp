@@ -297,6 +297,16 @@ struct FourierPass {
   Index stride = 1;
 };
 
+/// Sums down columns. `step` leads from one row to the next.
+struct RunningSums {
+  const float* in;
+  float* out;
+  Index rows;
+  Index columns;
+  Index step;
+  bool exclusive;
+};
+
 /// Four-byte elements whose rows are adjacent in `from`, and whose columns are in `to`. There are
 /// at least `max_lanes` of each. Any alignment will do.
 struct WordTransposition {
@@ -368,6 +378,8 @@ struct Kernels {
   /// `out[i]` is the first `r` with the largest `sign * rows[r][i]`. NaN beats every number. `best`
   /// is scratch, and both are written in whole vectors.
   void (*best_rows)(const RowSet& rows, float sign, float* best, float* out);
+  /// Goes on from `totals`, in double as the reference does, and updates them in whole vectors.
+  void (*running_sums)(const RunningSums&, double* totals);
   std::array<void (*)(const CellRow&), cell_kind_count> cells;
   void (*fourier_pass)(const FourierPass&);
   void (*transpose)(const WordTransposition&);

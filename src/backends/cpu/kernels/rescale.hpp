@@ -178,6 +178,27 @@ inline void rescale(const Rescaling& r) {
   (r.bytes != nullptr ? rescale_to<true>(r) : rescale_to<false>(r));
 }
 
+inline void correct(const Rescaling& shared, std::int32_t* out) {
+  const Rescaling r = shared;
+  const auto& [input_offset, column_sums, row_sums, weight_zeros] = r.correction;
+  for (Index row = 0; row < r.rows; ++row, out += r.out_stride) {
+    for (Index i = 0; i < r.columns; i += Ints::lanes) {
+      Ints sums = Ints::load(r.sums + row * r.sums_stride + i) +
+                  Ints::load(column_sums + i) * Ints::all(input_offset);
+      if (row_sums != nullptr) {
+        sums = sums - Ints::all(row_sums[row]) * Ints::load(weight_zeros + i);
+      }
+      if (HWY_LIKELY(i + Ints::lanes <= r.columns)) {
+        sums.store(out + i);
+      } else {
+        std::int32_t padded[Ints::lanes];
+        sums.store(padded);
+        std::memcpy(out + i, padded, (r.columns - i) * sizeof(std::int32_t));
+      }
+    }
+  }
+}
+
 /// Reads bytes less their zero point.
 struct StepReader {
   static HWY_INLINE StepReader of(const Byte* bytes, const Encoding& encoding) {

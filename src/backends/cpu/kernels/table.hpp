@@ -62,6 +62,7 @@ constexpr Kernels make_table(std::string_view name) {
       .deviations = sum_deviations<V, false>,
       .squared_deviations = sum_deviations<V, true>,
       .best_rows = best_rows<V>,
+      .running_sums = running_sums<V>,
       .cells = cell_functions<V>(std::make_index_sequence<cell_kind_count>()),
       .fourier_pass = fourier_pass<V>,
       .transpose = transpose_squares<V>,

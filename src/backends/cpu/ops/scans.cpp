@@ -48,56 +48,16 @@ Index best_in_row(const Kernels& kernels, const ir::ArgReduce& op, const float* 
   return at;
 }
 
-/// Some rows of a running sum. `step` leads from one row to the next.
-struct RunningSums {
-  /// Takes `width` columns down the rows, in double as the reference does.
-  template <int width>
-  void add(Index column, double* carried) const {
-    std::array<double, width> totals;
-#pragma GCC unroll 16
-    for (int i = 0; i < width; ++i) {
-      totals[i] = carried[column + i];
-    }
-    for (Index row = 0, at = column; row < rows; ++row, at += step) {
-#pragma GCC unroll 16
-      for (int i = 0; i < width; ++i) {
-        const double before = totals[i];
-        totals[i] += in[at + i];
-        out[at + i] = static_cast<float>(exclusive ? before : totals[i]);
-      }
-    }
-#pragma GCC unroll 16
-    for (int i = 0; i < width; ++i) {
-      carried[column + i] = totals[i];
-    }
-  }
-
-  const float* in;
-  float* out;
-  Index rows;
-  Index step;
-  bool exclusive;
-};
-
-template <int... less_one>
-constexpr auto adders_by_width(std::integer_sequence<int, less_one...> /*unused*/) {
-  return std::array{&RunningSums::add<less_one + 1>...};
-}
-
-/// A few rows at a time, so that they stay in cache from one group of columns to the next.
-void sum_strip(const RunningSums& all, Index columns) {
-  // Each sum waits for its last addition, so many go side by side: as many as fit the registers.
-  constexpr Index widest = 12;
-  static constexpr auto adders = adders_by_width(std::make_integer_sequence<int, widest>());
-  const Index rows_at_once = 2048 / columns;
+/// A few rows at a time, so that they stay in cache from one vector of columns to the next.
+void sum_strip(const Kernels& kernels, const RunningSums& all) {
+  const Index rows_at_once = 2048 / all.columns;
   std::array<double, scan_width> totals;
-  std::fill_n(totals.begin(), columns, 0);
+  std::fill_n(totals.begin(), round_up(all.columns, max_lanes), 0);
   for (Index row = 0; row < all.rows; row += rows_at_once) {
-    const RunningSums some{all.in + row * all.step, all.out + row * all.step,
-                           std::min(rows_at_once, all.rows - row), all.step, all.exclusive};
-    for (Index column = 0; column < columns; column += widest) {
-      (some.*adders[std::min(widest, columns - column) - 1])(column, totals.data());
-    }
+    kernels.running_sums(
+        {all.in + row * all.step, all.out + row * all.step, std::min(rows_at_once, all.rows - row),
+         all.columns, all.step, all.exclusive},
+        totals.data());
   }
 }
 
@@ -134,9 +94,8 @@ void plan_running_sums(Planner& planner, const ir::Cumulative& op, const Reducti
     float* out = frame.at(views.out);
     for_each_strip(frame, split, [&](Index first, Index /*result*/, Index columns) {
       const Index start = first + (op.reverse ? (split.size - 1) * split.inner : 0);
-      sum_strip({in + start, out + start, split.size, op.reverse ? -split.inner : split.inner,
-                 op.exclusive},
-                columns);
+      sum_strip(frame.kernels(), {in + start, out + start, split.size, columns,
+                                  op.reverse ? -split.inner : split.inner, op.exclusive});
     });
   });
 }

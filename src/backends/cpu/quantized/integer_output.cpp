@@ -1,23 +1,6 @@
 #include "backends/cpu/quantized/integer_layer.hpp"
 
 namespace offramp::cpu {
-namespace {
-
-void write_bare_sums(const Rescaling& block, std::int32_t* out, Index stride) {
-  const Rescaling::Correction& correction = block.correction;
-  for (Index row = 0; row < block.rows; ++row) {
-    for (Index column = 0; column < block.columns; ++column) {
-      std::int64_t sum = block.sums[row * block.sums_stride + column];
-      sum += std::int64_t{correction.input_offset} * correction.column_sums[column];
-      if (correction.row_sums != nullptr) {
-        sum -= std::int64_t{correction.row_sums[row]} * correction.weight_zeros[column];
-      }
-      out[row * stride + column] = static_cast<std::int32_t>(sum);
-    }
-  }
-}
-
-}  // namespace
 
 IntegerOutput::IntegerOutput(Planner& planner, const ir::Node& node, DType result,
                              const Epilogue& epilogue, const AxisOrder& order)
@@ -53,11 +36,12 @@ void SumWriter::prefetch(Index row, Index column, Index rows) const {
 
 void SumWriter::write(Rescaling& block, float* spare, Index row, Index column) const {
   const Index offset = row * stride + column;
+  const IntegerKernels& kernels = *frame->target().integer_kernels;
   if (dtype == DType::Int32) {
-    write_bare_sums(block, static_cast<std::int32_t*>(out) + offset, stride);
+    block.out_stride = stride;
+    kernels.correct(block, static_cast<std::int32_t*>(out) + offset);
     return;
   }
-  const IntegerKernels& kernels = *frame->target().integer_kernels;
   const bool is_real = dtype == DType::Float32;
   Byte* const bytes = is_real ? nullptr : static_cast<Byte*>(out) + offset;
   block.finish = finish.moved(row, column);
