@@ -116,8 +116,8 @@ KernelCall gemm_call(const Gemm& gemm, const Tiling& tiling) {
   const char* reader = tiling.kind == TileKind::Patches ? "Patch"
                        : gemm.windows                   ? "Window"
                                                         : "Matrix";
-  const std::string_view product =
-      by_warps ? std::string_view()
+  const std::string product =
+      by_warps ? std::string()
                : print_warpgroup_product(gemm.dtype, tiling.columns, Factors::Shared);
   KernelCall call;
   call.source = fmt::format(

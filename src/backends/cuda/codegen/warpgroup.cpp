@@ -1,11 +1,10 @@
 #include "backends/cuda/codegen/warpgroup.hpp"
 
-#include <map>
-#include <mutex>
 #include <tuple>
 #include <vector>
 
 #include "support/format.hpp"
+#include "support/shared_cache.hpp"
 
 namespace offramp::cuda {
 namespace {
@@ -46,16 +45,11 @@ std::string print_product(DType dtype, int columns, Factors factors) {
 
 }  // namespace
 
-const std::string& print_warpgroup_product(DType dtype, int columns, Factors factors) {
+std::string print_warpgroup_product(DType dtype, int columns, Factors factors) {
   // Every product asks again at each new shape, and the few texts are slow to print.
-  static std::mutex mutex;
-  static auto* const texts = new std::map<std::tuple<DType, int, Factors>, std::string>;
-  const std::scoped_lock lock(mutex);
-  std::string& text = (*texts)[{dtype, columns, factors}];
-  if (text.empty()) {
-    text = print_product(dtype, columns, factors);
-  }
-  return text;
+  static auto* const texts = new SharedCache<std::tuple<DType, int, Factors>, std::string>(256);
+  return *texts->find_or_make({dtype, columns, factors},
+                              [&] { return print_product(dtype, columns, factors); });
 }
 
 }  // namespace offramp::cuda

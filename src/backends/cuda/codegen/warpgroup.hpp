@@ -16,6 +16,6 @@ enum class Factors : std::uint8_t {
 
 /// The source of the function that adds a product of 64 rows, 16 deep, to `columns` sums. See
 /// device/warpgroup.cuh.
-const std::string& print_warpgroup_product(DType dtype, int columns, Factors factors);
+std::string print_warpgroup_product(DType dtype, int columns, Factors factors);
 
 }  // namespace offramp::cuda

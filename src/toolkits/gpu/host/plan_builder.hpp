@@ -22,7 +22,8 @@ class PlanBuilder : public StepSink {
   /// Lists the routes of a step. It may not use the site, and may run on any thread.
   using Proposal = std::function<std::vector<Route>()>;
 
-  /// With a `pool`, its threads list the steps' routes once all nodes have been lowered.
+  /// With a `pool`, its threads list the steps' routes once all nodes have been lowered. Without,
+  /// each step's are listed at once, so `loop_routes` may ask for `sources`.
   PlanBuilder(const FusedGraph& partition, Constants& constants, ThreadPool* pool = nullptr)
       : partition_(&partition), constants_(&constants), pool_(pool) {}
 

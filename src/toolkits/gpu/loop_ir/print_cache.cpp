@@ -1,8 +1,7 @@
 #include <bit>
-#include <map>
-#include <mutex>
 
 #include "support/hash.hpp"
+#include "support/shared_cache.hpp"
 #include "toolkits/gpu/loop_ir/print.hpp"
 
 namespace offramp::gpu {
@@ -62,30 +61,21 @@ Body print(const Kernel& kernel, const Schedule& schedule, const Dialect& dialec
   if (!kernel.phases().empty()) {
     return print_phases(kernel, schedule, dialect);
   }
-  Printed printed;
+  const auto make = [&] {
+    Printed made;
+    made.body = print_anew(kernel, schedule, dialect, options, made.origins);
+    return made;
+  };
   if (options.bake_sizes) {
-    return print_anew(kernel, schedule, dialect, options, printed.origins);
+    return make().body;
   }
-  static std::mutex mutex;
-  static auto* const texts = new std::map<Fingerprint, Printed>;
-  const Fingerprint key = structure_of(kernel, schedule, dialect, options);
-  std::unique_lock lock(mutex);
-  if (const auto known = texts->find(key); known != texts->end()) {
-    Body body = known->second.body;
-    for (std::size_t i = 0; i < body.sizes.size(); ++i) {
-      body.sizes[i] = known->second.origins[i].value_in(kernel, schedule);
-    }
-    return body;
+  static auto* const texts = new SharedCache<Fingerprint, Printed>(most_texts);
+  const auto printed = texts->find_or_make(structure_of(kernel, schedule, dialect, options), make);
+  Body body = printed->body;
+  for (std::size_t i = 0; i < body.sizes.size(); ++i) {
+    body.sizes[i] = printed->origins[i].value_in(kernel, schedule);
   }
-  lock.unlock();
-  printed.body = print_anew(kernel, schedule, dialect, options, printed.origins);
-  lock.lock();
-  if (texts->size() == most_texts) {
-    texts->clear();
-  }
-  // Another thread may have stored the same text meanwhile, with other sizes.
-  texts->emplace(key, printed);
-  return std::move(printed.body);
+  return body;
 }
 
 }  // namespace offramp::gpu

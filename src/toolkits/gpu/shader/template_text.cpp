@@ -1,9 +1,7 @@
 #include "toolkits/gpu/shader/template_text.hpp"
 
-#include <map>
-#include <mutex>
-
 #include "support/fail.hpp"
+#include "support/shared_cache.hpp"
 #include "toolkits/gpu/shader/tile_loader.hpp"
 
 namespace offramp::shader {
@@ -54,25 +52,15 @@ void TemplateText::declare(const Factor& factor, const std::string& name) {
 std::string TemplateText::get(FunctionRef<std::string()> print) const {
   // Far more than the kernels of any model. Each takes some ten kilobytes.
   constexpr std::size_t most_texts = 2048;
-  static std::mutex mutex;
-  static auto* const texts = new std::map<Fingerprint, std::string>;
-  const Fingerprint key = fingerprint(key_);
-  std::unique_lock lock(mutex);
-  if (const auto known = texts->find(key); known != texts->end()) {
-    return known->second;
-  }
-  lock.unlock();
-  const std::size_t declared = code_->sizes().size();
-  std::string text = print();
-  if (code_->sizes().size() != declared) {
-    fail<Error>("internal error: a kernel uses a size that it has not declared");
-  }
-  lock.lock();
-  if (texts->size() == most_texts) {
-    texts->clear();
-  }
-  texts->emplace(key, text);
-  return text;
+  static auto* const texts = new SharedCache<Fingerprint, std::string>(most_texts);
+  return *texts->find_or_make(fingerprint(key_), [&] {
+    const std::size_t declared = code_->sizes().size();
+    std::string text = print();
+    if (code_->sizes().size() != declared) {
+      fail<Error>("internal error: a kernel uses a size that it has not declared");
+    }
+    return text;
+  });
 }
 
 }  // namespace offramp::shader
