@@ -38,23 +38,26 @@ TEST(ProbeShapes, MakeEachSizeOneAndNotOneAndLarge) {
   }
 }
 
+TEST(ProbeShapes, KeepEqualSizesEqual) {
+  TestGraph g;
+  const Dims sizes = {g.symbol("width", {50, 9}), g.symbol("same", {50, 9})};
+  g.output(g.builder().concat({g.input({2, sizes[0]}), g.input({3, sizes[1]})}, 0));
+  const std::set<Shape> shapes = probed(g, sizes);
+  EXPECT_TRUE(shapes.contains({1, 1}));
+  EXPECT_TRUE(std::ranges::all_of(shapes, [](const Shape& it) { return it[0] == it[1]; }));
+}
+
 TEST(ProbeShapes, LeaveOutWhatANodeRefuses) {
   TestGraph g;
-  const Dim width = g.symbol("width", {50});
-  const Dim same = g.symbol("same", {50});
-  const Dim long_enough = g.symbol("long_enough", {100});
-  g.output(g.builder().concat({g.input({2, width}), g.input({3, same})}, 0));
-  g.output(conv(g, g.input({1, 1, 40, long_enough}), 1, square(40)));
-  const std::set<Shape> shapes = probed(g, {width, same, long_enough});
-  ASSERT_FALSE(shapes.empty());
-  EXPECT_EQ(*shapes.begin(), (Shape{50, 50, 64}));
-  EXPECT_EQ(*shapes.rbegin(), (Shape{50, 50, 1024}));
+  const Dim width = g.symbol("width", {100});
+  g.output(conv(g, g.input({1, 1, 40, width}), 1, square(40)));
+  EXPECT_EQ(probed(g, {width}), (std::set<Shape>{{64}, {128}, {256}, {512}, {1024}}));
 }
 
 TEST(ProbeShapes, AreFewHoweverManySizesAreOpen) {
   TestGraph g;
   for (int i = 0; i < 100; ++i) {
-    g.output(linear(g, g.input({g.symbol("rows", {1000}), 2}), 2));
+    g.output(linear(g, g.input({g.symbol("rows", {1000 + i}), 2}), 2));
   }
   EXPECT_EQ(probes_of(g).size(), 64);
 }

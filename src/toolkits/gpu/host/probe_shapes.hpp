@@ -21,7 +21,7 @@ class ProbeShapes {
  private:
   /// It may leave no tensor empty that is not so at `seen`.
   bool accepts(const Bindings& probe, const Bindings& seen) const;
-  Shape ladder_of(const Dim& symbol, std::span<const Bindings> seen) const;
+  Shape ladder_of(const Dims& group, std::span<const Bindings> seen) const;
 
   DimSet symbols_;
   /// The symbols in the sides of what is convolved.
