@@ -1,6 +1,5 @@
 """What only a GPU can show: tensors that stay on it, streams, and living beside PyTorch."""
 
-import contextlib
 import ctypes
 import os
 import subprocess
@@ -219,20 +218,30 @@ def test_a_model_loads_and_runs_while_torch_records_a_graph(torch):
     np.testing.assert_array_equal(found, [2 * X] * 3)
 
 
-def test_runs_go_on_while_another_thread_waits_for_the_device(torch):
+def test_runs_go_on_while_another_thread_waits_for_the_device(torch, monkeypatch, tmp_path):
+    if tuple(map(int, torch.version.cuda.split("."))) < (12, 5):
+        pytest.skip("the driver may lack green contexts, and then refuses such a wait")
+    # With no choices on disk, the tuner records cuDNN's and cuBLASLt's calls too.
+    monkeypatch.setenv("OFFRAMP_CACHE_DIR", str(tmp_path))
+    graph = offramp.Graph()
+    graph.add_input("x", np.float32, [2, 64, 32, 32])
+    graph.add_constant("filters", np.ones((64, 64, 3, 3), np.float32))
+    graph.add_constant("matrix", np.ones((30, 8), np.float32))
+    graph.add_node("Conv", ["x", "filters"], ["image"])
+    graph.add_output(graph.add_node("MatMul", ["image", "matrix"], ["y"]))
     stop = threading.Event()
 
     def keep_waiting():
-        while not stop.wait(0.0002):
-            # CUDA refuses the wait itself if it falls into a recording.
-            with contextlib.suppress(RuntimeError):
-                torch.cuda.synchronize()
+        while not stop.wait(0.00005):
+            torch.cuda.synchronize()
 
     with ThreadPoolExecutor(1) as pool:
-        pool.submit(keep_waiting)
+        waiting = pool.submit(keep_waiting)
         try:
-            models = [offramp.load(AFFINE, "cuda", "forbid") for _ in range(10)]
-            found = [model.run({"x": X})["doubled"] for model in models for _ in range(10)]
+            models = [offramp.load(graph, "cuda", "forbid") for _ in range(50)]
+            x = np.ones((2, 64, 32, 32), np.float32)
+            found = [model.run({"x": x})["y"] for model in models for _ in range(4)]
         finally:
             stop.set()
-    np.testing.assert_array_equal(found, [2 * X] * 100)
+        waiting.result()
+    np.testing.assert_array_equal(found, np.full((200, 2, 64, 30, 8), 64 * 9 * 30))

@@ -50,12 +50,15 @@ int compute_capability(int ordinal) {
          attribute(ordinal, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
 }
 
-Gpu::Gpu(int ordinal) : name_(fmt::format("cuda:{}", ordinal)), model_(gpu_name(ordinal)) {
+Gpu::Gpu(int ordinal)
+    : name_(fmt::format("cuda:{}", ordinal)),
+      model_(gpu_name(ordinal)),
+      device_(device_at(ordinal)) {
   architecture_ = {
       .version = compute_capability(ordinal),
       .multiprocessors = attribute(ordinal, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
       .shared_bytes = attribute(ordinal, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)};
-  check(driver().cuDevicePrimaryCtxRetain(&context_, device_at(ordinal)), "start " + model_);
+  check(driver().cuDevicePrimaryCtxRetain(&context_, device_), "start " + model_);
 }
 
 Gpu& Gpu::get(int ordinal) {

@@ -20,6 +20,7 @@ class Gpu final : public MemorySpace {
  public:
   static Gpu& get(int ordinal);
 
+  CUdevice device() const { return device_; }
   CUcontext context() const { return context_; }
   const Architecture& architecture() const { return architecture_; }
   const std::string& model() const { return model_; }
@@ -41,6 +42,7 @@ class Gpu final : public MemorySpace {
 
   std::string name_;
   std::string model_;
+  CUdevice device_;
   CUcontext context_ = nullptr;
   Architecture architecture_;
 };

@@ -4,6 +4,7 @@
 #include <bit>
 #include <limits>
 
+#include "backends/cuda/execution/graph_capture.hpp"
 #include "backends/cuda/execution/launches.hpp"
 #include "backends/cuda/execution/stream.hpp"
 #include "support/format.hpp"
@@ -35,25 +36,24 @@ class Queue final : public Stream {
       recording = std::make_unique<GraphRecording>();
     } else if (!seen->graph && std::has_single_bit(++seen->runs)) {
       try {
-        seen->graph = capture([&] { launch_steps(batch); });
+        seen->graph = capture(batch);
       } catch (const DeviceError& error) {
         log(seen->runs == 1 ? LogLevel::Warning : LogLevel::Debug,
             fmt::format("running without a CUDA graph: {}", error.what()));
       }
     }
-    seen != nullptr && seen->graph ? launch_graph(seen->graph) : launch_steps(batch);
+    seen != nullptr && seen->graph ? launch_graph(seen->graph) : launch_steps(batch, handle());
   }
 
   /// Steps overlap, and an event between two would keep them apart. So a step's time is what it
   /// adds to a graph of the steps before it, and the times add up to that of the whole.
   std::vector<double> time(const gpu::Batch& batch) override {
     const ContextScope scope(gpu().context());
-    launch_steps(batch);
+    launch_steps(batch, handle());
     std::vector<double> seconds(batch.steps.size());
     double before = 0;
     for (std::size_t i = 0; i < seconds.size(); ++i) {
-      const Owned<CUgraphExec> graph =
-          capture([&] { launch_steps(batch.with(batch.steps.first(i + 1))); });
+      const Owned<CUgraphExec> graph = capture(batch.with(batch.steps.first(i + 1)));
       launch_graph(graph);  // The first launch also uploads the graph.
       double least = never;
       for (int round = 0; round < 3; ++round) {
@@ -80,33 +80,31 @@ class Queue final : public Stream {
   }
 
  private:
-  void launch_steps(const gpu::Batch& batch) {
+  void launch_steps(const gpu::Batch& batch, CUstream stream) {
     const auto address_of = [](device::Region it) {
       return it.buffer != nullptr ? it.address() : nullptr;
     };
     const LaunchFrame frame{
-        handle(), &dnn_, [&](Location location) { return address_of(batch.resolve(location)); },
+        stream, &dnn_, [&](Location location) { return address_of(batch.resolve(location)); },
         address_of({batch.arguments->scratch.buffer,
                     batch.arguments->scratch.offset + batch.places->workspace_offset()})};
+    dnn_.set_stream(stream);
     for (std::size_t i = 0; i < batch.steps.size(); ++i) {
       batch.step<Launches>(i).enqueue(frame, faults());
     }
+    dnn_.set_stream(handle());  // Other queues record on the same stream.
   }
 
   /// Times a step as it will run: back to back in a graph. Gives up early if it cannot beat `best`.
   double time_repeats(const gpu::Batch& step, double best) {
     constexpr double launch_overhead = 50e-6;
-    launch_steps(step);
-    const double rough = measure([&] { launch_steps(step); });
+    launch_steps(step, handle());
+    const double rough = measure([&] { launch_steps(step, handle()); });
     if (rough > (2 * best) + launch_overhead) {
       return rough;
     }
     const int repeats = std::clamp(static_cast<int>(500e-6 / rough), 2, 16);
-    const Owned<CUgraphExec> graph = capture([&] {
-      for (int i = 0; i < repeats; ++i) {
-        launch_steps(step);
-      }
-    });
+    const Owned<CUgraphExec> graph = capture(step, repeats);
     double fastest = never;
     for (int round = 0; round < 4; ++round) {
       launch_graph(graph);  // Keeps the GPU busy while the host enqueues what is timed.
@@ -125,39 +123,12 @@ class Queue final : public Stream {
     return std::max(milliseconds, 1e-4F) / 1000.0;
   }
 
-  /// Records what `enqueue` does instead of running it. Other threads are free to use CUDA
-  /// meanwhile, but one that waits for the whole device spoils the recording.
-  Owned<CUgraphExec> capture(const std::function<void()>& enqueue) {
-    for (int attempts_left = 8; attempts_left > 0; --attempts_left) {
-      if (Owned<CUgraphExec> graph = try_capture(enqueue)) {
-        return graph;
+  Owned<CUgraphExec> capture(const gpu::Batch& batch, int repeats = 1) {
+    return capture_graph(gpu(), handle(), [&](CUstream stream) {
+      for (int i = 0; i < repeats; ++i) {
+        launch_steps(batch, stream);
       }
-    }
-    throw DeviceError("CUDA could not record a graph: other work kept interrupting it");
-  }
-
-  Owned<CUgraphExec> try_capture(const std::function<void()>& enqueue) {
-    check(driver().cuStreamBeginCapture(handle(), CU_STREAM_CAPTURE_MODE_THREAD_LOCAL),
-          "record a graph");
-    std::exception_ptr error;
-    try {
-      enqueue();
-    } catch (...) {
-      error = std::current_exception();
-    }
-    CUgraph recorded = nullptr;
-    const CUresult ended = driver().cuStreamEndCapture(handle(), &recorded);
-    const Owned<CUgraph> graph(recorded, {gpu().context()});
-    if (ended == CUDA_ERROR_STREAM_CAPTURE_INVALIDATED) {
-      return nullptr;
-    }
-    if (error) {
-      std::rethrow_exception(error);
-    }
-    check(ended, "record a graph");
-    CUgraphExec ready = nullptr;
-    check(driver().cuGraphInstantiateWithFlags(&ready, graph.get(), 0), "prepare a graph");
-    return {ready, {gpu().context()}};
+    });
   }
 
   void launch_graph(const Owned<CUgraphExec>& graph) {

@@ -246,6 +246,13 @@ cudnnContext* DnnHandle::get() {
   return handle_;
 }
 
+void DnnHandle::set_stream(CUstream stream) {
+  if (handle_ != nullptr && stream != stream_) {
+    check(dnn().cudnnSetStream(handle_, stream));
+  }
+  stream_ = stream;
+}
+
 LibraryPlans plan_call(const DnnCall& call, DnnHandle& handle, std::size_t count) {
   try {
     return plan_graph(call, handle.get(), count);

@@ -25,6 +25,7 @@ class DnnHandle {
   ~DnnHandle();
 
   cudnnContext* get();
+  void set_stream(CUstream stream);
 
  private:
   CUcontext context_;
