@@ -77,6 +77,20 @@ TEST(CudaLowering, TilesProductsOfIntegers) {
   EXPECT_EQ(std::ranges::count_if(plans.at(0).steps, is_tiled), 2);
 }
 
+TEST(CudaLowering, LoopsOverNoSmallWindowThatATileOrUnrollingCanTake) {
+  TestGraph g;
+  const ValueId features = conv(g, g.input({1, 8, 12, 12}), 8, square(3, 1, 1));
+  g.output(conv(g, conv(g, features, 1, square(1)), 1, square(3, 1, 1)));
+  const std::vector<gpu::Plan> plans = plan_offline(g, {hopper, Precision::Fp16});
+  const std::vector<gpu::Step>& steps = plans.at(0).steps;
+  ASSERT_EQ(join(transformed<std::vector<std::string>>(steps, &gpu::Step::name)),
+            "copy, conv 3x3, conv 1x1, conv 3x3");
+  EXPECT_TRUE(steps[1].routes.front().name.starts_with("tiled")) << steps[1].routes.front().name;
+  // One padded to a vector of channels would have tiles to choose from.
+  EXPECT_TRUE(std::ranges::none_of(
+      steps[3].routes, [](const gpu::Route& it) { return it.name.starts_with("tiled"); }));
+}
+
 TEST(CudaLowering, CopiesNoHeadsWhenTheSequenceComesFirst) {
   EXPECT_EQ(steps_of("sequence_first_attention", Precision::Fp16),
             "layer norm, matmul, attention, copy, matmul, softmax, copy");

@@ -191,11 +191,14 @@ void add_dnn_routes(Site& site, Routes& routes, DnnCall call) {
 void lower_conv(Site& site) {
   const Settings& settings = PlanBuilder::of(site).settings();
   const DType dtype = settings.factor_type(site.node(), site.input_dtype(1));
-  if (!is_accelerated(dtype) || is_depthwise(site) || element_count(site.input_shape(0)) == 0) {
+  const Shape weights_shape = site.input_shape(1);
+  const bool is_plain_filter = is_float(dtype) && gpu::anchor_of(site.node()).is<ir::Conv>() &&
+                               filters_one_channel(weights_shape);
+  if (!is_accelerated(dtype) || is_depthwise(site) || is_plain_filter ||
+      element_count(site.input_shape(0)) == 0) {
     gpu::lower_conv(site);
     return;
   }
-  const Shape weights_shape = site.input_shape(1);
   const std::optional<ByteInput> bytes = ByteInput::of(site, channels_last(4), dtype);
   Convolution it =
       needs_unfolding(site, dtype) ? unfolded(site, dtype) : packed(site, dtype, bytes);
@@ -214,6 +217,7 @@ void lower_conv(Site& site) {
     add_share_routes(site, routes, it);
   } else if (site.is_constant(1)) {
     routes.add(Gemm::of(it, pixel_stride(it.x).value()));
+    routes.slide_window();
   }
   if (const std::optional<Window> window = dnn_window(it); window && is_float(dtype)) {
     add_dnn_routes(site, routes, {tf32, it.transposed, *window, it.x, it.weights});

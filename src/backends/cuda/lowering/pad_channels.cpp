@@ -39,7 +39,8 @@ ir::ValueId with_zeros(ir::Builder& builder, ir::ValueId constant, int axis) {
 ir::Patch pad_input(ir::Builder& builder, const ir::Node& node, const Settings& settings) {
   const ir::Graph& graph = builder.graph();
   if (!is_plain_conv(graph, node, settings) ||
-      graph.constant(node.inputs[1])->shape()[1] % channel_vector == 0) {
+      graph.constant(node.inputs[1])->shape()[1] % channel_vector == 0 ||
+      filters_one_channel(graph.constant(node.inputs[1])->shape())) {
     return std::nullopt;
   }
   const ir::Node* first = only_source(graph, node.inputs[0]);
@@ -65,6 +66,12 @@ ir::Patch pad_input(ir::Builder& builder, const ir::Node& node, const Settings& 
 }
 
 }  // namespace
+
+bool filters_one_channel(const Shape& weights) {
+  constexpr std::int64_t most_taps = 25;
+  return weights[1] == 1 && weights[0] < channel_vector &&
+         element_count(weights) <= weights[0] * most_taps;
+}
 
 void pad_channels(ir::Graph& graph, const Settings& settings) {
   ir::rewrite_graph(graph, [&](ir::Builder& builder, const ir::Node& node) {

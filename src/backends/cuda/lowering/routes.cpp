@@ -59,7 +59,8 @@ Routes::Routes(gpu::Site& site, const gpu::Result& result, AxisOrder order, DTyp
       result_(&result),
       order_(std::move(order)),
       factor_type_(factor_type),
-      flops_(2 * static_cast<double>(result.view.size()) * static_cast<double>(depth)) {}
+      flops_(2 * static_cast<double>(result.view.size()) * static_cast<double>(depth)),
+      is_tiny_(flops_ < direct_is_best_below) {}
 
 std::optional<LibraryEpilogue> Routes::library_epilogue() {
   const View& out = result_->view;
@@ -176,11 +177,10 @@ std::vector<Route> Routes::take_tiled() {
 
 std::vector<Route> Routes::take_ranked(std::function<gpu::Kernel()> direct) {
   std::vector<Route> tiled = take_tiled();
-  const bool is_tiny = flops_ < direct_is_best_below;
   const bool is_hopeless = flops_ > direct_is_hopeless_above;
   std::vector<Route> plain;
   // Most of the time that planning takes would go into schedules that never win.
-  if (is_hopeless || (!is_tiny && !tiled.empty())) {
+  if (is_hopeless || (!is_tiny_ && !tiled.empty())) {
     plain.push_back({"direct",
                      [call = builder_->deferred_call(std::move(direct))] { return Calls{call()}; },
                      is_hopeless ? Route::Use::LastResort : Route::Use::IfTimed});
@@ -197,12 +197,12 @@ std::vector<Route> Routes::take_ranked(std::function<gpu::Kernel()> direct) {
       byte_gemm_ ? tiled_routes("int8 tiled", *std::move(byte_gemm_)) : std::vector<Route>();
   routes.reserve(usual_routes);
   const std::size_t on_bytes = routes.size();
-  if (is_tiny) {
+  if (is_tiny_) {
     append(routes, plain);
   }
   append(routes, is_large ? library_ : tiled);
   append(routes, is_large ? tiled : library_);
-  if (!is_tiny) {
+  if (!is_tiny_) {
     append(routes, plain);
   }
   for (Route& route : std::span(routes).subspan(on_bytes)) {
@@ -213,7 +213,7 @@ std::vector<Route> Routes::take_ranked(std::function<gpu::Kernel()> direct) {
 
 void Routes::finish(std::string name, std::function<gpu::Kernel()> direct) && {
   PlanBuilder& builder = *builder_;
-  const bool is_worth_timing = flops_ >= direct_is_best_below;
+  const bool is_worth_timing = !is_tiny_;
   builder.add_step(
       std::move(name),
       [all = std::move(*this), direct = std::move(direct)]() mutable {

@@ -24,6 +24,9 @@ class Routes {
   /// Makes every route in floats begin with this call.
   void precede_all(std::function<Call()> call) { prelude_ = std::move(call); }
   void add_integer(Gemm gemm) { byte_gemm_ = std::move(gemm); }
+  /// Says that the direct kernel loops over a window. It then waits for memory at every tap, and is
+  /// slow however little work there is.
+  void slide_window() { is_tiny_ = is_tiny_ && !gemm_; }
   /// Appends the step. `direct` computes it without a library.
   void finish(std::string name, std::function<gpu::Kernel()> direct) &&;
 
@@ -43,6 +46,8 @@ class Routes {
   AxisOrder order_;
   DType factor_type_;
   double flops_;
+  /// Whether the direct kernel takes no longer than its launch.
+  bool is_tiny_;
   std::optional<View> raw_;
   std::vector<Route> library_;
   std::optional<Gemm> gemm_;
