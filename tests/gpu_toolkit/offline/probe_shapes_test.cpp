@@ -13,9 +13,9 @@ namespace offramp::testing {
 namespace {
 
 std::vector<Bindings> probes_of(const TestGraph& g) {
-  std::vector<Bindings> seen;
+  std::vector<Bindings> seen(g.run_count());
   for (int run = 0; run < g.run_count(); ++run) {
-    seen.push_back(g.bindings(run));
+    seen[run] = g.bindings(run);
   }
   return gpu::ProbeShapes(g.graph()).around(seen);
 }
