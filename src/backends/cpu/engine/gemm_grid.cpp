@@ -252,12 +252,12 @@ GemmGrid::GemmGrid(const Processor& target, const PanelLayout& layout, Index cou
       static_cast<Index>(std::min<double>(work / min_task_work, target.threads * tiles_per_thread));
   max_tasks_ = wanted < 2 ? 1 : wanted * 4;
   const Index threads = target.threads;
+  const Index strips = count * layout.panels();
   if (!by_columns_) {
     // Each block of rows unpacks narrow weights anew, so there the panels make most of the tasks.
-    const Index strips = unpacks || has_halves(layout) ? count * layout.panels() : count;
-    row_blocks_ = std::max(row_blocks_, std::min(divide_up(wanted, strips), row_tiles_ / 4));
-  } else if (const Index strips = count * layout.panels();
-             strips < 4 * threads && strips % threads != 0) {
+    const Index across = unpacks || has_halves(layout) ? strips : count;
+    row_blocks_ = std::max(row_blocks_, std::min(divide_up(wanted, across), row_tiles_ / 4));
+  } else if (strips < 4 * threads && strips % threads != 0) {
     row_blocks_ = std::max(row_blocks_, std::min(threads, row_tiles_ / 2));
   }
   // A block of results is still in cache when its epilogue runs.

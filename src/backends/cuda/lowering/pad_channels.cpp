@@ -6,6 +6,7 @@
 #include "support/checked.hpp"
 #include "tensor/dtype.hpp"
 #include "tensor/storage.hpp"
+#include "toolkits/gpu/lower/window.hpp"
 
 namespace offramp::cuda {
 namespace {
@@ -68,9 +69,8 @@ ir::Patch pad_input(ir::Builder& builder, const ir::Node& node, const Settings& 
 }  // namespace
 
 bool filters_one_channel(const Shape& weights) {
-  constexpr std::int64_t most_taps = 25;
   return weights[1] == 1 && weights[0] < channel_vector &&
-         element_count(weights) <= weights[0] * most_taps;
+         element_count(weights) <= weights[0] * gpu::most_unrolled_taps;
 }
 
 void pad_channels(ir::Graph& graph, const Settings& settings) {

@@ -13,9 +13,6 @@ namespace {
 
 using ir::ReduceKind;
 
-/// All of a 5x5 window, or one row of a larger one. More would take long to compile.
-constexpr std::int64_t most_unrolled_taps = 25;
-
 /// The taps of a window, and the input position that each reads for one output position.
 struct Taps {
   /// For reducing over.

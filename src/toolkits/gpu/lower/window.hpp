@@ -7,6 +7,9 @@
 
 namespace offramp::gpu {
 
+/// All of a 5x5 window, or one row of a larger one. More would take long to compile.
+inline constexpr std::int64_t most_unrolled_taps = 25;
+
 /// An `ir::Window` at concrete shapes.
 struct Window {
   Shape kernel;
