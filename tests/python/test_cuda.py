@@ -1,5 +1,6 @@
 """What only a GPU can show: tensors that stay on it, streams, and living beside PyTorch."""
 
+import contextlib
 import ctypes
 import os
 import subprocess
@@ -219,8 +220,9 @@ def test_a_model_loads_and_runs_while_torch_records_a_graph(torch):
 
 
 def test_runs_go_on_while_another_thread_waits_for_the_device(torch, monkeypatch, tmp_path):
-    if tuple(map(int, torch.version.cuda.split("."))) < (12, 5):
-        pytest.skip("the driver may lack green contexts, and then refuses such a wait")
+    # Without green contexts, CUDA refuses the wait itself if it falls into a recording.
+    has_green_contexts = tuple(map(int, torch.version.cuda.split("."))) >= (12, 5)
+    refusals = () if has_green_contexts else (RuntimeError,)
     # With no choices on disk, the tuner records cuDNN's and cuBLASLt's calls too.
     monkeypatch.setenv("OFFRAMP_CACHE_DIR", str(tmp_path))
     graph = offramp.Graph()
@@ -233,7 +235,8 @@ def test_runs_go_on_while_another_thread_waits_for_the_device(torch, monkeypatch
 
     def keep_waiting():
         while not stop.wait(0.00005):
-            torch.cuda.synchronize()
+            with contextlib.suppress(*refusals):
+                torch.cuda.synchronize()
 
     with ThreadPoolExecutor(1) as pool:
         waiting = pool.submit(keep_waiting)
